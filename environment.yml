@@ -1,0 +1,30 @@
+# Everything that builds, tests and lints Weir. tools/env creates it on first use.
+channels: [conda-forge]
+dependencies:
+  - bazel=7.7.1
+  - buildifier=8.5.1
+  - gxx=14.3
+  - gxx_linux-64=14.3
+  - sysroot_linux-64=2.28
+  - clang-tools=21
+  - libabseil=20260107.1
+  - tbb-devel=2022.3
+  - gtest=1.17
+  - gmock=1.17
+  - benchmark=1.9.5
+  - openblas=0.3.34
+  - libsodium=1.0.20
+  - nlohmann_json=3.12
+  - cuda-version=13.0
+  - cuda-nvcc
+  - cuda-cudart-dev
+  - cuda-nvrtc-dev
+  - cuda-nvtx-dev
+  - libcublas-dev
+  - libcusolver-dev
+  - libcusparse-dev
+  - python=3.12
+  - numpy=2.5
+  - ruff=0.16
+  - mypy=1.20
+  - shellcheck=0.11

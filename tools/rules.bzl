@@ -1,0 +1,73 @@
+"""Build rules for CUDA sources and for headers that NVRTC needs as text."""
+
+load("@env//:prefix.bzl", "PREFIX")
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+# Other cards from compute capability 7.5 on compile the PTX when they first load it.
+_ARCHITECTURES = [
+    "-gencode=arch=compute_75,code=compute_75",
+    "-gencode=arch=compute_80,code=sm_80",
+    "-gencode=arch=compute_90,code=sm_90",
+]
+
+def _cuda_object_impl(ctx):
+    context = cc_common.merge_compilation_contexts(
+        compilation_contexts = [dep[CcInfo].compilation_context for dep in ctx.attr.deps],
+    )
+    output = ctx.actions.declare_file(ctx.label.name + ".pic.o")
+    args = ctx.actions.args()
+    args.add_all(["-ccbin", PREFIX + "/bin/g++", "-std=c++20", "-O2", "-DNDEBUG", "--fmad=false"])
+    args.add_all(["-Xcompiler=-fPIC,-Wall,-Wextra", "-Werror=all-warnings", "-Xfatbin=-compress-all"])
+    args.add_all(_ARCHITECTURES)
+    args.add_all(["-I.", "-c", ctx.file.src, "-o", output])
+    ctx.actions.run(
+        executable = PREFIX + "/bin/nvcc",
+        arguments = [args],
+        env = {"PATH": PREFIX + "/bin:/usr/bin:/bin"},
+        inputs = depset([ctx.file.src] + ctx.files.hdrs, transitive = [context.headers]),
+        outputs = [output],
+        mnemonic = "CudaCompile",
+    )
+    return [DefaultInfo(files = depset([output]))]
+
+_cuda_object = rule(
+    implementation = _cuda_object_impl,
+    attrs = {
+        "deps": attr.label_list(providers = [CcInfo]),
+        "hdrs": attr.label_list(allow_files = True),
+        "src": attr.label(allow_single_file = [".cu"]),
+    },
+)
+
+def cuda_library(name, srcs, hdrs = [], deps = [], **kwargs):
+    """A cc_library whose sources are compiled by nvcc.
+
+    The sources see CUDA's headers and Weir's, but no other library's.
+
+    Args:
+      name: the library's name.
+      srcs: .cu files.
+      hdrs: the headers that declare their host functions, and any .cuh files.
+      deps: libraries whose headers the sources include.
+      **kwargs: passed to cc_library.
+    """
+    objects = []
+    for src in srcs:
+        objects.append(name + "_" + src.removesuffix(".cu").replace("/", "_"))
+        _cuda_object(name = objects[-1], src = src, hdrs = hdrs, deps = deps)
+    cc_library(name = name, srcs = objects, hdrs = hdrs, deps = deps + ["@env//:cudart"], **kwargs)
+
+def embedded_text(name, srcs):
+    """Makes NAME.inc, a C++ string literal with the text of `srcs` less their project includes.
+
+    Args:
+      name: the library's name.
+      srcs: the files to join, in order.
+    """
+    native.genrule(
+        name = name + "_inc",
+        srcs = srcs,
+        outs = [name + ".inc"],
+        cmd = "(echo 'R\"text('; grep -hv '^#include \"' $(SRCS); echo ')text\"') > $@",
+    )
+    cc_library(name = name, textual_hdrs = [name + ".inc"])
