@@ -1,0 +1,47 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+package(default_visibility = ["//:base_users"])
+
+# Compiled for the device as well, so free of other libraries.
+SCALAR_HEADERS = [
+    "cell_ops.h",
+    "reducers.h",
+]
+
+filegroup(
+    name = "scalar_headers",
+    srcs = SCALAR_HEADERS,
+)
+
+cc_library(
+    name = "scalar",
+    hdrs = SCALAR_HEADERS,
+)
+
+cc_library(
+    name = "base",
+    srcs = [
+        "host_matrix.cc",
+        "host_memory.cc",
+        "op.cc",
+        "shape.cc",
+        "trace.cc",
+    ],
+    hdrs = [
+        "host_memory.h",
+        "op.h",
+        "shape.h",
+        "status.h",
+        "trace.h",
+    ],
+    visibility = [
+        "//:base_users",
+        "//io:__pkg__",
+    ],
+    deps = [
+        ":scalar",
+        "//include:base",
+        "@env//:absl",
+        "@env//:nvtx",
+    ],
+)

@@ -1,0 +1,24 @@
+// Plain host memory.
+
+#ifndef WEIR_BASE_HOST_MEMORY_H_
+#define WEIR_BASE_HOST_MEMORY_H_
+
+#include <cstddef>
+#include <memory>
+
+#include "absl/status/statusor.h"
+
+namespace weir {
+
+// Every block starts at a multiple of this, and counts against a budget as a multiple of it.
+inline constexpr size_t kBlockAlignment = 256;
+
+// Uninitialised memory, aligned to kBlockAlignment.
+absl::StatusOr<std::shared_ptr<void>> AllocateHostMemory(size_t bytes);
+
+// The machine's memory, or the limit of the process's control group if that is lower.
+size_t UsableHostBytes();
+
+}  // namespace weir
+
+#endif  // WEIR_BASE_HOST_MEMORY_H_

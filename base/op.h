@@ -1,0 +1,75 @@
+// The operator table: what a node can be, and the attributes that go with it.
+
+#ifndef WEIR_BASE_OP_H_
+#define WEIR_BASE_OP_H_
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <string_view>
+
+#include "base/cell_ops.h"
+#include "base/reducers.h"
+#include "weir/types.h"
+
+namespace weir {
+
+// X(name), each with its inputs and then the meaning of Operator::ints. An operator with several
+// results is read through kOutput nodes.
+#define WEIR_OPS(X)                                                                         \
+  X(Input)     /* host cells */                                                             \
+  X(Held)      /* a materialised value */                                                   \
+  X(Task)      /* a custom task */                                                          \
+  X(Output)    /* (operator with several results); which one */                             \
+  X(Fill)      /* the bits of a double, or of an int64 in an int64 matrix */                \
+  X(Index)     /* int64 0, 1, 2... along the one side that is not 1 */                      \
+  X(Cell)      /* (operands, broadcast); CellOp */                                          \
+  X(Cast)      /* (x) */                                                                    \
+  X(Reduce)    /* (x); Reducer, Axis */                                                     \
+  X(Slice)     /* (x); first row, first column */                                           \
+  X(Reshape)   /* (x) */                                                                    \
+  X(Transpose) /* (x) */                                                                    \
+  X(RBind)     /* (parts) */                                                                \
+  X(CBind)     /* (parts) */                                                                \
+  X(MatMul)    /* (a, b); whether a is transposed, whether b is, whether TF32 is allowed */ \
+  X(Solve)     /* (a, b) */
+
+#define WEIR_ENUMERATOR(name, ...) k##name,
+enum class Op : uint8_t { WEIR_OPS(WEIR_ENUMERATOR) };
+enum class CellOp : uint8_t { WEIR_CELL_OPS(WEIR_ENUMERATOR) };
+enum class Reducer : uint8_t { WEIR_REDUCERS(WEIR_ENUMERATOR) };
+#undef WEIR_ENUMERATOR
+
+std::string_view Name(Op op);
+std::string_view Name(CellOp op);
+std::string_view Name(Reducer reducer);
+int Arity(CellOp op);
+bool TakesInt64(CellOp op);
+bool HasEmptyValue(Reducer reducer);
+
+// An operator with its attributes. With the shape and the inputs, it decides a value.
+struct Operator {
+  Op op = Op::kInput;
+  std::array<int64_t, 3> ints = {};
+
+  CellOp cell_op() const { return static_cast<CellOp>(ints[0]); }
+  Reducer reducer() const { return static_cast<Reducer>(ints[0]); }
+  Axis axis() const { return static_cast<Axis>(ints[1]); }
+};
+
+// The name that users know: "Add" and "Sum" rather than "Cell" and "Reduce".
+std::string_view Name(const Operator& op);
+
+// The cell that a kFill attribute stands for.
+template <CellType T>
+T FillValue(int64_t bits) {
+  if constexpr (std::same_as<T, int64_t>) {
+    return bits;
+  } else {
+    return static_cast<T>(std::bit_cast<double>(bits));
+  }
+}
+
+}  // namespace weir
+
+#endif  // WEIR_BASE_OP_H_

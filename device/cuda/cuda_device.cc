@@ -1,0 +1,271 @@
+#include "device/cuda/cuda_device.h"
+
+#include <cusolverDn.h>
+#include <nvtx3/nvToolsExtCudaRt.h>
+
+#include <limits>
+#include <mutex>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "async/spin.h"
+#include "base/status.h"
+#include "device/cuda/cuda_status.h"
+
+namespace weir {
+namespace {
+
+constexpr int kOldestComputeCapability = 75;
+
+template <typename Handle, auto kDestroy>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>,
+                              decltype([](Handle handle) { kDestroy(handle); })>;
+using OwnedEvent = Owned<cudaEvent_t, cudaEventDestroy>;
+
+// Events that nobody refers to any more. A wait already enqueued is not disturbed by reuse.
+class EventPool {
+ public:
+  absl::StatusOr<OwnedEvent> Take() {
+    if (const std::scoped_lock lock(mutex_); !spare_.empty()) {
+      OwnedEvent event = std::move(spare_.back());
+      spare_.pop_back();
+      return event;
+    }
+    cudaEvent_t event = nullptr;
+    WEIR_RETURN_IF_ERROR(
+        ToStatus(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreate"));
+    return OwnedEvent(event);
+  }
+
+  void Return(OwnedEvent event) {
+    const std::scoped_lock lock(mutex_);
+    spare_.push_back(std::move(event));
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<OwnedEvent> spare_;
+};
+
+class CudaEvent final : public Event {
+ public:
+  CudaEvent(EventPool& pool, OwnedEvent event) : pool_(pool), event_(std::move(event)) {}
+  ~CudaEvent() override { pool_.Return(std::move(event_)); }
+
+  cudaEvent_t get() const { return event_.get(); }
+
+  absl::StatusOr<bool> Passed() override {
+    const cudaError_t state = cudaEventQuery(get());
+    if (state == cudaSuccess || state == cudaErrorNotReady) return state == cudaSuccess;
+    return ToStatus(state, "the device was lost");
+  }
+
+  // cudaEventSynchronize would spin for as long as the wait lasts.
+  absl::Status Await() override {
+    absl::StatusOr<bool> passed = false;
+    const auto over = [&] {
+      passed = Passed();
+      return !passed.ok() || *passed;
+    };
+    const Clock::time_point start = Clock::now();
+    for (bool done = SpinUntil(over); !done; done = over()) {
+      std::this_thread::sleep_for(NapAfter(Clock::now() - start));
+    }
+    return passed.status();
+  }
+
+ private:
+  EventPool& pool_;
+  OwnedEvent event_;
+};
+
+class CudaStream final : public Stream {
+ public:
+  CudaStream(int ordinal, cudaMemPool_t pool, EventPool& events)
+      : ordinal_(ordinal), pool_(pool), events_(events) {}
+
+  ~CudaStream() override {
+    const ScopedCudaThread scope(ordinal_);
+    if (stream_ != nullptr) cudaStreamSynchronize(stream_.get());
+    solver_.reset();
+    blas_.reset();
+    stream_.reset();
+  }
+
+  absl::Status Open(const StreamOptions& options, int multiprocessors) {
+    context_.multiprocessors = multiprocessors;
+    WEIR_RETURN_IF_ERROR(ToStatus(
+        cudaStreamCreateWithFlags(&context_.stream, cudaStreamNonBlocking), "cudaStreamCreate"));
+    stream_.reset(context_.stream);
+    nvtxNameCudaStreamA(stream_.get(), ("weir " + options.name).c_str());
+    if (!options.runs_kernels) return absl::OkStatus();
+    WEIR_RETURN_IF_ERROR(ToStatus(cublasCreate(&context_.blas), "cublasCreate"));
+    blas_.reset(context_.blas);
+    WEIR_RETURN_IF_ERROR(ToStatus(cublasSetStream(blas_.get(), stream_.get()), "cublasSetStream"));
+    WEIR_RETURN_IF_ERROR(ToStatus(cusolverDnCreate(&context_.solver), "cusolverDnCreate"));
+    solver_.reset(context_.solver);
+    return ToStatus(cusolverDnSetStream(solver_.get(), stream_.get()), "cusolverDnSetStream");
+  }
+
+  absl::StatusOr<void*> Allocate(size_t bytes) override {
+    void* data = nullptr;
+    WEIR_RETURN_IF_ERROR(
+        ToStatus(cudaMallocFromPoolAsync(&data, bytes, pool_, stream_.get()), "cudaMallocAsync"));
+    return data;
+  }
+
+  // This fails only on a lost context, whose memory is gone anyway.
+  void Free(void* data) override { cudaFreeAsync(data, stream_.get()); }
+
+  absl::Status Copy(void* to, const void* from, size_t bytes) override {
+    return ToStatus(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_.get()),
+                    "cudaMemcpyAsync");
+  }
+
+  absl::Status Launch(absl::Span<const Region>, absl::Span<const Region>, Body body) override {
+    body(context_);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::shared_ptr<Event>> Record() override {
+    WEIR_ASSIGN_OR_RETURN(OwnedEvent event, events_.Take());
+    WEIR_RETURN_IF_ERROR(ToStatus(cudaEventRecord(event.get(), stream_.get()), "cudaEventRecord"));
+    return std::make_shared<CudaEvent>(events_, std::move(event));
+  }
+
+  absl::Status Wait(const std::shared_ptr<Event>& event) override {
+    return ToStatus(cudaStreamWaitEvent(stream_.get(), static_cast<CudaEvent&>(*event).get()),
+                    "cudaStreamWaitEvent");
+  }
+
+  const StreamContext& context() const override { return context_; }
+
+ private:
+  const int ordinal_;
+  cudaMemPool_t pool_;
+  EventPool& events_;
+  StreamContext context_;
+  Owned<cudaStream_t, cudaStreamDestroy> stream_;
+  Owned<cublasHandle_t, cublasDestroy> blas_;
+  Owned<cusolverDnHandle_t, cusolverDnDestroy> solver_;
+};
+
+class CudaDevice final : public Device {
+ public:
+  CudaDevice(DeviceInfo info, int multiprocessors, Owned<cudaMemPool_t, cudaMemPoolDestroy> pool)
+      : info_(std::move(info)), multiprocessors_(multiprocessors), pool_(std::move(pool)) {}
+
+  DeviceInfo Describe() const override {
+    const ScopedCudaThread scope(info_.ordinal);
+    DeviceInfo info = info_;
+    ToStatus(cudaMemGetInfo(&info.free_bytes, &info.total_bytes), "cudaMemGetInfo").IgnoreError();
+    return info;
+  }
+
+  void AdoptThread() const override {
+    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    cudaSetDevice(info_.ordinal);
+  }
+
+  absl::StatusOr<std::unique_ptr<Stream>> CreateStream(const StreamOptions& options) override {
+    const ScopedCudaThread scope(info_.ordinal);
+    auto stream = std::make_unique<CudaStream>(info_.ordinal, pool_.get(), events_);
+    WEIR_RETURN_IF_ERROR(stream->Open(options, multiprocessors_));
+    return stream;
+  }
+
+  absl::StatusOr<std::shared_ptr<void>> AllocateHost(size_t bytes) override {
+    const ScopedCudaThread scope(info_.ordinal);
+    void* data = nullptr;
+    WEIR_RETURN_IF_ERROR(ToStatus(cudaHostAlloc(&data, bytes, cudaHostAllocPortable),
+                                  absl::StrCat("pinning ", bytes, " bytes of host memory")));
+    return std::shared_ptr<void>(data, [ordinal = info_.ordinal](void* pinned) {
+      const ScopedCudaThread freeing(ordinal);
+      cudaFreeHost(pinned);
+    });
+  }
+
+  void Trim() override { cudaMemPoolTrimTo(pool_.get(), 0); }
+
+  size_t SlackBytes() const override {
+    uint64_t reserved = 0;
+    uint64_t used = 0;
+    cudaMemPoolGetAttribute(pool_.get(), cudaMemPoolAttrReservedMemCurrent, &reserved);
+    cudaMemPoolGetAttribute(pool_.get(), cudaMemPoolAttrUsedMemCurrent, &used);
+    return reserved > used ? reserved - used : 0;
+  }
+
+  // A host function costs 27 us a launch, and is never run after a context error.
+  bool NotifyOnProgress(std::function<void()>) override { return false; }
+
+ private:
+  const DeviceInfo info_;
+  const int multiprocessors_;
+  Owned<cudaMemPool_t, cudaMemPoolDestroy> pool_;
+  EventPool events_;
+};
+
+// A pool of Weir's own, which keeps freed memory until Trim() and never makes a stream wait.
+absl::StatusOr<Owned<cudaMemPool_t, cudaMemPoolDestroy>> CreatePool(int ordinal) {
+  cudaMemPoolProps properties = {};
+  properties.allocType = cudaMemAllocationTypePinned;
+  properties.location = {.type = cudaMemLocationTypeDevice, .id = ordinal};
+  cudaMemPool_t created = nullptr;
+  WEIR_RETURN_IF_ERROR(ToStatus(cudaMemPoolCreate(&created, &properties), "cudaMemPoolCreate"));
+  Owned<cudaMemPool_t, cudaMemPoolDestroy> pool(created);
+  uint64_t keep = std::numeric_limits<uint64_t>::max();
+  int off = 0;
+  WEIR_RETURN_IF_ERROR(
+      ToStatus(cudaMemPoolSetAttribute(created, cudaMemPoolAttrReleaseThreshold, &keep),
+               "cudaMemPoolSetAttribute"));
+  WEIR_RETURN_IF_ERROR(
+      ToStatus(cudaMemPoolSetAttribute(created, cudaMemPoolReuseAllowInternalDependencies, &off),
+               "cudaMemPoolSetAttribute"));
+  return pool;
+}
+
+}  // namespace
+
+absl::StatusOr<int> CountCudaDevices() {
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  if (driver == 0) return absl::NotFoundError("no NVIDIA driver is installed");
+  if (driver / 1000 < CUDART_VERSION / 1000) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the NVIDIA driver supports CUDA ", driver / 1000, ".", driver % 1000 / 10,
+                     ", and Weir needs CUDA 13 (driver 580 or later)"));
+  }
+  int count = 0;
+  const cudaError_t error = cudaGetDeviceCount(&count);
+  const absl::Status status = ToStatus(error, "cudaGetDeviceCount");
+  if (error == cudaErrorNoDevice || (status.ok() && count == 0)) {
+    return absl::NotFoundError("the NVIDIA driver sees no GPU");
+  }
+  WEIR_RETURN_IF_ERROR(status);
+  return count;
+}
+
+absl::StatusOr<std::unique_ptr<Device>> CreateCudaDevice(int ordinal) {
+  cudaDeviceProp properties = {};
+  WEIR_RETURN_IF_ERROR(
+      ToStatus(cudaGetDeviceProperties(&properties, ordinal), absl::StrCat("GPU ", ordinal)));
+  DeviceInfo info = {.kind = DeviceKind::kCuda,
+                     .ordinal = ordinal,
+                     .name = properties.name,
+                     .compute_capability = properties.major * 10 + properties.minor};
+  if (info.compute_capability < kOldestComputeCapability) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("GPU ", ordinal, " (", info.name, ") has compute capability ",
+                     properties.major, ".", properties.minor, ", and Weir needs 7.5"));
+  }
+  WEIR_RETURN_IF_ERROR(ToStatus(cudaInitDevice(ordinal, 0, 0), absl::StrCat("GPU ", ordinal)));
+  const ScopedCudaThread scope(ordinal);
+  WEIR_ASSIGN_OR_RETURN(auto pool, CreatePool(ordinal));
+  return std::make_unique<CudaDevice>(std::move(info), properties.multiProcessorCount,
+                                      std::move(pool));
+}
+
+}  // namespace weir

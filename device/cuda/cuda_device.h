@@ -1,0 +1,22 @@
+// A CUDA card as a device.
+
+#ifndef WEIR_DEVICE_CUDA_CUDA_DEVICE_H_
+#define WEIR_DEVICE_CUDA_CUDA_DEVICE_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "device/device.h"
+
+namespace weir {
+
+// At least 1. NotFound, with the reason, if the machine has no driver or no visible card. Any other
+// error means that there is a GPU which cannot be used.
+absl::StatusOr<int> CountCudaDevices();
+
+// Fails with FailedPrecondition below compute capability 7.5.
+absl::StatusOr<std::unique_ptr<Device>> CreateCudaDevice(int ordinal);
+
+}  // namespace weir
+
+#endif  // WEIR_DEVICE_CUDA_CUDA_DEVICE_H_

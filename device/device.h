@@ -1,0 +1,118 @@
+// The seam between Weir and a device: memory, streams, events, copies and launches.
+
+#ifndef WEIR_DEVICE_DEVICE_H_
+#define WEIR_DEVICE_DEVICE_H_
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "weir/device_info.h"
+
+struct cublasContext;
+struct cusolverDnContext;
+
+namespace weir {
+
+// Bytes that a launch touches.
+struct Region {
+  const void* data = nullptr;
+  size_t bytes = 0;
+};
+
+// What a launch's body enqueues on. All null on the CPU, where the body computes.
+struct StreamContext {
+  CUstream_st* stream = nullptr;
+  cublasContext* blas = nullptr;
+  cusolverDnContext* solver = nullptr;
+  int multiprocessors = 0;
+};
+
+// A point in a stream. An event exists only once it is recorded, so it can always be waited for.
+// Thread-safe. An error from either call means that the device is lost.
+class Event {
+ public:
+  virtual ~Event() = default;
+  virtual absl::StatusOr<bool> Passed() = 0;
+  virtual absl::Status Await() = 0;
+};
+
+// An ordered queue of work, used by one thread at a time. Calls return without waiting for the
+// work. Destruction waits for it.
+class Stream {
+ public:
+  using Body = absl::AnyInvocable<void(const StreamContext&)>;
+
+  virtual ~Stream() = default;
+
+  // Device memory, aligned to kBlockAlignment. Usable by work ordered after this point.
+  virtual absl::StatusOr<void*> Allocate(size_t bytes) = 0;
+
+  // The caller must have seen every stream that touched `data` pass that point.
+  virtual void Free(void* data) = 0;
+
+  // Each side is device memory, or comes from Device::AllocateHost.
+  virtual absl::Status Copy(void* to, const void* from, size_t bytes) = 0;
+
+  // CUDA calls `body` at once, and it enqueues kernels. The CPU calls it later, in stream order.
+  // It touches only the regions given, and reads nothing in `writes` that it has not written.
+  // After an error, it is never called.
+  virtual absl::Status Launch(absl::Span<const Region> reads, absl::Span<const Region> writes,
+                              Body body) = 0;
+
+  // The event must not outlive the device.
+  virtual absl::StatusOr<std::shared_ptr<Event>> Record() = 0;
+
+  // Holds later work until `event`, which is from the same device, has passed.
+  virtual absl::Status Wait(const std::shared_ptr<Event>& event) = 0;
+
+  virtual const StreamContext& context() const = 0;
+};
+
+struct StreamOptions {
+  std::string name;
+  bool runs_kernels = false;  // Gives it library handles of its own.
+};
+
+// Thread-safe. Outlives its streams and its memory.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  // With free_bytes as of this call, and no budget.
+  virtual DeviceInfo Describe() const = 0;
+
+  // One of Weir's own threads calls this before it uses a stream. Other calls leave the calling
+  // thread's current device as it was.
+  virtual void AdoptThread() const {}
+
+  virtual absl::StatusOr<std::unique_ptr<Stream>> CreateStream(const StreamOptions& options) = 0;
+
+  // Host memory that streams can copy to and from. Slow: keep and reuse it.
+  virtual absl::StatusOr<std::shared_ptr<void>> AllocateHost(size_t bytes) = 0;
+
+  // Gives freed memory back to the system.
+  virtual void Trim() {}
+
+  // What the device has taken from the system beyond its live allocations.
+  virtual size_t SlackBytes() const { return 0; }
+
+  // Asks for `listener` to be called, on any thread, after each event passes. Call before creating
+  // streams. Returns false if the device cannot, and must be polled.
+  virtual bool NotifyOnProgress(std::function<void()> listener) = 0;
+};
+
+// Records an event on `stream` and waits for it.
+inline absl::Status Synchronize(Stream& stream) {
+  absl::StatusOr<std::shared_ptr<Event>> event = stream.Record();
+  return event.ok() ? (*event)->Await() : event.status();
+}
+
+}  // namespace weir
+
+#endif  // WEIR_DEVICE_DEVICE_H_

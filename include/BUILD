@@ -1,0 +1,33 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+# Each public header belongs to the layer that implements it, and is reached through that layer.
+[
+    cc_library(
+        name = layer,
+        hdrs = ["weir/%s.h" % header for header in headers],
+        includes = ["."],
+        visibility = ["//%s:__subpackages__" % layer],
+    )
+    for layer, headers in {
+        "async": [
+            "executor",
+            "future",
+            "future_state",
+        ],
+        "base": [
+            "host_matrix",
+            "types",
+        ],
+        "device": ["device_info"],
+        "io": ["npy"],
+        "lineage": [
+            "matrix",
+            "ops",
+            "task",
+        ],
+        "runtime": [
+            "runtime",
+            "weir",
+        ],
+    }.items()
+]

@@ -1,0 +1,61 @@
+// Cell types, shapes and views.
+
+#ifndef WEIR_TYPES_H_
+#define WEIR_TYPES_H_
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace weir {
+
+// kInt64 is for indices: it can be stored, moved, gathered, compared and cast.
+enum class DType : uint8_t { kFloat, kDouble, kInt64 };
+
+template <typename T>
+concept CellType = std::same_as<T, float> || std::same_as<T, double> || std::same_as<T, int64_t>;
+
+template <CellType T>
+inline constexpr DType kDTypeOf = std::same_as<T, float>    ? DType::kFloat
+                                  : std::same_as<T, double> ? DType::kDouble
+                                                            : DType::kInt64;
+
+constexpr size_t SizeOf(DType dtype) { return dtype == DType::kFloat ? 4 : 8; }
+
+// "float", "double" or "int64".
+std::string_view Name(DType dtype);
+
+// What a reduction, scan or sort works on.
+enum class Axis : uint8_t {
+  kAll,      // All cells together, in row-major order.
+  kEachRow,  // Each row by itself. A reduction gives rows x 1.
+  kEachCol,  // Each column by itself. A reduction gives 1 x cols.
+};
+
+// The size and cell type of a matrix.
+struct Shape {
+  int64_t rows = 0;
+  int64_t cols = 0;
+  DType dtype = DType::kDouble;
+
+  int64_t cells() const { return rows * cols; }
+  size_t bytes() const { return static_cast<size_t>(cells()) * SizeOf(dtype); }
+
+  friend bool operator==(const Shape&, const Shape&) = default;
+};
+
+// Row-major, contiguous cells that someone else owns, in the memory of the device that runs the
+// code receiving the view. `data` is aligned to one cell, and may be null if there are no cells.
+struct View : Shape {
+  void* data = nullptr;
+
+  template <CellType T>
+  T* as() const {
+    return static_cast<T*>(data);
+  }
+};
+
+}  // namespace weir
+
+#endif  // WEIR_TYPES_H_

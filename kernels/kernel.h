@@ -1,0 +1,84 @@
+// An operator for fixed shapes on one kind of device.
+
+#ifndef WEIR_KERNELS_KERNEL_H_
+#define WEIR_KERNELS_KERNEL_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "base/op.h"
+#include "device/device.h"
+#include "weir/future.h"
+#include "weir/types.h"
+
+namespace weir {
+
+// What only the device can find out, such as a solver's `info`. Each kernel gives the words their
+// meaning, and must write all that it reads.
+using Verdict = std::array<int64_t, 4>;
+
+// All of it is in the device's memory. Outputs, workspace and verdict start out as garbage, and
+// overlap nothing. So may the inputs be garbage, if a step before has failed and nobody knows yet:
+// a kernel must then still end, and stay inside its memory.
+struct KernelArgs {
+  absl::Span<const View> inputs;
+  absl::Span<const View> outputs;
+  void* workspace = nullptr;  // Aligned to kBlockAlignment.
+  size_t workspace_bytes = 0;
+  Verdict* verdict = nullptr;
+};
+
+struct KernelTraits {
+  std::string name;
+  // Further workspace that makes it faster. It gets as much as the budget can spare.
+  size_t optional_workspace = 0;
+  bool has_verdict = false;
+  // Run() may wait for the device or for other threads, so it gets a thread and a stream to itself.
+  bool blocking = false;
+  // It runs users' code, which must never see garbage.
+  bool needs_sound_inputs = false;
+};
+
+// Immutable once prepared.
+class Kernel {
+ public:
+  explicit Kernel(KernelTraits traits) : traits_(std::move(traits)) {}
+  virtual ~Kernel() = default;
+
+  const KernelTraits& traits() const { return traits_; }
+
+  // Starts any compiling, once, before Run(). Returns nothing if there is none to wait for.
+  virtual std::optional<Future<void>> Prepare() { return std::nullopt; }
+
+  // The workspace that Run() cannot do without. Enqueues nothing.
+  virtual absl::StatusOr<size_t> WorkspaceBytes(const StreamContext&) const { return 0; }
+
+  // On CUDA, enqueues the work on the context's stream. On the CPU, does it.
+  virtual absl::Status Run(const StreamContext& context, const KernelArgs& args) const = 0;
+
+  // Reads a copy of the verdict, after the work has finished.
+  virtual absl::Status Judge(const Verdict&) const { return absl::OkStatus(); }
+
+ private:
+  const KernelTraits traits_;
+};
+
+// An operator, applied to shapes that suit it. Any of them may have no cells.
+struct KernelSpec {
+  Operator op;
+  std::vector<Shape> inputs;
+  std::vector<Shape> outputs;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_KERNELS_KERNEL_H_

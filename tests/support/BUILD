@@ -1,0 +1,24 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+package(
+    default_testonly = True,
+    default_visibility = ["//tests:__subpackages__"],
+)
+
+cc_library(
+    name = "main",
+    srcs = ["main.cc"],
+    deps = [
+        "@env//:absl",
+        "@env//:gtest",
+    ],
+)
+
+cc_library(
+    name = "matchers",
+    hdrs = ["matchers.h"],
+    deps = [
+        "@env//:absl",
+        "@env//:gtest",
+    ],
+)
