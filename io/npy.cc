@@ -1,0 +1,156 @@
+#include "weir/npy.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "base/host_memory.h"
+#include "base/shape.h"
+#include "base/status.h"
+#include "io/file.h"
+#include "io/npy_cells.h"
+#include "io/npy_header.h"
+
+namespace weir {
+namespace {
+
+// Each of the two buffers holds at most this many cells, so both stay in the cache.
+constexpr int64_t kChunkCells = int64_t{1} << 16;
+
+// Reads runs of cells, numbered in the file's order, and converts them to one type.
+class CellReader {
+ public:
+  CellReader(const InputFile& file, const npy::Header& header, DType dtype)
+      : file_(file), header_(header), dtype_(dtype) {}
+
+  absl::Status Read(int64_t first, int64_t count, void* out) {
+    const npy::CellFormat& format = header_.format;
+    if (npy::IsNative(format, dtype_)) return ReadBytes(first, count, out);
+    for (int64_t done = 0; done < count; done += kChunkCells) {
+      const int64_t chunk = std::min(kChunkCells, count - done);
+      buffer_.resize(chunk * format.width);
+      WEIR_RETURN_IF_ERROR(ReadBytes(first + done, chunk, buffer_.data()));
+      void* next = static_cast<std::byte*>(out) + done * SizeOf(dtype_);
+      if (const auto lost = npy::ConvertCells(format, buffer_, dtype_, next)) {
+        return CannotHold(first + done + static_cast<int64_t>(lost->index), lost->value);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status ReadBytes(int64_t first, int64_t count, void* out) const {
+    const size_t width = header_.format.width;
+    return file_.Read(header_.data_offset + first * width, count * width, out);
+  }
+
+  absl::Status CannotHold(int64_t index, std::string_view value) const {
+    const int64_t row = header_.fortran_order ? index % header_.rows : index / header_.cols;
+    const int64_t col = header_.fortran_order ? index / header_.rows : index % header_.cols;
+    return absl::OutOfRangeError(absl::StrCat("cell [", row, ", ", col, "] is ", value, ", which ",
+                                              Name(dtype_), " cannot hold exactly"));
+  }
+
+  const InputFile& file_;
+  const npy::Header& header_;
+  const DType dtype_;
+  std::vector<std::byte> buffer_;
+};
+
+// Copies a column-major tile to rows that lie `stride` cells apart. Few columns are in use at a
+// time because, when `rows` is a power of two, they all compete for one cache set.
+template <typename T>
+void Transpose(const T* tile, int64_t rows, int64_t cols, T* out, int64_t stride) {
+  constexpr int64_t kBlock = 8;
+  for (int64_t top = 0; top < rows; top += kBlock) {
+    const int64_t bottom = std::min(top + kBlock, rows);
+    for (int64_t left = 0; left < cols; left += kBlock) {
+      const int64_t right = std::min(left + kBlock, cols);
+      for (int64_t row = top; row < bottom; ++row) {
+        for (int64_t col = left; col < right; ++col)
+          out[row * stride + col] = tile[col * rows + row];
+      }
+    }
+  }
+}
+
+// Reading in the file's order would put each cell of a long column on a cache line of its own. So
+// this reads tiles, wide enough to fill whole lines of the result. The matrix must have cells.
+template <typename T>
+absl::Status ReadColumnMajor(CellReader& reader, const Shape& shape, T* out) {
+  constexpr int64_t kMinTileCols = 32;
+  const int64_t tile_cols = std::min(shape.cols, std::max(kMinTileCols, kChunkCells / shape.rows));
+  const int64_t tile_rows = std::min(shape.rows, kChunkCells / tile_cols);
+  std::vector<T> tile(tile_rows * tile_cols);
+  for (int64_t left = 0; left < shape.cols; left += tile_cols) {
+    const int64_t cols = std::min(tile_cols, shape.cols - left);
+    for (int64_t top = 0; top < shape.rows; top += tile_rows) {
+      const int64_t rows = std::min(tile_rows, shape.rows - top);
+      // Whole columns are adjacent in the file, so one read takes them all.
+      const int64_t cols_per_read = rows == shape.rows ? cols : 1;
+      for (int64_t col = 0; col < cols; col += cols_per_read) {
+        WEIR_RETURN_IF_ERROR(
+            reader.Read((left + col) * shape.rows + top, cols_per_read * rows, &tile[col * rows]));
+      }
+      Transpose(tile.data(), rows, cols, out + top * shape.cols + left, shape.cols);
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Linux may grant more memory than there is, and kill the process that then fills it.
+absl::Status CheckFitsInMemory(const Shape& shape) {
+  const size_t usable = UsableHostBytes();
+  if (shape.bytes() <= usable) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(ToString(shape), " needs ", shape.bytes(),
+                                                   " bytes of memory, and the host has ", usable));
+}
+
+absl::StatusOr<HostMatrix> Read(const std::filesystem::path& path, const NpyOptions& options) {
+  WEIR_ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
+  WEIR_ASSIGN_OR_RETURN(const npy::Header header, npy::ReadHeader(file));
+  const Shape shape = {.rows = header.rows,
+                       .cols = header.cols,
+                       .dtype = options.dtype.value_or(npy::DefaultDType(header.format))};
+  WEIR_RETURN_IF_ERROR(CheckFitsInMemory(shape));
+  WEIR_ASSIGN_OR_RETURN(std::shared_ptr<void> cells, AllocateHostMemory(shape.bytes()));
+  CellReader reader(file, header, shape.dtype);
+  if (header.fortran_order && shape.rows > 1 && shape.cols > 1) {
+    WEIR_RETURN_IF_ERROR(WithCellType(shape.dtype, [&]<typename T>(T) {
+      return ReadColumnMajor(reader, shape, static_cast<T*>(cells.get()));
+    }));
+  } else {
+    WEIR_RETURN_IF_ERROR(reader.Read(0, shape.cells(), cells.get()));
+  }
+  return HostMatrix::Shared(shape, std::move(cells));
+}
+
+absl::Status Write(const std::filesystem::path& path, const HostMatrix& matrix) {
+  WEIR_RETURN_IF_ERROR(matrix.status());
+  const std::string_view cells(static_cast<const char*>(matrix.cells().get()),
+                               matrix.shape().bytes());
+  return ReplaceFile(path, {npy::FormatHeader(matrix.shape()), cells});
+}
+
+absl::Status NameFile(const absl::Status& status, const std::filesystem::path& path) {
+  return CatchExceptions([&] { return Annotate(status, path.native()); });
+}
+
+}  // namespace
+
+absl::StatusOr<HostMatrix> ReadNpy(const std::filesystem::path& path, const NpyOptions& options) {
+  absl::StatusOr<HostMatrix> matrix = CatchExceptions([&] { return Read(path, options); });
+  if (!matrix.ok()) return NameFile(matrix.status(), path);
+  return matrix;
+}
+
+absl::Status WriteNpy(const std::filesystem::path& path, const HostMatrix& matrix) {
+  return NameFile(CatchExceptions([&] { return Write(path, matrix); }), path);
+}
+
+}  // namespace weir

@@ -1,0 +1,129 @@
+#include "io/npy_cells.h"
+
+#include <array>
+#include <bit>
+#include <charconv>
+#include <concepts>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <utility>
+
+#include "base/shape.h"
+
+namespace weir::npy {
+namespace {
+
+// Stored types whose bits are not those of a C++ number. Value() gives the number.
+enum class Half : uint16_t {};
+enum class Bool : uint8_t {};
+
+float Value(Half cell) {
+  const auto bits = static_cast<uint32_t>(cell);
+  const uint32_t exponent = bits >> 10 & 0x1f;
+  const uint32_t fraction = bits & 0x3ff;
+  const uint32_t float_exponent = exponent == 0x1f ? 0xff : exponent - 15 + 127;
+  const uint32_t magnitude = exponent == 0
+                                 ? std::bit_cast<uint32_t>(static_cast<float>(fraction) * 0x1p-24F)
+                                 : float_exponent << 23 | fraction << 13;
+  return std::bit_cast<float>((bits & 0x8000) << 16 | magnitude);
+}
+
+int Value(Bool cell) { return cell == Bool{0} ? 0 : 1; }
+
+template <typename T>
+T Value(T cell) {
+  return cell;
+}
+
+// Whether casting `value` to Integer is defined. False for NaN.
+template <std::integral Integer, std::floating_point Float>
+bool InRange(Float value) {
+  using Limits = std::numeric_limits<Integer>;
+  constexpr Float kPastMax = 2 * static_cast<Float>(Integer{1} << (Limits::digits - 1));
+  return value >= static_cast<Float>(Limits::min()) && value < kPastMax;
+}
+
+template <CellType To, typename From>
+bool MayConvert(From value) {
+  if constexpr (std::integral<From> && std::integral<To>) {
+    return std::in_range<To>(value);
+  } else if constexpr (std::integral<To>) {
+    return InRange<To>(value) && static_cast<From>(static_cast<To>(value)) == value;
+  } else if constexpr (std::integral<From> && sizeof(From) >= sizeof(To)) {
+    const auto rounded = static_cast<To>(value);
+    return InRange<From>(rounded) && static_cast<From>(rounded) == value;
+  } else {
+    return true;
+  }
+}
+
+// The fewest digits that identify `value`.
+template <typename T>
+std::string Digits(T value) {
+  std::array<char, 32> text;
+  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
+}
+
+template <typename Stored, CellType To>
+std::optional<LostCell> ConvertAll(std::span<const std::byte> bytes, To* out) {
+  for (size_t i = 0; i < bytes.size() / sizeof(Stored); ++i) {
+    Stored cell;
+    std::memcpy(&cell, &bytes[i * sizeof(cell)], sizeof(cell));
+    const auto value = Value(cell);
+    if (!MayConvert<To>(value)) return LostCell{.index = i, .value = Digits(value)};
+    out[i] = static_cast<To>(value);  // NOLINT(bugprone-signed-char-misuse): int8 is a number.
+  }
+  return std::nullopt;
+}
+
+// Calls `body` with a zero of the type that `format` stands for.
+template <typename Body>
+auto WithStoredType(const CellFormat& format, const Body& body) {
+  if (format.kind == Kind::kBool) return body(Bool{});
+  if (format.kind == Kind::kFloat) {
+    if (format.width == 2) return body(Half{});
+    return format.width == 4 ? body(float{}) : body(double{});
+  }
+  const bool is_signed = format.kind == Kind::kSigned;
+  if (format.width == 1) return is_signed ? body(int8_t{}) : body(uint8_t{});
+  if (format.width == 2) return is_signed ? body(int16_t{}) : body(uint16_t{});
+  if (format.width == 4) return is_signed ? body(int32_t{}) : body(uint32_t{});
+  return is_signed ? body(int64_t{}) : body(uint64_t{});
+}
+
+template <std::unsigned_integral Word>
+void SwapBytes(std::span<std::byte> bytes) {
+  for (size_t at = 0; at < bytes.size(); at += sizeof(Word)) {
+    Word word;
+    std::memcpy(&word, &bytes[at], sizeof(word));
+    word = static_cast<Word>(__builtin_bswap64(word) >> (64 - 8 * sizeof(word)));
+    std::memcpy(&bytes[at], &word, sizeof(word));
+  }
+}
+
+}  // namespace
+
+DType DefaultDType(const CellFormat& format) {
+  if (format.kind != Kind::kFloat) return DType::kInt64;
+  return format.width == sizeof(double) ? DType::kDouble : DType::kFloat;
+}
+
+bool IsNative(const CellFormat& format, DType dtype) {
+  return !format.swapped && format.width == SizeOf(dtype) &&
+         format.kind == (dtype == DType::kInt64 ? Kind::kSigned : Kind::kFloat);
+}
+
+std::optional<LostCell> ConvertCells(const CellFormat& format, std::span<std::byte> bytes,
+                                     DType dtype, void* out) {
+  if (format.swapped && format.width == 2) SwapBytes<uint16_t>(bytes);
+  if (format.swapped && format.width == 4) SwapBytes<uint32_t>(bytes);
+  if (format.swapped && format.width == 8) SwapBytes<uint64_t>(bytes);
+  return WithCellType(dtype, [&]<typename To>(To) {
+    return WithStoredType(format, [&]<typename Stored>(Stored) {
+      return ConvertAll<Stored>(bytes, static_cast<To*>(out));
+    });
+  });
+}
+
+}  // namespace weir::npy
