@@ -1,0 +1,52 @@
+#include "memory/lease.h"
+
+#include <utility>
+
+#include "memory/residency.h"
+
+namespace weir {
+
+size_t TotalBytes(const LeaseRequest& request) {
+  size_t bytes = BlockBytes(request.scratch_bytes);
+  for (const auto& read : request.reads) bytes += BlockBytes(read->bytes());
+  for (const auto& write : request.writes) bytes += BlockBytes(write->bytes());
+  return bytes;
+}
+
+Lease::Lease(Residency& residency, LeaseRequest request, Block scratch)
+    : residency_(&residency), request_(std::move(request)), scratch_(std::move(scratch)) {}
+
+Lease::Lease(Lease&& other) noexcept
+    : residency_(std::exchange(other.residency_, nullptr)),
+      request_(std::move(other.request_)),
+      scratch_(std::move(other.scratch_)) {}
+
+Lease& Lease::operator=(Lease&& other) noexcept {
+  std::swap(residency_, other.residency_);
+  std::swap(request_, other.request_);
+  std::swap(scratch_, other.scratch_);
+  return *this;
+}
+
+Lease::~Lease() {
+  if (residency_ != nullptr) residency_->Release(request_, std::move(scratch_));
+}
+
+Events Lease::Prerequisites(int stream) const {
+  const Timelines& timelines = residency_->timelines_;
+  Events events;
+  for (const auto& read : request_.reads) read->block_->RequireForRead(timelines, stream, events);
+  for (const auto& write : request_.writes) {
+    write->block_->RequireForWrite(timelines, stream, events);
+  }
+  scratch_.RequireForWrite(timelines, stream, events);
+  return events;
+}
+
+void Lease::MarkUsed(Ticket ticket) {
+  for (const auto& read : request_.reads) read->block_->MarkRead(ticket);
+  for (const auto& write : request_.writes) write->block_->MarkWritten(ticket);
+  scratch_.MarkWritten(ticket);
+}
+
+}  // namespace weir

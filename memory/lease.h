@@ -1,0 +1,60 @@
+// The right to use some blocks on the device.
+
+#ifndef WEIR_MEMORY_LEASE_H_
+#define WEIR_MEMORY_LEASE_H_
+
+#include <memory>
+
+#include "absl/container/inlined_vector.h"
+#include "memory/block.h"
+#include "memory/resident.h"
+
+namespace weir {
+
+class Residency;
+
+using Residents = absl::InlinedVector<std::shared_ptr<Resident>, 4>;
+
+struct LeaseRequest {
+  Residents reads;   // Each written already, and named once.
+  Residents writes;  // None written yet.
+  size_t scratch_bytes = 0;
+  int stream = kNoStream;  // Where the work will go, if that is known.
+  // Users' code decides when it ends, so others wait for its bytes only for a time.
+  bool is_open_ended = false;
+};
+
+// What it takes of the budget.
+size_t TotalBytes(const LeaseRequest& request);
+
+// Keeps its blocks on the device until it is destroyed. Used only on the device's actor.
+//
+// Work on a stream with a timeline calls MarkUsed() and may then release the lease at once: the
+// ticket protects the blocks. Other work must have finished first.
+class Lease {
+ public:
+  Lease(Lease&& other) noexcept;
+  Lease& operator=(Lease&& other) noexcept;
+  ~Lease();
+
+  static void* DataOf(const Resident& leased) { return leased.block_->data; }
+  void* scratch() const { return scratch_.data; }
+
+  // What work on `stream` must wait for before it touches the blocks.
+  Events Prerequisites(int stream) const;
+
+  // The work, which waited for Prerequisites(), ends at `ticket`.
+  void MarkUsed(Ticket ticket);
+
+ private:
+  friend class Residency;
+  Lease(Residency& residency, LeaseRequest request, Block scratch);
+
+  Residency* residency_;
+  LeaseRequest request_;
+  Block scratch_;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_MEMORY_LEASE_H_

@@ -1,0 +1,44 @@
+// Copies between pageable host memory and the device.
+
+#ifndef WEIR_MEMORY_STAGING_H_
+#define WEIR_MEMORY_STAGING_H_
+
+#include <array>
+#include <cstddef>
+#include <memory>
+
+#include "absl/status/status.h"
+#include "device/device.h"
+
+namespace weir {
+
+// A ring of pinned buffers, so that the host copies one chunk while the stream carries another.
+// Used by one thread, with one stream, which must pass all copies before this is destroyed.
+class Staging {
+ public:
+  Staging(Device& device, size_t chunk_bytes) : device_(device), chunk_bytes_(chunk_bytes) {}
+
+  // Returns once `from` is no longer needed and the last chunk is enqueued.
+  absl::Status Upload(Stream& stream, void* to, const void* from, size_t bytes);
+
+  // Returns once `to` is complete.
+  absl::Status Download(Stream& stream, void* to, const void* from, size_t bytes);
+
+ private:
+  struct Buffer {
+    std::shared_ptr<void> memory;
+    std::shared_ptr<Event> last_use;
+  };
+
+  // The next buffer, once the stream has finished with it.
+  absl::StatusOr<Buffer*> Next();
+
+  Device& device_;
+  const size_t chunk_bytes_;
+  std::array<Buffer, 3> ring_;
+  size_t next_ = 0;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_MEMORY_STAGING_H_
