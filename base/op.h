@@ -22,7 +22,7 @@ namespace weir {
   X(Task)      /* a custom task */                                                          \
   X(Output)    /* (operator with several results); which one */                             \
   X(Fill)      /* the bits of a double, or of an int64 in an int64 matrix */                \
-  X(Index)     /* int64 0, 1, 2... along the one side that is not 1 */                      \
+  X(Index)     /* int64 along the one side that is not 1; the first, the step */            \
   X(Cell)      /* (operands, broadcast); CellOp */                                          \
   X(Cast)      /* (x) */                                                                    \
   X(Reduce)    /* (x); Reducer, Axis */                                                     \

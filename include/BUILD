@@ -22,7 +22,10 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
         "io": ["npy"],
         "lineage": [
             "matrix",
-            "ops",
+            "cellwise",
+            "linalg",
+            "reductions",
+            "structure",
             "task",
         ],
         "runtime": [

@@ -1,0 +1,46 @@
+// Operators that combine many cells into one. Float and double only.
+//
+// The result is 1 x 1 for Axis::kAll, rows x 1 for kEachRow and 1 x cols for kEachCol. A NaN among
+// the cells gives NaN. Floats are summed in double and rounded once.
+
+#ifndef WEIR_REDUCTIONS_H_
+#define WEIR_REDUCTIONS_H_
+
+#include <cstdint>
+
+#include "weir/matrix.h"
+#include "weir/types.h"
+
+namespace weir {
+
+// Of no cells these are 0, 0, 1 and NaN.
+Matrix Sum(const Matrix& x, Axis axis = Axis::kAll);
+Matrix SumOfSquares(const Matrix& x, Axis axis = Axis::kAll);
+Matrix Product(const Matrix& x, Axis axis = Axis::kAll);
+Matrix Mean(const Matrix& x, Axis axis = Axis::kAll);
+
+enum class Estimator : uint8_t {
+  kPopulation,  // Divides by n, as NumPy does by default.
+  kSample,      // Divides by n - 1.
+};
+
+// One pass, and accurate even where the mean dwarfs the spread. NaN if the divisor is not positive.
+Matrix Variance(const Matrix& x, Axis axis = Axis::kAll,
+                Estimator estimator = Estimator::kPopulation);
+Matrix StandardDeviation(const Matrix& x, Axis axis = Axis::kAll,
+                         Estimator estimator = Estimator::kPopulation);
+
+// Of no cells these are errors.
+Matrix Min(const Matrix& x, Axis axis = Axis::kAll);
+Matrix Max(const Matrix& x, Axis axis = Axis::kAll);
+
+// The int64 position of the first NaN or, if there is none, of the first extreme cell.
+Matrix ArgMin(const Matrix& x, Axis axis = Axis::kAll);
+Matrix ArgMax(const Matrix& x, Axis axis = Axis::kAll);
+
+// exp(x) scaled to sum to 1 along `axis`, without overflow. Has the shape of x.
+Matrix Softmax(const Matrix& x, Axis axis = Axis::kEachRow);
+
+}  // namespace weir
+
+#endif  // WEIR_REDUCTIONS_H_

@@ -1,0 +1,130 @@
+#include "lineage/build.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/shape.h"
+
+namespace weir {
+namespace {
+
+template <typename Enum>
+uint64_t Word(Enum value) {
+  return static_cast<uint64_t>(value);
+}
+
+std::string DescribeCall(std::string_view name, const Nodes& inputs) {
+  constexpr size_t kMostShown = 8;
+  std::string text = absl::StrCat(name, "(");
+  for (size_t i = 0; i < std::min(inputs.size(), kMostShown); ++i) {
+    absl::StrAppend(&text, i > 0 ? ", " : "", ToString(inputs[i]->shape()));
+  }
+  return absl::StrCat(text, inputs.size() > kMostShown ? ", ...)" : ")");
+}
+
+}  // namespace
+
+Application::Application(std::string_view name, Nodes inputs)
+    : name_(name), inputs_(std::move(inputs)) {
+  for (const NodePtr& input : inputs_) status_.Update(input->status());
+}
+
+Application& Application::Require(bool holds, std::string_view problem) {
+  if (ok() && !holds) {
+    status_ = absl::InvalidArgumentError(absl::StrCat(DescribeCall(name_, inputs_), ": ", problem));
+  }
+  return *this;
+}
+
+Application& Application::RequireOneType() {
+  const auto matches = [&](const NodePtr& x) {
+    return x->shape().dtype == inputs_[0]->shape().dtype;
+  };
+  return Require(std::ranges::all_of(inputs_, matches), "the cell types differ; use Cast");
+}
+
+Application& Application::RequireFloating() {
+  return RequireOneType().Require(inputs_[0]->shape().dtype != DType::kInt64,
+                                  "int64 is only for indices; use Cast");
+}
+
+Application& Application::With(std::shared_ptr<const void> payload, const Key& payload_key) {
+  payload_ = std::move(payload);
+  payload_key_ = payload_key;
+  return *this;
+}
+
+// The first word gives the length of each part, so no two applications have the same words.
+Key Application::KeyOf(const Operator& op, absl::Span<const Shape> results) const {
+  absl::InlinedVector<uint64_t, 20> words = {Word(op.op) | Word(payload_key_.has_value()) << 8 |
+                                             Word(results.size()) << 16};
+  words.insert(words.end(), op.ints.begin(), op.ints.end());
+  for (const Shape& shape : results) {
+    words.insert(words.end(), {Word(shape.rows), Word(shape.cols), Word(shape.dtype)});
+  }
+  const auto add = [&](const Key& key) {
+    words.insert(words.end(), key.words.begin(), key.words.end());
+  };
+  if (payload_key_.has_value()) add(*payload_key_);
+  for (const NodePtr& input : inputs_) add(input->key());
+  return Key::Digest(words);
+}
+
+Matrix Application::Build(const Operator& op, const Shape& shape) {
+  if (const absl::Status fits = CheckShape(shape); !fits.ok()) Require(false, fits.message());
+  if (!ok()) return ErrorMatrix(status_);
+  const Key key = KeyOf(op, {shape});
+  return MatrixOf(std::make_shared<Node>(Node::Description{.op = op,
+                                                           .shape = shape,
+                                                           .inputs = std::move(inputs_),
+                                                           .key = key,
+                                                           .payload = std::move(payload_)}));
+}
+
+std::vector<Matrix> Application::BuildMany(const Operator& op, std::vector<Shape> results) {
+  for (const Shape& shape : results) {
+    if (const absl::Status fits = CheckShape(shape); !fits.ok()) Require(false, fits.message());
+  }
+  std::vector<Matrix> outputs(results.size(), ErrorMatrix(status_));
+  if (!ok()) return outputs;
+  const Key key = KeyOf(op, results);
+  const auto node = std::make_shared<Node>(Node::Description{.op = op,
+                                                             .inputs = std::move(inputs_),
+                                                             .key = key,
+                                                             .results = std::move(results),
+                                                             .payload = std::move(payload_)});
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    outputs[i] = MatrixOf(
+        std::make_shared<Node>(Node::Description{.op = {Op::kOutput, {static_cast<int64_t>(i)}},
+                                                 .shape = node->results()[i],
+                                                 .inputs = {node},
+                                                 .key = OutputKey(*node, i)}));
+  }
+  return outputs;
+}
+
+Matrix ErrorMatrix(absl::Status status) {
+  return MatrixOf(std::make_shared<Node>(Node::Description{.status = std::move(status)}));
+}
+
+Nodes NodesOf(absl::Span<const Matrix> matrices) {
+  Nodes nodes;
+  nodes.reserve(matrices.size());
+  for (const Matrix& matrix : matrices) nodes.push_back(NodeOf(matrix));
+  return nodes;
+}
+
+Key OutputKey(const Node& node, size_t index) {
+  const auto& [a, b, c, d] = node.key().words;
+  return Key::Digest({Word(Op::kOutput), index, a, b, c, d});
+}
+
+std::string Matrix::ToString() const {
+  const Node* node = NodeOf(*this).get();
+  if (!node->status().ok()) return node->status().ToString();
+  if (node->op().op == Op::kOutput) node = node->inputs()[0].get();
+  return absl::StrCat(DescribeCall(node->name(), node->inputs()), " -> ", weir::ToString(shape()));
+}
+
+}  // namespace weir

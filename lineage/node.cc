@@ -1,0 +1,109 @@
+#include "lineage/node.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "lineage/task_call.h"
+#include "lineage/value_store.h"
+
+namespace weir {
+namespace {
+
+const ValueStore& StoreOf(const Attachment& attachment) { return attachment.claims[0]->store(); }
+
+// Takes out the attachments that match, so that the caller can destroy them outside its lock.
+template <typename Attachments, typename Predicate>
+Attachments Extract(Attachments& attachments, Predicate matches) {
+  const auto first = std::partition(attachments.begin(), attachments.end(),
+                                    [&](const auto& attachment) { return !matches(*attachment); });
+  Attachments extracted(first, attachments.end());
+  attachments.erase(first, attachments.end());
+  return extracted;
+}
+
+}  // namespace
+
+Node::Node(Description description) : description_(std::move(description)) {
+  for (const NodePtr& input : inputs()) input->needs_.fetch_add(1, std::memory_order_relaxed);
+}
+
+Node::~Node() {
+  StopNeedingInputs();
+  // The outermost destructor on this thread takes over the inputs of all that it causes.
+  static thread_local Nodes* orphans = nullptr;
+  Nodes& own = description_.inputs;
+  if (orphans != nullptr) {
+    std::ranges::move(own, std::back_inserter(*orphans));
+    return;
+  }
+  orphans = &own;
+  while (!own.empty()) {
+    const NodePtr input = std::move(own.back());
+    own.pop_back();
+  }
+  orphans = nullptr;
+}
+
+std::string Node::name() const {
+  if (op().op == Op::kOutput) return inputs()[0]->name();
+  if (op().op == Op::kTask) return TaskCallOf(*this).task->options.name;
+  return std::string(Name(op()));
+}
+
+void Node::AddHandle() {
+  if (handles_.fetch_add(1, std::memory_order_relaxed) == 0) ++needs_;
+}
+
+void Node::DropHandle() {
+  if (handles_.fetch_sub(1, std::memory_order_relaxed) > 1 || --needs_ > 0) return;
+  DropCheckpoints();
+  StopNeedingInputs();
+}
+
+void Node::StopNeedingInputs() {
+  absl::InlinedVector<Node*, 8> pending = {this};
+  while (!pending.empty()) {
+    Node* node = pending.back();
+    pending.pop_back();
+    if (!node->needs_inputs_.exchange(false)) continue;
+    for (const NodePtr& input : node->inputs()) {
+      if (--input->needs_ > 0) continue;
+      input->DropCheckpoints();
+      pending.push_back(input.get());
+    }
+  }
+}
+
+std::shared_ptr<const Attachment> Node::FindAttachment(const ValueStore* store) const {
+  if (!was_attached_) return nullptr;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& attachment : attachments_) {
+    if (store == nullptr || &StoreOf(*attachment) == store) return attachment;
+  }
+  return nullptr;
+}
+
+void Node::Attach(Attachment attachment) {
+  const auto added = std::make_shared<const Attachment>(std::move(attachment));
+  decltype(attachments_) replaced;
+  {
+    const std::scoped_lock lock(mutex_);
+    replaced = Extract(attachments_, [&](const Attachment& old) {
+      return &StoreOf(old) == &StoreOf(*added) || StoreOf(old).is_closed();
+    });
+    attachments_.push_back(added);
+    was_attached_ = true;
+  }
+  if (!added->is_checkpoint) return;
+  StopNeedingInputs();
+  if (needs_ == 0) DropCheckpoints();  // Its last handle went while the request was planned.
+}
+
+void Node::DropCheckpoints() {
+  if (!was_attached_) return;
+  decltype(attachments_) dropped;
+  const std::scoped_lock lock(mutex_);
+  dropped = Extract(attachments_, [](const Attachment& old) { return old.is_checkpoint; });
+}
+
+}  // namespace weir

@@ -1,0 +1,106 @@
+// What a Matrix refers to: one operator in a graph, which is also its lineage.
+
+#ifndef WEIR_LINEAGE_NODE_H_
+#define WEIR_LINEAGE_NODE_H_
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
+#include "base/op.h"
+#include "lineage/key.h"
+#include "lineage/value.h"
+#include "weir/matrix.h"
+
+namespace weir {
+
+using NodePtr = std::shared_ptr<Node>;
+using Nodes = absl::InlinedVector<NodePtr, 2>;
+
+// A node's value, kept on one device on the node's behalf.
+struct Attachment {
+  // An earlier checkpoint of the same loop.
+  struct Ancestor {
+    std::weak_ptr<Node> node;
+    int64_t generation;
+  };
+
+  absl::InlinedVector<Claim, 1> claims;  // One for each result.
+
+  // A checkpoint only saves recomputing, and goes when the node is no longer needed. Any other
+  // attachment stays while the node lives.
+  bool is_checkpoint = false;
+  int64_t generation = 0;
+  std::vector<Ancestor> ancestors;
+};
+
+// The description is immutable. Attachments and counts change, and are thread-safe.
+//
+// A node is *needed* while a user has a handle to it, or a needed node that has no checkpoint takes
+// it as an input: that is, while some later request could still have to start from it.
+class Node {
+ public:
+  struct Description {
+    Operator op;
+    Shape shape;
+    Nodes inputs;
+    Key key;
+    absl::Status status;
+    std::vector<Shape> results;  // Only of an operator that is read through kOutput nodes.
+    // The cells of a kInput; the TaskCall of a kTask.
+    std::shared_ptr<const void> payload;
+  };
+
+  explicit Node(Description description);
+  // Takes a bounded stack, however long the chain that goes with it.
+  ~Node();
+
+  const Operator& op() const { return description_.op; }
+  const Shape& shape() const { return description_.shape; }
+  const Nodes& inputs() const { return description_.inputs; }
+  const Key& key() const { return description_.key; }
+  const absl::Status& status() const { return description_.status; }
+  const std::vector<Shape>& results() const { return description_.results; }
+  const std::shared_ptr<const void>& payload() const { return description_.payload; }
+
+  // The operator, as users know it.
+  std::string name() const;
+
+  bool has_handle() const { return handles_.load(std::memory_order_relaxed) > 0; }
+  bool is_needed() const { return needs_ > 0; }
+
+  // The attachment for `store` or, if `store` is null, any. May be null.
+  std::shared_ptr<const Attachment> FindAttachment(const ValueStore* store) const;
+  // Replaces any for the same store.
+  void Attach(Attachment attachment);
+  void DropCheckpoints();
+
+ private:
+  friend class Matrix;
+  friend Matrix MatrixOf(NodePtr node);
+
+  void AddHandle();
+  void DropHandle();
+  void StopNeedingInputs();
+
+  Description description_;
+  std::atomic<int> handles_ = 0;
+  std::atomic<int> needs_ = 0;  // Consumers that need it, and 1 if it has handles.
+  std::atomic<bool> needs_inputs_ = true;
+  std::atomic<bool> was_attached_ = false;
+  mutable std::mutex mutex_;
+  absl::InlinedVector<std::shared_ptr<const Attachment>, 1> attachments_;
+};
+
+Matrix MatrixOf(NodePtr node);
+// Never null.
+const NodePtr& NodeOf(const Matrix& matrix);
+
+}  // namespace weir
+
+#endif  // WEIR_LINEAGE_NODE_H_

@@ -1,0 +1,95 @@
+#include "weir/structure.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "base/shape.h"
+#include "lineage/build.h"
+#include "lineage/constants.h"
+#include "weir/cellwise.h"
+
+namespace weir {
+namespace {
+
+bool Inside(Range range, int64_t size) {
+  return 0 <= range.begin && range.begin <= range.end && range.end <= size;
+}
+
+// `along` is the side that adds up, and `across` the one that must agree.
+Matrix Bind(Op op, absl::Span<const Matrix> parts, int64_t Shape::* along,
+            int64_t Shape::* across) {
+  Application application(Name(op), NodesOf(parts));
+  if (!application.Require(!parts.empty(), "there is nothing to bind").RequireOneType().ok()) {
+    return ErrorMatrix(application.status());
+  }
+  if (parts.size() == 1) return parts[0];
+  Shape shape = parts[0].shape();
+  for (const Matrix& part : parts.subspan(1)) {
+    application.Require(part.shape().*across == shape.*across,
+                        op == Op::kRBind ? "the column counts differ" : "the row counts differ");
+    shape.*along = std::min(shape.*along + part.shape().*along, kMaxCells + 1);
+  }
+  return application.Build({op}, shape);
+}
+
+}  // namespace
+
+Matrix Fill(int64_t rows, int64_t cols, double value, DType dtype) {
+  return Constant("Fill", {rows, cols, dtype}, value);
+}
+
+Matrix Eye(int64_t size, DType dtype) {
+  if (const Matrix bad = Constant("Eye", {size, size, dtype}, 0.0); !bad.status().ok()) return bad;
+  return Cast(Equal(Indices("Eye", size, 1), Indices("Eye", 1, size)), dtype);
+}
+
+Matrix Sequence(int64_t count, double first, double step, DType dtype) {
+  if (dtype != DType::kInt64) {
+    return Cast(first + step * Cast(Indices("Sequence", count, 1), DType::kDouble), dtype);
+  }
+  const double span = step * static_cast<double>(count);
+  if (IsInt64(first) && IsInt64(step) && IsInt64(span) && IsInt64(first + span)) {
+    return Indices("Sequence", count, 1, static_cast<int64_t>(first), static_cast<int64_t>(step));
+  }
+  return ErrorMatrix(absl::InvalidArgumentError(
+      absl::StrCat("Sequence: int64 cannot hold ", count, " steps of ", step, " from ", first)));
+}
+
+Matrix Transpose(const Matrix& x) {
+  return Application("Transpose", x).Build({Op::kTranspose}, {x.cols(), x.rows(), x.dtype()});
+}
+
+Matrix Reshape(const Matrix& x, int64_t rows, int64_t cols) {
+  const Shape shape = {rows, cols, x.dtype()};
+  if (shape == x.shape()) return x;
+  Application application("Reshape", x);
+  if (CheckShape(shape).ok() && shape.cells() != x.shape().cells()) {
+    application.Require(false, absl::StrCat(rows, "x", cols, " has another number of cells"));
+  }
+  return application.Build({Op::kReshape}, shape);
+}
+
+Matrix Slice(const Matrix& x, Range rows) { return Slice(x, rows, {0, x.cols()}); }
+
+Matrix Slice(const Matrix& x, Range rows, Range cols) {
+  Application application("Slice", x);
+  if (!Inside(rows, x.rows()) || !Inside(cols, x.cols())) {
+    const std::string problem =
+        absl::StrCat("rows [", rows.begin, ", ", rows.end, ") and columns [", cols.begin, ", ",
+                     cols.end, ") are not inside the matrix");
+    return ErrorMatrix(application.Require(false, problem).status());
+  }
+  const Shape shape = {rows.end - rows.begin, cols.end - cols.begin, x.dtype()};
+  if (shape == x.shape()) return x;
+  return application.Build({Op::kSlice, {rows.begin, cols.begin}}, shape);
+}
+
+Matrix RBind(absl::Span<const Matrix> parts) {
+  return Bind(Op::kRBind, parts, &Shape::rows, &Shape::cols);
+}
+
+Matrix CBind(absl::Span<const Matrix> parts) {
+  return Bind(Op::kCBind, parts, &Shape::cols, &Shape::rows);
+}
+
+}  // namespace weir

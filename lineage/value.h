@@ -1,0 +1,96 @@
+// A key's value on one device, and the claims that keep it.
+
+#ifndef WEIR_LINEAGE_VALUE_H_
+#define WEIR_LINEAGE_VALUE_H_
+
+#include <atomic>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/status/status.h"
+#include "lineage/key.h"
+#include "memory/resident.h"
+
+namespace weir {
+
+class ValueStore;
+
+// A value is planned, then launched (its step is enqueued, or has failed), then settled (the
+// verdicts of its step and of all that it came from are in).
+class Value final : public Resident {
+ public:
+  enum class Stage : uint8_t { kPlanned, kLaunched, kSettled };
+
+  // Only the device's actor touches this.
+  struct Progress {
+    Stage stage = Stage::kPlanned;
+    absl::Status status;
+    bool is_doubtful = false;  // Launched, with a verdict still out that may fail it.
+    std::vector<absl::AnyInvocable<void()>> on_launched;
+    std::vector<absl::AnyInvocable<void()>> on_settled;
+  };
+
+  // With a `source`, it is an input and is settled from the start.
+  Value(std::shared_ptr<ValueStore> store, const Key& key, size_t bytes,
+        std::shared_ptr<const void> source = nullptr)
+      : Resident(bytes, std::move(source)), store_(std::move(store)), key_(key) {}
+
+  Progress& progress() { return progress_; }
+  const ValueStore& store() const { return *store_; }
+  bool is_claimed() const { return claims_.load() > 0; }
+
+  // The actor calls this once. `was_attempted` says that the step's code ran.
+  void PublishFailure(bool was_attempted) {
+    was_attempted_ = was_attempted;
+    has_failed_.store(true, std::memory_order_release);
+  }
+
+  // For any thread. The other two may be asked only once this is true.
+  bool has_failed() const { return has_failed_.load(std::memory_order_acquire); }
+  const absl::Status& failure() const { return progress_.status; }
+  bool was_attempted() const { return was_attempted_; }
+
+ private:
+  friend class Claim;
+  friend class ValueStore;
+
+  bool TryForget() override;
+
+  const std::shared_ptr<ValueStore> store_;
+  const Key key_;
+  std::atomic<int> claims_ = 0;
+  std::atomic<bool> is_listed_ = false;  // In the store, under its key.
+  std::atomic<bool> has_failed_ = false;
+  bool was_attempted_ = false;
+  Progress progress_;
+};
+
+// While one lives its value may be spilled, but is not dropped. Any thread may copy or destroy one,
+// even after the runtime is gone.
+class Claim {
+ public:
+  Claim() = default;
+  explicit Claim(std::shared_ptr<Value> value) : value_(std::move(value)) {
+    if (value_ != nullptr) ++value_->claims_;
+  }
+  Claim(const Claim& other) : Claim(other.value_) {}
+  Claim(Claim&&) noexcept = default;
+  Claim& operator=(Claim other) noexcept {
+    value_.swap(other.value_);
+    return *this;
+  }
+  ~Claim();
+
+  explicit operator bool() const { return value_ != nullptr; }
+  Value* operator->() const { return value_.get(); }
+  const std::shared_ptr<Value>& value() const { return value_; }
+
+ private:
+  std::shared_ptr<Value> value_;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_LINEAGE_VALUE_H_
