@@ -1,12 +1,34 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
 
+package(default_visibility = ["//:kernels_users"])
+
 cc_library(
     name = "kernel",
-    hdrs = ["kernel.h"],
-    visibility = ["//:kernels_users"],
+    hdrs = [
+        "function_kernel.h",
+        "kernel.h",
+        "workspace.h",
+    ],
     deps = [
         "//async",
         "//base",
         "//device",
+    ],
+)
+
+cc_library(
+    name = "launch",
+    hdrs = ["launch.cuh"],
+    deps = ["//base:scalar"],
+)
+
+cc_library(
+    name = "library",
+    srcs = ["library.cc"],
+    hdrs = ["library.h"],
+    deps = [
+        ":kernel",
+        "//kernels/dense",
+        "//kernels/solvers",
     ],
 )

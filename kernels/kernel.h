@@ -44,8 +44,8 @@ struct KernelTraits {
   bool has_verdict = false;
   // Run() may wait for the device or for other threads, so it gets a thread and a stream to itself.
   bool blocking = false;
-  // It runs users' code, which must never see garbage.
-  bool needs_sound_inputs = false;
+  // Users' code must never see garbage, so such a kernel waits for its inputs' verdicts.
+  bool runs_user_code = false;
 };
 
 // Immutable once prepared.

@@ -1,0 +1,38 @@
+#include "kernels/compiler/cuda_module.h"
+
+#include "base/status.h"
+#include "device/cuda/cuda_status.h"
+
+namespace weir {
+
+absl::StatusOr<std::shared_ptr<const CudaModule>> CudaModule::Load(int ordinal,
+                                                                   const ModuleSource& source,
+                                                                   const std::string& cubin) {
+  const ScopedCudaThread scope(ordinal);
+  const std::shared_ptr<CudaModule> module(new CudaModule(source.block, source.shared_bytes));
+  WEIR_RETURN_IF_ERROR(ToStatus(cudaLibraryLoadData(&module->library_, cubin.data(), nullptr,
+                                                    nullptr, 0, nullptr, nullptr, 0),
+                                "cudaLibraryLoadData"));
+  for (const auto& [entry, name] : {std::pair{kJoin, "weir_join"}, std::pair{kMain, "weir_main"}}) {
+    cudaKernel_t& kernel = module->kernels_[entry];
+    WEIR_RETURN_IF_ERROR(ToStatus(cudaLibraryGetKernel(&kernel, module->library_, name), name));
+    WEIR_RETURN_IF_ERROR(ToStatus(
+        cudaOccupancyMaxActiveBlocksPerMultiprocessor(&module->blocks_per_multiprocessor_, kernel,
+                                                      source.block, source.shared_bytes),
+        name));
+  }
+  return module;
+}
+
+CudaModule::~CudaModule() {
+  if (library_ != nullptr) cudaLibraryUnload(library_);
+}
+
+absl::Status CudaModule::Launch(Entry entry, CUstream_st* stream, int64_t blocks_x, int blocks_y,
+                                void* argument) const {
+  return ToStatus(cudaLaunchKernel(kernels_[entry], dim3(blocks_x, blocks_y), dim3(block_),
+                                   &argument, shared_bytes_, stream),
+                  "cudaLaunchKernel");
+}
+
+}  // namespace weir

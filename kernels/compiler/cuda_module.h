@@ -1,0 +1,56 @@
+// A cubin, loaded on a card.
+
+#ifndef WEIR_KERNELS_COMPILER_CUDA_MODULE_H_
+#define WEIR_KERNELS_COMPILER_CUDA_MODULE_H_
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "weir/device_info.h"
+
+struct CUlib_st;
+struct CUkern_st;
+
+namespace weir {
+
+// Defines the kernels weir_main and weir_join. Each takes one struct, and is launched as stated.
+struct ModuleSource {
+  std::string text;
+  int block = 0;
+  size_t shared_bytes = 0;
+};
+
+class CudaModule {
+ public:
+  enum Entry : uint8_t { kMain, kJoin };
+
+  // Loads the kernels onto the card now, so that their first launch does not have to.
+  static absl::StatusOr<std::shared_ptr<const CudaModule>> Load(int ordinal,
+                                                                const ModuleSource& source,
+                                                                const std::string& cubin);
+  ~CudaModule();
+  CudaModule(const CudaModule&) = delete;
+  CudaModule& operator=(const CudaModule&) = delete;
+
+  absl::Status Launch(Entry entry, CUstream_st* stream, int64_t blocks_x, int blocks_y,
+                      void* argument) const;
+
+  // Of weir_main.
+  int blocks_per_multiprocessor() const { return blocks_per_multiprocessor_; }
+
+ private:
+  CudaModule(int block, size_t shared_bytes) : block_(block), shared_bytes_(shared_bytes) {}
+
+  const int block_;
+  const size_t shared_bytes_;
+  CUlib_st* library_ = nullptr;
+  std::array<CUkern_st*, 2> kernels_ = {};
+  int blocks_per_multiprocessor_ = 0;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_KERNELS_COMPILER_CUDA_MODULE_H_

@@ -1,0 +1,96 @@
+// One card's generated kernels: compiled once, off the actor, and kept.
+
+#ifndef WEIR_KERNELS_COMPILER_MODULE_CACHE_H_
+#define WEIR_KERNELS_COMPILER_MODULE_CACHE_H_
+
+#include <atomic>
+#include <filesystem>
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "async/worker.h"
+#include "kernels/compiler/cuda_module.h"
+#include "kernels/compiler/disk_cache.h"
+#include "weir/future.h"
+
+namespace weir {
+
+// A module that may still be compiling. Thread-safe.
+class Module {
+ public:
+  // Nothing if it is loaded. Otherwise a future that a compiler thread completes.
+  std::optional<Future<void>> Pending();
+
+  // Only once it is loaded.
+  const std::shared_ptr<const CudaModule>& code() const { return code_; }
+
+ private:
+  friend class ModuleCache;
+  void Finish(const absl::StatusOr<std::shared_ptr<const CudaModule>>& code);
+
+  std::mutex mutex_;
+  std::optional<absl::Status> outcome_;
+  std::vector<Promise<void>> waiting_;
+  std::shared_ptr<const CudaModule> code_;
+};
+
+// Thread-safe. A failure is not kept. Destruction cancels what has not started compiling.
+class ModuleCache {
+ public:
+  using Loader = std::function<absl::StatusOr<std::shared_ptr<const CudaModule>>(
+      const ModuleSource&, const std::string& cubin)>;
+
+  struct Options {
+    int compute_capability = 0;
+    std::filesystem::path folder;
+    Loader load;
+    size_t most_modules = 1024;  // The least recently used go, once no step holds them.
+  };
+
+  explicit ModuleCache(Options options);
+  ~ModuleCache();
+
+  // `write_source` is called at once, and only on a miss.
+  std::shared_ptr<Module> Get(const std::string& signature,
+                              absl::FunctionRef<ModuleSource()> write_source);
+
+  // What has not started compiling fails with Cancelled.
+  void Cancel() { is_cancelled_ = true; }
+
+  // How often NVRTC has run.
+  int64_t compilations() const { return compilations_; }
+
+ private:
+  struct Entry {
+    std::string signature;
+    std::shared_ptr<Module> module;
+  };
+  struct Thread {
+    std::atomic<int> jobs = 0;
+    Worker worker{"weir-compile"};
+  };
+
+  absl::StatusOr<std::shared_ptr<const CudaModule>> Build(const ModuleSource& source);
+  void Forget(const std::string& signature);
+  void Post(Mailbox::Message job);
+
+  const Options options_;
+  const DiskCache disk_;
+  std::atomic<int64_t> compilations_ = 0;
+  std::atomic<bool> is_cancelled_ = false;
+  std::mutex mutex_;
+  std::list<Entry> entries_;  // Most recently used first.
+  absl::flat_hash_map<std::string_view, std::list<Entry>::iterator> by_signature_;
+  std::vector<Thread> threads_;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_KERNELS_COMPILER_MODULE_CACHE_H_

@@ -1,0 +1,96 @@
+#include "kernels/dense/matmul.h"
+
+#include <cblas.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/shape.h"
+#include "base/status.h"
+#include "device/cuda/cuda_status.h"
+#include "kernels/function_kernel.h"
+
+namespace weir {
+namespace {
+
+// What NVIDIA recommends for Hopper. It lets cuBLAS split a long inner dimension.
+constexpr size_t kBlasWorkspace = size_t{32} << 20;
+
+// c is m x n, and the inner size is k.
+struct Gemm {
+  Gemm(const Operator& op, const KernelArgs& args)
+      : a(args.inputs[0]),
+        b(args.inputs[1]),
+        c(args.outputs[0]),
+        flip_a(op.ints[0] != 0),
+        flip_b(op.ints[1] != 0),
+        k(flip_a ? a.rows : a.cols) {}
+
+  View a, b, c;
+  bool flip_a, flip_b;
+  int64_t k;
+};
+
+absl::Status RunOnCpu(const Operator& op, const StreamContext&, const KernelArgs& args) {
+  const Gemm gemm(op, args);
+  if (gemm.c.cells() == 0) return absl::OkStatus();
+  if (gemm.k == 0) {
+    std::memset(gemm.c.data, 0, gemm.c.bytes());
+    return absl::OkStatus();
+  }
+  WEIR_RETURN_IF_ERROR(
+      ToInt(std::max({gemm.c.rows, gemm.c.cols, gemm.k}), "on the CPU, a side").status());
+  const auto call = [&]<typename T>(auto function, T zero) {
+    function(CblasRowMajor, gemm.flip_a ? CblasTrans : CblasNoTrans,
+             gemm.flip_b ? CblasTrans : CblasNoTrans, gemm.c.rows, gemm.c.cols, gemm.k, T{1},
+             gemm.a.as<T>(), gemm.a.cols, gemm.b.as<T>(), gemm.b.cols, zero, gemm.c.as<T>(),
+             gemm.c.cols);
+  };
+  if (gemm.c.dtype == DType::kFloat) {
+    call(cblas_sgemm, 0.0F);
+  } else {
+    call(cblas_dgemm, 0.0);
+  }
+  return absl::OkStatus();
+}
+
+// cuBLAS is column-major, and so is asked for c' = b'a'. X'X goes this way too: syrk is up to 90
+// times slower on a tall matrix.
+absl::Status RunOnCuda(const Operator& op, const StreamContext& context, const KernelArgs& args) {
+  const Gemm gemm(op, args);
+  if (gemm.c.cells() == 0) return absl::OkStatus();
+  if (gemm.k == 0) {
+    return ToStatus(cudaMemsetAsync(gemm.c.data, 0, gemm.c.bytes(), context.stream), "cudaMemset");
+  }
+  WEIR_RETURN_IF_ERROR(SetBlasWorkspace(context, args.workspace, args.workspace_bytes));
+  const bool is_float = gemm.c.dtype == DType::kFloat;
+  const cudaDataType type = is_float ? CUDA_R_32F : CUDA_R_64F;
+  const cublasComputeType_t compute = !is_float         ? CUBLAS_COMPUTE_64F
+                                      : op.ints[2] != 0 ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                        : CUBLAS_COMPUTE_32F;
+  return WithFloatType(gemm.c.dtype, [&]<typename T>(T zero) {
+    const T one = 1;
+    return ToStatus(
+        cublasGemmEx_64(context.blas, gemm.flip_b ? CUBLAS_OP_T : CUBLAS_OP_N,
+                        gemm.flip_a ? CUBLAS_OP_T : CUBLAS_OP_N, gemm.c.cols, gemm.c.rows, gemm.k,
+                        &one, gemm.b.data, type, gemm.b.cols, gemm.a.data, type, gemm.a.cols, &zero,
+                        gemm.c.data, type, gemm.c.cols, compute, CUBLAS_GEMM_DEFAULT),
+        "cublasGemmEx");
+  });
+}
+
+}  // namespace
+
+absl::Status SetBlasWorkspace(const StreamContext& context, void* workspace, size_t bytes) {
+  constexpr size_t kLeastSafe = size_t{16} << 10;  // With less, a call may fail.
+  return ToStatus(bytes >= kLeastSafe ? cublasSetWorkspace(context.blas, workspace, bytes)
+                                      : cublasSetStream(context.blas, context.stream),
+                  "cublasSetWorkspace");
+}
+
+std::unique_ptr<Kernel> MakeMatMul(const KernelSpec& spec, DeviceKind device) {
+  if (device == DeviceKind::kCpu) return std::make_unique<FunctionKernel>(spec.op, RunOnCpu);
+  return std::make_unique<FunctionKernel>(spec.op, RunOnCuda, kBlasWorkspace);
+}
+
+}  // namespace weir

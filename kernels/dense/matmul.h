@@ -1,0 +1,20 @@
+// The dense product, on cuBLAS or OpenBLAS.
+
+#ifndef WEIR_KERNELS_DENSE_MATMUL_H_
+#define WEIR_KERNELS_DENSE_MATMUL_H_
+
+#include <memory>
+
+#include "kernels/kernel.h"
+
+namespace weir {
+
+// Call before every use of cuBLAS, or it keeps the last step's block. If `bytes` is tiny, the
+// handle goes back to the workspace that it was created with.
+absl::Status SetBlasWorkspace(const StreamContext& context, void* workspace, size_t bytes);
+
+std::unique_ptr<Kernel> MakeMatMul(const KernelSpec& spec, DeviceKind device);
+
+}  // namespace weir
+
+#endif  // WEIR_KERNELS_DENSE_MATMUL_H_

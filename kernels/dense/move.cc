@@ -1,0 +1,107 @@
+#include "kernels/dense/move.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "async/parallel.h"
+#include "base/shape.h"
+#include "base/status.h"
+#include "device/cuda/cuda_status.h"
+#include "kernels/dense/move_cuda.h"
+
+namespace weir {
+namespace {
+
+constexpr int64_t kGrainBytes = 1 << 18;
+
+char* AddressOf(Corner corner) {
+  return static_cast<char*>(corner.matrix.data) +
+         (corner.row * corner.matrix.cols + corner.col) * SizeOf(corner.matrix.dtype);
+}
+
+template <typename T>
+void CpuTranspose(T* to, const T* from, int64_t rows, int64_t cols) {
+  constexpr int64_t kTile = 32;
+  const int64_t tiles_across = CeilDiv(cols, kTile);
+  ParallelFor(CeilDiv(rows, kTile) * tiles_across, 64, [&](int64_t begin, int64_t end) {
+    for (int64_t tile = begin; tile < end; ++tile) {
+      const int64_t top = tile / tiles_across * kTile;
+      const int64_t left = tile % tiles_across * kTile;
+      for (int64_t col = left; col < std::min(left + kTile, cols); ++col) {
+        for (int64_t row = top; row < std::min(top + kTile, rows); ++row) {
+          to[col * rows + row] = from[row * cols + col];
+        }
+      }
+    }
+  });
+}
+
+}  // namespace
+
+absl::Status CopyRectangle(const StreamContext& context, Corner to, Corner from, int64_t rows,
+                           int64_t cols) {
+  if (rows == 0 || cols == 0) return absl::OkStatus();
+  const size_t cell = SizeOf(to.matrix.dtype);
+  const size_t run = cols * cell;
+  const size_t to_pitch = to.matrix.cols * cell;
+  const size_t from_pitch = from.matrix.cols * cell;
+  char* const target = AddressOf(to);
+  const char* const source = AddressOf(from);
+  if (context.stream != nullptr) {
+    return ToStatus(CudaCopyRuns(context.stream, target, to_pitch, source, from_pitch, run, rows),
+                    "copying cells");
+  }
+  if (to_pitch == run && from_pitch == run) {
+    ParallelCopy(target, source, run * rows);
+  } else {
+    ParallelFor(rows, CeilDiv(kGrainBytes, static_cast<int64_t>(run)),
+                [&](int64_t begin, int64_t end) {
+                  for (int64_t row = begin; row < end; ++row) {
+                    std::memcpy(target + row * to_pitch, source + row * from_pitch, run);
+                  }
+                });
+  }
+  return absl::OkStatus();
+}
+
+absl::Status TransposeInto(const StreamContext& context, void* to, const View& from) {
+  if (context.stream != nullptr) {
+    return ToStatus(
+        CudaTranspose(context.stream, to, from.data, from.rows, from.cols, SizeOf(from.dtype)),
+        "transposing");
+  }
+  WithCellType(from.dtype, [&]<typename T>(T) {
+    CpuTranspose(static_cast<T*>(to), from.as<T>(), from.rows, from.cols);
+  });
+  return absl::OkStatus();
+}
+
+absl::Status RunSlice(const Operator& op, const StreamContext& context, const KernelArgs& args) {
+  const View& out = args.outputs[0];
+  return CopyRectangle(context, {out}, {args.inputs[0], op.ints[0], op.ints[1]}, out.rows,
+                       out.cols);
+}
+
+absl::Status RunReshape(const Operator&, const StreamContext& context, const KernelArgs& args) {
+  const View& out = args.outputs[0];
+  return CopyRectangle(context, {out}, {View{Shape(out), args.inputs[0].data}}, out.rows, out.cols);
+}
+
+absl::Status RunTranspose(const Operator&, const StreamContext& context, const KernelArgs& args) {
+  return TransposeInto(context, args.outputs[0].data, args.inputs[0]);
+}
+
+absl::Status RunBind(const Operator& op, const StreamContext& context, const KernelArgs& args) {
+  Corner next = {args.outputs[0]};
+  for (const View& part : args.inputs) {
+    WEIR_RETURN_IF_ERROR(CopyRectangle(context, next, {part}, part.rows, part.cols));
+    if (op.op == Op::kRBind) {
+      next.row += part.rows;
+    } else {
+      next.col += part.cols;
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace weir

@@ -1,0 +1,31 @@
+// Operators that only move cells, on either device.
+
+#ifndef WEIR_KERNELS_DENSE_MOVE_H_
+#define WEIR_KERNELS_DENSE_MOVE_H_
+
+#include <cstdint>
+
+#include "kernels/kernel.h"
+
+namespace weir {
+
+// A position in a matrix.
+struct Corner {
+  const View& matrix;
+  int64_t row = 0;
+  int64_t col = 0;
+};
+
+// Building blocks, for other kernels too.
+absl::Status CopyRectangle(const StreamContext& context, Corner to, Corner from, int64_t rows,
+                           int64_t cols);
+absl::Status TransposeInto(const StreamContext& context, void* to, const View& from);
+
+absl::Status RunSlice(const Operator& op, const StreamContext& context, const KernelArgs& args);
+absl::Status RunReshape(const Operator& op, const StreamContext& context, const KernelArgs& args);
+absl::Status RunTranspose(const Operator& op, const StreamContext& context, const KernelArgs& args);
+absl::Status RunBind(const Operator& op, const StreamContext& context, const KernelArgs& args);
+
+}  // namespace weir
+
+#endif  // WEIR_KERNELS_DENSE_MOVE_H_

@@ -1,0 +1,82 @@
+#include "kernels/dense/move_cuda.h"
+#include "kernels/launch.cuh"
+
+namespace weir {
+namespace {
+
+// cudaMemcpy2D is many times slower on narrow runs, and limits the pitch to 2 GiB.
+template <typename Word>
+__global__ void CopyRuns(Word* to, int64_t to_pitch, const Word* from, int64_t from_pitch,
+                         int64_t run, int64_t count) {
+  for (int64_t i = GridThread(); i < count; i += GridThreads()) {
+    const int64_t row = i / run;
+    const int64_t col = i - row * run;
+    to[row * to_pitch + col] = from[row * from_pitch + col];
+  }
+}
+
+template <typename Word>
+void LaunchCopyRuns(cudaStream_t stream, void* to, size_t to_pitch, const void* from,
+                    size_t from_pitch, size_t run_bytes, int64_t rows) {
+  const int64_t run = run_bytes / sizeof(Word);
+  CopyRuns<<<BlocksFor(run * rows), kThreads, 0, stream>>>(
+      static_cast<Word*>(to), to_pitch / sizeof(Word), static_cast<const Word*>(from),
+      from_pitch / sizeof(Word), run, run * rows);
+}
+
+constexpr int kTile = 32;
+
+template <typename Cell>
+__global__ void TransposeTiles(Cell* to, const Cell* from, int64_t rows, int64_t cols,
+                               int64_t tiles_across, int64_t tiles) {
+  __shared__ Cell tile[kTile][kTile + 1];
+  const int x = threadIdx.x % kTile;
+  for (int64_t index = blockIdx.x; index < tiles; index += gridDim.x) {
+    const int64_t top = index / tiles_across * kTile;
+    const int64_t left = index % tiles_across * kTile;
+    for (int y = threadIdx.x / kTile; y < kTile; y += kThreads / kTile) {
+      if (top + y < rows && left + x < cols) tile[y][x] = from[(top + y) * cols + left + x];
+    }
+    __syncthreads();
+    for (int y = threadIdx.x / kTile; y < kTile; y += kThreads / kTile) {
+      if (left + y < cols && top + x < rows) to[(left + y) * rows + top + x] = tile[x][y];
+    }
+    __syncthreads();
+  }
+}
+
+template <typename Cell>
+void LaunchTranspose(cudaStream_t stream, void* to, const void* from, int64_t rows, int64_t cols) {
+  const int64_t tiles_across = (cols + kTile - 1) / kTile;
+  const int64_t tiles = (rows + kTile - 1) / kTile * tiles_across;
+  TransposeTiles<<<BlocksFor(tiles, 1), kThreads, 0, stream>>>(
+      static_cast<Cell*>(to), static_cast<const Cell*>(from), rows, cols, tiles_across, tiles);
+}
+
+}  // namespace
+
+cudaError_t CudaCopyRuns(cudaStream_t stream, void* to, size_t to_pitch, const void* from,
+                         size_t from_pitch, size_t run_bytes, int64_t rows) {
+  if (run_bytes == 0 || rows == 0) return cudaSuccess;
+  if (rows == 1 || (to_pitch == run_bytes && from_pitch == run_bytes)) {
+    return cudaMemcpyAsync(to, from, run_bytes * rows, cudaMemcpyDeviceToDevice, stream);
+  }
+  const size_t all = reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from) |
+                     to_pitch | from_pitch | run_bytes;
+  const auto launch = all % 16 == 0  ? LaunchCopyRuns<uint4>
+                      : all % 8 == 0 ? LaunchCopyRuns<uint64_t>
+                                     : LaunchCopyRuns<uint32_t>;
+  launch(stream, to, to_pitch, from, from_pitch, run_bytes, rows);
+  return cudaGetLastError();
+}
+
+cudaError_t CudaTranspose(cudaStream_t stream, void* to, const void* from, int64_t rows,
+                          int64_t cols, size_t cell_bytes) {
+  if (rows <= 1 || cols <= 1)
+    return CudaCopyRuns(stream, to, 0, from, 0, rows * cols * cell_bytes, 1);
+  const auto launch = cell_bytes == 4 ? LaunchTranspose<uint32_t> : LaunchTranspose<uint64_t>;
+  launch(stream, to, from, rows, cols);
+  return cudaGetLastError();
+}
+
+}  // namespace weir

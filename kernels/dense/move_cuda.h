@@ -1,0 +1,23 @@
+// Moving cells on a GPU. Cells are 4 or 8 bytes, and sizes may be 0.
+
+#ifndef WEIR_KERNELS_DENSE_MOVE_CUDA_H_
+#define WEIR_KERNELS_DENSE_MOVE_CUDA_H_
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace weir {
+
+// Copies `rows` runs of `run_bytes`. The pitches are the bytes from one run to the next.
+cudaError_t CudaCopyRuns(cudaStream_t stream, void* to, size_t to_pitch, const void* from,
+                         size_t from_pitch, size_t run_bytes, int64_t rows);
+
+// `from` is rows x cols, and `to` is cols x rows.
+cudaError_t CudaTranspose(cudaStream_t stream, void* to, const void* from, int64_t rows,
+                          int64_t cols, size_t cell_bytes);
+
+}  // namespace weir
+
+#endif  // WEIR_KERNELS_DENSE_MOVE_CUDA_H_

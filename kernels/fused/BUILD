@@ -1,0 +1,66 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools:rules.bzl", "embedded_text")
+
+package(default_visibility = ["//:kernels_users"])
+
+cc_library(
+    name = "program",
+    srcs = [
+        "program.cc",
+        "tiling.cc",
+    ],
+    hdrs = [
+        "program.h",
+        "tiling.h",
+    ],
+    deps = ["//base"],
+)
+
+embedded_text(
+    name = "prelude",
+    srcs = [
+        # do not sort
+        "//base:scalar_headers",
+        "prelude.cuh",
+    ],
+)
+
+cc_library(
+    name = "cuda",
+    srcs = [
+        "cuda_kernel.cc",
+        "cuda_source.cc",
+    ],
+    hdrs = [
+        "cuda_kernel.h",
+        "cuda_source.h",
+    ],
+    deps = [
+        ":prelude",
+        ":program",
+        "//kernels:kernel",
+        "//kernels/compiler",
+    ],
+)
+
+cc_library(
+    name = "cpu",
+    srcs = [
+        "cpu_kernel.cc",
+        "cpu_tile.cc",
+    ],
+    hdrs = [
+        "cpu_kernel.h",
+        "cpu_tile.h",
+    ],
+    # None of these changes a result. They let the loops over a tile become vector code.
+    copts = [
+        "-fno-math-errno",
+        "-fno-trapping-math",
+        "-fvect-cost-model=dynamic",
+    ],
+    deps = [
+        ":program",
+        "//kernels:kernel",
+    ],
+)

@@ -1,0 +1,112 @@
+#include "kernels/fused/cuda_kernel.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <utility>
+
+#include "base/shape.h"
+#include "base/status.h"
+#include "kernels/compiler/cuda_module.h"
+#include "kernels/fused/cuda_source.h"
+#include "kernels/fused/tiling.h"
+
+namespace weir {
+namespace {
+
+int64_t Word(const void* address) { return reinterpret_cast<intptr_t>(address); }
+
+class CudaFused final : public Kernel {
+ public:
+  CudaFused(Program program, bool is_aligned, ModuleCache& modules)
+      : Kernel({.name = program.name}),
+        program_(std::move(program)),
+        modules_(modules),
+        tiling_(is_empty() ? Tiling{} : ChooseTiling(program_, is_aligned)),
+        shared_bytes_(SharedBytesPerThread(program_) * tiling_.block) {}
+
+  std::optional<Future<void>> Prepare() override {
+    if (is_empty()) return std::nullopt;
+    module_ = modules_.Get(SourceSignature(program_, tiling_), [&] {
+      return ModuleSource{CudaSource(program_, tiling_), tiling_.block, shared_bytes_};
+    });
+    return module_->Pending();
+  }
+
+  absl::StatusOr<size_t> WorkspaceBytes(const StreamContext& context) const override {
+    return is_empty() ? 0 : Partials(program_, Parts(context)).bytes;
+  }
+
+  absl::Status Run(const StreamContext& context, const KernelArgs& args) const override {
+    if (is_empty()) return absl::OkStatus();
+    const Partials::Counts parts = Parts(context);
+    const auto [blocks, tiles, chunks] = parts;
+    WEIR_RETURN_IF_ERROR(ToInt(blocks, "the number of thread blocks").status());
+    absl::InlinedVector<int64_t, 32> arguments = {tiling_.rows,
+                                                  tiling_.cols,
+                                                  program_.rows * program_.cols,
+                                                  program_.row_offset,
+                                                  tiling_.group,
+                                                  tiles,
+                                                  chunks};
+    const size_t first_word = arguments.size();
+    arguments.resize(first_word + ArgumentLayout(program_).size());
+    FillWords(args, Partials(program_, parts), &arguments[first_word]);
+
+    const CudaModule& code = *module_->code();
+    WEIR_RETURN_IF_ERROR(
+        code.Launch(CudaModule::kMain, context.stream, blocks, 1, arguments.data()));
+    int64_t most_to_join = 0;
+    for (const Store& store : program_.stores) {
+      if (!store.reducer.has_value() || parts[static_cast<int>(store.axis)] == 1) continue;
+      most_to_join = std::max(most_to_join, args.outputs[store.lane.matrix].cells());
+    }
+    if (most_to_join == 0) return absl::OkStatus();
+    return code.Launch(
+        CudaModule::kJoin, context.stream,
+        std::min<int64_t>(CeilDiv<int64_t>(most_to_join, 4), 8L * context.multiprocessors),
+        program_.output_count, arguments.data());
+  }
+
+ private:
+  bool is_empty() const { return program_.rows == 0 || program_.cols == 0; }
+
+  Partials::Counts Parts(const StreamContext& context) const {
+    const int64_t resident =
+        int64_t{module_->code()->blocks_per_multiprocessor()} * context.multiprocessors;
+    const int64_t chunks = ChooseChunks(program_, tiling_, resident);
+    return {tiling_.tiles * chunks, tiling_.tiles, chunks};
+  }
+
+  void FillWords(const KernelArgs& args, const Partials& partials, int64_t* words) const {
+    const ArgumentLayout layout(program_);
+    for (int i = 0; i < program_.input_count; ++i) words[i] = Word(args.inputs[i].data);
+    for (const Store& store : program_.stores) {
+      const int output = store.lane.matrix;
+      words[layout.Output(output)] = Word(args.outputs[output].data);
+      words[layout.States(output)] =
+          Word(args.workspace) + static_cast<int64_t>(partials.offsets[output]);
+      words[layout.ReducedCount(output)] = program_.ReducedCount(store);
+    }
+    std::ranges::copy(program_.constants, words + layout.Constant(0));
+    for (const Instruction& step : program_.instructions) {
+      if (step.code != Instruction::Code::kConstant || step.dtype != DType::kFloat) continue;
+      words[layout.Constant(step.constant)] =
+          std::bit_cast<uint32_t>(FillValue<float>(program_.constants[step.constant]));
+    }
+  }
+
+  const Program program_;
+  ModuleCache& modules_;
+  const Tiling tiling_;
+  const size_t shared_bytes_;
+  std::shared_ptr<Module> module_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> MakeCudaFused(Program program, bool is_aligned, ModuleCache& modules) {
+  return std::make_unique<CudaFused>(std::move(program), is_aligned, modules);
+}
+
+}  // namespace weir

@@ -1,0 +1,288 @@
+#include "kernels/fused/cuda_source.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/substitute.h"
+
+namespace weir {
+namespace {
+
+using Code = Instruction::Code;
+using absl::StrCat;
+using absl::Substitute;
+
+constexpr std::string_view kPrelude =
+#include "kernels/fused/prelude.inc"
+    ;
+
+std::string_view TypeName(DType dtype) { return dtype == DType::kInt64 ? "int64_t" : Name(dtype); }
+
+std::string ReducerName(Reducer reducer, DType dtype) {
+  return Substitute("reducer::$0<$1>", Name(reducer), TypeName(dtype));
+}
+
+// By Extent. A value is an array over the turn's rows r and the thread's cells e, as far as it
+// varies.
+constexpr std::string_view kSizes[] = {"", "[kRows]", "[kCells]", "[kRows][kCells]"};
+constexpr std::string_view kSubscripts[] = {"", "[r]", "[e]", "[r][e]"};
+constexpr std::string_view kLoops[] = {"", "EACH(r, kRows) ", "EACH(e, kCells) ",
+                                       "EACH(r, kRows) EACH(e, kCells) "};
+
+std::string OffsetIn(const Lane& lane, std::string_view position, std::string_view length) {
+  if (lane.count == 1) return std::string(position);
+  return lane.is_contiguous ? Substitute("$0 * $1 + $2", lane.index, length, position)
+                            : Substitute("$0 * $1 + $2", position, lane.count, lane.index);
+}
+
+class Writer {
+ public:
+  explicit Writer(const Program& program) : program_(program), layout_(program) {}
+
+  std::string Write() {
+    // A few loads all start before anything waits for one. Many would not fit in registers.
+    const auto is_row_load = [](const Instruction& instruction) {
+      return instruction.code == Code::kLoad && VariesByRow(instruction.extent);
+    };
+    const auto is_cell_load = [](const Instruction& instruction) {
+      return instruction.code == Code::kLoad && instruction.extent == Extent::kFull;
+    };
+    const bool load_first = std::ranges::count_if(program_.instructions, is_cell_load) <= 6;
+    for (const bool early : {true, false}) {
+      for (int i = 0; i < std::ssize(program_.instructions); ++i) {
+        if (early == (load_first && is_row_load(program_.instructions[i]))) Define(i);
+      }
+    }
+    for (int i = 0; i < std::ssize(program_.stores); ++i) Emit(i);
+    return Substitute(R"(using namespace weir;
+
+extern "C" __global__ void __launch_bounds__(kBlock) weir_main(const Arguments a) {
+  const Place place(a);
+$0  const int64_t height = int64_t{place.groups} * kRows;
+  for (int64_t top = place.chunk * height; top < a.rows; top += a.chunks * height) {
+    const Turn turn(a, place, top);
+$1  }
+$2}
+
+extern "C" __global__ void __launch_bounds__(kBlock) weir_join(const Arguments a) {
+$3}
+)",
+                      before_, inside_, after_, join_);
+  }
+
+ private:
+  static void Line(std::string& section, int depth, std::string_view text) {
+    absl::StrAppend(&section, std::string(2 * static_cast<size_t>(depth), ' '), text, "\n");
+  }
+  void Inside(std::string_view text) { Line(inside_, 2, text); }
+
+  std::string Use(int id) const {
+    return StrCat("v", id, kSubscripts[static_cast<int>(program_.instructions[id].extent)]);
+  }
+
+  std::string Uses(const Operands& operands) const {
+    return absl::StrJoin(operands, ", ", [&](std::string* out, int id) { *out += Use(id); });
+  }
+
+  static std::string Word(std::string_view type, int word) {
+    return Substitute("FromBits<$0>(a.words[$1])", type, word);
+  }
+
+  // A statement that adds the operands' cell to `state`.
+  std::string Add(Reducer reducer, const Operands& operands, std::string_view state,
+                  std::string_view index) const {
+    if (reducer == Reducer::kDot) return Substitute("$0 = fma($1, $0);", state, Uses(operands));
+    return Substitute("$0::Add($1, $2, $3);",
+                      ReducerName(reducer, program_.instructions[operands[0]].dtype), state,
+                      Use(operands[0]), index);
+  }
+
+  // Opens a loop over r in which `state` has the group's cells of the row. The caller closes it.
+  void OpenRowReduction(Reducer reducer, const Operands& operands) {
+    const std::string name = ReducerName(reducer, program_.instructions[operands[0]].dtype);
+    Inside("EACH(r, kRows) {");
+    Inside(Substitute("  auto state = $0::Start();", name));
+    Inside(StrCat("  EACH(e, kCells) if (place.has_cols[e / kPack]) ",
+                  Add(reducer, operands, "state", "place.Col(e)")));
+    Inside(Substitute("  state = WithinGroup<$0>(state, place.group);", name));
+  }
+
+  std::string Expression(const Instruction& instruction) const {
+    const std::string_view type = TypeName(instruction.dtype);
+    const Extent extent = instruction.extent;
+    const int constant = layout_.Constant(instruction.constant);
+    switch (instruction.code) {
+      case Code::kConstant:
+        return Word(type, constant);
+      case Code::kIndex:
+        return Substitute("a.words[$0] + a.words[$1] * $2", constant, constant + 1,
+                          extent == Extent::kRow   ? "(a.row_offset + turn.row[r])"
+                          : extent == Extent::kCol ? "place.Col(e)"
+                                                   : StrCat(instruction.lane.index));
+      case Code::kCell:
+        return Substitute("scalar::$0<$1>($2)", Name(instruction.cell_op), type,
+                          Uses(instruction.operands));
+      case Code::kCast:
+        return Substitute("scalar::Convert<$0>($1)", type, Uses(instruction.operands));
+      default:
+        break;
+    }
+    const Lane& lane = instruction.lane;
+    const std::string input = Word(StrCat("const ", type, "*"), ArgumentLayout::Input(lane.matrix));
+    if (extent == Extent::kScalar) return Substitute("$0[$1]", input, lane.index);
+    return extent == Extent::kRow ? Substitute("turn.has_row[r] ? $0[$1] : 1", input,
+                                               OffsetIn(lane, "turn.row[r]", "a.rows"))
+                                  : Substitute("place.has_cols[e / kPack] ? $0[$1] : 1", input,
+                                               OffsetIn(lane, "place.Col(e)", "a.cols"));
+  }
+
+  void Define(int id) {
+    const Instruction& instruction = program_.instructions[id];
+    const int extent = static_cast<int>(instruction.extent);
+    const std::string_view type = TypeName(instruction.dtype);
+    const auto line = [&](std::string_view text) {
+      VariesByRow(instruction.extent) ? Inside(text) : Line(before_, 1, text);
+    };
+    line(Substitute("$0 v$1$2;", type, id, kSizes[extent]));
+    if (instruction.code == Code::kLoad && instruction.extent == Extent::kFull) {
+      line(Substitute("LoadCells(v$0, $1, place, turn);", id,
+                      Word(StrCat("const ", type, "*"), instruction.lane.matrix)));
+      return;
+    }
+    if (instruction.code != Code::kReduceRow && instruction.code != Code::kFold) {
+      return line(StrCat(kLoops[extent], Use(id), " = ", Expression(instruction), ";"));
+    }
+    const Operands& operands = instruction.operands;
+    const std::string name =
+        ReducerName(instruction.reducer, program_.instructions[operands[0]].dtype);
+    if (instruction.code == Code::kReduceRow) {
+      OpenRowReduction(instruction.reducer, operands);
+      line(Substitute("  $0 = $1::Finish(state, a.cols);", Use(id), name));
+    } else {
+      line(StrCat(kLoops[extent], "{"));
+      line(Substitute("  auto state = $0::Start();", name));
+      for (size_t i = 0; i < operands.size(); ++i) {
+        line(StrCat("  ", Add(instruction.reducer, {operands[i]}, "state", StrCat(i))));
+      }
+      line(Substitute("  $0 = $1::Finish($1::Seal(state), $2);", Use(id), name, operands.size()));
+    }
+    line("}");
+  }
+
+  void Emit(int id) {
+    const Store& store = program_.stores[id];
+    if (store.reducer.has_value()) return EmitReduction(id, *store.reducer);
+    const std::string_view type = TypeName(program_.ResultType(store));
+    const std::string output = Word(StrCat(type, "*"), layout_.Output(store.lane.matrix));
+    if (store.domain == Extent::kRow) {
+      Inside(Substitute("EACH(r, kRows) if (turn.leads[r] && place.tile == 0) $0[$1] = $2;", output,
+                        OffsetIn(store.lane, "turn.row[r]", "a.rows"), Use(store.operands[0])));
+      return;
+    }
+    Inside(Substitute("$0 out$1[kRows][kCells];", type, id));
+    Inside(Substitute("$0out$1[r][e] = $2;", kLoops[3], id, Use(store.operands[0])));
+    Inside(Substitute("StoreCells($0, out$1, place, turn);", output, id));
+  }
+
+  void EmitReduction(int id, Reducer reducer) {
+    const Store& store = program_.stores[id];
+    const Lane& lane = store.lane;
+    const std::string name = ReducerName(reducer, program_.OperandType(store));
+    constexpr std::string_view kLengths[] = {"1", "a.rows", "a.cols"};
+    constexpr std::string_view kParts[] = {"a.tiles * a.chunks", "a.tiles", "a.chunks"};
+    const int axis = static_cast<int>(store.axis);
+    const std::string output =
+        Substitute("Reduction<$0>{$1, $2, $3 * $4, $5, a.words[$6]}", name,
+                   Word(StrCat(name, "::Result*"), layout_.Output(lane.matrix)),
+                   Word(StrCat(name, "::State*"), layout_.States(lane.matrix)), kLengths[axis],
+                   lane.count, kParts[axis], layout_.ReducedCount(lane.matrix));
+    if (lane.index == 0) {
+      Line(join_, 1, Substitute("if (blockIdx.y == $0) $1.Join();", lane.matrix, output));
+    }
+    if (store.axis == Axis::kEachRow) {
+      OpenRowReduction(reducer, store.operands);
+      Inside(Substitute("  if (turn.leads[r]) $0.Put(place.tile, $1, state);", output,
+                        OffsetIn(lane, "turn.row[r]", "a.rows")));
+      Inside("}");
+      return;
+    }
+    const std::string each_cell = StrCat(kLoops[3], "if (turn.has[r][e / kPack]) ");
+    if (store.axis == Axis::kEachCol) {
+      const std::string state = Substitute("state$0[e]", id);
+      Line(before_, 1, Substitute("$0::State state$1[kCells];", name, id));
+      Line(before_, 1, Substitute("EACH(e, kCells) $0 = $1::Start();", state, name));
+      Inside(each_cell + Add(reducer, store.operands, state, "a.row_offset + turn.row[r]"));
+      Line(after_, 1, "EACH(e, kCells) {");
+      Line(after_, 2, Substitute("$0 = AcrossGroups<$1>($1::Seal($0), place.group);", state, name));
+      Line(after_, 2,
+           Substitute(
+               "if (place.member == 0 && place.has_cols[e / kPack]) $0.Put(place.chunk, $1, $2);",
+               output, OffsetIn(lane, "place.Col(e)", "a.cols"), state));
+      Line(after_, 1, "}");
+      return;
+    }
+    const std::string state = StrCat("state", id);
+    Line(before_, 1, Substitute("auto $0 = $1::Start();", state, name));
+    if (store.domain == Extent::kFull) {
+      Inside(each_cell + Add(reducer, store.operands, state, "turn.start[r] + place.Col(e)"));
+    } else {
+      AddRowValues(store, reducer, state);
+    }
+    Line(after_, 1, Substitute("$0 = AcrossGroups<$1>($1::Seal($0), 1);", state, name));
+    Line(
+        after_, 1,
+        Substitute("if (threadIdx.x == 0) $0.Put(blockIdx.x, $1, $2);", output, lane.index, state));
+  }
+
+  void AddRowValues(const Store& store, Reducer reducer, std::string_view state) {
+    Inside("EACH(r, kRows) if (turn.leads[r] && place.tile == 0) {");
+    if (reducer == Reducer::kDot) {
+      Inside(StrCat("  ", Add(reducer, store.operands, state, "")));
+    } else {
+      for (size_t i = 0; i < store.operands.size(); ++i) {
+        Inside(StrCat("  ", Add(reducer, {store.operands[i]}, state,
+                                Substitute("turn.row[r] * $0 + $1", store.operands.size(), i))));
+      }
+    }
+    Inside("}");
+  }
+
+  const Program& program_;
+  const ArgumentLayout layout_;
+  std::string before_, inside_, after_;  // The row loop of weir_main.
+  std::string join_;
+};
+
+}  // namespace
+
+size_t SharedBytesPerThread(const Program& program) {
+  size_t bytes = 0;
+  for (const Instruction& step : program.instructions) {
+    if (step.code != Code::kReduceRow) continue;
+    bytes = std::max(bytes, StateBytes(step.reducer, program.instructions[step.operands[0]].dtype));
+  }
+  for (const Store& store : program.stores) {
+    if (!store.reducer.has_value()) continue;
+    bytes = std::max(bytes, StateBytes(*store.reducer, program.OperandType(store)));
+  }
+  return bytes;
+}
+
+std::string SourceSignature(const Program& program, const Tiling& tiling) {
+  return StrCat(tiling.pack, " ", tiling.packs, " ", tiling.rows_at_once, " ", tiling.block, " ",
+                program.Signature());
+}
+
+std::string CudaKernels(const Program& program) { return Writer(program).Write(); }
+
+std::string CudaSource(const Program& program, const Tiling& tiling) {
+  return StrCat(
+      Substitute(
+          "constexpr int kPack = $0, kPacks = $1, kRows = $2, kBlock = $3, kArguments = $4;\n",
+          tiling.pack, tiling.packs, tiling.rows_at_once, tiling.block,
+          ArgumentLayout(program).size()),
+      kPrelude, CudaKernels(program));
+}
+
+}  // namespace weir

@@ -1,0 +1,92 @@
+#include "kernels/fused/program.h"
+
+#include <algorithm>
+
+#include "base/host_memory.h"
+#include "base/shape.h"
+
+namespace weir {
+namespace {
+
+template <typename... Fields>
+void Append(std::string& text, Fields... fields) {
+  const int16_t words[] = {static_cast<int16_t>(fields)...};
+  text.append(reinterpret_cast<const char*>(words), sizeof words);
+}
+
+void AppendPlaces(std::string& text, const Lane& lane, const Operands& operands) {
+  Append(text, lane.matrix, lane.index, lane.count, lane.is_contiguous, operands.size());
+  for (int operand : operands) Append(text, operand);
+}
+
+}  // namespace
+
+DType ResultType(Reducer reducer, DType operand) {
+  return reducer == Reducer::kArgMin || reducer == Reducer::kArgMax ? DType::kInt64 : operand;
+}
+
+size_t StateBytes(Reducer reducer, DType operand) {
+  return WithFloatType(operand, [&]<typename T>(T) {
+    return WithReducer<T>(reducer, []<typename R>(R) { return sizeof(typename R::State); });
+  });
+}
+
+DType Program::ResultType(const Store& store) const {
+  const DType operand = OperandType(store);
+  return store.reducer.has_value() ? weir::ResultType(*store.reducer, operand) : operand;
+}
+
+int64_t Program::LaneLength(const Store& store) const {
+  if (!store.reducer.has_value()) return store.domain == Extent::kFull ? rows * cols : rows;
+  return store.axis == Axis::kEachRow ? rows : store.axis == Axis::kEachCol ? cols : 1;
+}
+
+int64_t Program::ReducedCount(const Store& store) const {
+  if (store.axis != Axis::kAll) return store.axis == Axis::kEachRow ? cols : rows;
+  return rows * (store.domain == Extent::kFull ? cols : std::ssize(store.operands));
+}
+
+bool Program::NeedsWholeRows() const {
+  return std::ranges::any_of(instructions, [](const Instruction& instruction) {
+    return instruction.code == Instruction::Code::kReduceRow;
+  });
+}
+
+bool Program::IsFlat() const {
+  const auto flat_instruction = [](const Instruction& instruction) {
+    return instruction.extent == Extent::kScalar || instruction.extent == Extent::kFull;
+  };
+  const auto flat_store = [](const Store& store) {
+    return store.domain == Extent::kFull && store.axis == Axis::kAll;
+  };
+  return std::ranges::all_of(instructions, flat_instruction) &&
+         std::ranges::all_of(stores, flat_store);
+}
+
+std::string Program::Signature() const {
+  std::string text;
+  Append(text, input_count, output_count, instructions.size(), constants.size());
+  for (const Instruction& step : instructions) {
+    Append(text, step.code, step.dtype, step.extent, step.cell_op, step.reducer, step.constant);
+    AppendPlaces(text, step.lane, step.operands);
+  }
+  for (const Store& store : stores) {
+    Append(text, store.domain, store.reducer.has_value(), store.reducer.value_or(Reducer::kSum),
+           store.axis);
+    AppendPlaces(text, store.lane, store.operands);
+  }
+  return text;
+}
+
+Partials::Partials(const Program& program, const Counts& counts) : offsets(program.output_count) {
+  for (const Store& store : program.stores) {
+    const int64_t parts = counts[static_cast<int>(store.axis)];
+    if (!store.reducer.has_value() || store.lane.index > 0 || parts == 1) continue;
+    offsets[store.lane.matrix] = bytes;
+    const size_t states = parts * program.LaneLength(store) * store.lane.count;
+    bytes +=
+        RoundUp(states * StateBytes(*store.reducer, program.OperandType(store)), kBlockAlignment);
+  }
+}
+
+}  // namespace weir

@@ -1,0 +1,131 @@
+// A fused operator: straight-line code over the cells of a rows x cols space. Both devices run it.
+
+#ifndef WEIR_KERNELS_FUSED_PROGRAM_H_
+#define WEIR_KERNELS_FUSED_PROGRAM_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "base/op.h"
+#include "weir/types.h"
+
+namespace weir {
+
+// What a value varies with. The union of two is their bitwise or.
+enum class Extent : uint8_t { kScalar = 0, kRow = 1, kCol = 2, kFull = 3 };
+
+constexpr Extent operator|(Extent a, Extent b) {
+  return static_cast<Extent>(static_cast<int>(a) | static_cast<int>(b));
+}
+constexpr bool VariesByRow(Extent extent) { return (extent | Extent::kRow) == extent; }
+constexpr bool VariesByCol(Extent extent) { return (extent | Extent::kCol) == extent; }
+
+// A narrow matrix, such as the k columns of a side matrix, is handled as k vectors. This says where
+// one of them lies in an input or output. A kFull value is never split.
+struct Lane {
+  int matrix = 0;
+  int index = 0;
+  int count = 1;
+  bool is_contiguous = false;  // The vectors are the matrix's rows, and not its columns.
+
+  int64_t Offset(int64_t position, int64_t length) const {
+    return is_contiguous ? index * length + position : position * count + index;
+  }
+};
+
+// Positions of earlier instructions.
+using Operands = absl::InlinedVector<int, 3>;
+
+struct Instruction {
+  enum class Code : uint8_t {
+    kLoad,      // From `lane`.
+    kConstant,  // constants[constant], as a kFill attribute.
+    kIndex,     // constants[constant] + constants[constant + 1] * the row, column or `lane.index`.
+    kCell,
+    kCast,
+    kReduceRow,  // Over the row's cells. kDot takes two operands.
+    kFold,       // Over the operands, none of which varies by column.
+  };
+
+  Code code = Code::kLoad;
+  DType dtype = DType::kDouble;
+  Extent extent = Extent::kScalar;
+  CellOp cell_op = CellOp::kAdd;
+  Reducer reducer = Reducer::kSum;
+  int constant = 0;
+  Lane lane;
+  Operands operands;
+};
+
+// What goes into one lane of an output.
+struct Store {
+  Lane lane;
+  // kFull: a value for each cell. kRow: one for each row or, under kAll, one for each operand.
+  Extent domain = Extent::kFull;
+  std::optional<Reducer> reducer;  // kDot takes two operands.
+  Axis axis = Axis::kAll;
+  Operands operands;
+};
+
+struct Program {
+  int64_t rows = 0;
+  int64_t cols = 0;
+  int64_t row_offset = 0;  // The first row's index, if this is a panel of a larger matrix.
+  int input_count = 0;
+  int output_count = 0;
+  std::vector<Instruction> instructions;
+  std::vector<Store> stores;  // Those of one output are adjacent, and differ only in lane.
+  std::vector<int64_t> constants;
+  std::string name;  // For profiles and errors. Never part of the source.
+
+  DType OperandType(const Store& store) const { return instructions[store.operands[0]].dtype; }
+  DType ResultType(const Store& store) const;
+
+  // The length of each of a store's lanes, and how many cells go into each result.
+  int64_t LaneLength(const Store& store) const;
+  int64_t ReducedCount(const Store& store) const;
+
+  // Whether an instruction uses a reduction over its row, so that rows cannot be split.
+  bool NeedsWholeRows() const;
+  // Whether nothing depends on where rows end, so that the cells can be taken as one long run.
+  bool IsFlat() const;
+
+  // Equal for programs that differ only in sizes, constants and name.
+  std::string Signature() const;
+};
+
+DType ResultType(Reducer reducer, DType operand);
+
+// Calls `body` with an instance of the reducer's struct from base/reducers.h.
+template <typename T, typename Body>
+decltype(auto) WithReducer(Reducer which, Body&& body) {
+  switch (which) {
+#define WEIR_REDUCER_CASE(name, ...) \
+  case Reducer::k##name:             \
+    return body(reducer::name<T>{});
+    WEIR_REDUCERS(WEIR_REDUCER_CASE)
+#undef WEIR_REDUCER_CASE
+  }
+  __builtin_unreachable();
+}
+
+size_t StateBytes(Reducer reducer, DType operand);
+
+// Where the partial states of each reducing output lie in the workspace: `parts` copies of the
+// output, one after another. An output with one part needs none.
+struct Partials {
+  // How many parts there are for each Axis.
+  using Counts = std::array<int64_t, 3>;
+
+  Partials(const Program& program, const Counts& counts);
+
+  absl::InlinedVector<size_t, 4> offsets;  // By output.
+  size_t bytes = 0;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_KERNELS_FUSED_PROGRAM_H_

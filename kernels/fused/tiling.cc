@@ -1,0 +1,149 @@
+#include "kernels/fused/tiling.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/shape.h"
+
+namespace weir {
+namespace {
+
+constexpr int kWarp = 32;
+constexpr int kMostCellsPerThread = 32;
+constexpr int kLargestBlock = 1024;
+
+int PowerOfTwoAtLeast(int64_t value) {
+  return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(value)));
+}
+
+// What a thread can spare for cells falls as blocks grow: it has 65536 / block registers in all.
+int CellsPerThread(int words, int block) {
+  const int registers = block <= 256 ? 144 : block == 512 ? 96 : 40;
+  return std::min<int>(kMostCellsPerThread, std::bit_floor<unsigned>(registers / words));
+}
+
+struct Demands {
+  int widest_cell = 4;   // Bytes, among the full-size operands.
+  int loaded_bytes = 0;  // For each cell.
+  int words = 0;         // Registers for each cell.
+  bool reduces_rows = false;
+  bool reduces_cols = false;
+  bool has_setup = false;  // Work that a block does once, before or after its rows.
+};
+
+Demands DemandsOf(const Program& program) {
+  Demands demands = {.reduces_rows = program.NeedsWholeRows()};
+  for (const Instruction& instruction : program.instructions) {
+    if (instruction.code != Instruction::Code::kLoad || !VariesByCol(instruction.extent)) continue;
+    const int bytes = static_cast<int>(SizeOf(instruction.dtype));
+    demands.words += bytes / 4;
+    if (instruction.extent == Extent::kFull) {
+      demands.widest_cell = std::max(demands.widest_cell, bytes);
+      demands.loaded_bytes += bytes;
+    } else {
+      demands.has_setup = true;
+    }
+  }
+  for (const Store& store : program.stores) {
+    const DType dtype = program.OperandType(store);
+    if (!store.reducer.has_value()) {
+      if (store.domain != Extent::kFull) continue;
+      demands.widest_cell = std::max(demands.widest_cell, static_cast<int>(SizeOf(dtype)));
+    } else if (store.axis == Axis::kEachRow) {
+      demands.reduces_rows = true;
+    } else {
+      demands.has_setup = true;
+      if (store.axis != Axis::kEachCol) continue;
+      demands.reduces_cols = true;
+      demands.words += static_cast<int>(StateBytes(*store.reducer, dtype)) / 4;
+    }
+  }
+  demands.words = std::max(demands.words, 1);
+  return demands;
+}
+
+// Groups may have any size, so a block reads whole rows end to end however narrow they are.
+void TileCells(const Demands& demands, Tiling& tiling) {
+  // Narrow tiles keep the partial sums of columns few.
+  const int64_t most = demands.reduces_cols ? 64 : tiling.block;
+  const int64_t packs = tiling.cols / tiling.pack;
+  tiling.group = static_cast<int>(packs <= most ? packs : packs >= 8 * most ? most : kWarp);
+  if (packs > most && packs <= tiling.block && tiling.block % packs < tiling.block / 4) {
+    tiling.group = static_cast<int>(packs);
+  }
+}
+
+// Groups are a power of two, for the shuffles.
+void TileRows(const Demands& demands, bool whole_rows, Tiling& tiling) {
+  const int most = std::max(tiling.pack, CellsPerThread(demands.words, tiling.block));
+  // Several packs a thread mean fewer shuffles, and less repeating of what is done once a row.
+  int cells = std::min({most, tiling.pack == 1 ? 8 : 4 * tiling.pack,
+                        std::max(tiling.pack, PowerOfTwoAtLeast(tiling.cols))});
+  while (whole_rows && cells < most && int64_t{cells} * kWarp < tiling.cols) cells *= 2;
+  while (whole_rows && int64_t{cells} * kLargestBlock < tiling.cols) cells *= 2;
+  tiling.packs = cells / tiling.pack;
+  const int64_t threads = CeilDiv<int64_t>(tiling.cols, cells);
+  tiling.group = PowerOfTwoAtLeast(whole_rows ? threads : std::min<int64_t>(threads, kWarp));
+  tiling.block = std::max(tiling.block, tiling.group);
+}
+
+}  // namespace
+
+Tiling ChooseTiling(const Program& program, bool is_aligned) {
+  const Demands demands = DemandsOf(program);
+  Tiling tiling = {.rows = program.rows, .cols = program.cols};
+  const bool is_flat = program.IsFlat();
+  const int64_t run = is_flat ? program.rows * program.cols : program.cols;
+  const int pack = 16 / demands.widest_cell;
+  if (is_aligned && run % pack == 0) tiling.pack = pack;
+  if (is_flat) {
+    tiling.cols = int64_t{tiling.block} * tiling.pack;
+    tiling.rows = CeilDiv(run, tiling.cols);
+  }
+  if (demands.reduces_rows) {
+    TileRows(demands, program.NeedsWholeRows(), tiling);
+  } else {
+    TileCells(demands, tiling);
+  }
+  const int cells = tiling.pack * tiling.packs;
+  tiling.tiles = CeilDiv(tiling.cols, int64_t{cells} * tiling.group);
+
+  // Enough loads in flight to hide the memory's latency, without a long program growing longer.
+  constexpr int kBytesInFlight = 96;
+  constexpr int kLongestUnrolled = 256;
+  const int for_loads = kBytesInFlight / (cells * std::max(demands.loaded_bytes, 4));
+  const int for_length = kLongestUnrolled / (cells * static_cast<int>(program.instructions.size()));
+  tiling.rows_at_once =
+      static_cast<int>(std::bit_floor<unsigned>(std::clamp(std::min(for_loads, for_length), 1, 8)));
+  return tiling;
+}
+
+int64_t ChooseChunks(const Program& program, const Tiling& tiling, int64_t resident_blocks) {
+  constexpr int64_t kMostBlocks = int64_t{1} << 30;
+  const Demands demands = DemandsOf(program);
+  const int64_t turns = CeilDiv(tiling.rows, tiling.rows_per_turn());
+  // Without set-up, short blocks balance best. With it, a few waves of long ones pay for it.
+  int64_t most = (demands.has_setup ? 4 * resident_blocks : kMostBlocks) / tiling.tiles;
+  if (demands.reduces_cols) {
+    // Each chunk leaves a row of partial results to write and read again.
+    most = std::min(std::max(resident_blocks / tiling.tiles, std::min(most, tiling.rows / 1024)),
+                    tiling.rows / 16);
+  }
+  return std::max<int64_t>(1, std::min(turns, most));
+}
+
+int64_t WidestRowForWarp(int words) {
+  const int cells = CellsPerThread(words, 256);
+  return cells >= 4 ? int64_t{cells} * kWarp : 0;
+}
+
+int64_t WidestRowForBlock(int words) {
+  int64_t widest = 0;
+  for (int block = 256; block <= kLargestBlock; block *= 2) {
+    const int cells = CellsPerThread(words, block);
+    if (cells >= 4) widest = std::max(widest, int64_t{cells} * block);
+  }
+  return widest;
+}
+
+}  // namespace weir

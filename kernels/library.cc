@@ -1,0 +1,30 @@
+#include "kernels/library.h"
+
+#include "kernels/dense/matmul.h"
+#include "kernels/dense/move.h"
+#include "kernels/function_kernel.h"
+#include "kernels/solvers/lu.h"
+
+namespace weir {
+
+std::unique_ptr<Kernel> MakeLibraryKernel(const KernelSpec& spec, DeviceKind device) {
+  switch (spec.op.op) {
+    case Op::kSlice:
+      return std::make_unique<FunctionKernel>(spec.op, RunSlice);
+    case Op::kReshape:
+      return std::make_unique<FunctionKernel>(spec.op, RunReshape);
+    case Op::kTranspose:
+      return std::make_unique<FunctionKernel>(spec.op, RunTranspose);
+    case Op::kRBind:
+    case Op::kCBind:
+      return std::make_unique<FunctionKernel>(spec.op, RunBind);
+    case Op::kMatMul:
+      return MakeMatMul(spec, device);
+    case Op::kSolve:
+      return MakeSolve(spec, device);
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace weir

@@ -1,0 +1,64 @@
+#include "kernels/launch.cuh"
+#include "kernels/solvers/checks_cuda.h"
+#include "kernels/solvers/pivot.h"
+
+namespace weir {
+namespace {
+
+constexpr int kWarp = 32;
+
+template <typename T>
+__global__ void FlagNonFinite(const T* cells, int64_t count, int64_t* flag) {
+  for (int64_t i = GridThread(); i < count; i += GridThreads()) {
+    if (!isfinite(cells[i])) *flag = 1;
+  }
+}
+
+// A warp for each pivot.
+template <typename T>
+__global__ void FindLostPivot(const T* lu, int64_t n, int64_t* from_end) {
+  for (int64_t k = GridThread() / kWarp; k < n; k += GridThreads() / kWarp) {
+    T subtracted = 0;
+    for (int64_t j = threadIdx.x % kWarp; j < k; j += kWarp) {
+      subtracted += fabs(lu[j * n + k] * lu[k * n + j]);
+    }
+    for (int offset = kWarp / 2; offset > 0; offset /= 2) {
+      subtracted += __shfl_xor_sync(~0U, subtracted, offset);
+    }
+    if (threadIdx.x % kWarp == 0 && IsLostPivot(lu[k * n + k], subtracted)) {
+      atomicMax(reinterpret_cast<long long*>(from_end), n - k);
+    }
+  }
+}
+
+__global__ void ClampPivots(int* pivots, int n) {
+  for (int64_t k = GridThread(); k < n; k += GridThreads()) {
+    if (pivots[k] < 1 || pivots[k] > n) pivots[k] = k + 1;
+  }
+}
+
+}  // namespace
+
+template <typename T>
+cudaError_t CudaFlagNonFinite(cudaStream_t stream, const T* cells, int64_t count, int64_t* flag) {
+  FlagNonFinite<<<BlocksFor(count), kThreads, 0, stream>>>(cells, count, flag);
+  return cudaGetLastError();
+}
+
+template <typename T>
+cudaError_t CudaFindLostPivot(cudaStream_t stream, const T* lu, int64_t n, int64_t* from_end) {
+  FindLostPivot<<<BlocksFor(n * kWarp), kThreads, 0, stream>>>(lu, n, from_end);
+  return cudaGetLastError();
+}
+
+cudaError_t CudaClampPivots(cudaStream_t stream, int* pivots, int n) {
+  ClampPivots<<<BlocksFor(n), kThreads, 0, stream>>>(pivots, n);
+  return cudaGetLastError();
+}
+
+template cudaError_t CudaFlagNonFinite(cudaStream_t, const float*, int64_t, int64_t*);
+template cudaError_t CudaFlagNonFinite(cudaStream_t, const double*, int64_t, int64_t*);
+template cudaError_t CudaFindLostPivot(cudaStream_t, const float*, int64_t, int64_t*);
+template cudaError_t CudaFindLostPivot(cudaStream_t, const double*, int64_t, int64_t*);
+
+}  // namespace weir

@@ -1,0 +1,56 @@
+// What the solvers share: a verdict, and a choice between float and double library calls.
+
+#ifndef WEIR_KERNELS_SOLVERS_SOLVER_H_
+#define WEIR_KERNELS_SOLVERS_SOLVER_H_
+
+#include <string>
+#include <type_traits>
+
+#include "kernels/kernel.h"
+
+namespace weir {
+
+template <typename T, typename ForFloat, typename ForDouble>
+auto ByType(ForFloat for_float, ForDouble for_double) {
+  if constexpr (std::is_same_v<T, float>) {
+    return for_float;
+  } else {
+    return for_double;
+  }
+}
+
+// Refuses inputs that are not finite, which libraries may silently turn into finite answers.
+class SolverKernel : public Kernel {
+ public:
+  absl::Status Run(const StreamContext& context, const KernelArgs& args) const final;
+  absl::Status Judge(const Verdict& verdict) const final;
+
+ protected:
+  // Words of the verdict. All start as 0.
+  enum Word : uint8_t { kNonFinite, kFinding, kLibraryInfo };
+
+  explicit SolverKernel(const KernelSpec& spec, bool blocking = false);
+
+  // On a GPU, called even if an input is not finite.
+  virtual absl::Status Solve(const StreamContext& context, const KernelArgs& args) const = 0;
+
+  // What is wrong, if kFinding is not 0.
+  virtual std::string Explain(int64_t finding) const = 0;
+
+  const KernelSpec& spec() const { return spec_; }
+
+ private:
+  const KernelSpec spec_;
+};
+
+// A word of a verdict in device memory, as a whole or as the int that a library writes.
+inline int64_t* WordOf(Verdict* verdict, int word) {
+  return reinterpret_cast<int64_t*>(verdict) + word;
+}
+inline int* InfoOf(Verdict* verdict, int word) {
+  return reinterpret_cast<int*>(WordOf(verdict, word));
+}
+
+}  // namespace weir
+
+#endif  // WEIR_KERNELS_SOLVERS_SOLVER_H_
