@@ -140,6 +140,10 @@ class CheckedDevice final : public Device {
   DeviceInfo Describe() const override {
     DeviceInfo info = inner_->Describe();
     info.name = "checked device";
+    const std::scoped_lock lock(checker_->mutex_);
+    const size_t capacity = checker_->capacity_;
+    info.free_bytes =
+        std::min(info.free_bytes, capacity - std::min(capacity, checker_->live_bytes_));
     return info;
   }
 

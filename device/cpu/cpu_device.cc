@@ -81,11 +81,10 @@ class CpuDevice final : public Device {
   DeviceInfo Describe() const override {
     // Nothing says how much of the page cache could be had, so half of all memory counts as free.
     // That leaves room for the host cache and for the matrices that users hold.
-    const size_t total = UsableHostBytes();
     return {.kind = DeviceKind::kCpu,
             .name = absl::StrCat("CPU, ", CoreCount(), " cores"),
-            .total_bytes = total,
-            .free_bytes = total / 2};
+            .total_bytes = total_bytes_,
+            .free_bytes = total_bytes_ / 2};
   }
 
   absl::StatusOr<std::unique_ptr<Stream>> CreateStream(const StreamOptions& options) override {
@@ -102,6 +101,7 @@ class CpuDevice final : public Device {
   }
 
  private:
+  const size_t total_bytes_ = UsableHostBytes();
   std::function<void()> on_progress_;
 };
 

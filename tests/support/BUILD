@@ -22,3 +22,14 @@ cc_library(
         "@env//:gtest",
     ],
 )
+
+cc_library(
+    name = "runtime_test",
+    srcs = ["runtime_test.cc"],
+    hdrs = ["runtime_test.h"],
+    deps = [
+        ":matchers",
+        "//device/checked",
+        "//runtime",
+    ],
+)

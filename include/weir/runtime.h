@@ -1,0 +1,139 @@
+// The runtime: give it matrices, get futures.
+
+#ifndef WEIR_RUNTIME_H_
+#define WEIR_RUNTIME_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <iosfwd>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "absl/types/span.h"
+#include "weir/device_info.h"
+#include "weir/executor.h"
+#include "weir/future.h"
+#include "weir/host_matrix.h"
+#include "weir/matrix.h"
+
+namespace weir {
+
+struct RuntimeOptions {
+  // With kAuto, a GPU that is present but unusable is still an error.
+  DeviceKind device = DeviceKind::kAuto;
+  // CUDA's numbers for the cards to use. Empty means all.
+  std::vector<int> gpus;
+
+  // Each device's budget in bytes, taken only as needed. 0 means 80% of what is free now.
+  size_t device_memory = 0;
+  // The most pinned host memory that evicted values may take, shared equally among the devices. By
+  // default, a quarter of what the process may use.
+  std::optional<size_t> host_memory;
+  // How long a step waits for device memory that blocking tasks are holding, before it fails.
+  absl::Duration memory_wait = absl::Seconds(10);
+
+  bool reuse = true;     // Share results between requests, finished or in flight.
+  bool rewrites = true;  // Replace parts of a graph with cheaper equivalents.
+  bool fusion = true;    // Compute several operators in one kernel.
+
+  int compute_streams = 4;       // For each device, from 1 to 32.
+  int continuation_threads = 0;  // 0 means one for each core.
+
+  // Where compiled kernels are kept between processes. An empty path means nowhere. By default,
+  // weir/kernels under $XDG_CACHE_HOME or ~/.cache.
+  std::optional<std::filesystem::path> kernel_cache;
+};
+
+struct SubmitOptions {
+  int device = 0;  // A position in Runtime::devices().
+};
+
+// Summed over the devices.
+struct RuntimeStats {
+  int64_t requests = 0;    // Results asked for.
+  int64_t steps = 0;       // Kernels and tasks launched.
+  int64_t reuse_hits = 0;  // Values that a request found computed, or being computed.
+  int64_t evictions = 0;   // Values that left the device for lack of room.
+  int64_t compilations = 0;
+  int64_t allocations = 0;  // Blocks that came from the driver, and were not recycled.
+  size_t uploaded_bytes = 0;
+  size_t spilled_bytes = 0;
+
+  size_t device_bytes = 0;       // In values and workspaces now.
+  size_t cached_bytes = 0;       // Of those, the results that nothing needs.
+  size_t spare_bytes = 0;        // Kept for recycling. Counts against the budget too.
+  size_t peak_device_bytes = 0;  // The most that device_bytes + spare_bytes has been.
+  size_t slack_bytes = 0;        // What CUDA's pool has taken beyond that sum.
+  size_t host_bytes = 0;         // Evicted values now.
+
+  // Steps by operator or task name. A fused kernel's name joins its operators with "+".
+  std::map<std::string, int64_t> steps_by_name;
+};
+
+std::ostream& operator<<(std::ostream& out, const RuntimeStats& stats);
+
+// Every method is thread-safe, and every future completes: with the value, or with a status that
+// names the cause. One request's failure affects no other.
+class Runtime {
+ public:
+  static absl::StatusOr<std::unique_ptr<Runtime>> Create(const RuntimeOptions& options);
+
+  // Calls Shutdown(). Matrices, results and futures may outlive the runtime.
+  ~Runtime();
+
+  // Plans `result` on the calling thread, starts it, and returns without waiting for the device.
+  // Fails with ResourceExhausted if a single step cannot fit the device budget.
+  Future<HostMatrix> Submit(const Matrix& result, const SubmitOptions& options = {});
+
+  // Plans several results as one graph. Each succeeds or fails by itself.
+  std::vector<Future<HostMatrix>> Submit(absl::Span<const Matrix> results,
+                                         const SubmitOptions& options = {});
+
+  // Starts the same work, but leaves the result on the device. The Matrix returned has the same
+  // value and no inputs. The value is held while it lives: it may be spilled, and is never lost. It
+  // can be used only on that device of this runtime.
+  //
+  // Waits if 64 earlier calls, or 1 GiB of their new inputs, are still unfinished, so a loop that
+  // materialises each iteration runs in constant memory.
+  Matrix Materialize(const Matrix& result, const SubmitOptions& options = {});
+  std::vector<Matrix> Materialize(absl::Span<const Matrix> results,
+                                  const SubmitOptions& options = {});
+
+  // Completes when a Matrix from Materialize() is computed, or has failed.
+  Future<void> Ready(const Matrix& materialized);
+
+  // Drops the least recently used cached results, about `fraction` of them by size. Never drops a
+  // held value, or one that a request is using.
+  Future<void> TrimCache(double fraction = 1);
+
+  std::vector<DeviceInfo> devices() const;
+
+  // Counts everything that finished before the call.
+  RuntimeStats stats() const;
+
+  // Where this runtime's futures run their continuations.
+  std::shared_ptr<Executor> executor() const;
+
+  // Fails what has not been launched with Cancelled, waits for the rest, and frees the devices.
+  // Later requests fail the same way. Unless called from one, it waits for continuations too. A
+  // custom task must not call it.
+  void Shutdown();
+
+ private:
+  friend struct RuntimeFactory;
+  struct Impl;
+
+  explicit Runtime(std::unique_ptr<Impl> impl);
+
+  const std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_RUNTIME_H_

@@ -1,0 +1,18 @@
+// All of Weir's core API.
+
+#ifndef WEIR_WEIR_H_
+#define WEIR_WEIR_H_
+
+// IWYU pragma: begin_exports
+#include "weir/cellwise.h"
+#include "weir/future.h"
+#include "weir/host_matrix.h"
+#include "weir/linalg.h"
+#include "weir/matrix.h"
+#include "weir/reductions.h"
+#include "weir/runtime.h"
+#include "weir/structure.h"
+#include "weir/task.h"
+// IWYU pragma: end_exports
+
+#endif  // WEIR_WEIR_H_

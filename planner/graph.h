@@ -1,0 +1,55 @@
+// The part of a lineage that one request has to compute.
+
+#ifndef WEIR_PLANNER_GRAPH_H_
+#define WEIR_PLANNER_GRAPH_H_
+
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "lineage/node.h"
+#include "planner/options.h"
+
+namespace weir {
+
+struct Vertex {
+  Node* node = nullptr;
+  absl::InlinedVector<int, 2> inputs;
+  Claim claim;  // If set, the value exists or is on its way, and the vertex has no inputs.
+  bool must_store = false;
+
+  Op op() const { return node->op().op; }
+  const Shape& shape() const { return node->shape(); }
+};
+
+// Valid while the root nodes live.
+struct Graph {
+  // A value to keep for a node, so that a loop does not start over.
+  struct Checkpoint {
+    NodePtr node;
+    int vertex;
+  };
+
+  std::vector<Vertex> vertices;  // One for each key, after its inputs.
+  std::vector<absl::StatusOr<int>> roots;
+  std::vector<Checkpoint> checkpoints;
+  std::vector<NodePtr> rewritten;  // Owns the nodes that rewrites made.
+};
+
+// Claims a node's value if there is one. An error fails the roots that need the node.
+using Probe = absl::FunctionRef<absl::StatusOr<Claim>(const NodePtr&)>;
+
+// Walks down from the roots as far as claimed values, without recursion.
+Graph Gather(absl::Span<const NodePtr> roots, const PlanOptions& options, Probe probe);
+
+// Whether a fused kernel computes it from nothing, wherever it is used.
+bool IsSource(const Node& node);
+
+// Whether its cells lie, in order, inside its input.
+bool IsView(const Node& node);
+
+}  // namespace weir
+
+#endif  // WEIR_PLANNER_GRAPH_H_

@@ -1,0 +1,147 @@
+#include "planner/plan.h"
+
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "absl/container/flat_hash_map.h"
+#include "lineage/build.h"
+#include "planner/fusion.h"
+#include "planner/lowering.h"
+
+namespace weir {
+namespace {
+
+class Planner {
+ public:
+  Planner(const Graph& graph, const PlanOptions& options)
+      : graph_(graph), grouping_(Fuse(graph, options)), is_planned_(grouping_.groups.size()) {
+    places_.reserve(graph.vertices.size());
+    for (int v = 0; v < std::ssize(graph.vertices); ++v) {
+      const Vertex& vertex = graph.vertices[v];
+      places_.push_back(IsReadInPlace(vertex) ? PlaceOfView(vertex)
+                                              : PlanInput{v, 0, vertex.shape()});
+      if (vertex.op() == Op::kOutput && !vertex.claim) {
+        results_[{vertex.inputs[0], vertex.node->op().ints[0]}] = v;
+      }
+    }
+  }
+
+  Plan Run() && {
+    for (const absl::StatusOr<int>& root : graph_.roots) {
+      plan_.roots.push_back(root.ok() ? places_[*root] : PlanInput{});
+      if (root.ok()) PlanAllFor(*root);
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  static bool IsReadInPlace(const Vertex& vertex) {
+    return !vertex.claim && !vertex.must_store && IsView(*vertex.node);
+  }
+
+  PlanInput PlaceOfView(const Vertex& view) const {
+    PlanInput place = places_[view.inputs[0]];
+    if (view.op() == Op::kSlice && view.shape().cells() > 0) {
+      const auto& [top, left, unused] = view.node->op().ints;
+      place.offset += (top * place.shape.cols + left) * SizeOf(place.shape.dtype);
+    }
+    place.shape = view.shape();
+    return place;
+  }
+
+  void PlanAllFor(int root) {
+    struct Visit {
+      int group;
+      bool has_inputs;
+    };
+    std::vector<Visit> stack = {{grouping_.home[root], false}};
+    while (!stack.empty()) {
+      const Visit visit = stack.back();
+      stack.pop_back();
+      if (visit.group == Grouping::kNone || is_planned_[visit.group]) continue;
+      const Group& group = grouping_.groups[visit.group];
+      if (visit.has_inputs) {
+        is_planned_[visit.group] = true;
+        AddStep(group);
+        continue;
+      }
+      stack.push_back({visit.group, true});
+      Cluster::Indices inputs = group.cluster.inputs;
+      absl::c_sort(inputs, std::greater());
+      for (int input : inputs) stack.push_back({grouping_.home[input], false});
+    }
+  }
+
+  void AddStep(const Group& group) {
+    const Cluster& cluster = group.cluster;
+    const Vertex& first = graph_.vertices[cluster.members[0]];
+    if (IsReadInPlace(first) || first.op() == Op::kOutput) return;
+    PlanStep& step = plan_.steps.emplace_back();
+    step.members = cluster.members;
+    const bool is_bare_product = cluster.members.size() == 1 && first.op() == Op::kMatMul;
+    if (group.space.has_value() && (!is_bare_product || ReadsSource(first))) {
+      DescribeFused(cluster, *group.space, step);
+    } else {
+      DescribeSingle(cluster.members[0], step);
+    }
+  }
+
+  bool ReadsSource(const Vertex& vertex) const {
+    return absl::c_any_of(vertex.inputs, [&](int input) {
+      return !graph_.vertices[input].claim && IsSource(*graph_.vertices[input].node);
+    });
+  }
+
+  void DescribeFused(const Cluster& cluster, const Space& space, PlanStep& step) const {
+    Lowered lowered = Lower(graph_, cluster, space);
+    FusedWork work = {std::move(lowered.program)};
+    for (int input : cluster.inputs) step.inputs.push_back(places_[input]);
+    for (const Instruction& instruction : work.program.instructions) {
+      if (instruction.code != Instruction::Code::kLoad || instruction.extent != Extent::kFull) {
+        continue;
+      }
+      work.is_aligned &= step.inputs[instruction.lane.matrix].offset % 16 == 0;
+    }
+    for (size_t i = 0; i < cluster.outputs.size(); ++i) {
+      const Node& node = *graph_.vertices[cluster.outputs[i]].node;
+      step.outputs.push_back({cluster.outputs[i], node.key(), node.shape(), lowered.reads[i]});
+    }
+    step.work = std::move(work);
+  }
+
+  void DescribeSingle(int v, PlanStep& step) const {
+    const Vertex& vertex = graph_.vertices[v];
+    Node& node = *vertex.node;
+    for (int input : vertex.inputs) step.inputs.push_back(places_[input]);
+    if (node.results().empty()) step.outputs.push_back({v, node.key(), node.shape()});
+    for (int64_t i = 0; i < std::ssize(node.results()); ++i) {
+      const auto asked = results_.find({v, i});
+      step.outputs.push_back({asked != results_.end() ? asked->second : PlanOutput::kUnasked,
+                              OutputKey(node, i), node.results()[i]});
+    }
+    if (vertex.op() == Op::kTask) {
+      step.work = &node;
+      return;
+    }
+    KernelSpec spec = {.op = node.op()};
+    for (const PlanInput& input : step.inputs) spec.inputs.push_back(input.shape);
+    for (const PlanOutput& output : step.outputs) spec.outputs.push_back(output.shape);
+    step.work = std::move(spec);
+  }
+
+  const Graph& graph_;
+  const Grouping grouping_;
+  std::vector<bool> is_planned_;
+  std::vector<PlanInput> places_;
+  // The kOutput vertex for each (operator's vertex, result).
+  absl::flat_hash_map<std::pair<int, int64_t>, int> results_;
+  Plan plan_;
+};
+
+}  // namespace
+
+Plan MakePlan(const Graph& graph, const PlanOptions& options) {
+  return Planner(graph, options).Run();
+}
+
+}  // namespace weir

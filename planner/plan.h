@@ -1,0 +1,55 @@
+// The steps that compute a graph's roots: a pure function of the graph and its claims.
+
+#ifndef WEIR_PLANNER_PLAN_H_
+#define WEIR_PLANNER_PLAN_H_
+
+#include <cstdint>
+#include <variant>
+#include <vector>
+
+#include "kernels/fused/program.h"
+#include "kernels/kernel.h"
+#include "planner/graph.h"
+
+namespace weir {
+
+// Cells that lie in the stored value of `vertex`.
+struct PlanInput {
+  int vertex = 0;
+  size_t offset = 0;  // Bytes.
+  Shape shape;
+};
+
+struct PlanOutput {
+  static constexpr int kUnasked = -1;  // One of an operator's several results, which nobody wants.
+
+  int vertex = kUnasked;
+  Key key;
+  Shape shape;
+  // A bit for each input that can fail it; all of them for any input past the 64th.
+  uint64_t reads = ~uint64_t{0};
+};
+
+struct FusedWork {
+  Program program;
+  bool is_aligned = true;  // Every full-size input starts at a multiple of 16 bytes.
+};
+
+struct PlanStep {
+  std::variant<KernelSpec, FusedWork, Node*> work;  // The node is a custom task's.
+  absl::InlinedVector<int, 8> members;              // The vertices that it computes.
+  absl::InlinedVector<PlanInput, 3> inputs;
+  absl::InlinedVector<PlanOutput, 1> outputs;
+};
+
+struct Plan {
+  // Depth first: each step comes after its inputs' steps, and soon after, so few values are alive.
+  std::vector<PlanStep> steps;
+  std::vector<PlanInput> roots;  // Meaningless for a root that is an error.
+};
+
+Plan MakePlan(const Graph& graph, const PlanOptions& options);
+
+}  // namespace weir
+
+#endif  // WEIR_PLANNER_PLAN_H_

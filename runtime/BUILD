@@ -1,0 +1,23 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+cc_library(
+    name = "runtime",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//:runtime_users"],
+    deps = [
+        "//device/cpu",
+        "//device/cuda",
+        "//include:runtime",
+        "//kernels:library",
+        "//kernels/fused:cpu",
+        "//kernels/fused:cuda",
+        "//planner",
+    ],
+)
+
+cc_library(
+    name = "weir",
+    visibility = ["//:__pkg__"],
+    deps = [":runtime"],
+)

@@ -1,0 +1,39 @@
+// Threads, each with a stream, for steps that wait.
+
+#ifndef WEIR_RUNTIME_BLOCKING_POOL_H_
+#define WEIR_RUNTIME_BLOCKING_POOL_H_
+
+#include <memory>
+#include <vector>
+
+#include "absl/functional/any_invocable.h"
+#include "async/mailbox.h"
+#include "memory/timelines.h"
+#include "runtime/step.h"
+
+namespace weir {
+
+// Owned by a device's actor. Threads are made as needed, and kept.
+class BlockingPool {
+ public:
+  BlockingPool(Device& device, Mailbox& actor);
+  ~BlockingPool();
+
+  // Runs a bound step after `events`. `done` gets its outcome on the actor, once the step's stream
+  // has passed it.
+  void Run(Step& step, Events after, absl::AnyInvocable<void(absl::Status)> done);
+
+ private:
+  struct Thread;
+
+  absl::Status RunOn(Thread& thread, Step& step, const Events& after);
+
+  Device& device_;
+  Mailbox& actor_;
+  std::vector<Thread*> idle_;
+  std::vector<std::unique_ptr<Thread>> threads_;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_RUNTIME_BLOCKING_POOL_H_

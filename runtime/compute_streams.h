@@ -1,0 +1,63 @@
+// The streams that an actor launches on.
+
+#ifndef WEIR_RUNTIME_COMPUTE_STREAMS_H_
+#define WEIR_RUNTIME_COMPUTE_STREAMS_H_
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "device/device.h"
+#include "memory/timelines.h"
+#include "runtime/step.h"
+
+namespace weir {
+
+// Owned by a device's actor. A step takes a seat from when it starts until its stream has passed
+// it, so the seats bound how far the actor runs ahead of the device.
+class ComputeStreams {
+ public:
+  // A reply up to this size travels on the compute stream, and the actor reads it like a verdict.
+  static constexpr size_t kSlotBytes = 4096;
+
+  struct Seat {
+    int index;  // Of the stream.
+    int line;   // Its timeline.
+    Stream* stream;
+    void* slot;  // kSlotBytes of pinned memory.
+  };
+
+  static absl::StatusOr<ComputeStreams> Create(Device& device, Timelines& timelines, int count);
+
+  bool has_seat() const { return !free_slots_.empty(); }
+
+  // A step follows the input that was last launched on a stream, so that a chain needs no event.
+  // Any other goes to the least busy stream, so that branches and requests overlap.
+  Seat Take(const Step& step);
+  void Give(const Seat& seat);
+
+  // The stream at whose end `value` is being computed.
+  std::optional<int> StreamEndingWith(const Value& value) const;
+
+  // For asking libraries about sizes.
+  const StreamContext& any_context() const { return lanes_[0].stream->context(); }
+
+ private:
+  struct Lane {
+    std::unique_ptr<Stream> stream;
+    int line = 0;
+    int seated = 0;
+  };
+
+  explicit ComputeStreams(Timelines& timelines) : timelines_(timelines) {}
+
+  Timelines& timelines_;
+  std::shared_ptr<void> slots_;
+  std::vector<void*> free_slots_;
+  std::vector<Lane> lanes_;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_RUNTIME_COMPUTE_STREAMS_H_

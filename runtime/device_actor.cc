@@ -1,0 +1,231 @@
+#include "runtime/device_actor.h"
+
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "async/wait_policy.h"
+#include "base/status.h"
+#include "base/trace.h"
+#include "memory/residency.h"
+#include "runtime/scheduler.h"
+
+namespace weir {
+namespace {
+
+// Bounds the host memory that describes cached values, however small they are.
+constexpr size_t kMostCachedValues = 1 << 16;
+constexpr std::chrono::seconds kTidyInterval{1};
+
+// Set on an actor's thread.
+thread_local const Mailbox* own_mailbox = nullptr;
+thread_local Scheduler* own_scheduler = nullptr;
+
+// The actor hears of its own releases at once, so that the next step can recycle the block.
+void ReportUnclaimed(Mailbox& actor, std::shared_ptr<Value> value) {
+  if (own_mailbox == &actor) return own_scheduler->NoteUnclaimed(std::move(value));
+  actor.Post(
+      [value = std::move(value)]() mutable { own_scheduler->NoteUnclaimed(std::move(value)); });
+}
+
+}  // namespace
+
+absl::Status ShutDownError() { return absl::CancelledError("the runtime was shut down"); }
+
+// Each member uses those above it.
+struct DeviceActor::State {
+  Timelines timelines;
+  std::unique_ptr<BlockPool> pool;
+  std::unique_ptr<Transfers> transfers;
+  std::unique_ptr<Residency> residency;
+  std::unique_ptr<Scheduler> scheduler;
+  bool is_stopping = false;
+  Clock::time_point next_tidy = Clock::now() + kTidyInterval;
+};
+
+DeviceActor::DeviceActor(std::unique_ptr<Device> device, Options options)
+    : options_(std::move(options)),
+      mailbox_(std::make_shared<Mailbox>()),
+      device_(std::move(device)),
+      must_poll_(!device_->NotifyOnProgress([mailbox = mailbox_] { mailbox->Post([] {}); })),
+      store_(std::make_shared<ValueStore>([mailbox = mailbox_](std::shared_ptr<Value> value) {
+        ReportUnclaimed(*mailbox, std::move(value));
+      })),
+      gate_(*mailbox_),
+      state_(std::make_unique<State>()) {}
+
+absl::StatusOr<std::unique_ptr<DeviceActor>> DeviceActor::Create(std::unique_ptr<Device> device,
+                                                                 const Options& options) {
+  std::unique_ptr<DeviceActor> actor(new DeviceActor(std::move(device), options));
+  WEIR_RETURN_IF_ERROR(actor->Open());
+  actor->thread_ = std::thread(&DeviceActor::Run, actor.get());
+  return actor;
+}
+
+absl::Status DeviceActor::Open() {
+  State& state = *state_;
+  const size_t budget = options_.budget;
+  WEIR_ASSIGN_OR_RETURN(std::unique_ptr<Stream> stream, device_->CreateStream({.name = "memory"}));
+  state.pool = std::make_unique<BlockPool>(std::move(stream), state.timelines, budget);
+  const size_t chunk_bytes = std::clamp<size_t>(BlockBytes(budget / 16), 1 << 10, 8 << 20);
+  WEIR_ASSIGN_OR_RETURN(state.transfers,
+                        Transfers::Create(*device_, *mailbox_, options_.host_budget, chunk_bytes));
+  state.residency = std::make_unique<Residency>(state.timelines, *state.pool, *state.transfers,
+                                                MemoryLimits{.host_bytes = options_.host_budget,
+                                                             .cached_bytes = budget / 2,
+                                                             .cached_values = kMostCachedValues,
+                                                             .patience = options_.memory_wait});
+  WEIR_ASSIGN_OR_RETURN(ComputeStreams streams, ComputeStreams::Create(*device_, state.timelines,
+                                                                       options_.compute_streams));
+  state.scheduler = std::make_unique<Scheduler>(
+      Scheduler::Parts{*device_, *mailbox_, state.timelines, *state.transfers, *state.residency,
+                       *store_, gate_, *options_.executor, budget},
+      std::move(streams));
+  return absl::OkStatus();
+}
+
+DeviceActor::~DeviceActor() { Stop(); }
+
+void DeviceActor::Stop() {
+  std::call_once(stopped_, [this] {
+    if (!thread_.joinable()) return;
+    mailbox_->Post([this] {
+      state_->is_stopping = true;
+      state_->scheduler->Abort(ShutDownError());
+    });
+    thread_.join();
+  });
+}
+
+void DeviceActor::Admit(std::vector<StepPtr> steps) {
+  mailbox_->Post(
+      [this, steps = std::move(steps)]() mutable { state_->scheduler->Admit(std::move(steps)); });
+}
+
+void DeviceActor::Ask(Promise<void> promise, absl::AnyInvocable<void(Promise<void>)> work) {
+  const auto shared = std::make_shared<Promise<void>>(std::move(promise));
+  if (!mailbox_->Post([shared, work = std::move(work)]() mutable { work(std::move(*shared)); })) {
+    shared->Set(ShutDownError());
+  }
+}
+
+void DeviceActor::WhenSettled(Claim claim, Promise<void> promise) {
+  Ask(std::move(promise), [value = claim.value()](Promise<void> settled) {
+    Scheduler::WhenSettled(*value, [value, settled = std::move(settled)]() mutable {
+      settled.Set(value->progress().status);
+    });
+  });
+}
+
+Future<void> DeviceActor::TrimCache(double fraction) {
+  auto [promise, future] = Promise<void>::Create(options_.executor);
+  Ask(std::move(promise), [this, fraction](Promise<void> trimmed) {
+    state_->scheduler->ReleaseUnclaimed();
+    const auto cached = static_cast<double>(state_->residency->counts().cached_bytes);
+    state_->residency->TrimCached(static_cast<size_t>(cached * (1 - fraction)),
+                                  fraction < 1 ? kMostCachedValues : 0);
+    trimmed.Set(absl::OkStatus());
+  });
+  return std::move(future);
+}
+
+RuntimeStats DeviceActor::Stats() {
+  auto [promise, future] = Promise<void>::Create();
+  Ask(std::move(promise), [this](Promise<void> published) {
+    state_->scheduler->ReleaseUnclaimed();
+    PublishStats();
+    published.Set(absl::OkStatus());
+  });
+  std::move(future).Get().IgnoreError();
+  const std::scoped_lock lock(stats_mutex_);
+  return stats_;
+}
+
+void DeviceActor::PublishStats() {
+  const BlockPool& pool = *state_->pool;
+  const MemoryCounts& counts = state_->residency->counts();
+  RuntimeStats stats = {.evictions = counts.evictions,
+                        .allocations = pool.allocations(),
+                        .uploaded_bytes = counts.uploaded_bytes,
+                        .spilled_bytes = counts.spilled_bytes,
+                        .device_bytes = pool.used_bytes(),
+                        .cached_bytes = counts.cached_bytes,
+                        .spare_bytes = pool.spare_bytes(),
+                        .peak_device_bytes = pool.peak_bytes(),
+                        .slack_bytes = device_->SlackBytes(),
+                        .host_bytes = counts.host_bytes};
+  for (const auto& [name, count] : state_->scheduler->launches()) {
+    stats.steps_by_name[name] = count;
+    stats.steps += count;
+  }
+  const std::scoped_lock lock(stats_mutex_);
+  stats_ = std::move(stats);
+}
+
+void DeviceActor::Run() {
+  NameThread(absl::StrCat("weir-actor", options_.index));
+  device_->AdoptThread();
+  prctl(PR_SET_TIMERSLACK, 1000);  // Nanoseconds. By default a nap may run 50 us over.
+  RefuseWaits policy;
+  State& state = *state_;
+  own_mailbox = mailbox_.get();
+  own_scheduler = state.scheduler.get();
+  for (Clock::time_point last_progress = Clock::now();;) {
+    bool progressed = mailbox_->RunPending();
+    progressed |= state.timelines.Poll();
+    if (!state.timelines.health().ok()) state.scheduler->Abort(state.timelines.health());
+    progressed |= state.scheduler->Work();
+    const Clock::time_point now = Clock::now();
+    if (now >= state.next_tidy) Tidy();
+    if (progressed) {
+      last_progress = now;
+    } else if (state.is_stopping && state.scheduler->idle() && state.residency->idle() &&
+               state.timelines.idle()) {
+      break;
+    } else {
+      Rest(last_progress);
+    }
+  }
+  mailbox_->Close();
+  mailbox_->RunPending();
+  PublishStats();
+  own_mailbox = nullptr;
+  store_->Close();
+  state_.reset();
+}
+
+void DeviceActor::Rest(Clock::time_point last_progress) {
+  const Clock::time_point now = Clock::now();
+  std::optional<Clock::time_point> wake = state_->residency->deadline();
+  const auto wake_by = [&](Clock::time_point time) { wake = std::min(wake.value_or(time), time); };
+  if (must_poll_ && !state_->timelines.idle()) {
+    if (now - last_progress < kSpinTime) return std::this_thread::yield();
+    wake_by(now + NapAfter(now - last_progress));
+  } else {
+    // A caller that has just been answered often asks again at once.
+    constexpr std::chrono::microseconds kLinger{200};
+    if (SpinUntil([this] { return mailbox_->HasMail(); }, last_progress + kLinger - now)) return;
+  }
+  if (state_->pool->spare_bytes() + state_->residency->counts().cached_bytes > 0) {
+    wake_by(state_->next_tidy);
+  }
+  mailbox_->Wait(wake);
+}
+
+// The host program needs the card too.
+void DeviceActor::Tidy() {
+  state_->next_tidy = Clock::now() + kTidyInterval;
+  BlockPool& pool = *state_->pool;
+  const DeviceInfo info = device_->Describe();
+  const bool is_short = info.free_bytes < info.total_bytes / 32;
+  if (is_short) {
+    state_->residency->TrimCached(state_->residency->counts().cached_bytes / 2, kMostCachedValues);
+    pool.FreeSpares(0);
+  }
+  if (is_short || pool.used_bytes() + pool.spare_bytes() + device_->SlackBytes() > pool.budget()) {
+    device_->Trim();
+  }
+}
+
+}  // namespace weir

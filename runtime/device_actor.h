@@ -1,0 +1,89 @@
+// The thread that owns a device.
+
+#ifndef WEIR_RUNTIME_DEVICE_ACTOR_H_
+#define WEIR_RUNTIME_DEVICE_ACTOR_H_
+
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "async/mailbox.h"
+#include "device/device.h"
+#include "lineage/value_store.h"
+#include "runtime/blocking_gate.h"
+#include "runtime/step.h"
+#include "weir/runtime.h"
+
+namespace weir {
+
+absl::Status ShutDownError();
+
+// Its methods are thread-safe, and only post messages. The thread never waits for the device, a
+// compiler or a user: it polls while work is in flight, and otherwise sleeps.
+class DeviceActor {
+ public:
+  struct Options {
+    int index = 0;
+    size_t budget = 0;
+    size_t host_budget = 0;
+    int compute_streams = 0;
+    Clock::duration memory_wait{};
+    std::shared_ptr<Executor> executor;
+  };
+
+  static absl::StatusOr<std::unique_ptr<DeviceActor>> Create(std::unique_ptr<Device> device,
+                                                             const Options& options);
+  ~DeviceActor();
+
+  // The inputs of each step must be outputs of these or of earlier steps, or settled. Not after
+  // Stop() has been called.
+  void Admit(std::vector<StepPtr> steps);
+
+  // `promise` gets the value's status once it is settled.
+  void WhenSettled(Claim claim, Promise<void> promise);
+
+  Future<void> TrimCache(double fraction);
+
+  // Waits for a fresh count, unless the caller may not wait; it then gives the previous one.
+  RuntimeStats Stats();
+
+  // Cancels what is not launched, waits for the rest, and frees the device's memory.
+  void Stop();
+
+  const Device& device() const { return *device_; }
+  size_t budget() const { return options_.budget; }
+  ValueStore& store() const { return *store_; }
+  BlockingGate& gate() { return gate_; }
+
+ private:
+  struct State;
+
+  DeviceActor(std::unique_ptr<Device> device, Options options);
+  absl::Status Open();
+
+  // Runs `work` on the actor or, if that has stopped, fails `promise`.
+  void Ask(Promise<void> promise, absl::AnyInvocable<void(Promise<void>)> work);
+
+  void Run();
+  void Rest(Clock::time_point last_progress);
+  void Tidy();
+  void PublishStats();
+
+  const Options options_;
+  const std::shared_ptr<Mailbox> mailbox_;  // Claims that outlive the actor still post to it.
+  const std::unique_ptr<Device> device_;
+  const bool must_poll_;
+  const std::shared_ptr<ValueStore> store_;
+  BlockingGate gate_;
+  std::unique_ptr<State> state_;  // Only the thread touches it, once that has started.
+
+  std::mutex stats_mutex_;
+  RuntimeStats stats_;
+  std::once_flag stopped_;
+  std::thread thread_;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_RUNTIME_DEVICE_ACTOR_H_

@@ -1,0 +1,177 @@
+#include "runtime/request.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/status.h"
+#include "kernels/fused/cpu_kernel.h"
+#include "kernels/fused/cuda_kernel.h"
+#include "kernels/library.h"
+#include "lineage/task_call.h"
+#include "runtime/task_kernel.h"
+
+namespace weir {
+namespace {
+
+// The node of the step's task, if it is one that runs once.
+Node* TaskThatRunsOnce(const PlanStep& step) {
+  Node* const* task = std::get_if<Node*>(&step.work);
+  return task != nullptr && RunsOnce(**task) ? *task : nullptr;
+}
+
+}  // namespace
+
+Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
+                 const PlanOptions& options)
+    : destination_(destination),
+      store_(destination.actor->store()),
+      options_(options),
+      graph_(Gather(roots, options, [this](const NodePtr& node) { return Probe(node); })),
+      plan_(MakePlan(graph_, options)) {
+  steps_.reserve(plan_.steps.size());
+  for (PlanStep& planned : plan_.steps) {
+    Step& step = *steps_.emplace_back(std::make_shared<Step>());
+    step.kernel = MakeKernel(planned);
+    step.compiled = step.kernel->Prepare();
+  }
+}
+
+absl::StatusOr<Claim> Request::Probe(const NodePtr& node) {
+  const Op op = node->op().op;
+  if (op == Op::kInput) return ClaimInput(*node);
+  if (op == Op::kHeld) return ClaimAttached(*node, 0);
+  if (op == Op::kOutput && RunsOnce(*node->inputs()[0])) {
+    return ClaimAttached(*node->inputs()[0], node->op().ints[0]);
+  }
+  if (IsSource(*node) || !node->results().empty()) return Claim();
+  if (const auto kept = node->FindAttachment(&store_); kept && !kept->claims[0]->has_failed()) {
+    trail_.Reach(node, *kept);
+    return kept->claims[0];
+  }
+  return FindShared(node->key());
+}
+
+Claim Request::ClaimInput(Node& input) {
+  if (const auto kept = input.FindAttachment(&store_)) return kept->claims[0];
+  const std::scoped_lock lock(destination_.commit_mutex);
+  if (const auto kept = input.FindAttachment(&store_)) return kept->claims[0];
+  Claim claim = store_.CreateInput(input.key(), input.shape().bytes(), input.payload());
+  input.Attach({.claims = {claim}});
+  new_input_bytes_ += input.shape().bytes();
+  return claim;
+}
+
+// For a value that cannot be computed again: a materialised one, or a task's that runs once.
+absl::StatusOr<Claim> Request::ClaimAttached(const Node& node, size_t index) const {
+  const auto kept = node.FindAttachment(nullptr);
+  if (kept == nullptr) return Claim();
+  const bool is_task = node.op().op == Op::kTask;
+  const Claim& verdict = kept->claims.back();
+  if (is_task && verdict->has_failed() && !verdict->was_attempted()) return Claim();
+  if (&verdict->store() != &store_) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(is_task ? "the output of " + node.name() : "a materialised matrix",
+                     " is held by another device or runtime; Submit it there, and use FromHost"));
+  }
+  if (verdict->has_failed()) return verdict->failure();
+  return kept->claims[index];
+}
+
+Claim Request::FindShared(const Key& key) {
+  Claim claim = options_.reuse ? store_.Find(key) : Claim();
+  if (claim) ++hits_;
+  return claim;
+}
+
+std::unique_ptr<Kernel> Request::MakeKernel(PlanStep& step) const {
+  ModuleCache* const modules = destination_.modules.get();
+  if (auto* fused = std::get_if<FusedWork>(&step.work)) {
+    if (modules == nullptr) return MakeCpuFused(std::move(fused->program));
+    return MakeCudaFused(std::move(fused->program), fused->is_aligned, *modules);
+  }
+  if (const auto* spec = std::get_if<KernelSpec>(&step.work)) {
+    return MakeLibraryKernel(*spec, modules == nullptr ? DeviceKind::kCpu : DeviceKind::kCuda);
+  }
+  return MakeTaskKernel(*std::get<Node*>(step.work), destination_.actor->gate());
+}
+
+std::vector<StepPtr> Request::Commit() {
+  std::vector<bool> is_needed(graph_.vertices.size());
+  for (size_t i = 0; i < plan_.roots.size(); ++i) {
+    if (graph_.roots[i].ok()) is_needed[plan_.roots[i].vertex] = true;
+  }
+  for (size_t i = steps_.size(); i-- > 0;) {
+    const PlanStep& planned = plan_.steps[i];
+    if (!IsStillWanted(planned, is_needed)) continue;
+    CreateOutputs(planned, *steps_[i]);
+    for (const PlanInput& input : planned.inputs) is_needed[input.vertex] = true;
+  }
+  std::vector<StepPtr> wanted;
+  wanted.reserve(steps_.size() + plan_.roots.size());
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    if (steps_[i]->outputs.empty()) continue;
+    for (const PlanInput& input : plan_.steps[i].inputs)
+      steps_[i]->inputs.push_back(InputAt(input));
+    wanted.push_back(std::move(steps_[i]));
+  }
+  for (const auto& [node, vertex] : graph_.checkpoints) {
+    if (const Claim& claim = graph_.vertices[vertex].claim) trail_.Place(*node, claim);
+  }
+  return wanted;
+}
+
+bool Request::IsStillWanted(const PlanStep& step, const std::vector<bool>& is_needed) {
+  const Node* const once = TaskThatRunsOnce(step);
+  bool is_wanted = false;
+  for (size_t i = 0; i < step.outputs.size(); ++i) {
+    const PlanOutput& output = step.outputs[i];
+    if (output.vertex == PlanOutput::kUnasked || !is_needed[output.vertex]) continue;
+    Claim& claim = graph_.vertices[output.vertex].claim;
+    if (once == nullptr) {
+      claim = FindShared(output.key);
+    } else if (absl::StatusOr<Claim> attached = ClaimAttached(*once, i); attached.ok()) {
+      claim = *std::move(attached);
+    } else {
+      claim = store_.CreateFailed(attached.status());
+    }
+    is_wanted |= !claim;
+  }
+  return is_wanted;
+}
+
+void Request::CreateOutputs(const PlanStep& planned, Step& step) {
+  Node* const once = TaskThatRunsOnce(planned);
+  Attachment held;
+  for (const PlanOutput& output : planned.outputs) {
+    Vertex* vertex =
+        output.vertex != PlanOutput::kUnasked ? &graph_.vertices[output.vertex] : nullptr;
+    const bool is_shared =
+        options_.reuse && once == nullptr && (vertex == nullptr || !IsSource(*vertex->node));
+    const Claim claim = store_.Create(output.key, output.shape.bytes(), is_shared);
+    step.outputs.emplace_back(claim, output.shape).reads = output.reads;
+    if (vertex != nullptr && !vertex->claim) vertex->claim = claim;
+    if (once != nullptr) held.claims.push_back(claim);
+  }
+  if (once != nullptr) once->Attach(std::move(held));
+}
+
+StepInput Request::InputAt(const PlanInput& place) const {
+  StepInput input(graph_.vertices[place.vertex].claim, place.shape);
+  input.offset = place.offset;
+  return input;
+}
+
+absl::StatusOr<StepInput> Request::Root(size_t index) const {
+  WEIR_RETURN_IF_ERROR(graph_.roots[index].status());
+  return InputAt(plan_.roots[index]);
+}
+
+void Request::ReleaseClaims() {
+  for (Vertex& vertex : graph_.vertices) vertex.claim = {};
+}
+
+bool Request::IsInput(size_t root) const {
+  return graph_.vertices[plan_.roots[root].vertex].op() == Op::kInput;
+}
+
+}  // namespace weir

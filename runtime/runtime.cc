@@ -1,0 +1,194 @@
+#include "weir/runtime.h"
+
+#include <utility>
+
+#include "base/status.h"
+#include "base/trace.h"
+#include "lineage/build.h"
+#include "runtime/runtime_impl.h"
+#include "runtime/stats.h"
+#include "runtime/task_kernel.h"
+
+namespace weir {
+namespace {
+
+// A step that only uploads `input`. Its empty output is there to be waited for.
+StepPtr UploadStep(ValueStore& store, StepInput input) {
+  auto step = std::make_shared<Step>();
+  step->inputs.push_back(std::move(input));
+  step->outputs.emplace_back(store.Create(Key::Unique(), 0, /*listed=*/false), Shape{});
+  return step;
+}
+
+}  // namespace
+
+absl::StatusOr<Destination*> Runtime::Impl::DestinationFor(const SubmitOptions& options) {
+  if (options.device >= 0 && options.device < std::ssize(destinations)) {
+    return &destinations[options.device];
+  }
+  return absl::InvalidArgumentError(absl::StrCat("there is no device ", options.device,
+                                                 ": the runtime has ", destinations.size()));
+}
+
+PlanOptions Runtime::Impl::PlanOptionsFor(const Destination& destination) const {
+  PlanOptions options = plan_options;
+  options.budget = destination.actor->budget();
+  return options;
+}
+
+size_t Runtime::Impl::Start(absl::Span<const Matrix> results, const SubmitOptions& options,
+                            bool keeps_roots, Finish finish) {
+  const TraceRange range("Plan");
+  requests += std::ssize(results);
+  std::vector<StepPtr> steps;
+  const auto fail_all = [&](const absl::Status& status) {
+    for (size_t i = 0; i < results.size(); ++i) finish(i, status, false, steps);
+    return 0;
+  };
+  const absl::StatusOr<Destination*> found = DestinationFor(options);
+  if (!found.ok()) return fail_all(found.status());
+  Destination& destination = **found;
+  PlanOptions planning = PlanOptionsFor(destination);
+  planning.keeps_roots = keeps_roots;
+  const Nodes roots = NodesOf(results);
+  Request request(destination, roots, planning);
+
+  const std::scoped_lock lock(destination.commit_mutex);
+  if (destination.is_closed) return fail_all(ShutDownError());
+  steps = request.Commit();
+  hits += request.hits();
+  for (size_t i = 0; i < results.size(); ++i) {
+    absl::StatusOr<StepInput> place = request.Root(i);
+    const bool is_input = place.ok() && request.IsInput(i);
+    finish(i, std::move(place), is_input, steps);
+  }
+  request.ReleaseClaims();
+  destination.actor->Admit(std::move(steps));
+  return request.new_input_bytes();
+}
+
+Runtime::Runtime(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+
+Runtime::~Runtime() { Shutdown(); }
+
+void Runtime::Shutdown() {
+  for (Destination& destination : impl_->destinations) {
+    const std::scoped_lock lock(destination.commit_mutex);
+    destination.is_closed = true;
+    if (destination.modules != nullptr) destination.modules->Cancel();
+  }
+  for (Destination& destination : impl_->destinations) destination.actor->Stop();
+  impl_->executor->Drain();
+}
+
+Future<HostMatrix> Runtime::Submit(const Matrix& result, const SubmitOptions& options) {
+  return std::move(Submit(absl::MakeConstSpan(&result, 1), options)[0]);
+}
+
+std::vector<Future<HostMatrix>> Runtime::Submit(absl::Span<const Matrix> results,
+                                                const SubmitOptions& options) {
+  std::vector<Future<HostMatrix>> futures(results.size());
+  impl_->Start(results, options, /*keeps_roots=*/false,
+               [&](size_t i, absl::StatusOr<StepInput> place, bool, std::vector<StepPtr>& steps) {
+                 auto [promise, future] = Promise<HostMatrix>::Create(impl_->executor);
+                 futures[i] = std::move(future);
+                 if (!place.ok()) return promise.Set(place.status());
+                 if (const Node& node = *NodeOf(results[i]); node.op().op == Op::kInput) {
+                   return promise.Set(HostMatrix::Shared(node.shape(), node.payload()));
+                 }
+                 Step& reply = *steps.emplace_back(std::make_shared<Step>());
+                 reply.inputs.push_back(*std::move(place));
+                 reply.reply = std::move(promise);
+               });
+  return futures;
+}
+
+Matrix Runtime::Materialize(const Matrix& result, const SubmitOptions& options) {
+  return std::move(Materialize(absl::MakeConstSpan(&result, 1), options)[0]);
+}
+
+std::vector<Matrix> Runtime::Materialize(absl::Span<const Matrix> results,
+                                         const SubmitOptions& options) {
+  // The unfinished calls may be waiting for this very task.
+  if (!IsInsideTask()) impl_->throttle.AwaitRoom();
+  std::vector<Matrix> held(results.size());
+  const size_t bytes = impl_->Start(
+      results, options, /*keeps_roots=*/true,
+      [&](size_t i, absl::StatusOr<StepInput> place, bool is_input, std::vector<StepPtr>& steps) {
+        if (!place.ok()) {
+          held[i] = ErrorMatrix(place.status());
+          return;
+        }
+        // The last claim is the one that Ready() waits for.
+        Attachment attachment = {.claims = {place->claim}};
+        if (is_input) {
+          ValueStore& store = impl_->destinations[options.device].actor->store();
+          steps.push_back(UploadStep(store, *std::move(place)));
+          attachment.claims.push_back(steps.back()->outputs[0].claim);
+        }
+        const auto node = std::make_shared<Node>(Node::Description{
+            .op = {Op::kHeld}, .shape = results[i].shape(), .key = NodeOf(results[i])->key()});
+        node->Attach(std::move(attachment));
+        held[i] = MatrixOf(node);
+      });
+  std::vector<Future<void>> finished;
+  finished.reserve(held.size());
+  for (const Matrix& matrix : held) finished.push_back(Ready(matrix));
+  impl_->throttle.Add(bytes);
+  WhenAll(std::move(finished)).OnReady(nullptr, [this, bytes](const absl::Status&) {
+    impl_->throttle.Remove(bytes);
+  });
+  return held;
+}
+
+Future<void> Runtime::Ready(const Matrix& materialized) {
+  auto [promise, future] = Promise<void>::Create(impl_->executor);
+  const Node& node = *NodeOf(materialized);
+  for (Destination& destination : impl_->destinations) {
+    const auto held = node.FindAttachment(&destination.actor->store());
+    if (held == nullptr || node.op().op != Op::kHeld) continue;
+    destination.actor->WhenSettled(held->claims.back(), std::move(promise));
+    return std::move(future);
+  }
+  promise.Set(node.status().ok()
+                  ? absl::FailedPreconditionError(
+                        "Ready() takes a Matrix that this runtime's Materialize() returned")
+                  : node.status());
+  return std::move(future);
+}
+
+Future<void> Runtime::TrimCache(double fraction) {
+  if (!(fraction >= 0 && fraction <= 1)) {
+    return Future<void>(absl::InvalidArgumentError(
+        absl::StrCat("TrimCache: the fraction is ", fraction, ", and must be from 0 to 1")));
+  }
+  std::vector<Future<void>> trimmed;
+  trimmed.reserve(impl_->destinations.size());
+  for (Destination& destination : impl_->destinations) {
+    trimmed.push_back(destination.actor->TrimCache(fraction));
+  }
+  return WhenAll(std::move(trimmed));
+}
+
+std::vector<DeviceInfo> Runtime::devices() const {
+  std::vector<DeviceInfo> devices;
+  for (const Destination& destination : impl_->destinations) {
+    DeviceInfo& info = devices.emplace_back(destination.actor->device().Describe());
+    info.budget_bytes = destination.actor->budget();
+    info.note = impl_->note;
+  }
+  return devices;
+}
+
+RuntimeStats Runtime::stats() const {
+  RuntimeStats total = {.requests = impl_->requests, .reuse_hits = impl_->hits};
+  for (Destination& destination : impl_->destinations) {
+    Accumulate(total, destination.actor->Stats());
+    if (destination.modules != nullptr) total.compilations += destination.modules->compilations();
+  }
+  return total;
+}
+
+std::shared_ptr<Executor> Runtime::executor() const { return impl_->executor; }
+
+}  // namespace weir

@@ -1,0 +1,41 @@
+// What is inside a Runtime.
+
+#ifndef WEIR_RUNTIME_RUNTIME_IMPL_H_
+#define WEIR_RUNTIME_RUNTIME_IMPL_H_
+
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <string>
+
+#include "async/arena_executor.h"
+#include "planner/options.h"
+#include "runtime/request.h"
+#include "runtime/throttle.h"
+#include "weir/runtime.h"
+
+namespace weir {
+
+struct Runtime::Impl {
+  absl::StatusOr<Destination*> DestinationFor(const SubmitOptions& options);
+  PlanOptions PlanOptionsFor(const Destination& destination) const;
+
+  // Plans and admits `results`. `finish` may add steps for each root, given where it will be.
+  using Finish = absl::FunctionRef<void(size_t root, absl::StatusOr<StepInput> place, bool is_input,
+                                        std::vector<StepPtr>& steps)>;
+  // Returns the bytes of the inputs that are new to the device.
+  size_t Start(absl::Span<const Matrix> results, const SubmitOptions& options, bool keeps_roots,
+               Finish finish);
+
+  PlanOptions plan_options;
+  std::string note;
+  std::shared_ptr<ArenaExecutor> executor;
+  Throttle throttle;
+  std::deque<Destination> destinations;
+  std::atomic<int64_t> requests = 0;
+  std::atomic<int64_t> hits = 0;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_RUNTIME_RUNTIME_IMPL_H_

@@ -1,0 +1,46 @@
+#include "runtime/stats.h"
+
+#include <ostream>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_format.h"
+
+namespace weir {
+namespace {
+
+template <typename Visit>
+void ForEachFigure(Visit visit) {
+  visit("requests", &RuntimeStats::requests);
+  visit("steps", &RuntimeStats::steps);
+  visit("reuse hits", &RuntimeStats::reuse_hits);
+  visit("evictions", &RuntimeStats::evictions);
+  visit("compilations", &RuntimeStats::compilations);
+  visit("allocations", &RuntimeStats::allocations);
+  visit("uploaded bytes", &RuntimeStats::uploaded_bytes);
+  visit("spilled bytes", &RuntimeStats::spilled_bytes);
+  visit("device bytes", &RuntimeStats::device_bytes);
+  visit("cached bytes", &RuntimeStats::cached_bytes);
+  visit("spare bytes", &RuntimeStats::spare_bytes);
+  visit("peak device bytes", &RuntimeStats::peak_device_bytes);
+  visit("slack bytes", &RuntimeStats::slack_bytes);
+  visit("host bytes", &RuntimeStats::host_bytes);
+}
+
+}  // namespace
+
+void Accumulate(RuntimeStats& total, const RuntimeStats& part) {
+  ForEachFigure([&](const char*, auto figure) { total.*figure += part.*figure; });
+  for (const auto& [name, count] : part.steps_by_name) total.steps_by_name[name] += count;
+}
+
+std::ostream& operator<<(std::ostream& out, const RuntimeStats& stats) {
+  ForEachFigure([&](const char* label, auto figure) {
+    out << absl::StreamFormat("%14d  %s\n", stats.*figure, label);
+  });
+  for (const auto& [name, count] : stats.steps_by_name) {
+    out << absl::StreamFormat("%14d  steps of %s\n", count, absl::Utf8SafeCEscape(name));
+  }
+  return out;
+}
+
+}  // namespace weir

@@ -1,0 +1,113 @@
+#include "runtime/step.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "base/trace.h"
+
+namespace weir {
+namespace {
+
+size_t VerdictBytes(const Step& step) {
+  return step.kernel != nullptr && step.kernel->traits().has_verdict ? BlockBytes(sizeof(Verdict))
+                                                                     : 0;
+}
+
+size_t StandInBytes(const Step& step) {
+  size_t bytes = 0;
+  for (const StepInput& input : step.inputs) {
+    if (input.is_missing) bytes = std::max(bytes, input.shape.bytes());
+  }
+  return BlockBytes(bytes);
+}
+
+size_t ScratchBytes(const Step& step) {
+  return VerdictBytes(step) + step.workspace_bytes + StandInBytes(step);
+}
+
+}  // namespace
+
+absl::Status InputFailure(const Step& step, uint64_t reads) {
+  for (size_t i = 0; i < step.inputs.size(); ++i) {
+    const Value& input = *step.inputs[i].value;
+    if (input.has_failed() && (i >= 64 || (reads >> i & 1) != 0)) return input.failure();
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<LeaseRequest> RequestFor(Step& step, const StreamContext& context, size_t budget) {
+  LeaseRequest request;
+  for (StepInput& input : step.inputs) {
+    input.is_missing = input.value->has_failed();
+    if (!input.is_missing) request.reads.push_back(input.value);
+  }
+  std::ranges::sort(request.reads);
+  request.reads.erase(std::ranges::unique(request.reads).begin(), request.reads.end());
+  for (const StepOutput& output : step.outputs) request.writes.push_back(output.value);
+  if (step.kernel == nullptr) return request;
+
+  WEIR_ASSIGN_OR_RETURN(const size_t required, step.kernel->WorkspaceBytes(context));
+  step.workspace_bytes = BlockBytes(required);
+  request.scratch_bytes = ScratchBytes(step);
+  // It depends on the budget and not on what is free, so that a library's choices repeat.
+  const size_t spare = budget - std::min(budget, TotalBytes(request));
+  const size_t optional = std::min({step.kernel->traits().optional_workspace, spare, budget / 16});
+  step.workspace_bytes += optional / kBlockAlignment * kBlockAlignment;
+  request.scratch_bytes = ScratchBytes(step);
+  request.is_open_ended = step.kernel->traits().blocking && step.kernel->traits().runs_user_code;
+  return request;
+}
+
+void Bind(Step& step, const Lease& lease) {
+  char* const scratch = static_cast<char*>(lease.scratch());
+  char* const workspace = scratch + VerdictBytes(step);
+  for (const StepInput& input : step.inputs) {
+    step.views.push_back(
+        {input.shape, input.is_missing
+                          ? workspace + step.workspace_bytes
+                          : static_cast<char*>(Lease::DataOf(*input.value)) + input.offset});
+  }
+  for (const StepOutput& output : step.outputs) {
+    step.views.push_back({output.shape, Lease::DataOf(*output.value)});
+  }
+  const absl::Span<const View> views = step.views;
+  step.args = {.inputs = views.first(step.inputs.size()),
+               .outputs = views.last(step.outputs.size()),
+               .workspace = workspace,
+               .workspace_bytes = step.workspace_bytes,
+               .verdict = VerdictBytes(step) > 0 ? reinterpret_cast<Verdict*>(scratch) : nullptr};
+}
+
+absl::Status Enqueue(Step& step, Stream& stream, void* slot) {
+  if (step.kernel == nullptr) {
+    const View& answer = step.views[0];
+    if (!step.reply.has_value() || answer.bytes() == 0) return absl::OkStatus();
+    const TraceRange range("Download");
+    return stream.Copy(slot, answer.data, answer.bytes());
+  }
+  absl::InlinedVector<Region, 4> reads;
+  absl::InlinedVector<Region, 4> writes = {
+      {static_cast<char*>(step.args.workspace) - VerdictBytes(step), ScratchBytes(step)}};
+  for (const View& input : step.args.inputs) reads.push_back({input.data, input.bytes()});
+  for (const View& output : step.args.outputs) writes.push_back({output.data, output.bytes()});
+  WEIR_RETURN_IF_ERROR(stream.Launch(reads, writes, [&step](const StreamContext& context) {
+    const TraceRange range(step.kernel->traits().name.c_str());
+    step.run_status = CatchExceptions([&] { return step.kernel->Run(context, step.args); });
+    step.has_run.store(true, std::memory_order_release);
+  }));
+  if (step.args.verdict == nullptr) return absl::OkStatus();
+  return stream.Copy(slot, step.args.verdict, sizeof(Verdict));
+}
+
+absl::Status Outcome(const Step& step, const void* slot) {
+  WEIR_RETURN_IF_ERROR(step.run_status);
+  if (step.args.verdict == nullptr) return absl::OkStatus();
+  return step.kernel->Judge(*static_cast<const Verdict*>(slot));
+}
+
+absl::Status Blame(const Step& step, const absl::Status& status) {
+  if (step.kernel != nullptr) return Annotate(status, step.kernel->traits().name);
+  return Annotate(status, step.reply.has_value() ? "Download" : "Upload");
+}
+
+}  // namespace weir

@@ -1,0 +1,87 @@
+// One unit of a device's work.
+
+#ifndef WEIR_RUNTIME_STEP_H_
+#define WEIR_RUNTIME_STEP_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "absl/container/inlined_vector.h"
+#include "kernels/kernel.h"
+#include "lineage/value.h"
+#include "memory/lease.h"
+#include "weir/future.h"
+#include "weir/host_matrix.h"
+
+namespace weir {
+
+// A step's hold on a value. The claim goes at launch, so that the block can be recycled in stream
+// order; the value stays, for its verdict.
+struct Port {
+  Port(Claim held, const Shape& shape)
+      : value(held.value()), claim(std::move(held)), shape(shape) {}
+
+  std::shared_ptr<Value> value;
+  Claim claim;
+  Shape shape;
+};
+
+struct StepInput : Port {
+  using Port::Port;
+  size_t offset = 0;
+  bool is_missing = false;  // It failed, and the step reads garbage in its place.
+};
+
+struct StepOutput : Port {
+  using Port::Port;
+  uint64_t reads = ~uint64_t{0};  // As in PlanOutput.
+};
+
+// Runs a kernel, or sends its one input to a caller, or, with neither, only brings its inputs to
+// the device. A caller fills in the first part and hands it to the actor.
+struct Step {
+  std::unique_ptr<Kernel> kernel;
+  std::optional<Future<void>> compiled;
+  std::optional<Promise<HostMatrix>> reply;
+  absl::InlinedVector<StepInput, 3> inputs;
+  absl::InlinedVector<StepOutput, 1> outputs;
+
+  uint64_t order = 0;
+  size_t inputs_met = 0;  // How many are known to have reached the stage that is waited for.
+  absl::Status status;    // Its own failure.
+  HostMatrix answer;
+
+  // The scratch block holds the verdict, the workspace and a stand-in for missing inputs.
+  size_t workspace_bytes = 0;
+  absl::InlinedVector<View, 4> views;  // Inputs, then outputs.
+  KernelArgs args;
+  absl::Status run_status;  // Written by the thread that runs the kernel, before `has_run`.
+  std::atomic<bool> has_run = false;
+};
+
+using StepPtr = std::shared_ptr<Step>;
+
+// The failure of the first input among `reads` that is known to have failed.
+absl::Status InputFailure(const Step& step, uint64_t reads = ~uint64_t{0});
+
+// What the step must lease. Marks missing inputs, and sizes the workspace.
+absl::StatusOr<LeaseRequest> RequestFor(Step& step, const StreamContext& context, size_t budget);
+
+// Points the step's views and arguments into the leased blocks.
+void Bind(Step& step, const Lease& lease);
+
+// Enqueues a bound step. Its verdict or, for a reply, its input is then copied to `slot`, which is
+// pinned. The step must live until the stream has passed it.
+absl::Status Enqueue(Step& step, Stream& stream, void* slot);
+
+// Once the stream has passed: whether the kernel ran, and what its verdict in `slot` says.
+absl::Status Outcome(const Step& step, const void* slot);
+
+// `status`, naming the step.
+absl::Status Blame(const Step& step, const absl::Status& status);
+
+}  // namespace weir
+
+#endif  // WEIR_RUNTIME_STEP_H_

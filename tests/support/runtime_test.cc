@@ -1,0 +1,137 @@
+#include "tests/support/runtime_test.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <random>
+#include <stdexcept>
+#include <utility>
+
+#include "absl/flags/flag.h"
+#include "base/shape.h"
+#include "device/checked/checked_device.h"
+#include "device/cuda/cuda_device.h"
+#include "runtime/factory.h"
+
+ABSL_FLAG(bool, require_gpu, false, "Fail, rather than skip, a GPU test that finds no GPU");
+
+namespace weir {
+
+void NeedGpu() {
+  const absl::Status found = CountCudaDevices().status();
+  if (found.ok()) return;
+  if (absl::GetFlag(FLAGS_require_gpu)) FAIL() << found;
+  GTEST_SKIP() << "needs a GPU: " << found.message();
+}
+
+TestRuntime::TestRuntime(TestDevice device, RuntimeOptions options, uint64_t seed) {
+  options.device = device == TestDevice::kCuda ? DeviceKind::kCuda : DeviceKind::kCpu;
+  if (!options.kernel_cache.has_value()) options.kernel_cache = testing::TempDir() + "weir-kernels";
+  ChosenDevices checked;
+  if (device == TestDevice::kChecked) {
+    checker_ = std::make_shared<Checker>(seed);
+    checked.devices.push_back(CreateCheckedDevice(checker_));
+  }
+  auto created = checker_ != nullptr ? RuntimeFactory::Create(std::move(checked), options)
+                                     : Runtime::Create(options);
+  if (!created.ok()) throw std::runtime_error(created.status().ToString());
+  runtime_ = *std::move(created);
+}
+
+TestRuntime::~TestRuntime() {
+  const size_t budget = runtime_->devices()[0].budget_bytes;
+  EXPECT_LE(runtime_->stats().peak_device_bytes, budget);
+  runtime_.reset();
+  if (checker_ == nullptr) return;
+  EXPECT_THAT(checker_->violations(), testing::IsEmpty());
+  EXPECT_LE(checker_->peak_bytes(), budget);
+  EXPECT_EQ(checker_->live_bytes(), 0);
+  EXPECT_EQ(checker_->live_host_bytes(), 0);
+}
+
+absl::StatusOr<HostMatrix> TestRuntime::Get(const Matrix& matrix) const {
+  return runtime_->Submit(matrix).Get(kPatience);
+}
+
+std::vector<double> TestRuntime::Cells(const Matrix& matrix) const {
+  const absl::StatusOr<HostMatrix> result = Get(matrix);
+  EXPECT_OK(result);
+  if (!result.ok()) return {};
+  EXPECT_EQ(ToString(result->shape()), ToString(matrix.shape()));
+  return CellsOf(*result);
+}
+
+double TestRuntime::Scalar(const Matrix& matrix) const {
+  const std::vector<double> cells = Cells(matrix);
+  EXPECT_EQ(cells.size(), 1);
+  return cells.empty() ? -12345 : cells[0];
+}
+
+int64_t TestRuntime::Steps(const std::string& name) const {
+  return runtime_->stats().steps_by_name[name];
+}
+
+void RuntimeTest::SetUp() {
+  if (GetParam() == TestDevice::kCuda) NeedGpu();
+}
+
+TestRuntime& RuntimeTest::runtime() {
+  if (runtime_ == nullptr) runtime_ = std::make_unique<TestRuntime>(GetParam());
+  return *runtime_;
+}
+
+std::string TestDeviceName(const testing::TestParamInfo<TestDevice>& info) {
+  return std::array{"Cpu", "Checked", "Cuda"}[static_cast<int>(info.param)];
+}
+
+HostMatrix HostOf(int64_t rows, int64_t cols, const std::vector<double>& cells, DType dtype) {
+  return WithCellType(dtype, [&]<typename T>(T) {
+    return HostMatrix::Dense(rows, cols, std::vector<T>(cells.begin(), cells.end()));
+  });
+}
+
+Matrix MatrixFrom(std::initializer_list<std::vector<double>> rows, DType dtype) {
+  std::vector<double> cells;
+  for (const std::vector<double>& row : rows) cells.insert(cells.end(), row.begin(), row.end());
+  return FromHost(HostOf(std::ssize(rows), std::ssize(*rows.begin()), cells, dtype));
+}
+
+Matrix Uniformly(int64_t rows, int64_t cols, double value, DType dtype) {
+  return FromHost(HostOf(rows, cols, std::vector<double>(rows * cols, value), dtype));
+}
+
+HostMatrix RandomHost(int64_t rows, int64_t cols, uint64_t seed, DType dtype) {
+  std::mt19937_64 random(seed);
+  std::vector<double> cells(rows * cols);
+  for (double& cell : cells) cell = std::uniform_real_distribution(-1.0, 1.0)(random);
+  return HostOf(rows, cols, cells, dtype);
+}
+
+std::vector<double> CellsOf(const HostMatrix& matrix) {
+  return WithCellType(matrix.dtype(), [&]<typename T>(T) {
+    return std::vector<double>(matrix.values<T>().begin(), matrix.values<T>().end());
+  });
+}
+
+bool BitEqual(const HostMatrix& a, const HostMatrix& b) {
+  return a.shape() == b.shape() &&
+         (a.shape().cells() == 0 ||
+          std::memcmp(a.cells().get(), b.cells().get(), a.shape().bytes()) == 0);
+}
+
+testing::AssertionResult Near(const std::vector<double>& actual,
+                              const std::vector<double>& expected, double tolerance) {
+  if (actual.size() != expected.size()) {
+    return testing::AssertionFailure() << actual.size() << " cells, not " << expected.size();
+  }
+  for (size_t i = 0; i < actual.size(); ++i) {
+    const double a = actual[i];
+    const double e = expected[i];
+    if (a == e || (std::isnan(a) && std::isnan(e))) continue;
+    if (std::isfinite(e) && std::abs(a - e) <= tolerance * std::max(1.0, std::abs(e))) continue;
+    return testing::AssertionFailure() << "cell " << i << " is " << a << ", not " << e;
+  }
+  return testing::AssertionSuccess();
+}
+
+}  // namespace weir
