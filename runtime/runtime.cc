@@ -112,17 +112,20 @@ std::vector<Matrix> Runtime::Materialize(absl::Span<const Matrix> results,
   // The unfinished calls may be waiting for this very task.
   if (!IsInsideTask()) impl_->throttle.AwaitRoom();
   std::vector<Matrix> held(results.size());
+  const absl::StatusOr<Destination*> destination = impl_->DestinationFor(options);
   const size_t bytes = impl_->Start(
       results, options, /*keeps_roots=*/true,
       [&](size_t i, absl::StatusOr<StepInput> place, bool is_input, std::vector<StepPtr>& steps) {
-        if (!place.ok()) {
+        if (!results[i].status().ok() || !destination.ok()) {
           held[i] = ErrorMatrix(place.status());
           return;
         }
+        // A failure at run time marks the handle in one way, whether it is known by now or not.
         // The last claim is the one that Ready() waits for.
-        Attachment attachment = {.claims = {place->claim}};
+        ValueStore& store = (*destination)->actor->store();
+        Attachment attachment = {
+            .claims = {place.ok() ? place->claim : store.CreateFailed(place.status())}};
         if (is_input) {
-          ValueStore& store = impl_->destinations[options.device].actor->store();
           steps.push_back(UploadStep(store, *std::move(place)));
           attachment.claims.push_back(steps.back()->outputs[0].claim);
         }

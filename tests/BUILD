@@ -1,0 +1,17 @@
+load("@rules_cc//cc:defs.bzl", "cc_binary")
+
+# Every test that has a GPU case, in one binary to keep the GPU bundle small.
+cc_binary(
+    name = "gpu_tests",
+    testonly = True,
+    deps = [
+        "//tests/fusion:property_test_lib",
+        "//tests/ops:basic_test_lib",
+        "//tests/runtime:lifecycle_test_lib",
+        "//tests/runtime:memory_test_lib",
+        "//tests/runtime:property_test_lib",
+        "//tests/runtime:reuse_test_lib",
+        "//tests/runtime:task_test_lib",
+        "//tests/support:main",
+    ],
+)

@@ -1,4 +1,5 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools:rules.bzl", "cuda_library")
 
 package(
     default_testonly = True,
@@ -31,5 +32,37 @@ cc_library(
         ":matchers",
         "//device/checked",
         "//runtime",
+    ],
+)
+
+cc_library(
+    name = "random_graph",
+    srcs = [
+        "random_graph.cc",
+        "reference.cc",
+    ],
+    hdrs = [
+        "random_graph.h",
+        "reference.h",
+    ],
+    deps = [
+        ":runtime_test",
+        "@env//:cudart",
+    ],
+)
+
+cuda_library(
+    name = "signals_cuda",
+    srcs = ["signals_cuda.cu"],
+    hdrs = ["signals_cuda.h"],
+)
+
+cc_library(
+    name = "tasks",
+    srcs = ["tasks.cc"],
+    hdrs = ["tasks.h"],
+    deps = [
+        ":runtime_test",
+        ":signals_cuda",
     ],
 )

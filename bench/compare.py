@@ -1,0 +1,147 @@
+"""Runs benchmarks beside their references on one card, and prints the ratios.
+
+A ratio is the reference's median time over Weir's, so higher is better.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+Row = dict[str, Any]
+
+# Workloads whose references are in peers.py, with the ratio that each should reach.
+PEER_TARGETS = {
+    "ridge_cv": 5.0,
+    "cell_map": 0.97,
+    "cell_sum": 0.97,
+    "cell_colsum": 0.97,
+    "row_softmax": 1.0,
+    "row_chain": 1.7,
+    "logreg_gradient": 1.6,
+}
+# Workloads that time their own reference. Each has several cases, and reports its worst.
+OWN_REFERENCES = {"matmul": ("cuBLAS", 0.98), "sweep": ("unfused plan", 1.0)}
+FIRST_CALLS = ["cell_map", "row_softmax", "logreg_gradient"]
+WORKLOADS = [*PEER_TARGETS, *OWN_REFERENCES, "first_call"]
+
+
+def output_of(command: list[str], **variables: str) -> str:
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=os.environ | variables)
+    if done.returncode != 0:
+        sys.exit(f"{command[0]} failed with exit code {done.returncode}")
+    return done.stdout
+
+
+def run_weir(binary: Path, pattern: str, **variables: str) -> dict[str, Row]:
+    """The counters of each benchmark whose name starts with `pattern`."""
+    command = [str(binary), f"--benchmark_filter=^({pattern})/", "--benchmark_format=json"]
+    cases = {}
+    for case in json.loads(output_of(command, **variables))["benchmarks"]:
+        name = case["name"].split("/iterations:")[0]
+        if case.get("error_occurred"):
+            print(f"{name}: {case['error_message']}", file=sys.stderr)
+            cases[name] = {"error": case["error_message"]}
+        else:
+            cases[name] = {key: case[key] for key in case if key.endswith("_ms")}
+    return cases
+
+
+def with_ratio(row: Row) -> Row:
+    if "reference_ms" in row:
+        row["ratio"] = row["reference_ms"] / row["weir_ms"]
+    return row
+
+
+def against_peers(binary: Path, names: list[str], with_peers: bool) -> dict[str, Row]:
+    if not names:
+        return {}
+    rows = run_weir(binary, "|".join(names))
+    if with_peers:
+        script = Path(__file__).with_name("peers.py")
+        peers = json.loads(output_of([sys.executable, str(script), *names]).splitlines()[-1])
+        for name, times in peers.items():
+            if "error" not in rows[name]:
+                best = min(times, key=times.get)
+                rows[name] |= {"reference": best, "reference_ms": times[best], "peers": times}
+    return {name: with_ratio(rows[name]) | {"target": PEER_TARGETS[name]} for name in names}
+
+
+def against_own_reference(binary: Path, name: str) -> Row:
+    cases = {case: with_ratio(row) for case, row in run_weir(binary, name).items()}
+    reference, target = OWN_REFERENCES[name]
+    worst = min(cases.values(), key=lambda row: row.get("ratio", 0))
+    return worst | {"reference": reference, "target": target, "cases": cases}
+
+
+def first_calls(binary: Path) -> Row:
+    cases = {}
+    for formula in FIRST_CALLS:
+        name = f"first_call/{formula}"
+        with tempfile.TemporaryDirectory() as folder:
+            for state in ("empty", "warm"):
+                cases[f"{name}/{state}"] = run_weir(binary, name, XDG_CACHE_HOME=folder)[name]
+    return max(cases.values(), key=lambda row: row.get("weir_ms", 1e9)) | {"cases": cases}
+
+
+def print_sweep(cases: dict[str, Row]) -> None:
+    lines: dict[str, dict[str, str]] = {}
+    for name, row in cases.items():
+        line, width = name.removeprefix("sweep/").rsplit("/", 1)
+        cell = f"{row['weir_ms']:.2f} x{row['ratio']:.2f}" if "ratio" in row else "FAILED"
+        lines.setdefault(line, {})[width] = cell
+    widths = next(iter(lines.values()))
+    print(f"{'ms and ratio, by columns':28}" + "".join(f"{width:>12}" for width in widths))
+    for line, cells in lines.items():
+        print(f"{line:28}" + "".join(f"{cell:>12}" for cell in cells.values()))
+
+
+def print_row(name: str, row: Row) -> None:
+    if "error" in row:
+        print(f"{name:36} FAILED")
+        return
+    text = f"{name:36} {row['weir_ms']:9.3f} ms"
+    if "ratio" in row:
+        text += f" {row['reference_ms']:9.3f} ms  ratio {row['ratio']:6.3f}"
+        if "target" in row:
+            text += f"  target {row['target']:<5} {row['reference']}"
+    print(text)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--binary", type=Path, required=True, help="//bench:all_benchmarks")
+    parser.add_argument("--json", type=Path, help="also write the results here")
+    parser.add_argument("--no-peers", action="store_true", help="leave out PyTorch and JAX")
+    parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}; default all")
+    args = parser.parse_args()
+    names = args.workloads or WORKLOADS
+    if unknown := set(names) - set(WORKLOADS):
+        parser.error(f"unknown workload: {', '.join(sorted(unknown))}")
+
+    card = output_of(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]).splitlines()[0]
+    results = against_peers(args.binary, [n for n in names if n in PEER_TARGETS], not args.no_peers)
+    results |= {n: against_own_reference(args.binary, n) for n in names if n in OWN_REFERENCES}
+    if "first_call" in names:
+        results["first_call"] = first_calls(args.binary)
+
+    if "sweep" in results:
+        print_sweep(results["sweep"]["cases"])
+    print(f"{card:36} {'Weir':>12} {'reference':>12}")
+    for name, row in results.items():
+        row["card"] = card
+        print_row(name, row)
+        for case, figures in row.get("cases", {}).items() if name != "sweep" else ():
+            print_row(f"  {case}", figures)
+    if args.json:
+        args.json.write_text(json.dumps(results, indent=1) + "\n")
+    if any("error" in row for row in results.values()):
+        sys.exit("a benchmark failed")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,118 @@
+"""Times the workloads in PyTorch and JAX, and prints {workload: {peer: milliseconds}} as JSON."""
+
+import json
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+# JAX would otherwise take most of the card before PyTorch gets any.
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+
+import torch
+
+Times = dict[str, float]
+Formula = Callable[..., Any]
+
+
+def uniform(*shape: int, dtype: Any = torch.float64) -> Any:
+    return torch.rand(*shape, dtype=dtype, device="cuda") - 0.5
+
+
+def median_ms(work: Callable[[], Any], repetitions: int) -> float:
+    """`work` must return only once the device has finished."""
+    times = []
+    for _ in range(2 + repetitions):
+        start = time.perf_counter()
+        work()
+        times.append((time.perf_counter() - start) * 1e3)
+    return statistics.median(times[2:])
+
+
+def three_ways(write: Callable[[Any, Any], Formula], *operands: Any) -> Times:
+    """`write(sigmoid, softmax)` gives the formula in terms of a framework's two functions."""
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    eager = write(torch.sigmoid, torch.softmax)
+    compiled = torch.compile(write(torch.sigmoid, torch.softmax))
+    jitted = jax.jit(write(jax.nn.sigmoid, jax.nn.softmax))
+    arrays = [jax.numpy.from_dlpack(operand) for operand in operands]
+
+    def on_torch(formula: Formula) -> None:
+        formula(*operands)
+        torch.cuda.synchronize()
+
+    return {
+        "PyTorch eager": median_ms(lambda: on_torch(eager), 101),
+        "torch.compile": median_ms(lambda: on_torch(compiled), 101),
+        "jax.jit": median_ms(lambda: jitted(*arrays).block_until_ready(), 101),
+    }
+
+
+def squares(count: int) -> list[Any]:
+    return [uniform(16384, 16384, dtype=torch.float32) for _ in range(count)]
+
+
+def cell_map() -> Times:
+    return three_ways(lambda sigmoid, _: lambda x, y, z: sigmoid(x * y + 0.5) * z, *squares(3))
+
+
+def cell_sum() -> Times:
+    return three_ways(lambda *_: lambda x, y, z: (x * y * z).sum(), *squares(3))
+
+
+def cell_colsum() -> Times:
+    return three_ways(lambda *_: lambda x, y: ((x - y) ** 2).sum(0), *squares(2))
+
+
+def row_softmax() -> Times:
+    rows = uniform(262144, 1024, dtype=torch.float32)
+    return three_ways(lambda _, softmax: lambda x: softmax(x * 2, 1), rows)
+
+
+def row_chain() -> Times:
+    operands = uniform(2 << 20, 256), uniform(2 << 20), uniform(256)
+    return three_ways(lambda *_: lambda x, w, v: x.T @ (w * (x @ v)), *operands)
+
+
+def logreg_gradient() -> Times:
+    operands = uniform(2 << 20, 256), (uniform(2 << 20) > 0).double(), uniform(256)
+    return three_ways(lambda sigmoid, _: lambda x, y, v: x.T @ (sigmoid(x @ v) - y), *operands)
+
+
+def ridge_cv() -> Times:
+    xs, ys = uniform(2 << 20, 256).chunk(8), uniform(2 << 20).chunk(8)
+    eye = torch.eye(256, dtype=torch.float64, device="cuda")
+
+    def held_out_error(fold: int, penalty: float) -> Any:
+        x = torch.cat([part for k, part in enumerate(xs) if k != fold])
+        y = torch.cat([part for k, part in enumerate(ys) if k != fold])
+        beta = torch.linalg.solve(x.T @ x + penalty * eye, x.T @ y)
+        return ((xs[fold] @ beta - ys[fold]) ** 2).sum()
+
+    def plain() -> Any:
+        pairs = [(fold, 10 ** (step / 4 - 2)) for step in range(16) for fold in range(8)]
+        return torch.stack([held_out_error(*pair) for pair in pairs]).cpu()
+
+    return {"PyTorch eager": median_ms(plain, 3)}
+
+
+PEERS: dict[str, Callable[[], Times]] = {
+    peer.__name__: peer
+    for peer in (ridge_cv, cell_map, cell_sum, cell_colsum, row_softmax, row_chain, logreg_gradient)
+}
+
+
+def main() -> None:
+    times = {}
+    for name in sys.argv[1:]:
+        times[name] = PEERS[name]()
+        torch.cuda.empty_cache()
+    print(json.dumps(times))
+
+
+if __name__ == "__main__":
+    main()

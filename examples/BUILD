@@ -1,0 +1,42 @@
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
+
+package(default_visibility = [
+    "//bench:__pkg__",
+    "//tests:__subpackages__",
+])
+
+EXAMPLES = ["ridge_cv"]
+
+cc_library(
+    name = "cli",
+    srcs = ["cli.cc"],
+    hdrs = ["cli.h"],
+    deps = [
+        "//:weir",
+        "//io:npy",
+        "@env//:json",
+    ],
+)
+
+cc_library(
+    name = "ridge",
+    hdrs = ["ridge.h"],
+    deps = ["//:weir"],
+)
+
+[
+    cc_binary(
+        name = name,
+        srcs = [name + ".cc"],
+        deps = [
+            ":cli",
+            ":ridge",
+        ],
+    )
+    for name in EXAMPLES
+]
+
+filegroup(
+    name = "programs",
+    srcs = EXAMPLES,
+)

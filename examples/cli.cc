@@ -1,0 +1,119 @@
+#include "examples/cli.h"
+
+#include <cstdlib>
+#include <filesystem>
+#include <iostream>
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "absl/flags/flag.h"
+#include "absl/flags/parse.h"
+#include "absl/flags/usage.h"
+#include "absl/flags/usage_config.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "weir/npy.h"
+
+ABSL_FLAG(std::string, data, "", "A .npy file. By default, seeded data is generated");
+ABSL_FLAG(std::string, device, "auto", "auto, cpu or cuda");
+ABSL_FLAG(uint64_t, device_memory, 0, "The device budget in bytes; 0 for 80% of what is free");
+ABSL_FLAG(bool, reuse, true, "Share results between requests");
+ABSL_FLAG(bool, rewrites, true, "Replace parts of a graph with cheaper equivalents");
+ABSL_FLAG(bool, json, false, "Print one JSON object and nothing else");
+
+namespace examples {
+namespace {
+
+weir::HostMatrix Generate() {
+  constexpr int64_t kRows = 20000;
+  constexpr int64_t kFeatures = 8;
+  std::mt19937_64 random(1);
+  std::normal_distribution normal;
+  std::vector<double> cells;
+  for (int64_t row = 0; row < kRows; ++row) {
+    double target = normal(random);
+    for (int feature = 1; feature <= kFeatures; ++feature) {
+      target += cells.emplace_back(normal(random)) / feature;
+    }
+    cells.push_back(target);
+  }
+  return weir::HostMatrix::Dense(kRows, kFeatures + 1, std::move(cells));
+}
+
+absl::StatusOr<weir::HostMatrix> ReadData() {
+  std::filesystem::path path = absl::GetFlag(FLAGS_data);
+  if (path.empty()) return Generate();
+  // `bazel run` starts the program somewhere else than where the user stands.
+  if (const char* folder = std::getenv("BUILD_WORKING_DIRECTORY")) path = folder / path;
+  return weir::ReadNpy(path, {.dtype = weir::DType::kDouble});
+}
+
+absl::StatusOr<std::unique_ptr<weir::Runtime>> CreateRuntime() {
+  const std::string device = absl::GetFlag(FLAGS_device);
+  if (device != "auto" && device != "cpu" && device != "cuda") {
+    return absl::InvalidArgumentError("--device must be auto, cpu or cuda, not " + device);
+  }
+  return weir::Runtime::Create({.device = device == "auto"  ? weir::DeviceKind::kAuto
+                                          : device == "cpu" ? weir::DeviceKind::kCpu
+                                                            : weir::DeviceKind::kCuda,
+                                .device_memory = absl::GetFlag(FLAGS_device_memory),
+                                .reuse = absl::GetFlag(FLAGS_reuse),
+                                .rewrites = absl::GetFlag(FLAGS_rewrites)});
+}
+
+void PrintJson(const Report& report) {
+  nlohmann::ordered_json object;
+  for (const auto& [name, value] : report) {
+    std::visit([&](const auto& figure) { object[name] = figure; }, value);
+  }
+  std::cout << object << "\n";
+}
+
+void PrintText(const weir::DeviceInfo& device, const Report& report) {
+  absl::PrintF("%-18s %s%s\n", "device", device.name,
+               device.note.empty() ? "" : absl::StrCat(" (", device.note, ")"));
+  for (const auto& [name, value] : report) {
+    absl::PrintF("%-18s", name);
+    if (const auto* count = std::get_if<int64_t>(&value)) absl::PrintF(" %d", *count);
+    if (const auto* number = std::get_if<double>(&value)) absl::PrintF(" %.10g", *number);
+    if (const auto* numbers = std::get_if<std::vector<double>>(&value)) {
+      for (double number : *numbers) absl::PrintF(" %.10g", number);
+    }
+    absl::PrintF("\n");
+  }
+}
+
+int Fail(std::string_view message) {
+  std::cerr << "error: " << message << "\n";
+  return 1;
+}
+
+}  // namespace
+
+int Main(int argc, char** argv, const std::string& usage,
+         const std::function<absl::StatusOr<Report>(weir::Runtime&, const weir::Matrix&)>& body) {
+  absl::SetProgramUsageMessage(usage);
+  absl::SetFlagsUsageConfig(
+      {.contains_help_flags = [](std::string_view file) { return file.starts_with("examples/"); }});
+  if (const std::vector<char*> rest = absl::ParseCommandLine(argc, argv); rest.size() > 1) {
+    return Fail(absl::StrCat("unexpected argument ", rest[1], "; a file is given as --data=FILE"));
+  }
+  const absl::StatusOr<weir::HostMatrix> data = ReadData();
+  if (!data.ok()) return Fail(data.status().message());
+  const absl::StatusOr<std::unique_ptr<weir::Runtime>> runtime = CreateRuntime();
+  if (!runtime.ok()) return Fail(runtime.status().message());
+  const absl::StatusOr<Report> report = body(**runtime, weir::FromHost(*data));
+  if (!report.ok()) return Fail(report.status().message());
+  if (absl::GetFlag(FLAGS_json)) {
+    PrintJson(*report);
+  } else {
+    PrintText((*runtime)->devices()[0], *report);
+  }
+  return 0;
+}
+
+std::vector<double> CellsOf(const weir::HostMatrix& matrix) {
+  return {matrix.values<double>().begin(), matrix.values<double>().end()};
+}
+
+}  // namespace examples

@@ -1,0 +1,32 @@
+// What the examples share: common flags, input and the report.
+
+#ifndef WEIR_EXAMPLES_CLI_H_
+#define WEIR_EXAMPLES_CLI_H_
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "weir/weir.h"
+
+namespace examples {
+
+// Named results, printed in order or, under --json, as one JSON object.
+using Report =
+    std::vector<std::pair<std::string, std::variant<int64_t, double, std::vector<double>>>>;
+
+// Parses the flags, makes the runtime that they describe, reads --data as doubles, and prints what
+// `body` reports. Without --data, it generates features and a last column that depends on them.
+int Main(
+    int argc, char** argv, const std::string& usage,
+    const std::function<absl::StatusOr<Report>(weir::Runtime&, const weir::Matrix& data)>& body);
+
+std::vector<double> CellsOf(const weir::HostMatrix& matrix);
+
+}  // namespace examples
+
+#endif  // WEIR_EXAMPLES_CLI_H_

@@ -1,0 +1,8 @@
+sh_test(
+    name = "examples_test",
+    srcs = ["examples_test.py"],
+    data = ["//examples:programs"],
+    env = {"WEIR_EXAMPLES": "examples"},
+    # Its data sets are outside the workspace, so a cached result could be stale.
+    tags = ["external"],
+)

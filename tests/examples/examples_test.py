@@ -1,0 +1,111 @@
+#!/usr/bin/env python3
+"""Runs the examples as a user would, on real data sets with known answers."""
+
+import json
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+import numpy as np
+
+EXAMPLES = Path(os.environ["WEIR_EXAMPLES"]).resolve()
+DEVICE = os.environ.get("WEIR_DEVICE", "cpu")
+DATA = Path(os.environ["WEIR_TEST_DATA"])
+
+needs_data = unittest.skipUnless(DATA.is_dir(), f"no data sets in {DATA}")
+
+
+def run(example, *flags, **variables):
+    command = [EXAMPLES / example, f"--device={DEVICE}", *flags]
+    return subprocess.run(
+        command, capture_output=True, text=True, timeout=200, env=os.environ | variables
+    )
+
+
+def report(example, *flags, **variables):
+    done = run(example, "--json", *flags, **variables)
+    assert done.returncode == 0 and done.stderr == "", done.stderr
+    return json.loads(done.stdout)
+
+
+def expected(file, example):
+    return json.loads((DATA / "expected.json").read_text())[file][example]
+
+
+class ExampleTest(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def saved(self, array):
+        np.save(self.folder / "data.npy", array)
+        return f"--data={self.folder / 'data.npy'}"
+
+    def assert_refused(self, done, cause):
+        self.assertEqual((done.returncode, done.stdout), (1, ""))
+        self.assertIn(cause, done.stderr)
+
+
+class RidgeCvTest(ExampleTest):
+    def on_wine(self, *flags):
+        answer = expected("npy/wine_white.npy", "ridge_cv")
+        got = report(
+            "ridge_cv",
+            f"--data={DATA / 'npy/wine_white.npy'}",
+            f"--folds={answer['folds']}",
+            f"--lambdas={','.join(map(str, answer['lambdas']))}",
+            *flags,
+        )
+        np.testing.assert_allclose(got["mse"], answer["mse"], rtol=1e-8)
+        self.assertEqual(got["best_lambda"], answer["lambdas"][np.argmin(answer["mse"])])
+        return got
+
+    @needs_data
+    def test_matches_for_any_clients_with_reuse_on_and_off(self):
+        for clients in (1, 16):
+            self.assertGreater(self.on_wine(f"--clients={clients}")["reuse_hits"], 0)
+            self.assertEqual(self.on_wine(f"--clients={clients}", "--reuse=false")["reuse_hits"], 0)
+
+    @needs_data
+    def test_matches_under_a_budget_smaller_than_the_work(self):
+        for flags in (["--clients=1"], ["--clients=16"], ["--clients=16", "--reuse=false"]):
+            got = self.on_wine("--device_memory=1500000", "--rewrites=false", *flags)
+            self.assertLessEqual(got["peak_device_bytes"], 1500000)
+            if "--reuse=false" not in flags:
+                self.assertGreater(got["evictions"], 0)
+
+    def test_matches_numpy_on_uneven_folds_from_a_relative_path(self):
+        data = np.random.default_rng(1).normal(size=(23, 4))
+        self.saved(data)
+        errors = []
+        for fold in range(5):
+            held = np.arange(fold * 23 // 5, (fold + 1) * 23 // 5)
+            x, y = np.split(np.delete(data, held, 0), [3], 1)
+            beta = np.linalg.solve(x.T @ x + 2 * np.eye(3), x.T @ y)
+            errors.extend(data[held, :3] @ beta - data[held, 3:])
+        flags = "--data=data.npy", "--folds=5", "--lambdas=2"
+        got = report("ridge_cv", *flags, BUILD_WORKING_DIRECTORY=str(self.folder))
+        np.testing.assert_allclose(got["mse"], [np.mean(np.square(errors))], rtol=1e-12)
+
+    def test_runs_without_a_file(self):
+        self.assertIn("best_lambda", run("ridge_cv").stdout)
+
+    def test_names_what_is_wrong(self):
+        for flag, cause in {
+            "--data=absent.npy": "absent.npy",
+            "--folds=1": "--folds",
+            "--clients=0": "--clients",
+            "--lambdas=1,x": "'x'",
+            "--device=tpu": "tpu",
+            "--device_memory=100": "budget",
+            "data.npy": "--data=FILE",
+        }.items():
+            self.assert_refused(run("ridge_cv", flag), cause)
+        self.assert_refused(run("ridge_cv", self.saved(np.ones(20))), "target column")
+        self.assert_refused(run("ridge_cv", self.saved(np.ones((20, 3))), "--lambdas=0"), "singular")
+        self.assert_refused(run("ridge_cv", self.saved(np.full((20, 3), np.nan))), "NaN")
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,93 @@
+// The generated CUDA, which NVRTC can compile without a GPU.
+
+#include <set>
+
+#include "absl/flags/flag.h"
+#include "kernels/compiler/nvrtc.h"
+#include "kernels/fused/cuda_source.h"
+#include "lineage/build.h"
+#include "lineage/value_store.h"
+#include "planner/plan.h"
+#include "tests/support/random_graph.h"
+
+ABSL_FLAG(int, codegen_seeds, 20, "How many random graphs to compile");
+
+namespace weir {
+namespace {
+
+// An input of any size, which is planned and never run.
+Matrix Placeholder(int64_t rows, int64_t cols, DType dtype = DType::kFloat) {
+  return FromHost(HostMatrix::Shared({rows, cols, dtype}, std::make_shared<char>()));
+}
+
+std::set<std::string> SourcesFor(const std::vector<Matrix>& results) {
+  const auto store = std::make_shared<ValueStore>([](const std::shared_ptr<Value>&) {});
+  const Nodes roots = NodesOf(results);
+  const Graph graph = Gather(roots, {}, [&](const NodePtr& node) -> absl::StatusOr<Claim> {
+    return node->op().op == Op::kInput ? store->Create(node->key(), 0, false) : Claim();
+  });
+  std::set<std::string> sources;
+  for (const PlanStep& step : MakePlan(graph, {}).steps) {
+    if (const auto* work = std::get_if<FusedWork>(&step.work)) {
+      sources.insert(CudaSource(work->program, ChooseTiling(work->program, work->is_aligned)));
+    }
+  }
+  return sources;
+}
+
+void ExpectToCompile(const std::vector<Matrix>& results, int compute_capability = 90) {
+  for (const Matrix& result : results) ASSERT_OK(result.status());
+  for (const std::string& source : SourcesFor(results)) {
+    ASSERT_OK(CompileCubin(source, compute_capability))
+        << source.substr(source.find("using namespace"));
+  }
+}
+
+TEST(CodegenTest, EveryScalarFunctionAndReducerCompilesForTheOldestCard) {
+  for (DType dtype : {DType::kFloat, DType::kDouble}) {
+    const Matrix x = Placeholder(3, 1, dtype);
+    Matrix all = x;
+    for (auto unary : {Abs, Sign, Sqrt, Exp,  Log,  Log1p, Round, Floor,   Ceil, Sin, Cos,
+                       Tan, Asin, Acos, Atan, Sinh, Cosh,  Tanh,  Sigmoid, Relu, Not, IsNan}) {
+      all = unary(all);
+    }
+    for (auto binary : {Pow, Mod, FloorDivide, Minimum, Maximum, Equal, NotEqual, Less, LessEqual,
+                        Greater, GreaterEqual, And, Or}) {
+      all = binary(all, x);
+    }
+    ExpectToCompile({Maximum(Cast(Where(x, -all, x / 2), DType::kInt64), 3)}, 75);
+    const Matrix wide = Placeholder(100, 12, dtype);
+    for (Axis axis : {Axis::kAll, Axis::kEachRow, Axis::kEachCol}) {
+      ExpectToCompile({Sum(wide, axis), Product(wide, axis), Mean(wide, axis), Variance(wide, axis),
+                       Min(wide, axis), ArgMax(wide, axis)},
+                      75);
+    }
+  }
+}
+
+TEST(CodegenTest, RandomProgramsCompile) {
+  for (int seed = 0; seed < absl::GetFlag(FLAGS_codegen_seeds) && !HasFailure(); ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    RandomGraph graph({1 + seed % 5 * 9, 1 + seed % 7 * 17, 2 + seed % 3,
+                       seed % 2 == 0 ? DType::kFloat : DType::kDouble, /*only_fusible=*/true},
+                      seed);
+    for (int i = 0; i < 10; ++i) graph.Grow();
+    ExpectToCompile({graph.Grow().matrix, graph.Pick().matrix});
+  }
+}
+
+TEST(CodegenTest, ScalarsAndShapesNeedFewKernels) {
+  std::set<std::string> cell_sources;
+  std::set<std::string> row_sources;
+  for (int i = 0; i < 1000; ++i) {
+    const int64_t shape = i % 200;
+    const Matrix x = Placeholder(2 + shape * 131 % 977, 2 + shape * shape / 8);
+    cell_sources.merge(SourcesFor({Sigmoid(x * (i / 7.0) + 1) * x}));
+    row_sources.merge(SourcesFor({Softmax(x * (i / 7.0))}));
+  }
+  EXPECT_LE(cell_sources.size(), 2);
+  EXPECT_LE(row_sources.size(), 10);
+}
+
+}  // namespace
+}  // namespace weir
