@@ -16,23 +16,40 @@ namespace weir {
 
 // X(name), each with its inputs and then the meaning of Operator::ints. An operator with several
 // results is read through kOutput nodes.
-#define WEIR_OPS(X)                                                                         \
-  X(Input)     /* host cells */                                                             \
-  X(Held)      /* a materialised value */                                                   \
-  X(Task)      /* a custom task */                                                          \
-  X(Output)    /* (operator with several results); which one */                             \
-  X(Fill)      /* the bits of a double, or of an int64 in an int64 matrix */                \
-  X(Index)     /* int64 along the one side that is not 1; the first, the step */            \
-  X(Cell)      /* (operands, broadcast); CellOp */                                          \
-  X(Cast)      /* (x) */                                                                    \
-  X(Reduce)    /* (x); Reducer, Axis */                                                     \
-  X(Slice)     /* (x); first row, first column */                                           \
-  X(Reshape)   /* (x) */                                                                    \
-  X(Transpose) /* (x) */                                                                    \
-  X(RBind)     /* (parts) */                                                                \
-  X(CBind)     /* (parts) */                                                                \
-  X(MatMul)    /* (a, b); whether a is transposed, whether b is, whether TF32 is allowed */ \
-  X(Solve)     /* (a, b) */
+#define WEIR_OPS(X)                                                                       \
+  X(Input)           /* host cells */                                                     \
+  X(Held)            /* a materialised value */                                           \
+  X(Task)            /* a custom task */                                                  \
+  X(Output)          /* (operator with several results); which one */                     \
+  X(Fill)            /* the bits of a double, or of an int64 in an int64 matrix */        \
+  X(Index)           /* int64 along the one side that is not 1; the first, the step */    \
+  X(Cell)            /* (operands, broadcast); CellOp */                                  \
+  X(Cast)            /* (x) */                                                            \
+  X(Reduce)          /* (x); Reducer, Axis */                                             \
+  X(Slice)           /* (x); first row, first column */                                   \
+  X(Reshape)         /* (x) */                                                            \
+  X(Transpose)       /* (x) */                                                            \
+  X(RBind)           /* (parts) */                                                        \
+  X(CBind)           /* (parts) */                                                        \
+  X(MatMul)          /* (a, b); whether a is transposed, b is, TF32 is allowed */         \
+  X(Solve)           /* (a, b) */                                                         \
+  X(SolveTriangular) /* (a, b); whether a is upper, is transposed, has a unit diagonal */ \
+  X(Cholesky)        /* (a) */                                                            \
+  X(LeastSquares)    /* (a, b) */                                                         \
+  X(SymmetricEigen)  /* (a), giving values and vectors */                                 \
+  X(Svd)             /* (a), giving u, s and vt */                                        \
+  X(CumSum)          /* (x); unused, Axis */                                              \
+  X(CumProduct)      /* the same */                                                       \
+  X(CumMin)          /* the same */                                                       \
+  X(CumMax)          /* the same */                                                       \
+  X(Sort)            /* (x); whether descending, Axis */                                  \
+  X(TopK)            /* (x), giving values and indices; k, Axis */                        \
+  X(Diag)            /* (x) */                                                            \
+  X(GatherRows)      /* (x, indices) */                                                   \
+  X(ReplaceSlice)    /* (x, patch); first row, first column */                            \
+  X(OneHot)          /* (indices) */                                                      \
+  X(RandomUniform)   /* in [0, 1); the seed */                                            \
+  X(RandomNormal)    /* of mean 0 and variance 1; the seed */
 
 #define WEIR_ENUMERATOR(name, ...) k##name,
 enum class Op : uint8_t { WEIR_OPS(WEIR_ENUMERATOR) };

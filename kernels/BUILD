@@ -18,8 +18,22 @@ cc_library(
 
 cc_library(
     name = "launch",
-    hdrs = ["launch.cuh"],
+    hdrs = [
+        "for_each.cuh",
+        "launch.cuh",
+        "loop_body.h",
+    ],
     deps = ["//base:scalar"],
+)
+
+cc_library(
+    name = "for_each",
+    hdrs = ["for_each.h"],
+    deps = [
+        ":kernel",
+        ":launch",
+        "//device/cuda",
+    ],
 )
 
 cc_library(
