@@ -25,6 +25,8 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
             "cellwise",
             "linalg",
             "reductions",
+            "scans",
+            "sorting",
             "structure",
             "task",
         ],

@@ -43,6 +43,8 @@ cc_library(
     deps = [
         ":kernel",
         "//kernels/dense",
+        "//kernels/dense:scan",
+        "//kernels/dense:sort",
         "//kernels/solvers",
     ],
 )

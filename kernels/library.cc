@@ -2,6 +2,8 @@
 
 #include "kernels/dense/matmul.h"
 #include "kernels/dense/move.h"
+#include "kernels/dense/scan.h"
+#include "kernels/dense/sort.h"
 #include "kernels/function_kernel.h"
 #include "kernels/solvers/lu.h"
 
@@ -22,6 +24,14 @@ std::unique_ptr<Kernel> MakeLibraryKernel(const KernelSpec& spec, DeviceKind dev
       return MakeMatMul(spec, device);
     case Op::kSolve:
       return MakeSolve(spec, device);
+    case Op::kCumSum:
+    case Op::kCumProduct:
+    case Op::kCumMin:
+    case Op::kCumMax:
+      return MakeScan(spec);
+    case Op::kSort:
+    case Op::kTopK:
+      return MakeSort(spec);
     default:
       return nullptr;
   }

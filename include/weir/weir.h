@@ -11,6 +11,8 @@
 #include "weir/matrix.h"
 #include "weir/reductions.h"
 #include "weir/runtime.h"
+#include "weir/scans.h"
+#include "weir/sorting.h"
 #include "weir/structure.h"
 #include "weir/task.h"
 // IWYU pragma: end_exports

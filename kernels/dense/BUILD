@@ -26,3 +26,55 @@ cc_library(
         "@env//:openblas",
     ],
 )
+
+cuda_library(
+    name = "scan_cuda",
+    srcs = ["scan_cuda.cu"],
+    hdrs = [
+        "lines.h",
+        "scan_cuda.h",
+        "scanners.h",
+    ],
+    deps = ["//kernels:launch"],
+)
+
+cc_library(
+    name = "scan",
+    srcs = [
+        "axis.h",
+        "scan.cc",
+    ],
+    hdrs = ["scan.h"],
+    visibility = ["//:kernels_users"],
+    deps = [
+        ":scan_cuda",
+        "//device/cuda",
+        "//kernels:kernel",
+    ],
+)
+
+cuda_library(
+    name = "sort_cuda",
+    srcs = ["sort_cuda.cu"],
+    hdrs = [
+        "lines.h",
+        "sort_cuda.h",
+        "sort_job.h",
+    ],
+    deps = ["//kernels:launch"],
+)
+
+cc_library(
+    name = "sort",
+    srcs = [
+        "axis.h",
+        "sort.cc",
+    ],
+    hdrs = ["sort.h"],
+    visibility = ["//:kernels_users"],
+    deps = [
+        ":sort_cuda",
+        "//device/cuda",
+        "//kernels:kernel",
+    ],
+)

@@ -4,3 +4,13 @@ weir_test(
     name = "basic_test",
     deps = ["//tests/support:runtime_test"],
 )
+
+weir_test(
+    name = "scan_test",
+    deps = ["//tests/support:runtime_test"],
+)
+
+weir_test(
+    name = "sorting_test",
+    deps = ["//tests/support:runtime_test"],
+)

@@ -1,0 +1,27 @@
+// Running totals. Float and double only.
+//
+// The result has the shape of x: each cell combines itself with those before it along `axis`. From
+// a NaN on, all are NaN. Floats are carried in double and rounded once. Cells are grouped in a way
+// that depends only on the shape and the kind of device, so a result repeats bit for bit.
+
+#ifndef WEIR_SCANS_H_
+#define WEIR_SCANS_H_
+
+#include "weir/matrix.h"
+#include "weir/types.h"
+
+namespace weir {
+
+Matrix CumSum(const Matrix& x, Axis axis = Axis::kAll);
+
+// The running product has an exponent of unlimited range. A cell is infinite or 0 only if its own
+// product is out of range, and not because an earlier one was.
+Matrix CumProduct(const Matrix& x, Axis axis = Axis::kAll);
+
+// -0.0 counts as less than 0.0.
+Matrix CumMin(const Matrix& x, Axis axis = Axis::kAll);
+Matrix CumMax(const Matrix& x, Axis axis = Axis::kAll);
+
+}  // namespace weir
+
+#endif  // WEIR_SCANS_H_

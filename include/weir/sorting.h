@@ -1,0 +1,35 @@
+// Operators that put cells in order. They take every cell type, and at most 2^31 - 1 cells.
+//
+// NaN is larger than every number. All NaNs tie, and so do -0.0 and 0.0. Cells that tie stay in the
+// order that they had, and every cell keeps its bits.
+//
+// The workspace is 16 bytes a cell on the CPU. A GPU needs none to order runs of up to 2,048 cells,
+// and about 24 bytes a cell for longer ones.
+
+#ifndef WEIR_SORTING_H_
+#define WEIR_SORTING_H_
+
+#include <cstdint>
+
+#include "weir/matrix.h"
+#include "weir/types.h"
+
+namespace weir {
+
+enum class SortOrder : uint8_t { kAscending, kDescending };
+
+// Has the shape of x.
+Matrix Sort(const Matrix& x, Axis axis = Axis::kAll, SortOrder order = SortOrder::kAscending);
+
+// Both are k x 1 for Axis::kAll, rows x k for kEachRow and k x cols for kEachCol.
+struct TopKResult {
+  Matrix values;
+  Matrix indices;  // int64 positions along the axis; row-major for kAll.
+};
+
+// The k largest cells, largest first. k runs from 0 to the number of cells along `axis`.
+TopKResult TopK(const Matrix& x, int64_t k, Axis axis = Axis::kAll);
+
+}  // namespace weir
+
+#endif  // WEIR_SORTING_H_

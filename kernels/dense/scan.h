@@ -1,0 +1,16 @@
+// CumSum, CumProduct, CumMin and CumMax, on either device.
+
+#ifndef WEIR_KERNELS_DENSE_SCAN_H_
+#define WEIR_KERNELS_DENSE_SCAN_H_
+
+#include <memory>
+
+#include "kernels/kernel.h"
+
+namespace weir {
+
+std::unique_ptr<Kernel> MakeScan(const KernelSpec& spec);
+
+}  // namespace weir
+
+#endif  // WEIR_KERNELS_DENSE_SCAN_H_
