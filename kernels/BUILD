@@ -43,6 +43,7 @@ cc_library(
     deps = [
         ":kernel",
         "//kernels/dense",
+        "//kernels/dense:indexing",
         "//kernels/dense:scan",
         "//kernels/dense:sort",
         "//kernels/solvers",

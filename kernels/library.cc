@@ -1,5 +1,6 @@
 #include "kernels/library.h"
 
+#include "kernels/dense/indexing.h"
 #include "kernels/dense/matmul.h"
 #include "kernels/dense/move.h"
 #include "kernels/dense/scan.h"
@@ -32,6 +33,13 @@ std::unique_ptr<Kernel> MakeLibraryKernel(const KernelSpec& spec, DeviceKind dev
     case Op::kSort:
     case Op::kTopK:
       return MakeSort(spec);
+    case Op::kDiag:
+      return std::make_unique<FunctionKernel>(spec.op, RunDiag);
+    case Op::kReplaceSlice:
+      return std::make_unique<FunctionKernel>(spec.op, RunReplaceSlice);
+    case Op::kGatherRows:
+    case Op::kOneHot:
+      return MakeIndexing(spec);
     default:
       return nullptr;
   }

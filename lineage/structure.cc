@@ -32,6 +32,15 @@ Matrix Bind(Op op, absl::Span<const Matrix> parts, int64_t Shape::* along,
   return application.Build({op}, shape);
 }
 
+bool IsVector(const Matrix& x) { return x.rows() == 1 || x.cols() == 1; }
+
+Application& RequireIndices(Application& application, const Matrix& indices) {
+  return application
+      .Require(indices.dtype() == DType::kInt64, "the indices must be int64; use Cast")
+      .Require(IsVector(indices) || indices.shape().cells() == 0,
+               "the indices must be one row or one column");
+}
+
 }  // namespace
 
 Matrix Fill(int64_t rows, int64_t cols, double value, DType dtype) {
@@ -90,6 +99,34 @@ Matrix RBind(absl::Span<const Matrix> parts) {
 
 Matrix CBind(absl::Span<const Matrix> parts) {
   return Bind(Op::kCBind, parts, &Shape::cols, &Shape::rows);
+}
+
+Matrix ReplaceSlice(const Matrix& x, const Matrix& patch, int64_t top, int64_t left) {
+  Application application("ReplaceSlice", x, patch);
+  if (top < 0 || left < 0 || top > x.rows() - patch.rows() || left > x.cols() - patch.cols()) {
+    application.Require(false,
+                        absl::StrCat("the patch does not fit at row ", top, ", column ", left));
+  }
+  return application.RequireOneType().Build({Op::kReplaceSlice, {top, left}}, x.shape());
+}
+
+Matrix Diag(const Matrix& x) {
+  const int64_t cells = x.shape().cells();
+  const Shape shape = IsVector(x) ? Shape{cells, cells, x.dtype()}
+                                  : Shape{std::min(x.rows(), x.cols()), 1, x.dtype()};
+  return Application("Diag", x).Build({Op::kDiag}, shape);
+}
+
+Matrix GatherRows(const Matrix& x, const Matrix& indices) {
+  Application application("GatherRows", x, indices);
+  return RequireIndices(application, indices)
+      .Build({Op::kGatherRows}, {indices.shape().cells(), x.cols(), x.dtype()});
+}
+
+Matrix OneHot(const Matrix& indices, int64_t classes, DType dtype) {
+  Application application("OneHot", indices);
+  return RequireIndices(application, indices)
+      .Build({Op::kOneHot}, {indices.shape().cells(), classes, dtype});
 }
 
 }  // namespace weir

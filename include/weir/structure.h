@@ -37,6 +37,22 @@ Matrix Slice(const Matrix& x, Range rows, Range cols);
 Matrix RBind(absl::Span<const Matrix> parts);
 Matrix CBind(absl::Span<const Matrix> parts);
 
+// x with `patch`, of the same type, in place of the cells from (top, left) on. It must fit inside.
+Matrix ReplaceSlice(const Matrix& x, const Matrix& patch, int64_t top, int64_t left);
+
+// Of a matrix with one row or one column, the square matrix that has those cells on its diagonal
+// and zeros elsewhere. Of any other, its main diagonal as a column.
+Matrix Diag(const Matrix& x);
+
+// These two give a row for each of `indices`, which is an int64 row or column, or has no cells. An
+// index that is negative or too large fails the request with InvalidArgument, which names the first
+// such index and its position, counted from 0.
+//
+// Row i is row indices[i] of x.
+Matrix GatherRows(const Matrix& x, const Matrix& indices);
+// Row i has `classes` cells: 1 at indices[i], and 0 elsewhere.
+Matrix OneHot(const Matrix& indices, int64_t classes, DType dtype = DType::kDouble);
+
 }  // namespace weir
 
 #endif  // WEIR_STRUCTURE_H_

@@ -78,3 +78,22 @@ cc_library(
         "//kernels:kernel",
     ],
 )
+
+cuda_library(
+    name = "indexing_cuda",
+    srcs = ["indexing_cuda.cu"],
+    hdrs = ["indexing_loops.h"],
+    deps = ["//kernels:launch"],
+)
+
+cc_library(
+    name = "indexing",
+    srcs = ["indexing.cc"],
+    hdrs = ["indexing.h"],
+    visibility = ["//:kernels_users"],
+    deps = [
+        ":dense",
+        ":indexing_cuda",
+        "//kernels:for_each",
+    ],
+)

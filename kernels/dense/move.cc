@@ -76,6 +76,14 @@ absl::Status TransposeInto(const StreamContext& context, void* to, const View& f
   return absl::OkStatus();
 }
 
+absl::Status ZeroBytes(const StreamContext& context, void* to, size_t bytes) {
+  if (bytes == 0) return absl::OkStatus();
+  if (context.stream != nullptr)
+    return ToStatus(cudaMemsetAsync(to, 0, bytes, context.stream), "cudaMemset");
+  std::memset(to, 0, bytes);
+  return absl::OkStatus();
+}
+
 absl::Status RunSlice(const Operator& op, const StreamContext& context, const KernelArgs& args) {
   const View& out = args.outputs[0];
   return CopyRectangle(context, {out}, {args.inputs[0], op.ints[0], op.ints[1]}, out.rows,
@@ -102,6 +110,28 @@ absl::Status RunBind(const Operator& op, const StreamContext& context, const Ker
     }
   }
   return absl::OkStatus();
+}
+
+absl::Status RunReplaceSlice(const Operator& op, const StreamContext& context,
+                             const KernelArgs& args) {
+  const View& out = args.outputs[0];
+  const View& patch = args.inputs[1];
+  WEIR_RETURN_IF_ERROR(CopyRectangle(context, {out}, {args.inputs[0]}, out.rows, out.cols));
+  return CopyRectangle(context, {out, op.ints[0], op.ints[1]}, {patch}, patch.rows, patch.cols);
+}
+
+// A diagonal is the first column of the same cells, read with rows that are one longer.
+absl::Status RunDiag(const Operator&, const StreamContext& context, const KernelArgs& args) {
+  View to = args.outputs[0];
+  View from = args.inputs[0];
+  if (from.rows == 1 || from.cols == 1) {
+    WEIR_RETURN_IF_ERROR(ZeroBytes(context, to.data, to.bytes()));
+    from.cols = 1;
+    ++to.cols;
+  } else {
+    ++from.cols;
+  }
+  return CopyRectangle(context, {to}, {from}, to.rows, 1);
 }
 
 }  // namespace weir

@@ -20,11 +20,15 @@ struct Corner {
 absl::Status CopyRectangle(const StreamContext& context, Corner to, Corner from, int64_t rows,
                            int64_t cols);
 absl::Status TransposeInto(const StreamContext& context, void* to, const View& from);
+absl::Status ZeroBytes(const StreamContext& context, void* to, size_t bytes);
 
 absl::Status RunSlice(const Operator& op, const StreamContext& context, const KernelArgs& args);
 absl::Status RunReshape(const Operator& op, const StreamContext& context, const KernelArgs& args);
 absl::Status RunTranspose(const Operator& op, const StreamContext& context, const KernelArgs& args);
 absl::Status RunBind(const Operator& op, const StreamContext& context, const KernelArgs& args);
+absl::Status RunReplaceSlice(const Operator& op, const StreamContext& context,
+                             const KernelArgs& args);
+absl::Status RunDiag(const Operator& op, const StreamContext& context, const KernelArgs& args);
 
 }  // namespace weir
 

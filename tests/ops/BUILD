@@ -11,6 +11,11 @@ weir_test(
 )
 
 weir_test(
+    name = "indexing_test",
+    deps = ["//tests/support:runtime_test"],
+)
+
+weir_test(
     name = "sorting_test",
     deps = ["//tests/support:runtime_test"],
 )

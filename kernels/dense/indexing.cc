@@ -1,0 +1,75 @@
+#include "kernels/dense/indexing.h"
+
+#include "base/shape.h"
+#include "base/status.h"
+#include "kernels/dense/indexing_loops.h"
+#include "kernels/dense/move.h"
+#include "kernels/for_each.h"
+
+namespace weir {
+namespace {
+
+// Moves the widest words that the addresses and the rows allow.
+absl::Status Gather(const StreamContext& context, const IndexList& indices, const View& to,
+                    const View& from) {
+  const size_t row_bytes = to.cols * SizeOf(to.dtype);
+  const auto gather = [&]<size_t kBytes>() {
+    const auto words = static_cast<int64_t>(row_bytes / kBytes);
+    return ForEach(context, to.rows, words,
+                   GatherWords<kBytes>{indices, to.data, from.data, words});
+  };
+  const size_t all =
+      reinterpret_cast<uintptr_t>(to.data) | reinterpret_cast<uintptr_t>(from.data) | row_bytes;
+  if (all % 16 == 0) return gather.operator()<16>();
+  return all % 8 == 0 ? gather.operator()<8>() : gather.operator()<4>();
+}
+
+absl::Status Encode(const StreamContext& context, const IndexList& indices, const View& to) {
+  WEIR_RETURN_IF_ERROR(ZeroBytes(context, to.data, to.bytes()));
+  return WithCellType(to.dtype, [&]<typename T>(T) {
+    return ForEach(context, 1, indices.count, PlaceOnes<T>{indices, to.as<T>()});
+  });
+}
+
+class Indexing final : public Kernel {
+ public:
+  explicit Indexing(const KernelSpec& spec)
+      : Kernel({.name = std::string(Name(spec.op)), .has_verdict = true}),
+        gathers_(spec.op.op == Op::kGatherRows),
+        count_(spec.inputs.back().cells()),
+        limit_(gathers_ ? spec.inputs[0].rows : spec.outputs[0].cols) {}
+
+  absl::Status Run(const StreamContext& context, const KernelArgs& args) const override {
+    const IndexList indices = {args.inputs.back().as<int64_t>(), count_, limit_};
+    auto* const words = reinterpret_cast<int64_t*>(args.verdict);
+    WEIR_RETURN_IF_ERROR(ZeroBytes(context, words, sizeof(Verdict)));
+    WEIR_RETURN_IF_ERROR(ForEach(context, 1, count_, FindBadIndex{indices, words + kFromEnd}));
+    WEIR_RETURN_IF_ERROR(
+        ForEach(context, 1, 1, ReadBadIndex{indices, words + kFromEnd, words + kValue}));
+    return gathers_ ? Gather(context, indices, args.outputs[0], args.inputs[0])
+                    : Encode(context, indices, args.outputs[0]);
+  }
+
+  absl::Status Judge(const Verdict& verdict) const override {
+    if (verdict[kFromEnd] == 0) return absl::OkStatus();
+    return absl::InvalidArgumentError(absl::StrCat("index ", verdict[kValue], " at position ",
+                                                   count_ - verdict[kFromEnd], " is outside [0, ",
+                                                   limit_, ")"));
+  }
+
+ private:
+  // Words of the verdict, about the first bad index.
+  enum Word : uint8_t { kFromEnd, kValue };
+
+  const bool gathers_;
+  const int64_t count_;
+  const int64_t limit_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> MakeIndexing(const KernelSpec& spec) {
+  return std::make_unique<Indexing>(spec);
+}
+
+}  // namespace weir

@@ -1,0 +1,77 @@
+// The loop bodies of the operators that take indices. None follows an index that is out of range.
+
+#ifndef WEIR_KERNELS_DENSE_INDEXING_LOOPS_H_
+#define WEIR_KERNELS_DENSE_INDEXING_LOOPS_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/loop_body.h"
+
+namespace weir {
+
+// Indices that ought to lie in [0, limit).
+struct IndexList {
+  const int64_t* values;
+  int64_t count;
+  int64_t limit;
+
+  WEIR_INLINE bool Allows(int64_t index) const { return index >= 0 && index < limit; }
+};
+
+// Over 1 x count. Raises `from_end` to count - i for each bad index i.
+struct FindBadIndex {
+  IndexList indices;
+  int64_t* from_end;
+
+  WEIR_INLINE void operator()(int64_t, int64_t i) const {
+    if (!indices.Allows(indices.values[i])) RaiseTo(from_end, indices.count - i);
+  }
+};
+
+// Once, after FindBadIndex.
+struct ReadBadIndex {
+  IndexList indices;
+  const int64_t* from_end;
+  int64_t* value;
+
+  WEIR_INLINE void operator()(int64_t, int64_t) const {
+    if (*from_end != 0) *value = indices.values[indices.count - *from_end];
+  }
+};
+
+// Over the result, whose rows are `words` words of kBytes each.
+template <size_t kBytes>
+struct GatherWords {
+  struct alignas(kBytes) Word {
+    uint32_t parts[kBytes / 4];  // NOLINT(modernize-avoid-c-arrays): for device code.
+  };
+
+  IndexList indices;
+  void* to;
+  const void* from;
+  int64_t words;
+
+  WEIR_INLINE void operator()(int64_t row, int64_t col) const {
+    const int64_t index = indices.values[row];
+    Word word = {};
+    if (indices.Allows(index)) word = static_cast<const Word*>(from)[index * words + col];
+    static_cast<Word*>(to)[row * words + col] = word;
+  }
+};
+
+// Over 1 x count. `to` is count x limit.
+template <typename T>
+struct PlaceOnes {
+  IndexList indices;
+  T* to;
+
+  WEIR_INLINE void operator()(int64_t, int64_t i) const {
+    const int64_t index = indices.values[i];
+    if (indices.Allows(index)) to[i * indices.limit + index] = 1;
+  }
+};
+
+}  // namespace weir
+
+#endif  // WEIR_KERNELS_DENSE_INDEXING_LOOPS_H_
