@@ -24,6 +24,7 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
             "matrix",
             "cellwise",
             "linalg",
+            "random",
             "reductions",
             "scans",
             "sorting",

@@ -44,6 +44,7 @@ cc_library(
         ":kernel",
         "//kernels/dense",
         "//kernels/dense:indexing",
+        "//kernels/dense:random",
         "//kernels/dense:scan",
         "//kernels/dense:sort",
         "//kernels/solvers",

@@ -3,6 +3,7 @@
 #include "kernels/dense/indexing.h"
 #include "kernels/dense/matmul.h"
 #include "kernels/dense/move.h"
+#include "kernels/dense/random.h"
 #include "kernels/dense/scan.h"
 #include "kernels/dense/sort.h"
 #include "kernels/function_kernel.h"
@@ -40,6 +41,9 @@ std::unique_ptr<Kernel> MakeLibraryKernel(const KernelSpec& spec, DeviceKind dev
     case Op::kGatherRows:
     case Op::kOneHot:
       return MakeIndexing(spec);
+    case Op::kRandomUniform:
+    case Op::kRandomNormal:
+      return std::make_unique<FunctionKernel>(spec.op, RunRandom);
     default:
       return nullptr;
   }

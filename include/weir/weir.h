@@ -9,6 +9,7 @@
 #include "weir/host_matrix.h"
 #include "weir/linalg.h"
 #include "weir/matrix.h"
+#include "weir/random.h"
 #include "weir/reductions.h"
 #include "weir/runtime.h"
 #include "weir/scans.h"

@@ -97,3 +97,20 @@ cc_library(
         "//kernels:for_each",
     ],
 )
+
+cuda_library(
+    name = "random_cuda",
+    srcs = ["random_cuda.cu"],
+    hdrs = ["draws.h"],
+    deps = ["//kernels:launch"],
+)
+
+cc_library(
+    name = "random",
+    hdrs = ["random.h"],
+    visibility = ["//:kernels_users"],
+    deps = [
+        ":random_cuda",
+        "//kernels:for_each",
+    ],
+)

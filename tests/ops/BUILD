@@ -19,3 +19,11 @@ weir_test(
     name = "sorting_test",
     deps = ["//tests/support:runtime_test"],
 )
+
+weir_test(
+    name = "random_test",
+    deps = [
+        "//kernels/dense:random",
+        "//tests/support:runtime_test",
+    ],
+)
