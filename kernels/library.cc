@@ -7,7 +7,10 @@
 #include "kernels/dense/scan.h"
 #include "kernels/dense/sort.h"
 #include "kernels/function_kernel.h"
+#include "kernels/solvers/least_squares.h"
 #include "kernels/solvers/lu.h"
+#include "kernels/solvers/spectral.h"
+#include "kernels/solvers/triangular.h"
 
 namespace weir {
 
@@ -26,6 +29,16 @@ std::unique_ptr<Kernel> MakeLibraryKernel(const KernelSpec& spec, DeviceKind dev
       return MakeMatMul(spec, device);
     case Op::kSolve:
       return MakeSolve(spec, device);
+    case Op::kSolveTriangular:
+      return MakeSolveTriangular(spec);
+    case Op::kCholesky:
+      return MakeCholesky(spec);
+    case Op::kLeastSquares:
+      return MakeLeastSquares(spec, device);
+    case Op::kSymmetricEigen:
+      return MakeSymmetricEigen(spec, device);
+    case Op::kSvd:
+      return MakeSvd(spec, device);
     case Op::kCumSum:
     case Op::kCumProduct:
     case Op::kCumMin:

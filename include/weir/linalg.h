@@ -3,6 +3,8 @@
 #ifndef WEIR_LINALG_H_
 #define WEIR_LINALG_H_
 
+#include <cstdint>
+
 #include "weir/matrix.h"
 
 namespace weir {
@@ -19,6 +21,55 @@ Matrix MatMul(const Matrix& a, const Matrix& b, const MatMulOptions& options = {
 // b holds a NaN or an infinity, or if a is singular: a pivot is zero, or is no larger than the
 // rounding error made in computing it.
 Matrix Solve(const Matrix& a, const Matrix& b);
+
+// In the rest too, a NaN or an infinity in an input fails the request with InvalidArgument. Errors
+// count rows and columns from 1. No side or cell count may pass 2^31 - 1, or a lower limit if
+// given.
+
+enum class Triangle : uint8_t { kLower, kUpper };
+
+struct TriangularOptions {
+  Triangle triangle = Triangle::kLower;  // Of a as it is given.
+  bool transposed = false;               // Solves a' x = b.
+  bool unit_diagonal = false;            // Takes the diagonal to be ones, without reading it.
+};
+
+// The x for which a x = b. The other triangle of a is never read, and may hold anything, even NaN.
+// Fails with InvalidArgument if the diagonal has a zero.
+Matrix SolveTriangular(const Matrix& a, const Matrix& b, const TriangularOptions& options = {});
+
+// The lower triangular l, with zeros above its diagonal, for which l l' = a. Only the lower
+// triangle of a is used, though all of a must be finite. Fails with InvalidArgument, naming the
+// leading minor, if a is not positive definite.
+Matrix Cholesky(const Matrix& a);
+
+// The x that brings each column of a x closest to that of b, by Householder QR. a needs at least as
+// many rows as columns. Fails with InvalidArgument, naming the column, if one is a combination of
+// those before it to within (4 + sqrt(rows)) rounding errors of the combination's terms. Scaling
+// the columns does not change that test.
+Matrix LeastSquares(const Matrix& a, const Matrix& b);
+
+// The sign of an eigenvector, or of a row of vt, is chosen so that the first of its cells that is
+// within 1% of its largest magnitude is positive. So devices agree up to rounding, except for the
+// vectors of a repeated value, or of a zero singular value, which are not unique.
+
+struct EigenResult {
+  Matrix values;   // n x 1, ascending.
+  Matrix vectors;  // n x n and orthonormal. Column i goes with value i.
+};
+
+// Only the lower triangle of a is used, though all of a must be finite. At most 2^29 cells.
+EigenResult SymmetricEigen(const Matrix& a);
+
+// a = u Diag(s) vt, where k is the shorter side of a.
+struct SvdResult {
+  Matrix u;   // rows x k, with orthonormal columns.
+  Matrix s;   // k x 1, descending.
+  Matrix vt;  // k x cols, with orthonormal rows.
+};
+
+// The thin singular value decomposition. At most 2^28 cells, and 2^23 on a side.
+SvdResult Svd(const Matrix& a);
 
 }  // namespace weir
 

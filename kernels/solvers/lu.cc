@@ -117,9 +117,7 @@ class LuSolve final : public SolverKernel {
 }  // namespace
 
 std::unique_ptr<Kernel> MakeSolve(const KernelSpec& spec, DeviceKind device) {
-  return WithFloatType(spec.inputs[0].dtype, [&]<typename T>(T) -> std::unique_ptr<Kernel> {
-    return std::make_unique<LuSolve<T>>(spec, device);
-  });
+  return MakeSolver<LuSolve>(spec, device);
 }
 
 }  // namespace weir

@@ -6,6 +6,7 @@
 #include "base/shape.h"
 #include "base/status.h"
 #include "device/cuda/cuda_status.h"
+#include "kernels/dense/move.h"
 #include "kernels/solvers/checks_cuda.h"
 
 namespace weir {
@@ -16,14 +17,11 @@ SolverKernel::SolverKernel(const KernelSpec& spec, bool blocking)
 
 absl::Status SolverKernel::Run(const StreamContext& context, const KernelArgs& args) const {
   const bool on_gpu = context.stream != nullptr;
-  if (on_gpu) {
-    WEIR_RETURN_IF_ERROR(
-        ToStatus(cudaMemsetAsync(args.verdict, 0, sizeof(Verdict), context.stream), "cudaMemset"));
-  } else {
-    *args.verdict = {};
-  }
+  WEIR_RETURN_IF_ERROR(ZeroBytes(context, args.verdict, sizeof(Verdict)));
   int64_t* const non_finite = WordOf(args.verdict, kNonFinite);
-  for (const View& input : args.inputs) {
+  for (size_t i = 0; i < args.inputs.size(); ++i) {
+    if (ChecksItself(i)) continue;
+    const View& input = args.inputs[i];
     WEIR_RETURN_IF_ERROR(WithFloatType(input.dtype, [&]<typename T>(T) {
       const T* cells = input.as<T>();
       if (on_gpu) {
@@ -35,8 +33,15 @@ absl::Status SolverKernel::Run(const StreamContext& context, const KernelArgs& a
       return absl::OkStatus();
     }));
   }
-  if (!on_gpu && *non_finite != 0) return absl::OkStatus();
-  return Solve(context, args);
+  // An iteration may never end on NaN, so a kernel that may wait for the answer does.
+  int64_t refused = on_gpu ? 0 : *non_finite;
+  if (on_gpu && traits().blocking) {
+    WEIR_RETURN_IF_ERROR(ToStatus(cudaMemcpyAsync(&refused, non_finite, sizeof refused,
+                                                  cudaMemcpyDeviceToHost, context.stream),
+                                  "checking the input"));
+    WEIR_RETURN_IF_ERROR(ToStatus(cudaStreamSynchronize(context.stream), "checking the input"));
+  }
+  return refused != 0 ? absl::OkStatus() : Solve(context, args);
 }
 
 absl::Status SolverKernel::Judge(const Verdict& verdict) const {
@@ -49,6 +54,13 @@ absl::Status SolverKernel::Judge(const Verdict& verdict) const {
         absl::StrCat("the library reported info ", static_cast<int>(verdict[kLibraryInfo])));
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<int> CheckedScratch(const absl::Status& query, int cells) {
+  WEIR_RETURN_IF_ERROR(query);
+  if (cells < 0)
+    return absl::OutOfRangeError("the matrix is too large for cuSOLVER's 32-bit workspace");
+  return cells;
 }
 
 }  // namespace weir

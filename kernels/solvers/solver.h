@@ -3,9 +3,11 @@
 #ifndef WEIR_KERNELS_SOLVERS_SOLVER_H_
 #define WEIR_KERNELS_SOLVERS_SOLVER_H_
 
+#include <memory>
 #include <string>
 #include <type_traits>
 
+#include "base/shape.h"
 #include "kernels/kernel.h"
 
 namespace weir {
@@ -31,7 +33,10 @@ class SolverKernel : public Kernel {
 
   explicit SolverKernel(const KernelSpec& spec, bool blocking = false);
 
-  // On a GPU, called even if an input is not finite.
+  // Whether Solve() sees to kNonFinite for this input, because it reads only part of it.
+  virtual bool ChecksItself(size_t /*input*/) const { return false; }
+
+  // On a GPU, called even if an input is not finite, unless the kernel is blocking.
   virtual absl::Status Solve(const StreamContext& context, const KernelArgs& args) const = 0;
 
   // What is wrong, if kFinding is not 0.
@@ -49,6 +54,17 @@ inline int64_t* WordOf(Verdict* verdict, int word) {
 }
 inline int* InfoOf(Verdict* verdict, int word) {
   return reinterpret_cast<int*>(WordOf(verdict, word));
+}
+
+// The answer to a library's query for its scratch, unless that failed or overflowed.
+absl::StatusOr<int> CheckedScratch(const absl::Status& query, int cells);
+
+// Solver<float> or Solver<double>, as the first input requires.
+template <template <typename> class Solver, typename... Args>
+std::unique_ptr<Kernel> MakeSolver(const KernelSpec& spec, Args... args) {
+  return WithFloatType(spec.inputs[0].dtype, [&]<typename T>(T) -> std::unique_ptr<Kernel> {
+    return std::make_unique<Solver<T>>(spec, args...);
+  });
 }
 
 }  // namespace weir

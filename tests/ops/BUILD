@@ -27,3 +27,13 @@ weir_test(
         "//tests/support:runtime_test",
     ],
 )
+
+weir_test(
+    name = "factorization_test",
+    # The test follows this link to find the checkout, and the data beside it.
+    data = ["factorization_test.cc"],
+    deps = [
+        "//io:npy",
+        "//tests/support:runtime_test",
+    ],
+)

@@ -1,0 +1,22 @@
+#include "kernels/for_each.cuh"
+#include "kernels/solvers/triangle_loops.h"
+#include "kernels/solvers/vector_loops.h"
+
+namespace weir {
+
+#define WEIR_FLOATING_LOOP(Body) \
+  WEIR_CUDA_LOOP(Body<float>);   \
+  WEIR_CUDA_LOOP(Body<double>)
+
+WEIR_FLOATING_LOOP(CopyLower);
+WEIR_FLOATING_LOOP(CheckTriangle);
+WEIR_FLOATING_LOOP(FindBadMinor);
+WEIR_FLOATING_LOOP(BeginRankTest);
+WEIR_FLOATING_LOOP(EndRankTest);
+WEIR_FLOATING_LOOP(FindPeaks);
+WEIR_FLOATING_LOOP(ScaleToPeaks);
+WEIR_FLOATING_LOOP(Unscale);
+WEIR_FLOATING_LOOP(FindLeaders);
+WEIR_FLOATING_LOOP(FollowLeaders);
+
+}  // namespace weir
