@@ -24,6 +24,8 @@ namespace weir {
   X(Fill)            /* the bits of a double, or of an int64 in an int64 matrix */        \
   X(Index)           /* int64 along the one side that is not 1; the first, the step */    \
   X(Cell)            /* (operands, broadcast); CellOp */                                  \
+  X(UserCell)        /* (x, sides, scalars, row index, column index); how many sides */   \
+  X(UserRow)         /* (x, sides); the width that is summed or -1, Axis, row offset */   \
   X(Cast)            /* (x) */                                                            \
   X(Reduce)          /* (x); Reducer, Axis */                                             \
   X(Slice)           /* (x); first row, first column */                                   \

@@ -5,7 +5,11 @@ package(default_visibility = [
     "//tests:__subpackages__",
 ])
 
-EXAMPLES = ["ridge_cv"]
+EXAMPLES = [
+    "describe",
+    "least_squares",
+    "ridge_cv",
+]
 
 cc_library(
     name = "cli",

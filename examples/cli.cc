@@ -112,6 +112,14 @@ int Main(int argc, char** argv, const std::string& usage,
   return 0;
 }
 
+absl::StatusOr<Regression> SplitTarget(const weir::Matrix& data) {
+  if (data.cols() < 2)
+    return absl::InvalidArgumentError("the data needs a feature and a target column");
+  const weir::Range rows = {0, data.rows()};
+  return Regression{Slice(data, rows, {0, data.cols() - 1}),
+                    Slice(data, rows, {data.cols() - 1, data.cols()})};
+}
+
 std::vector<double> CellsOf(const weir::HostMatrix& matrix) {
   return {matrix.values<double>().begin(), matrix.values<double>().end()};
 }

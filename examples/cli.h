@@ -25,6 +25,13 @@ int Main(
     int argc, char** argv, const std::string& usage,
     const std::function<absl::StatusOr<Report>(weir::Runtime&, const weir::Matrix& data)>& body);
 
+struct Regression {
+  weir::Matrix x, y;
+};
+
+// The last column is the target.
+absl::StatusOr<Regression> SplitTarget(const weir::Matrix& data);
+
 std::vector<double> CellsOf(const weir::HostMatrix& matrix);
 
 }  // namespace examples

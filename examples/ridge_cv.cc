@@ -38,8 +38,8 @@ absl::StatusOr<Report> CrossValidate(weir::Runtime& runtime, const weir::Matrix&
   const int clients = absl::GetFlag(FLAGS_clients);
   const absl::StatusOr<std::vector<double>> lambdas = ParseLambdas();
   if (!lambdas.ok()) return lambdas.status();
-  if (data.cols() < 2)
-    return absl::InvalidArgumentError("the data needs a feature and a target column");
+  const absl::StatusOr<Regression> problem = SplitTarget(data);
+  if (!problem.ok()) return problem.status();
   if (folds < 2 || folds > std::min<int64_t>(data.rows(), 1024)) {
     return absl::InvalidArgumentError(absl::StrCat(
         "--folds must be from 2 to 1024, and no more than the data's ", data.rows(), " rows"));
@@ -47,8 +47,7 @@ absl::StatusOr<Report> CrossValidate(weir::Runtime& runtime, const weir::Matrix&
   if (clients < 1 || clients > 1024)
     return absl::InvalidArgumentError("--clients must be from 1 to 1024");
 
-  const weir::Matrix x = Slice(data, {0, data.rows()}, {0, data.cols() - 1});
-  const weir::Matrix y = Slice(data, {0, data.rows()}, {data.cols() - 1, data.cols()});
+  const auto& [x, y] = *problem;
   std::vector<absl::StatusOr<weir::HostMatrix>> errors(folds * lambdas->size());
   std::atomic<size_t> next = 0;
   std::vector<std::jthread> threads(clients);

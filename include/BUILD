@@ -17,6 +17,7 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
         "base": [
             "host_matrix",
             "types",
+            "user_body",
         ],
         "device": ["device_info"],
         "io": ["npy"],
@@ -30,8 +31,10 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
             "sorting",
             "structure",
             "task",
+            "user_ops",
         ],
         "runtime": [
+            "explain",
             "runtime",
             "weir",
         ],

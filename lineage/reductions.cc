@@ -62,7 +62,7 @@ Matrix Softmax(const Matrix& x, Axis axis) {
   if (absl::Status bad = CheckFloating("Softmax", x); !bad.ok()) return ErrorMatrix(bad);
   if (x.shape().cells() == 0) return x;
   const Matrix weights = Exp(x - Max(x, axis));
-  return weights / Sum(weights, axis);
+  return weights * (1 / Sum(weights, axis));
 }
 
 }  // namespace weir

@@ -16,6 +16,11 @@ Claim ValueStore::Find(const Key& key) {
   return found == values_.end() ? Claim() : Claim(found->second);
 }
 
+bool ValueStore::Contains(const Key& key) {
+  const std::scoped_lock lock(mutex_);
+  return values_.contains(key);
+}
+
 Claim ValueStore::Create(const Key& key, size_t bytes, bool listed) {
   Claim claim(std::make_shared<Value>(shared_from_this(), key, bytes));
   if (listed) {

@@ -8,6 +8,9 @@
 namespace weir {
 namespace {
 
+// Past this a row does not stay in registers between two products, and cuBLAS is as fast.
+constexpr int64_t kWidestWorthFusing = 16384;
+
 void Insert(Cluster::Indices& set, int index) {
   if (!absl::c_linear_search(set, index)) set.push_back(index);
 }
@@ -88,9 +91,16 @@ class Fuser {
       wide = vertex.inputs[1];
       narrow = vertex.shape().rows;
     }
-    const bool pays =
-        narrow == 1 || consumers_[wide] > 1 || graph_.vertices[wide].shape().cols <= 4 * narrow;
-    return pays ? role : Role::kNone;
+    const Vertex& x = graph_.vertices[wide];
+    const int64_t cols = x.shape().cols;
+    const bool is_computed = RoleOf(graph_, x) == Role::kCell;
+    if (narrow == 1) return cols <= kWidestWorthFusing || is_computed ? role : Role::kNone;
+    const bool saves_bytes = consumers_[wide] > 1 || is_computed || cols <= 4 * narrow;
+    // Every thread of a row repeats the narrow work, so many columns pay only on short rows.
+    const int64_t side_bytes = cols * narrow * static_cast<int64_t>(SizeOf(x.shape().dtype));
+    const bool keeps_pace = narrow <= 3 ? cols <= kWidestWorthFusing
+                                        : side_bytes <= (role == Role::kRowProduct ? 2048 : 1024);
+    return saves_bytes && keeps_pace ? role : Role::kNone;
   }
 
   // A small result of the only pass over a large matrix costs little to store as well, and saves

@@ -6,6 +6,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "lineage/user_call.h"
 
 namespace weir {
 namespace {
@@ -143,6 +144,10 @@ class Lowering {
     if (op.op == Op::kCell) {
       instruction.code = Code::kCell;
       instruction.cell_op = op.cell_op();
+    } else if (op.op == Op::kUserCell) {
+      instruction.code = Code::kUser;
+      instruction.constant = static_cast<int>(program_.bodies.size());
+      program_.bodies.push_back({CellBodyOf(*vertex.node), static_cast<int>(op.ints[0])});
     } else if (op.op != Op::kCast) {
       instruction.reducer = op.op == Op::kMatMul ? Reducer::kDot : op.reducer();
       const Shape& x = ShapeOf(vertex.inputs[0]);

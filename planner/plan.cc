@@ -119,7 +119,7 @@ class Planner {
       step.outputs.push_back({asked != results_.end() ? asked->second : PlanOutput::kUnasked,
                               OutputKey(node, i), node.results()[i]});
     }
-    if (vertex.op() == Op::kTask) {
+    if (vertex.op() == Op::kTask || vertex.op() == Op::kUserRow) {
       step.work = &node;
       return;
     }

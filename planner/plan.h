@@ -36,7 +36,7 @@ struct FusedWork {
 };
 
 struct PlanStep {
-  std::variant<KernelSpec, FusedWork, Node*> work;  // The node is a custom task's.
+  std::variant<KernelSpec, FusedWork, Node*> work;  // The node has a user's code.
   absl::InlinedVector<int, 8> members;              // The vertices that it computes.
   absl::InlinedVector<PlanInput, 3> inputs;
   absl::InlinedVector<PlanOutput, 1> outputs;

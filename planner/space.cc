@@ -63,7 +63,10 @@ bool AddWidth(Space& space, int64_t width) {
 Role RoleOf(const Graph& graph, const Vertex& vertex) {
   if (vertex.claim) return Role::kNone;
   const Operator& op = vertex.node->op();
-  if (op.op == Op::kCell || op.op == Op::kCast || IsSource(*vertex.node)) return Role::kCell;
+  if (op.op == Op::kCell || op.op == Op::kCast || op.op == Op::kUserCell ||
+      IsSource(*vertex.node)) {
+    return Role::kCell;
+  }
   if (op.op == Op::kReduce) {
     return op.axis() == Axis::kEachRow ? Role::kRowReduction : Role::kAggregate;
   }
@@ -87,6 +90,8 @@ std::optional<Space> SpaceOf(const Graph& graph, const Cluster& cluster) {
   absl::InlinedVector<Need, 16> needs;
   for (int member : cluster.members) {
     const Vertex& vertex = graph.vertices[member];
+    // A body that does not compile must fail nothing but what depends on it.
+    if (vertex.op() == Op::kUserCell && cluster.outputs.size() > 1) return std::nullopt;
     const Role role = RoleOf(graph, vertex);
     const Need& need = needs.emplace_back(NeedOf(graph, vertex, role));
     if (needs.size() == 1) space = {need.rows, need.cols};

@@ -12,6 +12,7 @@ cc_library(
         "//kernels:library",
         "//kernels/fused:cpu",
         "//kernels/fused:cuda",
+        "//kernels/fused:user_row",
         "//planner",
     ],
 )

@@ -204,8 +204,7 @@ void DeviceActor::Rest(Clock::time_point last_progress) {
     wake_by(now + NapAfter(now - last_progress));
   } else {
     // A caller that has just been answered often asks again at once.
-    constexpr std::chrono::microseconds kLinger{200};
-    if (SpinUntil([this] { return mailbox_->HasMail(); }, last_progress + kLinger - now)) return;
+    if (SpinUntil([this] { return mailbox_->HasMail(); }, last_progress + kSpinTime - now)) return;
   }
   if (state_->pool->spare_bytes() + state_->residency->counts().cached_bytes > 0) {
     wake_by(state_->next_tidy);

@@ -4,11 +4,8 @@
 #include <utility>
 
 #include "base/status.h"
-#include "kernels/fused/cpu_kernel.h"
-#include "kernels/fused/cuda_kernel.h"
-#include "kernels/library.h"
 #include "lineage/task_call.h"
-#include "runtime/task_kernel.h"
+#include "runtime/kernel_choice.h"
 
 namespace weir {
 namespace {
@@ -31,7 +28,7 @@ Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
   steps_.reserve(plan_.steps.size());
   for (PlanStep& planned : plan_.steps) {
     Step& step = *steps_.emplace_back(std::make_shared<Step>());
-    step.kernel = MakeKernel(planned);
+    step.kernel = MakeKernel(planned, destination.modules.get(), destination.actor->gate());
     step.compiled = step.kernel->Prepare();
   }
 }
@@ -81,18 +78,6 @@ Claim Request::FindShared(const Key& key) {
   Claim claim = options_.reuse ? store_.Find(key) : Claim();
   if (claim) ++hits_;
   return claim;
-}
-
-std::unique_ptr<Kernel> Request::MakeKernel(PlanStep& step) const {
-  ModuleCache* const modules = destination_.modules.get();
-  if (auto* fused = std::get_if<FusedWork>(&step.work)) {
-    if (modules == nullptr) return MakeCpuFused(std::move(fused->program));
-    return MakeCudaFused(std::move(fused->program), fused->is_aligned, *modules);
-  }
-  if (const auto* spec = std::get_if<KernelSpec>(&step.work)) {
-    return MakeLibraryKernel(*spec, modules == nullptr ? DeviceKind::kCpu : DeviceKind::kCuda);
-  }
-  return MakeTaskKernel(*std::get<Node*>(step.work), destination_.actor->gate());
 }
 
 std::vector<StepPtr> Request::Commit() {

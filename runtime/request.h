@@ -53,7 +53,6 @@ class Request {
   absl::StatusOr<Claim> ClaimAttached(const Node& node, size_t index) const;
   Claim FindShared(const Key& key);
 
-  std::unique_ptr<Kernel> MakeKernel(PlanStep& step) const;
   bool IsStillWanted(const PlanStep& step, const std::vector<bool>& is_needed);
   void CreateOutputs(const PlanStep& planned, Step& step);
   StepInput InputAt(const PlanInput& place) const;

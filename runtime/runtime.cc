@@ -103,6 +103,14 @@ std::vector<Future<HostMatrix>> Runtime::Submit(absl::Span<const Matrix> results
   return futures;
 }
 
+absl::StatusOr<double> Runtime::GetScalar(const Matrix& result, const SubmitOptions& options) {
+  WEIR_RETURN_IF_ERROR(Application("GetScalar", result)
+                           .Require(result.shape().cells() == 1, "the matrix is not 1x1")
+                           .status());
+  WEIR_ASSIGN_OR_RETURN(const HostMatrix cell, Submit(result, options).Get());
+  return cell.at(0, 0);
+}
+
 Matrix Runtime::Materialize(const Matrix& result, const SubmitOptions& options) {
   return std::move(Materialize(absl::MakeConstSpan(&result, 1), options)[0]);
 }

@@ -18,6 +18,7 @@
 #include "absl/types/span.h"
 #include "weir/device_info.h"
 #include "weir/executor.h"
+#include "weir/explain.h"
 #include "weir/future.h"
 #include "weir/host_matrix.h"
 #include "weir/matrix.h"
@@ -95,6 +96,9 @@ class Runtime {
   std::vector<Future<HostMatrix>> Submit(absl::Span<const Matrix> results,
                                          const SubmitOptions& options = {});
 
+  // Computes a 1 x 1 result, and waits for it.
+  absl::StatusOr<double> GetScalar(const Matrix& result, const SubmitOptions& options = {});
+
   // Starts the same work, but leaves the result on the device. The Matrix returned has the same
   // value and no inputs. The value is held while it lives: it may be spilled, and is never lost. It
   // can be used only on that device of this runtime.
@@ -111,6 +115,9 @@ class Runtime {
   // Drops the least recently used cached results, about `fraction` of them by size. Never drops a
   // held value, or one that a request is using.
   Future<void> TrimCache(double fraction = 1);
+
+  // As weir::Explain, for this runtime's options and what its first device has now.
+  std::string Explain(const Matrix& matrix, const ExplainOptions& options = {}) const;
 
   std::vector<DeviceInfo> devices() const;
 

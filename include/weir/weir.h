@@ -5,6 +5,7 @@
 
 // IWYU pragma: begin_exports
 #include "weir/cellwise.h"
+#include "weir/explain.h"
 #include "weir/future.h"
 #include "weir/host_matrix.h"
 #include "weir/linalg.h"
@@ -16,6 +17,7 @@
 #include "weir/sorting.h"
 #include "weir/structure.h"
 #include "weir/task.h"
+#include "weir/user_ops.h"
 // IWYU pragma: end_exports
 
 #endif  // WEIR_WEIR_H_

@@ -14,9 +14,10 @@
 namespace weir {
 namespace {
 
+// Weir keeps cubins itself, so NVRTC's own cache would only write to disk unasked.
 std::vector<std::string> Options(int compute_capability) {
   return {absl::StrCat("--gpu-architecture=sm_", compute_capability), "--std=c++20", "--fmad=false",
-          "--device-as-default-execution-space"};
+          "--device-as-default-execution-space", "--no-cache"};
 }
 
 absl::Status ToStatus(nvrtcResult result) {

@@ -64,3 +64,24 @@ cc_library(
         "//kernels:kernel",
     ],
 )
+
+embedded_text(
+    name = "user_row_prelude",
+    srcs = [
+        # do not sort
+        "//base:scalar_headers",
+        "user_row.cuh",
+    ],
+)
+
+cc_library(
+    name = "user_row",
+    srcs = ["user_row.cc"],
+    hdrs = ["user_row.h"],
+    deps = [
+        ":program",
+        ":user_row_prelude",
+        "//kernels:kernel",
+        "//kernels/compiler",
+    ],
+)

@@ -179,6 +179,9 @@ class CpuFused final : public Kernel {
   }
 
   absl::Status Run(const StreamContext&, const KernelArgs& args) const override {
+    for (const UserCode& code : program_.bodies) {
+      if (std::get<0>(code.body->on_cpu) == nullptr) return NoCpuBodyError();
+    }
     if (program_.rows == 0 || program_.cols == 0) return absl::OkStatus();
     const int64_t piece_cells = std::min(grid_.chunk_rows, grid_.rows) * grid_.tile.cols;
     ParallelFor(grid_.strips * grid_.chunks, CeilDiv<int64_t>(1 << 15, piece_cells),

@@ -120,6 +120,28 @@ void TileValues::Reduce(const Instruction& instruction, void* out) {
   });
 }
 
+void TileValues::CallUser(const Instruction& instruction, void* out) const {
+  const UserCode& code = program_.bodies[instruction.constant];
+  const Operands& operands = instruction.operands;
+  const size_t cells = operands.size() - 2;
+  const int64_t cols = VariesByCol(instruction.extent) ? tile_.cols : 1;
+  WithFloatType(instruction.dtype, [&]<typename T>(T) {
+    const auto body = std::get<CellBody::Function<T>>(code.body->on_cpu);
+    std::vector<T> values(cells);
+    for (int64_t i = 0; i < tile_.Count(instruction.extent); ++i) {
+      const auto at = [&]<typename U>(U, size_t operand) {
+        const int64_t positions[] = {0, i / cols, i % cols, i};  // By Extent.
+        const Extent extent = program_.instructions[operands[operand]].extent;
+        return static_cast<const U*>(
+            values_[operands[operand]])[positions[static_cast<int>(extent)]];
+      };
+      for (size_t operand = 0; operand < cells; ++operand) values[operand] = at(T{}, operand);
+      static_cast<T*>(out)[i] = body(values[0], values.data() + 1, values.data() + 1 + code.sides,
+                                     at(int64_t{}, cells), at(int64_t{}, cells + 1));
+    }
+  });
+}
+
 const void* TileValues::Evaluate(const Instruction& instruction, void* out) {
   const int64_t count = tile_.Count(instruction.extent);
   const Operands& operands = instruction.operands;
@@ -160,6 +182,9 @@ const void* TileValues::Evaluate(const Instruction& instruction, void* out) {
                          [](From cell) { return scalar::Convert<To>(cell); });
         });
       });
+      break;
+    case Code::kUser:
+      CallUser(instruction, out);
       break;
     case Code::kReduceRow:
     case Code::kFold:

@@ -55,11 +55,12 @@ class Writer {
       }
     }
     for (int i = 0; i < std::ssize(program_.stores); ++i) Emit(i);
-    return Substitute(R"(using namespace weir;
+    return UserBodies() + Substitute(R"(using namespace weir;
 
 extern "C" __global__ void __launch_bounds__(kBlock) weir_main(const Arguments a) {
   const Place place(a);
 $0  const int64_t height = int64_t{place.groups} * kRows;
+#pragma unroll 1
   for (int64_t top = place.chunk * height; top < a.rows; top += a.chunks * height) {
     const Turn turn(a, place, top);
 $1  }
@@ -68,7 +69,7 @@ $2}
 extern "C" __global__ void __launch_bounds__(kBlock) weir_join(const Arguments a) {
 $3}
 )",
-                      before_, inside_, after_, join_);
+                                     before_, inside_, after_, join_);
   }
 
  private:
@@ -108,6 +109,38 @@ $3}
     Inside(Substitute("  state = WithinGroup<$0>(state, place.group);", name));
   }
 
+  std::string UserCall(const Instruction& instruction) const {
+    const Operands& all = instruction.operands;
+    const auto scalars = all.begin() + 1 + program_.bodies[instruction.constant].sides;
+    const auto list = [&](const Operands& operands) {
+      return Substitute("List<$0, $1>{{$2}}.items", TypeName(instruction.dtype),
+                        operands.size() + 1, Uses(operands));
+    };
+    // A body may look things up by position, so it must never see one outside the matrix.
+    constexpr std::string_view kGuards[] = {"true", "turn.has_row[r]", "place.has_cols[e / kPack]",
+                                            "turn.has[r][e / kPack]"};
+    return Substitute("$0 ? UserBody$1($2, $3, $4, $5) : 1",
+                      kGuards[static_cast<int>(instruction.extent)], instruction.constant,
+                      Use(all[0]), list({all.begin() + 1, scalars}), list({scalars, all.end() - 2}),
+                      Uses({all.end() - 2, all.end()}));
+  }
+
+  // Outside Weir's namespace, and with line numbers of their own for the compiler's log.
+  std::string UserBodies() const {
+    std::string text;
+    for (size_t i = 0; i < program_.bodies.size(); ++i) {
+      absl::SubstituteAndAppend(&text, R"(template <typename T>
+__device__ T UserBody$0(T x, const T* side, const T* scalar, int64_t row, int64_t col) {
+#line 1 "body"
+$1
+}
+#line 1 "generated"
+)",
+                                i, program_.bodies[i].body->source);
+    }
+    return text;
+  }
+
   std::string Expression(const Instruction& instruction) const {
     const std::string_view type = TypeName(instruction.dtype);
     const Extent extent = instruction.extent;
@@ -125,6 +158,8 @@ $3}
                           Uses(instruction.operands));
       case Code::kCast:
         return Substitute("scalar::Convert<$0>($1)", type, Uses(instruction.operands));
+      case Code::kUser:
+        return UserCall(instruction);
       default:
         break;
     }
@@ -156,7 +191,14 @@ $3}
     const Operands& operands = instruction.operands;
     const std::string name =
         ReducerName(instruction.reducer, program_.instructions[operands[0]].dtype);
-    if (instruction.code == Code::kReduceRow) {
+    const bool is_spread = instruction.reducer == Reducer::kVariance ||
+                           instruction.reducer == Reducer::kSampleVariance;
+    if (instruction.code == Code::kReduceRow && is_spread) {
+      line("EACH(r, kRows) {");
+      line(Substitute("  auto state = SpreadOfRow<$0>(a, place, [&](int e) { return $1; });", name,
+                      Use(operands[0])));
+      line(Substitute("  $0 = $1::Finish(state, a.cols);", Use(id), name));
+    } else if (instruction.code == Code::kReduceRow) {
       OpenRowReduction(instruction.reducer, operands);
       line(Substitute("  $0 = $1::Finish(state, a.cols);", Use(id), name));
     } else {
@@ -213,13 +255,9 @@ $3}
       Line(before_, 1, Substitute("$0::State state$1[kCells];", name, id));
       Line(before_, 1, Substitute("EACH(e, kCells) $0 = $1::Start();", state, name));
       Inside(each_cell + Add(reducer, store.operands, state, "a.row_offset + turn.row[r]"));
-      Line(after_, 1, "EACH(e, kCells) {");
-      Line(after_, 2, Substitute("$0 = AcrossGroups<$1>($1::Seal($0), place.group);", state, name));
-      Line(after_, 2,
-           Substitute(
-               "if (place.member == 0 && place.has_cols[e / kPack]) $0.Put(place.chunk, $1, $2);",
-               output, OffsetIn(lane, "place.Col(e)", "a.cols"), state));
-      Line(after_, 1, "}");
+      Line(after_, 1,
+           Substitute("$0.PutCols(state$1, place, a.cols, $2, $3);", output, id,
+                      OffsetIn(lane, "0", "a.cols"), lane.is_contiguous ? 1 : lane.count));
       return;
     }
     const std::string state = StrCat("state", id);
@@ -277,12 +315,12 @@ std::string SourceSignature(const Program& program, const Tiling& tiling) {
 std::string CudaKernels(const Program& program) { return Writer(program).Write(); }
 
 std::string CudaSource(const Program& program, const Tiling& tiling) {
-  return StrCat(
-      Substitute(
-          "constexpr int kPack = $0, kPacks = $1, kRows = $2, kBlock = $3, kArguments = $4;\n",
-          tiling.pack, tiling.packs, tiling.rows_at_once, tiling.block,
-          ArgumentLayout(program).size()),
-      kPrelude, CudaKernels(program));
+  constexpr std::string_view kConstants =
+      "constexpr int kPack = $0, kPacks = $1, kRows = $2, kBlock = $3, kFlat = $4, kArguments = "
+      "$5;\n";
+  return StrCat(Substitute(kConstants, tiling.pack, tiling.packs, tiling.rows_at_once, tiling.block,
+                           program.IsFlat(), ArgumentLayout(program).size()),
+                kPrelude, CudaKernels(program));
 }
 
 }  // namespace weir

@@ -1,5 +1,5 @@
 // What generated kernels are written in. NVRTC gets this as text, after the constants kPack,
-// kPacks, kRows, kBlock and kArguments.
+// kPacks, kRows, kBlock, kFlat and kArguments.
 
 #include "base/reducers.h"
 
@@ -29,6 +29,11 @@ struct alignas(sizeof(T) * kPack) Pack {
   T cells[kPack];
 };
 
+template <typename T, int kSize>
+struct List {
+  T items[kSize];
+};
+
 // Where a thread works. Every thread of a block makes the same number of turns.
 struct Place {
   __device__ __forceinline__ explicit Place(const Arguments& a)
@@ -43,8 +48,9 @@ struct Place {
   }
 
   __device__ __forceinline__ int64_t Col(int e) const {
-    return first_col + (e / kPack * group * kPack + e % kPack);
+    return first_col + PackOffset(e / kPack) + e % kPack;
   }
+  __device__ __forceinline__ int PackOffset(int u) const { return u * group * kPack; }
 
   int group, groups, lane, member;
   unsigned tile, chunk;
@@ -58,9 +64,10 @@ struct Turn {
     EACH(r, kRows) {
       row[r] = top + r * place.groups + place.member;
       start[r] = row[r] * a.cols;
-      has_row[r] = place.member < place.groups && row[r] < a.rows;
+      has_row[r] = kFlat ? start[r] + place.first_col < a.cells : row[r] < a.rows;
+      has_row[r] &= place.member < place.groups;
       leads[r] = has_row[r] && place.lane == 0;
-      EACH(u, kPacks) has[r][u] = place.has_cols[u] && start[r] + place.Col(u * kPack) < a.cells;
+      EACH(u, kPacks) has[r][u] = has_row[r] && place.has_cols[u];
     }
   }
 
@@ -76,7 +83,8 @@ __device__ __forceinline__ void LoadCells(T (&to)[kRows][kCells], const T* from,
     Pack<T> pack;
     EACH(v, kPack) pack.cells[v] = 1;
     if (turn.has[r][u]) {
-      pack = *reinterpret_cast<const Pack<T>*>(from + turn.start[r] + place.Col(u * kPack));
+      pack = *reinterpret_cast<const Pack<T>*>(from + turn.start[r] + place.first_col +
+                                               place.PackOffset(u));
     }
     EACH(v, kPack) to[r][u * kPack + v] = pack.cells[v];
   }
@@ -89,10 +97,26 @@ __device__ __forceinline__ void StoreCells(T* to, const T (&from)[kRows][kCells]
     Pack<T> pack;
     EACH(v, kPack) pack.cells[v] = from[r][u * kPack + v];
     if (turn.has[r][u]) {
-      *reinterpret_cast<Pack<T>*>(to + turn.start[r] + place.Col(u * kPack)) = pack;
+      *reinterpret_cast<Pack<T>*>(to + turn.start[r] + place.first_col + place.PackOffset(u)) =
+          pack;
     }
   }
 }
+
+// One instruction, where the portable form takes five.
+#if __CUDA_ARCH__ >= 800
+template <>
+__device__ __forceinline__ float reducer::Max<float>::Merge(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
+template <>
+__device__ __forceinline__ float reducer::Min<float>::Merge(float a, float b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#endif
 
 template <typename State>
 __device__ __forceinline__ State* SharedStates() {
@@ -128,6 +152,25 @@ __device__ __forceinline__ typename R::State WithinGroup(typename R::State state
   return state;
 }
 
+// The spread of a whole row. Its cells are in registers, so a second pass is cheaper than the
+// divisions that merging states would take.
+template <typename R, typename CellAt>
+__device__ __forceinline__ typename R::State SpreadOfRow(const Arguments& a, const Place& place,
+                                                         CellAt cell) {
+  using Sum = reducer::Sum<double>;
+  const double count = a.cols;
+  double total = 0, sum = 0, squares = 0;
+  EACH(e, kCells) if (place.has_cols[e / kPack]) total += cell(e);
+  const double origin = WithinGroup<Sum>(total, place.group) * (1 / count);
+  EACH(e, kCells) if (place.has_cols[e / kPack]) {
+    const double difference = cell(e) - origin;
+    sum += difference;
+    squares = fma(difference, difference, squares);
+  }
+  return R::Seal(
+      {count, origin, WithinGroup<Sum>(sum, place.group), WithinGroup<Sum>(squares, place.group)});
+}
+
 // Joins the sealed states of the threads that have the same lane. Group 0 gets the result.
 template <typename R>
 __device__ __noinline__ typename R::State AcrossGroups(typename R::State state, int group) {
@@ -156,6 +199,20 @@ struct Reduction {
       results[offset] = R::Finish(state, count);
     } else {
       states[part * size + offset] = state;
+    }
+  }
+
+  // A rolled loop over a copy compiles in a third of the time, and leaves `states` in registers.
+  __device__ __forceinline__ void PutCols(const typename R::State (&states)[kCells],
+                                          const Place& place, int64_t cols, int64_t first,
+                                          int stride) const {
+    typename R::State copy[kCells];
+    EACH(e, kCells) copy[e] = states[e];
+#pragma unroll 1
+    for (int e = 0; e < kCells; ++e) {
+      const auto state = AcrossGroups<R>(R::Seal(copy[e]), place.group);
+      const int64_t col = place.Col(e);
+      if (place.member == 0 && col < cols) Put(place.chunk, first + col * stride, state);
     }
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
 #include "base/host_memory.h"
 #include "base/shape.h"
 
@@ -23,6 +24,11 @@ void AppendPlaces(std::string& text, const Lane& lane, const Operands& operands)
 
 DType ResultType(Reducer reducer, DType operand) {
   return reducer == Reducer::kArgMin || reducer == Reducer::kArgMax ? DType::kInt64 : operand;
+}
+
+absl::Status NoCpuBodyError() {
+  return absl::UnimplementedError(
+      "a body given as text runs only on a GPU; use WEIR_CELL_BODY or WEIR_ROW_BODY");
 }
 
 size_t StateBytes(Reducer reducer, DType operand) {
@@ -74,6 +80,9 @@ std::string Program::Signature() const {
     Append(text, store.domain, store.reducer.has_value(), store.reducer.value_or(Reducer::kSum),
            store.axis);
     AppendPlaces(text, store.lane, store.operands);
+  }
+  for (const auto& [body, sides] : bodies) {
+    absl::StrAppend(&text, " ", sides, " ", body->source.size(), " ", body->source);
   }
   return text;
 }

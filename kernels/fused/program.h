@@ -4,13 +4,16 @@
 #define WEIR_KERNELS_FUSED_PROGRAM_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
 #include "base/op.h"
 #include "weir/types.h"
+#include "weir/user_body.h"
 
 namespace weir {
 
@@ -46,6 +49,7 @@ struct Instruction {
     kIndex,     // constants[constant] + constants[constant + 1] * the row, column or `lane.index`.
     kCell,
     kCast,
+    kUser,       // bodies[constant], of x, the sides, the scalars, the row and the column.
     kReduceRow,  // Over the row's cells. kDot takes two operands.
     kFold,       // Over the operands, none of which varies by column.
   };
@@ -70,6 +74,11 @@ struct Store {
   Operands operands;
 };
 
+struct UserCode {
+  std::shared_ptr<const CellBody> body;
+  int sides = 0;
+};
+
 struct Program {
   int64_t rows = 0;
   int64_t cols = 0;
@@ -79,6 +88,7 @@ struct Program {
   std::vector<Instruction> instructions;
   std::vector<Store> stores;  // Those of one output are adjacent, and differ only in lane.
   std::vector<int64_t> constants;
+  std::vector<UserCode> bodies;
   std::string name;  // For profiles and errors. Never part of the source.
 
   DType OperandType(const Store& store) const { return instructions[store.operands[0]].dtype; }
@@ -111,6 +121,9 @@ decltype(auto) WithReducer(Reducer which, Body&& body) {
   }
   __builtin_unreachable();
 }
+
+// For a user's body that was given as text alone.
+absl::Status NoCpuBodyError();
 
 size_t StateBytes(Reducer reducer, DType operand);
 

@@ -26,6 +26,7 @@ struct Demands {
   int widest_cell = 4;   // Bytes, among the full-size operands.
   int loaded_bytes = 0;  // For each cell.
   int words = 0;         // Registers for each cell.
+  bool stores_cells = false;
   bool reduces_rows = false;
   bool reduces_cols = false;
   bool has_setup = false;  // Work that a block does once, before or after its rows.
@@ -48,6 +49,7 @@ Demands DemandsOf(const Program& program) {
     const DType dtype = program.OperandType(store);
     if (!store.reducer.has_value()) {
       if (store.domain != Extent::kFull) continue;
+      demands.stores_cells = true;
       demands.widest_cell = std::max(demands.widest_cell, static_cast<int>(SizeOf(dtype)));
     } else if (store.axis == Axis::kEachRow) {
       demands.reduces_rows = true;
@@ -77,14 +79,22 @@ void TileCells(const Demands& demands, Tiling& tiling) {
 void TileRows(const Demands& demands, bool whole_rows, Tiling& tiling) {
   const int most = std::max(tiling.pack, CellsPerThread(demands.words, tiling.block));
   // Several packs a thread mean fewer shuffles, and less repeating of what is done once a row.
-  int cells = std::min({most, tiling.pack == 1 ? 8 : 4 * tiling.pack,
-                        std::max(tiling.pack, PowerOfTwoAtLeast(tiling.cols))});
-  while (whole_rows && cells < most && int64_t{cells} * kWarp < tiling.cols) cells *= 2;
+  // But a thread that writes a row by itself fills only a piece of each sector that it touches.
+  const int share = PowerOfTwoAtLeast(tiling.cols) / (demands.stores_cells ? 4 : 1);
+  int cells =
+      std::min({most, tiling.pack == 1 ? 8 : 4 * tiling.pack, std::max(tiling.pack, share)});
+  // A row that a warp can hold needs no barrier.
+  const int group = tiling.cols <= int64_t{most} * kWarp ? kWarp : 64 * demands.widest_cell;
+  while (whole_rows && cells < most && int64_t{cells} * group < tiling.cols) cells *= 2;
   while (whole_rows && int64_t{cells} * kLargestBlock < tiling.cols) cells *= 2;
   tiling.packs = cells / tiling.pack;
   const int64_t threads = CeilDiv<int64_t>(tiling.cols, cells);
   tiling.group = PowerOfTwoAtLeast(whole_rows ? threads : std::min<int64_t>(threads, kWarp));
   tiling.block = std::max(tiling.block, tiling.group);
+  // With this size between the powers of two, at most a third of a group's cells are padding.
+  if (tiling.packs >= 4 && int64_t{cells} / 4 * 3 * tiling.group >= tiling.cols) {
+    tiling.packs = tiling.packs / 4 * 3;
+  }
 }
 
 }  // namespace
@@ -109,8 +119,8 @@ Tiling ChooseTiling(const Program& program, bool is_aligned) {
   tiling.tiles = CeilDiv(tiling.cols, int64_t{cells} * tiling.group);
 
   // Enough loads in flight to hide the memory's latency, without a long program growing longer.
-  constexpr int kBytesInFlight = 96;
-  constexpr int kLongestUnrolled = 256;
+  constexpr int kBytesInFlight = 128;
+  constexpr int kLongestUnrolled = 512;
   const int for_loads = kBytesInFlight / (cells * std::max(demands.loaded_bytes, 4));
   const int for_length = kLongestUnrolled / (cells * static_cast<int>(program.instructions.size()));
   tiling.rows_at_once =

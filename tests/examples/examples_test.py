@@ -107,5 +107,36 @@ class RidgeCvTest(ExampleTest):
         self.assert_refused(run("ridge_cv", self.saved(np.full((20, 3), np.nan))), "NaN")
 
 
+class DescribeTest(ExampleTest):
+    @needs_data
+    def test_matches_known_and_certified_answers(self):
+        # numacc4's inputs do not fit a double exactly.
+        for name, tolerance in {"wine_white": 1e-8, "mavro": 1e-8, "numacc4": 1e-7}.items():
+            got = report("describe", f"--data={DATA / 'npy' / name}.npy")
+            for key, answer in expected(f"npy/{name}.npy", "describe").items():
+                np.testing.assert_allclose(got[key], answer, rtol=tolerance, err_msg=key)
+
+    def test_takes_integers_in_fortran_order(self):
+        got = report("describe", self.saved(np.asfortranarray([[0, 2], [4, -6], [8, 1]])))
+        self.assertEqual([got[key] for key in ("nonzeros", "sum", "min", "max")], [5, 9, -6, 8])
+        self.assertEqual((got["col_means"], got["col_sds"][0]), ([4, -1], 4))
+
+    def test_refuses_an_empty_matrix(self):
+        self.assert_refused(run("describe", self.saved(np.ones((0, 3)))), "no cells")
+
+
+class LeastSquaresTest(ExampleTest):
+    @needs_data
+    def test_matches_certified_coefficients(self):
+        for name in ("longley", "norris", "wampler1"):
+            got = report("least_squares", f"--data={DATA / 'npy' / name}.npy")
+            answer = expected(f"npy/{name}.npy", "least_squares")["coefficients"]
+            np.testing.assert_allclose(got["coefficients"], answer, rtol=1e-8)
+
+    def test_names_a_dependent_column(self):
+        self.assert_refused(run("least_squares", self.saved(np.ones((9, 3)))), "column 2")
+        self.assert_refused(run("least_squares", self.saved(np.ones(9))), "target column")
+
+
 if __name__ == "__main__":
     unittest.main()

@@ -9,3 +9,19 @@ weir_test(
     name = "codegen_test",
     deps = ["//tests/support:random_graph"],
 )
+
+weir_test(
+    name = "fusion_test",
+    deps = ["//tests/support:runtime_test"],
+)
+
+weir_test(
+    name = "kernel_cache_test",
+    tags = ["concurrent"],
+    deps = ["//kernels/compiler"],
+)
+
+weir_test(
+    name = "user_ops_test",
+    deps = ["//tests/support:runtime_test"],
+)

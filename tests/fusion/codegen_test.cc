@@ -57,12 +57,19 @@ TEST(CodegenTest, EveryScalarFunctionAndReducerCompilesForTheOldestCard) {
     }
     ExpectToCompile({Maximum(Cast(Where(x, -all, x / 2), DType::kInt64), 3)}, 75);
     const Matrix wide = Placeholder(100, 12, dtype);
+    ExpectToCompile({wide / StandardDeviation(wide, Axis::kEachRow)});
     for (Axis axis : {Axis::kAll, Axis::kEachRow, Axis::kEachCol}) {
       ExpectToCompile({Sum(wide, axis), Product(wide, axis), Mean(wide, axis), Variance(wide, axis),
                        Min(wide, axis), ArgMax(wide, axis)},
                       75);
     }
   }
+}
+
+TEST(CodegenTest, AUsersCellBodyCompiles) {
+  const CellOperator plain(CellBody("return x;"));
+  const CellOperator full(CellBody("return exp(x) + side[0] * scalar[1] + row - col;"));
+  ExpectToCompile({Sum(full.Apply(plain.Apply(Placeholder(9, 8)), {{Placeholder(9, 1)}, {1, 2}}))});
 }
 
 TEST(CodegenTest, RandomProgramsCompile) {
@@ -86,7 +93,7 @@ TEST(CodegenTest, ScalarsAndShapesNeedFewKernels) {
     row_sources.merge(SourcesFor({Softmax(x * (i / 7.0))}));
   }
   EXPECT_LE(cell_sources.size(), 2);
-  EXPECT_LE(row_sources.size(), 10);
+  EXPECT_LE(row_sources.size(), 16);
 }
 
 }  // namespace

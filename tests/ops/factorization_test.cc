@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <filesystem>
 #include <limits>
 #include <numbers>
 
 #include "tests/support/runtime_test.h"
-#include "weir/npy.h"
 
 namespace weir {
 namespace {
@@ -147,24 +145,6 @@ TEST_P(FactorizationTest, LeastSquaresFitsAQuinticExactly) {
     cells.push_back(sum);
   }
   ExpectCertifiedFit(HostOf(21, 7, cells), {1, 1, 1, 1, 1, 1});
-}
-
-TEST_P(FactorizationTest, LeastSquaresMatchesNistsCertifiedValues) {
-  // Under Bazel, this file is a link into the checkout.
-  const std::filesystem::path folder =
-      (std::filesystem::weakly_canonical(__FILE__).parent_path() / "../../../shared/data/npy")
-          .lexically_normal();
-  if (!std::filesystem::exists(folder)) GTEST_SKIP() << "needs NIST's data in " << folder;
-  const auto check = [&](const char* name, const std::vector<double>& certified) {
-    SCOPED_TRACE(name);
-    const absl::StatusOr<HostMatrix> table = ReadNpy(folder / name);
-    ASSERT_OK(table);
-    ExpectCertifiedFit(*table, certified);
-  };
-  check("longley.npy", {-3482258.63459582, 15.0618722713733, -0.0358191792925910, -2.02022980381683,
-                        -1.03322686717359, -0.0511041056535807, 1829.15146461355});
-  check("norris.npy", {-0.262323073774029, 1.00211681802045});
-  check("wampler1.npy", {1, 1, 1, 1, 1, 1});
 }
 
 TEST_P(FactorizationTest, ADependentColumnIsNamedHoweverColumnsAreScaled) {

@@ -1,0 +1,153 @@
+#include "weir/explain.h"
+
+#include <algorithm>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "base/shape.h"
+#include "lineage/task_call.h"
+#include "runtime/kernel_choice.h"
+#include "runtime/runtime_impl.h"
+
+namespace weir {
+namespace {
+
+using absl::StrAppend;
+using absl::StrCat;
+
+// Values are called v0, v1... by their vertices.
+class Explanation {
+ public:
+  // `store` is null if there is no runtime.
+  Explanation(const Matrix& matrix, const PlanOptions& options, ValueStore* store)
+      : graph_(Gather({NodeOf(matrix)}, options,
+                      [&](const NodePtr& node) -> absl::StatusOr<Claim> {
+                        if (!IsAtHand(*node, store, options.reuse)) return Claim();
+                        return stand_ins_->Create(node->key(), 0, /*listed=*/false);
+                      })),
+        plan_(MakePlan(graph_, options)) {}
+
+  std::string Text(bool with_source) const {
+    if (!graph_.roots[0].ok()) return StrCat(ErrorText(), "\n");
+    std::string text;
+    for (size_t v = 0; v < graph_.vertices.size(); ++v) {
+      if (graph_.vertices[v].claim) StrAppend(&text, LeafLabel(v), "\n");
+    }
+    size_t total = 0;
+    for (size_t i = 0; i < plan_.steps.size(); ++i) {
+      const PlanStep& step = plan_.steps[i];
+      StrAppend(&text, "step ", i + 1, ": ", Title(step), "\n");
+      for (const PlanInput& input : step.inputs)
+        StrAppend(&text, "  reads  ", Describe(input), "\n");
+      for (const PlanOutput& output : step.outputs) {
+        StrAppend(&text, "  writes ", Describe(output), "\n");
+      }
+      if (with_source) text += GeneratedSource(step);
+      total += BytesMoved(step);
+    }
+    return StrCat(text, "result: ", Describe(plan_.roots[0]), "\nsteps: ", plan_.steps.size(),
+                  ", bytes moved: ", total, "\n");
+  }
+
+  std::string Graphviz() const {
+    std::string text = "digraph plan {\n";
+    if (!graph_.roots[0].ok())
+      return StrCat(text, "  error [label=", Quoted(ErrorText()), "];\n}\n");
+    for (size_t v = 0; v < graph_.vertices.size(); ++v) {
+      if (graph_.vertices[v].claim)
+        StrAppend(&text, "  v", v, " [label=", Quoted(LeafLabel(v)), "];\n");
+    }
+    for (size_t i = 0; i < plan_.steps.size(); ++i) {
+      const PlanStep& step = plan_.steps[i];
+      StrAppend(&text, "  step", i + 1, " [shape=box, label=", Quoted(Title(step)), "];\n");
+      for (const PlanInput& input : step.inputs) {
+        StrAppend(&text, "  v", input.vertex, " -> step", i + 1, ";\n");
+      }
+      for (const PlanOutput& output : step.outputs) {
+        if (output.vertex == PlanOutput::kUnasked) continue;
+        StrAppend(&text, "  v", output.vertex, " [label=", Quoted(Describe(output)), "];\n  step",
+                  i + 1, " -> v", output.vertex, ";\n");
+      }
+    }
+    return text + "}\n";
+  }
+
+ private:
+  static bool IsAtHand(const Node& node, ValueStore* store, bool reuse) {
+    const Op op = node.op().op;
+    if (op == Op::kInput || op == Op::kHeld) return true;
+    if (store == nullptr || !node.results().empty()) return false;
+    const Node& holder =
+        op == Op::kOutput && RunsOnce(*node.inputs()[0]) ? *node.inputs()[0] : node;
+    return holder.FindAttachment(store) != nullptr || (reuse && store->Contains(node.key()));
+  }
+
+  static std::string Quoted(std::string_view text) {
+    return StrCat("\"", absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"\"", "\\\""}, {"&", "&amp;"}}),
+                  "\"");
+  }
+
+  static size_t BytesMoved(const PlanStep& step) {
+    size_t bytes = 0;
+    for (const PlanInput& input : step.inputs) bytes += input.shape.bytes();
+    for (const PlanOutput& output : step.outputs) bytes += output.shape.bytes();
+    return bytes;
+  }
+
+  std::string ErrorText() const {
+    return StrCat("error: ", absl::Utf8SafeCEscape(graph_.roots[0].status().message()));
+  }
+
+  // A task's name is the user's text, and stays on one line.
+  std::string NameOf(size_t v) const {
+    return absl::Utf8SafeCEscape(graph_.vertices[v].node->name());
+  }
+
+  std::string LeafLabel(size_t v) const {
+    const Vertex& leaf = graph_.vertices[v];
+    return StrCat("v", v, ": ", leaf.node->inputs().empty() ? "" : "cached ", NameOf(v), ", ",
+                  ToString(leaf.shape()));
+  }
+
+  std::string Title(const PlanStep& step) const {
+    auto members = step.members;
+    std::ranges::sort(members);
+    const std::string names =
+        absl::StrJoin(members, ", ", [&](std::string* out, int member) { *out += NameOf(member); });
+    return StrCat(members.size() > 1 ? "fused " : "", names, " (", BytesMoved(step), " bytes)");
+  }
+
+  std::string Describe(const PlanInput& input) const {
+    const bool is_view = input.shape != graph_.vertices[input.vertex].shape();
+    return StrCat(is_view ? "a view of v" : "v", input.vertex, ", ", ToString(input.shape));
+  }
+
+  static std::string Describe(const PlanOutput& output) {
+    return StrCat(output.vertex == PlanOutput::kUnasked ? "unused" : StrCat("v", output.vertex),
+                  ", ", ToString(output.shape));
+  }
+
+  const std::shared_ptr<ValueStore> stand_ins_ =
+      std::make_shared<ValueStore>([](const std::shared_ptr<Value>&) {});
+  const Graph graph_;
+  const Plan plan_;
+};
+
+std::string Render(const Explanation& explanation, const ExplainOptions& options) {
+  return options.graphviz ? explanation.Graphviz() : explanation.Text(options.source);
+}
+
+}  // namespace
+
+std::string Explain(const Matrix& matrix, const ExplainOptions& options) {
+  return Render({matrix, {}, nullptr}, options);
+}
+
+std::string Runtime::Explain(const Matrix& matrix, const ExplainOptions& options) const {
+  const Destination& destination = impl_->destinations[0];
+  return Render({matrix, impl_->PlanOptionsFor(destination), &destination.actor->store()}, options);
+}
+
+}  // namespace weir

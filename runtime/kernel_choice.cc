@@ -1,0 +1,51 @@
+#include "runtime/kernel_choice.h"
+
+#include <utility>
+
+#include "kernels/fused/cpu_kernel.h"
+#include "kernels/fused/cuda_kernel.h"
+#include "kernels/fused/cuda_source.h"
+#include "kernels/fused/user_row.h"
+#include "kernels/library.h"
+#include "lineage/user_call.h"
+#include "runtime/task_kernel.h"
+
+namespace weir {
+namespace {
+
+UserRowSpec RowSpecOf(const Node& node) {
+  const auto& [summed_width, axis, row_offset] = node.op().ints;
+  const bool sums = summed_width >= 0;
+  return {.body = UserRowCallOf(node).body,
+          .scalars = UserRowCallOf(node).scalars,
+          .x = node.inputs()[0]->shape(),
+          .sides = static_cast<int>(node.inputs().size()) - 1,
+          .width = sums ? summed_width : node.shape().cols,
+          .sum = sums ? std::optional(node.op().axis()) : std::nullopt,
+          .row_offset = row_offset};
+}
+
+}  // namespace
+
+std::unique_ptr<Kernel> MakeKernel(PlanStep& step, ModuleCache* modules, BlockingGate& gate) {
+  if (auto* fused = std::get_if<FusedWork>(&step.work)) {
+    if (modules == nullptr) return MakeCpuFused(std::move(fused->program));
+    return MakeCudaFused(std::move(fused->program), fused->is_aligned, *modules);
+  }
+  if (const auto* spec = std::get_if<KernelSpec>(&step.work)) {
+    return MakeLibraryKernel(*spec, modules == nullptr ? DeviceKind::kCpu : DeviceKind::kCuda);
+  }
+  const Node& node = *std::get<Node*>(step.work);
+  if (node.op().op == Op::kUserRow) return MakeUserRow(RowSpecOf(node), modules);
+  return MakeTaskKernel(node, gate);
+}
+
+std::string GeneratedSource(const PlanStep& step) {
+  if (const auto* fused = std::get_if<FusedWork>(&step.work)) return CudaKernels(fused->program);
+  Node* const* node = std::get_if<Node*>(&step.work);
+  if (node == nullptr || (*node)->op().op != Op::kUserRow) return "";
+  const std::string source = UserRowSource(RowSpecOf(**node));
+  return source.substr(source.find("extern \"C\" __global__ void __launch_bounds__"));
+}
+
+}  // namespace weir
