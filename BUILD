@@ -1,3 +1,5 @@
+exports_files([".clang-tidy"])
+
 alias(
     name = "weir",
     actual = "//runtime:weir",

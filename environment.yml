@@ -6,7 +6,8 @@ dependencies:
   - gxx=14.3
   - gxx_linux-64=14.3
   - sysroot_linux-64=2.28
-  - clang-tools=21
+  - clang-tools=22
+  - clang-22  # Only for the headers that clang-tidy needs.
   - libabseil=20260107.1
   - tbb-devel=2022.3
   - gtest=1.17
