@@ -35,7 +35,7 @@ WEIR_INLINE double Infinity() {
 
 // The common case: the state is one number, and Self::Merge says how to join two.
 template <typename Self, typename T, typename S>
-struct Plain {
+struct Plain {  // NOLINT(bugprone-crtp-constructor-accessibility): it has only static members.
   using State = S;
   using Result = T;
   static WEIR_INLINE void Add(S& state, T cell, int64_t) { state = Self::Merge(state, cell); }

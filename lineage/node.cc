@@ -89,7 +89,7 @@ void Node::Attach(Attachment attachment) {
   {
     const std::scoped_lock lock(mutex_);
     replaced = Extract(attachments_, [&](const Attachment& old) {
-      return &StoreOf(old) == &StoreOf(*added) || StoreOf(old).is_closed();
+      return op().op == Op::kTask || &StoreOf(old) == &StoreOf(*added) || StoreOf(old).is_closed();
     });
     attachments_.push_back(added);
     was_attached_ = true;

@@ -36,7 +36,7 @@ struct Attachment {
   // attachment stays while the node lives.
   bool is_checkpoint = false;
   int64_t generation = 0;
-  std::vector<Ancestor> ancestors;
+  std::shared_ptr<const std::vector<Ancestor>> ancestors;  // One list for a request's checkpoints.
 };
 
 // The description is immutable. Attachments and counts change, and are thread-safe.
@@ -76,7 +76,7 @@ class Node {
 
   // The attachment for `store` or, if `store` is null, any. May be null.
   std::shared_ptr<const Attachment> FindAttachment(const ValueStore* store) const;
-  // Replaces any for the same store.
+  // Replaces any for the same store or, on a task, which runs in one place, any at all.
   void Attach(Attachment attachment);
   void DropCheckpoints();
 

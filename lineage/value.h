@@ -41,6 +41,10 @@ class Value final : public Resident {
   const ValueStore& store() const { return *store_; }
   bool is_claimed() const { return claims_.load() > 0; }
 
+  // Whether it may have to wait for a blocking task, which may wait for anything.
+  bool awaits_user() const { return awaits_user_; }
+  void set_awaits_user(bool awaits) { awaits_user_ = awaits; }
+
   // The actor calls this once. `was_attempted` says that the step's code ran.
   void PublishFailure(bool was_attempted) {
     was_attempted_ = was_attempted;
@@ -63,6 +67,7 @@ class Value final : public Resident {
   std::atomic<int> claims_ = 0;
   std::atomic<bool> is_listed_ = false;  // In the store, under its key.
   std::atomic<bool> has_failed_ = false;
+  std::atomic<bool> awaits_user_ = false;
   bool was_attempted_ = false;
   Progress progress_;
 };

@@ -21,8 +21,9 @@ bool ValueStore::Contains(const Key& key) {
   return values_.contains(key);
 }
 
-Claim ValueStore::Create(const Key& key, size_t bytes, bool listed) {
+Claim ValueStore::Create(const Key& key, size_t bytes, bool listed, bool awaits_user) {
   Claim claim(std::make_shared<Value>(shared_from_this(), key, bytes));
+  claim->set_awaits_user(awaits_user);
   if (listed) {
     const std::scoped_lock lock(mutex_);
     claim->is_listed_ = values_.emplace(key, claim.value()).second;

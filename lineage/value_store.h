@@ -30,7 +30,7 @@ class ValueStore : public std::enable_shared_from_this<ValueStore> {
   bool Contains(const Key& key);
 
   // A planned value. With `listed`, probes find it from now on, unless its key is taken.
-  Claim Create(const Key& key, size_t bytes, bool listed);
+  Claim Create(const Key& key, size_t bytes, bool listed, bool awaits_user = false);
 
   // A settled value whose cells are in host memory. Its node finds it, so it is not listed.
   Claim CreateInput(const Key& key, size_t bytes, std::shared_ptr<const void> cells);

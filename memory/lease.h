@@ -20,7 +20,7 @@ struct LeaseRequest {
   Residents writes;  // None written yet.
   size_t scratch_bytes = 0;
   int stream = kNoStream;  // Where the work will go, if that is known.
-  // Users' code decides when it ends, so others wait for its bytes only for a time.
+  // Users' code decides when it ends, so the queue does not wait for its bytes.
   bool is_open_ended = false;
 };
 

@@ -32,9 +32,6 @@ Future<Lease> Residency::Acquire(LeaseRequest request) {
 }
 
 bool Residency::Pump() {
-  if (const auto due = deadline(); due.has_value() && Clock::now() >= *due) {
-    for (Waiter& waiter : std::exchange(parked_, {})) queue_.push_back(std::move(waiter));
-  }
   bool served = false;
   while (!queue_.empty()) {
     const Outcome outcome = Reserve(queue_.front());
@@ -45,15 +42,10 @@ bool Residency::Pump() {
     if (outcome == Outcome::kReserved) {
       Grant(std::move(waiter));
     } else {
-      ParkOrFail(std::move(waiter));
+      Refuse(std::move(waiter));
     }
   }
   return served;
-}
-
-std::optional<Clock::time_point> Residency::deadline() const {
-  if (parked_.empty()) return std::nullopt;
-  return std::ranges::min_element(parked_, {}, &Waiter::give_up_at)->give_up_at;
 }
 
 absl::InlinedVector<size_t, 6> Residency::Missing(const LeaseRequest& request) {
@@ -169,13 +161,9 @@ void Residency::Unreserve(Waiter& waiter) {
   for (const auto& read : waiter.request.reads) Unpin(*read);
 }
 
-void Residency::ParkOrFail(Waiter waiter) {
+void Residency::Refuse(Waiter waiter) {
   Unreserve(waiter);
-  if (open_leases_ > 0) {
-    if (!waiter.give_up_at.has_value()) waiter.give_up_at = Clock::now() + limits_.patience;
-    if (Clock::now() < *waiter.give_up_at) return parked_.push_back(std::move(waiter));
-    waiter.obstacle = absl::ResourceExhaustedError("blocking tasks have kept the rest too long");
-  }
+  if (open_leases_ > 0) waiter.obstacle = absl::UnavailableError("blocking tasks hold the rest");
   waiter.promise.Set(Annotate(waiter.obstacle.ok()
                                   ? absl::ResourceExhaustedError("nothing can be evicted")
                                   : waiter.obstacle,
@@ -184,7 +172,6 @@ void Residency::ParkOrFail(Waiter waiter) {
 }
 
 void Residency::FailWaiting(const absl::Status& status) {
-  for (Waiter& waiter : std::exchange(parked_, {})) waiter.promise.Set(status);
   for (Waiter& waiter : std::exchange(queue_, {})) {
     Unreserve(waiter);
     waiter.promise.Set(status);
@@ -196,8 +183,6 @@ void Residency::Release(const LeaseRequest& request, Block scratch) {
   for (const auto& read : request.reads) Unpin(*read);
   for (const auto& write : request.writes) Unpin(*write);
   --(request.is_open_ended ? open_leases_ : closed_leases_);
-  if (!request.is_open_ended) return;
-  for (Waiter& waiter : std::exchange(parked_, {})) queue_.push_back(std::move(waiter));
 }
 
 void Residency::Load(Resident& resident) {

@@ -10,7 +10,6 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "async/spin.h"
 #include "memory/block_pool.h"
 #include "memory/lease.h"
 #include "memory/transfers.h"
@@ -22,8 +21,6 @@ struct MemoryLimits {
   size_t host_bytes = 0;
   size_t cached_bytes = 0;
   size_t cached_values = 0;
-  // How long a request waits for bytes that open-ended leases hold.
-  Clock::duration patience{};
 };
 
 struct MemoryCounts {
@@ -48,7 +45,7 @@ class Residency {
   ~Residency();
 
   // Grants all of the request or none. The future completes on the actor, once every read's upload
-  // is enqueued.
+  // is enqueued. Unavailable means that it might succeed once an open-ended lease has ended.
   Future<Lease> Acquire(LeaseRequest request);
 
   // Serves the queue as far as it can. Says whether any request left it.
@@ -56,9 +53,7 @@ class Residency {
 
   // Whether a new request would have to queue behind one that lacks memory.
   bool is_backed_up() const { return !queue_.empty(); }
-  bool idle() const { return queue_.empty() && parked_.empty() && copies_ == 0; }
-  // When Pump() must be called even if nothing happens.
-  std::optional<Clock::time_point> deadline() const;
+  bool idle() const { return queue_.empty() && copies_ == 0; }
 
   // Nobody needs the value now, but it may be wanted again: it is the first to go.
   void MarkCached(Resident& resident);
@@ -83,7 +78,6 @@ class Residency {
     std::vector<Block> taken;  // For the first few of Missing().
     absl::Status obstacle;     // Why the last attempt to find memory for it failed.
     int failed_spills = 0;
-    std::optional<Clock::time_point> give_up_at;
   };
   enum class Outcome : uint8_t { kReserved, kWait, kStuck };
 
@@ -92,7 +86,7 @@ class Residency {
   Outcome MakeRoom(size_t bytes, Waiter& waiter);
   void Grant(Waiter waiter);
   void Unreserve(Waiter& waiter);
-  void ParkOrFail(Waiter waiter);
+  void Refuse(Waiter waiter);
   void Release(const LeaseRequest& request, Block scratch);
 
   void Load(Resident& resident);
@@ -118,7 +112,6 @@ class Residency {
   uint64_t uses_ = 0;
 
   std::deque<Waiter> queue_;
-  std::vector<Waiter> parked_;  // Waiting for open-ended leases, and holding nothing.
   int closed_leases_ = 0;
   int open_leases_ = 0;
   int copies_ = 0;

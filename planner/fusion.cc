@@ -59,9 +59,7 @@ class Fuser {
     const Vertex& vertex = graph_.vertices[v];
     Uses uses = Distinct(std::move(uses_[v]));
     if (!vertex.claim && IsSource(*vertex.node)) {
-      uses.erase(
-          std::remove_if(uses.begin(), uses.end(), [](Use use) { return !use.needs_memory; }),
-          uses.end());
+      uses.erase(std::ranges::remove(uses, false, &Use::needs_memory).begin(), uses.end());
       if (must_store || !uses.empty()) StartGroup(v, uses);
       return;
     }
@@ -98,8 +96,7 @@ class Fuser {
     const bool saves_bytes = consumers_[wide] > 1 || is_computed || cols <= 4 * narrow;
     // Every thread of a row repeats the narrow work, so many columns pay only on short rows.
     const int64_t side_bytes = cols * narrow * static_cast<int64_t>(SizeOf(x.shape().dtype));
-    const bool keeps_pace = narrow <= 3 ? cols <= kWidestWorthFusing
-                                        : side_bytes <= (role == Role::kRowProduct ? 2048 : 1024);
+    const bool keeps_pace = narrow <= 3 ? cols <= kWidestWorthFusing : side_bytes <= 1024;
     return saves_bytes && keeps_pace ? role : Role::kNone;
   }
 
@@ -208,8 +205,7 @@ class Fuser {
 
   std::optional<Group> With(int id, int v, bool is_output) const {
     Cluster cluster = result_.groups[id].cluster;
-    cluster.inputs.erase(std::remove(cluster.inputs.begin(), cluster.inputs.end(), v),
-                         cluster.inputs.end());
+    cluster.inputs.erase(std::ranges::remove(cluster.inputs, v).begin(), cluster.inputs.end());
     cluster.uses_row_result |= RoleOf(graph_, graph_.vertices[v]) != Role::kCell;
     AddMember(cluster, v, is_output);
     return IfFit(std::move(cluster), id);
@@ -221,6 +217,11 @@ class Fuser {
         std::max(options_.budget / 2, BytesOf(result_.groups[replaced].cluster))) {
       return std::nullopt;
     }
+    // An output must not wait for a task that it does not depend on: the task may be waiting for
+    // it.
+    const auto awaits_user = [&](int v) { return graph_.vertices[v].awaits_user; };
+    if (cluster.outputs.size() > 1 && absl::c_any_of(cluster.inputs, awaits_user))
+      return std::nullopt;
     const std::optional<Space> space = SpaceOf(graph_, cluster);
     if (!space.has_value()) return std::nullopt;
     return Group{std::move(cluster), space};

@@ -112,6 +112,10 @@ class Walk {
   int Add(Vertex vertex, int distance) {
     const int index = static_cast<int>(graph_.vertices.size());
     index_[vertex.node->key()] = index;
+    vertex.awaits_user =
+        vertex.claim ? vertex.claim->awaits_user()
+                     : vertex.op() == Op::kTask && TaskCallOf(*vertex.node).task->options.blocking;
+    for (int input : vertex.inputs) vertex.awaits_user |= graph_.vertices[input].awaits_user;
     graph_.vertices.push_back(std::move(vertex));
     distances_.push_back(distance);
     return index;

@@ -19,6 +19,7 @@ struct Vertex {
   absl::InlinedVector<int, 2> inputs;
   Claim claim;  // If set, the value exists or is on its way, and the vertex has no inputs.
   bool must_store = false;
+  bool awaits_user = false;  // It comes from a blocking task that may not have ended.
 
   Op op() const { return node->op().op; }
   const Shape& shape() const { return node->shape(); }

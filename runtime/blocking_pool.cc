@@ -13,8 +13,10 @@ struct BlockingPool::Thread {
   explicit Thread(size_t index) : name(absl::StrCat("task", index)), worker("weir-" + name) {}
 
   const std::string name;
-  std::shared_ptr<void> slot;  // These two are made by the thread, because that is slow.
-  std::unique_ptr<Stream> stream;
+  // Made by the thread when first needed, because that is slow. Only Weir's own kernels get a
+  // stream with library handles, which take device memory.
+  std::shared_ptr<void> slot;
+  std::unique_ptr<Stream> task_stream, library_stream;
   Worker worker;
 };
 
@@ -24,32 +26,43 @@ BlockingPool::~BlockingPool() = default;
 void BlockingPool::Run(Step& step, Events after, absl::AnyInvocable<void(absl::Status)> done) {
   if (idle_.empty()) {
     const absl::Status made = CatchExceptions([&] {
-      idle_.push_back(threads_.emplace_back(std::make_unique<Thread>(threads_.size())).get());
+      idle_.push_back(std::make_unique<Thread>(threads_made_++));
       return absl::OkStatus();
     });
     if (!made.ok()) return done(Annotate(made, "starting a thread"));
   }
-  Thread* thread = idle_.back();
+  // The job owns its thread, and hands it back with the outcome.
+  Thread* const thread = idle_.back().release();
   idle_.pop_back();
   thread->worker.Post(
       [this, thread, &step, after = std::move(after), done = std::move(done)]() mutable {
         absl::Status outcome = RunOn(*thread, step, std::exchange(after, {}));
         actor_.Post([this, thread, outcome = std::move(outcome), done = std::move(done)]() mutable {
-          idle_.push_back(thread);
+          Return(std::unique_ptr<Thread>(thread));
           done(std::move(outcome));
         });
       });
 }
 
+void BlockingPool::Return(std::unique_ptr<Thread> thread) {
+  constexpr size_t kMostIdle = 16;
+  if (idle_.size() < kMostIdle) return idle_.push_back(std::move(thread));
+  idle_.front()->worker.Post([surplus = std::move(thread)] {});  // Destroying one waits.
+}
+
 absl::Status BlockingPool::RunOn(Thread& thread, Step& step, const Events& after) {
-  if (thread.stream == nullptr) {
+  if (thread.slot == nullptr) {
     device_.AdoptThread();
     WEIR_ASSIGN_OR_RETURN(thread.slot, device_.AllocateHost(sizeof(Verdict)));
-    WEIR_ASSIGN_OR_RETURN(thread.stream,
-                          device_.CreateStream({.name = thread.name, .runs_kernels = true}));
   }
-  WEIR_RETURN_IF_ERROR(RunToCompletion(
-      *thread.stream, after, [&] { return Enqueue(step, *thread.stream, thread.slot.get()); }));
+  const bool is_task = step.kernel->traits().runs_user_code;
+  std::unique_ptr<Stream>& stream = is_task ? thread.task_stream : thread.library_stream;
+  if (stream == nullptr) {
+    WEIR_ASSIGN_OR_RETURN(stream,
+                          device_.CreateStream({.name = thread.name, .runs_kernels = !is_task}));
+  }
+  WEIR_RETURN_IF_ERROR(
+      RunToCompletion(*stream, after, [&] { return Enqueue(step, *stream, thread.slot.get()); }));
   return Outcome(step, thread.slot.get());
 }
 

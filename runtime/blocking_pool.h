@@ -13,7 +13,8 @@
 
 namespace weir {
 
-// Owned by a device's actor. Threads are made as needed, and kept.
+// Owned by a device's actor. Threads are made as needed, and a few are kept. Every step must have
+// ended before it is destroyed.
 class BlockingPool {
  public:
   BlockingPool(Device& device, Mailbox& actor);
@@ -26,12 +27,13 @@ class BlockingPool {
  private:
   struct Thread;
 
+  void Return(std::unique_ptr<Thread> thread);
   absl::Status RunOn(Thread& thread, Step& step, const Events& after);
 
   Device& device_;
   Mailbox& actor_;
-  std::vector<Thread*> idle_;
-  std::vector<std::unique_ptr<Thread>> threads_;
+  std::vector<std::unique_ptr<Thread>> idle_;
+  size_t threads_made_ = 0;
 };
 
 }  // namespace weir

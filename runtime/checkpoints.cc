@@ -7,14 +7,16 @@ namespace weir {
 
 void CheckpointTrail::Reach(const NodePtr& node, const Attachment& checkpoint) {
   ancestors_.push_back({node, checkpoint.generation});
-  ancestors_.insert(ancestors_.end(), checkpoint.ancestors.begin(), checkpoint.ancestors.end());
+  if (lists_.insert(checkpoint.ancestors).second) {
+    ancestors_.insert(ancestors_.end(), checkpoint.ancestors->begin(), checkpoint.ancestors->end());
+  }
   generation_ = std::max(generation_, checkpoint.generation + 1);
   starts_.insert(node.get());
 }
 
 void CheckpointTrail::Place(Node& node, Claim claim) {
   constexpr int64_t kGenerationsKept = 8;
-  if (!std::exchange(is_pruned_, true)) {
+  if (pruned_ == nullptr) {
     absl::flat_hash_set<const Node*> seen;
     std::erase_if(ancestors_, [&](Attachment::Ancestor& ancestor) {
       const NodePtr old = ancestor.node.lock();
@@ -24,11 +26,12 @@ void CheckpointTrail::Place(Node& node, Claim claim) {
       if (!old->has_handle()) old->DropCheckpoints();
       return true;
     });
+    pruned_ = std::make_shared<const Ancestors>(std::move(ancestors_));
   }
   node.Attach({.claims = {std::move(claim)},
                .is_checkpoint = true,
                .generation = generation_,
-               .ancestors = ancestors_});
+               .ancestors = pruned_});
 }
 
 }  // namespace weir

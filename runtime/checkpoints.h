@@ -22,10 +22,13 @@ class CheckpointTrail {
   void Place(Node& node, Claim claim);
 
  private:
-  std::vector<Attachment::Ancestor> ancestors_;
-  absl::flat_hash_set<const Node*> starts_;  // Still in use, however old.
+  using Ancestors = std::vector<Attachment::Ancestor>;
+
+  Ancestors ancestors_;
+  absl::flat_hash_set<std::shared_ptr<const Ancestors>> lists_;  // Already in `ancestors_`.
+  absl::flat_hash_set<const Node*> starts_;                      // Still in use, however old.
   int64_t generation_ = 0;
-  bool is_pruned_ = false;
+  std::shared_ptr<const Ancestors> pruned_;
 };
 
 }  // namespace weir

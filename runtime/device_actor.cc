@@ -74,13 +74,12 @@ absl::Status DeviceActor::Open() {
   state.residency = std::make_unique<Residency>(state.timelines, *state.pool, *state.transfers,
                                                 MemoryLimits{.host_bytes = options_.host_budget,
                                                              .cached_bytes = budget / 2,
-                                                             .cached_values = kMostCachedValues,
-                                                             .patience = options_.memory_wait});
+                                                             .cached_values = kMostCachedValues});
   WEIR_ASSIGN_OR_RETURN(ComputeStreams streams, ComputeStreams::Create(*device_, state.timelines,
                                                                        options_.compute_streams));
   state.scheduler = std::make_unique<Scheduler>(
       Scheduler::Parts{*device_, *mailbox_, state.timelines, *state.transfers, *state.residency,
-                       *store_, gate_, *options_.executor, budget},
+                       *store_, gate_, *options_.executor, budget, options_.memory_wait},
       std::move(streams));
   return absl::OkStatus();
 }
@@ -197,7 +196,7 @@ void DeviceActor::Run() {
 
 void DeviceActor::Rest(Clock::time_point last_progress) {
   const Clock::time_point now = Clock::now();
-  std::optional<Clock::time_point> wake = state_->residency->deadline();
+  std::optional<Clock::time_point> wake = state_->scheduler->deadline();
   const auto wake_by = [&](Clock::time_point time) { wake = std::min(wake.value_or(time), time); };
   if (must_poll_ && !state_->timelines.idle()) {
     if (now - last_progress < kSpinTime) return std::this_thread::yield();

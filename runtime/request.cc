@@ -87,6 +87,10 @@ std::vector<StepPtr> Request::Commit() {
   }
   for (size_t i = steps_.size(); i-- > 0;) {
     const PlanStep& planned = plan_.steps[i];
+    // Other devices and runtimes may be committing the same task.
+    static std::mutex run_once_mutex;
+    std::unique_lock lock(run_once_mutex, std::defer_lock);
+    if (TaskThatRunsOnce(planned) != nullptr) lock.lock();
     if (!IsStillWanted(planned, is_needed)) continue;
     CreateOutputs(planned, *steps_[i]);
     for (const PlanInput& input : planned.inputs) is_needed[input.vertex] = true;
@@ -132,7 +136,8 @@ void Request::CreateOutputs(const PlanStep& planned, Step& step) {
         output.vertex != PlanOutput::kUnasked ? &graph_.vertices[output.vertex] : nullptr;
     const bool is_shared =
         options_.reuse && once == nullptr && (vertex == nullptr || !IsSource(*vertex->node));
-    const Claim claim = store_.Create(output.key, output.shape.bytes(), is_shared);
+    const Claim claim = store_.Create(output.key, output.shape.bytes(), is_shared,
+                                      graph_.vertices[planned.members[0]].awaits_user);
     step.outputs.emplace_back(claim, output.shape).reads = output.reads;
     if (vertex != nullptr && !vertex->claim) vertex->claim = claim;
     if (once != nullptr) held.claims.push_back(claim);

@@ -77,7 +77,11 @@ void Runtime::Shutdown() {
     destination.is_closed = true;
     if (destination.modules != nullptr) destination.modules->Cancel();
   }
+  // A running task may be waiting for a continuation that is queued behind the caller.
+  WaitPolicy* const policy = WaitPolicy::Current();
+  const bool is_announced = policy != nullptr && policy->BeforeWait().ok();
   for (Destination& destination : impl_->destinations) destination.actor->Stop();
+  if (is_announced) policy->AfterWait();
   impl_->executor->Drain();
 }
 

@@ -92,6 +92,7 @@ void Scheduler::Advance(StepPtr step) {
 
 bool Scheduler::Work() {
   constexpr int kMostStarts = 8;  // Then the actor reads its mail and polls again.
+  if (next_give_up_.has_value() && Clock::now() >= *next_give_up_) Unpark(arrivals_);
   bool worked = false;
   for (int starts = 0; starts < kMostStarts;) {
     if (!due_.empty()) {
@@ -140,6 +141,26 @@ bool Scheduler::StartNext() {
   return true;
 }
 
+bool Scheduler::Park(const StepPtr& step) {
+  const Clock::time_point now = Clock::now();
+  const Clock::time_point give_up_at = step->give_up_at.value_or(now + parts_.patience);
+  if (now >= give_up_at || !aborted_.ok()) return false;
+  step->give_up_at = give_up_at;
+  next_give_up_ = std::min(next_give_up_.value_or(give_up_at), give_up_at);
+  parked_.push_back(step);
+  return true;
+}
+
+// The wait starts over for steps that arrived after the one that ended. So a queue of tasks takes
+// turns, and later arrivals cannot keep a step waiting for ever.
+void Scheduler::Unpark(uint64_t ended_order) {
+  next_give_up_.reset();
+  for (StepPtr& step : std::exchange(parked_, {})) {
+    if (step->order > ended_order) step->give_up_at.reset();
+    Advance(std::move(step));
+  }
+}
+
 bool Scheduler::MayRun(const StepPtr& step, const absl::Status& obstacle) {
   if (aborted_.ok() && obstacle.ok() && !IsPointless(*step)) return true;
   step->status = aborted_.ok() ? Blame(*step, obstacle) : aborted_;
@@ -161,9 +182,13 @@ void Scheduler::Start(const StepPtr& step) {
   }
   parts_.residency.Acquire(*std::move(request))
       .OnReady([this, step, seat, is_blocking](Result<Lease> lease) {
-        if (!MayRun(step, lease.status())) {
+        absl::Status obstacle = lease.status();
+        const bool is_held_up = absl::IsUnavailable(obstacle);
+        if (is_held_up) obstacle = absl::ResourceExhaustedError(obstacle.message());
+        if ((is_held_up && Park(step)) || !MayRun(step, obstacle)) {
           if (seat.has_value()) streams_.Give(*seat);
           if (is_blocking) parts_.gate.Leave();
+          if (is_blocking && !is_held_up) Unpark(step->order);  // It may have had a lease.
           return;
         }
         Bind(*step, *lease);
@@ -195,6 +220,7 @@ void Scheduler::RunBlocking(const StepPtr& step, Lease lease) {
   blocking_.Run(*step, std::move(after),
                 [this, step, lease = std::move(lease)](const absl::Status& outcome) {
                   parts_.gate.Leave();
+                  Unpark(step->order);
                   MarkLaunched(*step, !outcome.ok());
                   Finish(step, outcome);
                 });
@@ -249,6 +275,7 @@ void Scheduler::Conclude(Step& step) {
     Value& value = *output.value;
     Value::Progress& progress = value.progress();
     progress.stage = Stage::kSettled;
+    value.set_awaits_user(false);
     progress.status = InputFailure(step, output.reads);
     progress.status.Update(step.status);
     if (!progress.status.ok()) {
@@ -276,6 +303,7 @@ void Scheduler::Queue(std::vector<absl::AnyInvocable<void()>>& callbacks) {
 void Scheduler::Abort(const absl::Status& reason) {
   aborted_.Update(reason);
   parts_.residency.FailWaiting(aborted_);
+  Unpark(arrivals_);
 }
 
 }  // namespace weir

@@ -23,6 +23,7 @@ namespace weir {
 //   waiting   for its kernel to compile and its inputs to be launched,
 //   ready     in order of arrival, for a seat,
 //   started   while its lease is granted,
+//   parked    without a seat, and then ready again, if blocking tasks hold the memory it needs,
 //   launched  until its stream passes it, and
 //   settling  until its inputs are settled. Only then are its outputs settled, or its reply sent.
 // It may fail at any point before launch, and then settles at once.
@@ -38,6 +39,7 @@ class Scheduler {
     BlockingGate& gate;
     Executor& disposal;  // Destroys what may be slow to destroy, or may run users' code.
     size_t budget;
+    Clock::duration patience;  // How long a step stays parked if no earlier task ends.
   };
 
   Scheduler(const Parts& parts, ComputeStreams streams);
@@ -58,6 +60,9 @@ class Scheduler {
   // From now on, steps fail instead of launching. The first reason stays.
   void Abort(const absl::Status& reason);
 
+  // When Work() must be called even if nothing happens.
+  std::optional<Clock::time_point> deadline() const { return next_give_up_; }
+
   bool idle() const { return live_steps_ == 0 && unclaimed_.empty(); }
   const absl::flat_hash_map<std::string, int64_t>& launches() const { return launches_; }
 
@@ -71,6 +76,9 @@ class Scheduler {
   Value::Stage StageAwaited(const Step& step, Value& input) const;
   bool StartNext();
   void Start(const StepPtr& step);
+  bool Park(const StepPtr& step);
+  void Unpark(uint64_t ended_order);
+
   bool MayRun(const StepPtr& step, const absl::Status& obstacle);
 
   void Launch(const StepPtr& step, Lease lease, const ComputeStreams::Seat& seat);
@@ -88,6 +96,8 @@ class Scheduler {
   BlockingPool blocking_;
   ReadyQueue ready_;
   ReadyQueue ready_blocking_;
+  std::vector<StepPtr> parked_;
+  std::optional<Clock::time_point> next_give_up_;
   std::deque<absl::AnyInvocable<void()>> due_;  // Run from Work(), so that chains never recurse.
   std::vector<std::shared_ptr<Value>> unclaimed_;
   absl::Status aborted_;

@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "absl/container/inlined_vector.h"
+#include "async/spin.h"
 #include "kernels/kernel.h"
 #include "lineage/value.h"
 #include "memory/lease.h"
@@ -52,6 +53,7 @@ struct Step {
   size_t inputs_met = 0;  // How many are known to have reached the stage that is waited for.
   absl::Status status;    // Its own failure.
   HostMatrix answer;
+  std::optional<Clock::time_point> give_up_at;  // Set while blocking tasks hold what it needs.
 
   // The scratch block holds the verdict, the workspace and a stand-in for missing inputs.
   size_t workspace_bytes = 0;

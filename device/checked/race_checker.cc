@@ -55,8 +55,9 @@ void RaceChecker::Check(int stream, const Region& region, bool is_write) {
   if (region.bytes == 0) return;
   const Use use = {Address(region.data), Address(region.data) + region.bytes, stream,
                    clocks_[stream][stream], is_write};
-  auto found = allocations_.upper_bound(use.begin);
-  if (found == allocations_.begin() || (--found)->first + found->second.bytes < use.end) {
+  const auto above = allocations_.upper_bound(use.begin);
+  const auto found = above == allocations_.begin() ? allocations_.end() : std::prev(above);
+  if (found == allocations_.end() || found->first + found->second.bytes < use.end) {
     violations_.push_back(absl::StrCat(Verb(is_write), " on stream ", names_[stream],
                                        " of memory that is not allocated"));
     return;

@@ -19,9 +19,12 @@ namespace {
 
 constexpr int kOldestComputeCapability = 75;
 
+template <auto kDestroy>
+struct Destroyer {
+  void operator()(auto handle) const { kDestroy(handle); }
+};
 template <typename Handle, auto kDestroy>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>,
-                              decltype([](Handle handle) { kDestroy(handle); })>;
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<kDestroy>>;
 using OwnedEvent = Owned<cudaEvent_t, cudaEventDestroy>;
 
 // Events that nobody refers to any more. A wait already enqueued is not disturbed by reuse.
@@ -38,6 +41,8 @@ class EventPool {
         ToStatus(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreate"));
     return OwnedEvent(event);
   }
+
+  void Clear() { spare_.clear(); }
 
   void Return(OwnedEvent event) {
     const std::scoped_lock lock(mutex_);
@@ -156,6 +161,12 @@ class CudaDevice final : public Device {
  public:
   CudaDevice(DeviceInfo info, int multiprocessors, Owned<cudaMemPool_t, cudaMemPoolDestroy> pool)
       : info_(std::move(info)), multiprocessors_(multiprocessors), pool_(std::move(pool)) {}
+
+  ~CudaDevice() override {
+    const ScopedCudaThread scope(info_.ordinal);
+    events_.Clear();
+    pool_.reset();
+  }
 
   DeviceInfo Describe() const override {
     const ScopedCudaThread scope(info_.ordinal);

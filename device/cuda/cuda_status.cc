@@ -1,5 +1,7 @@
 #include "device/cuda/cuda_status.h"
 
+#include <cuda.h>
+
 #include "absl/strings/str_cat.h"
 
 namespace weir {
@@ -10,6 +12,20 @@ absl::Status Failure(bool out_of_memory, std::string_view call, std::string_view
   return {out_of_memory ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
           absl::StrCat(call, ": ", cause)};
 }
+
+// libcuda is not linked. These are asked for only once the runtime has found a driver.
+template <typename Function>
+Function DriverCall(const char* name) {
+  void* address = nullptr;
+  cudaGetDriverEntryPointByVersion(name, &address, CUDART_VERSION, cudaEnableDefault);
+  return reinterpret_cast<Function>(address);
+}
+
+#define WEIR_DRIVER_CALL(name)                                         \
+  [] {                                                                 \
+    static const auto function = DriverCall<decltype(&(name))>(#name); \
+    return function;                                                   \
+  }()
 
 }  // namespace
 
@@ -30,15 +46,22 @@ absl::Status ToStatus(cusolverStatus_t error, std::string_view call) {
                  absl::StrCat("cuSOLVER status ", static_cast<int>(error)));
 }
 
+// Going back with cudaSetDevice would create a context on card 0 for a thread that had none, and
+// would replace a context of the caller's own.
 ScopedCudaThread::ScopedCudaThread(int ordinal) {
+  CUcontext context = nullptr;
+  is_pushed_ = WEIR_DRIVER_CALL(cuDeviceGet)(&card_, ordinal) == CUDA_SUCCESS &&
+               WEIR_DRIVER_CALL(cuDevicePrimaryCtxRetain)(&context, card_) == CUDA_SUCCESS &&
+               WEIR_DRIVER_CALL(cuCtxPushCurrent)(context) == CUDA_SUCCESS;
   cudaThreadExchangeStreamCaptureMode(&mode_);
-  cudaGetDevice(&previous_);
-  cudaSetDevice(ordinal);
 }
 
 ScopedCudaThread::~ScopedCudaThread() {
-  cudaSetDevice(previous_);
   cudaThreadExchangeStreamCaptureMode(&mode_);
+  if (!is_pushed_) return;
+  CUcontext context = nullptr;
+  WEIR_DRIVER_CALL(cuCtxPopCurrent)(&context);
+  WEIR_DRIVER_CALL(cuDevicePrimaryCtxRelease)(card_);
 }
 
 }  // namespace weir

@@ -28,7 +28,8 @@ class ScopedCudaThread {
   ScopedCudaThread& operator=(const ScopedCudaThread&) = delete;
 
  private:
-  int previous_ = 0;
+  int card_ = 0;
+  bool is_pushed_ = false;
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 

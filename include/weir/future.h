@@ -110,26 +110,30 @@ class [[nodiscard]] Future {
     using Returned = decltype(internal::CallWithValue(continuation, std::declval<Result<T>>()));
     using U = typename internal::Unwrapped<Returned>::type;
     auto [promise, future] = Promise<U>::Create(executor != nullptr ? executor : this->executor());
-    std::move(*this).OnReady(std::move(executor), [promise = std::move(promise),
-                                                   continuation = std::move(continuation)](
-                                                      Result<T> result) mutable {
-      if (!result.ok()) return promise.Set(internal::StatusOf(result));
-      try {
-        if constexpr (std::is_void_v<Returned>) {
-          internal::CallWithValue(continuation, std::move(result));
-          promise.Set(absl::OkStatus());
-        } else if constexpr (std::is_same_v<Returned, Future<U>>) {
-          Future<U> inner = internal::CallWithValue(continuation, std::move(result));
-          std::move(inner).OnReady(nullptr, [promise = std::move(promise)](Result<U> last) mutable {
-            promise.Set(std::move(last));
-          });
-        } else {
-          promise.Set(internal::CallWithValue(continuation, std::move(result)));
-        }
-      } catch (...) {
-        promise.Set(internal::ContinuationThrew());
-      }
-    });
+    [[maybe_unused]] const bool has_executor = future.executor() != nullptr;
+    std::move(*this).OnReady(
+        std::move(executor), [=, promise = std::move(promise),
+                              continuation = std::move(continuation)](Result<T> result) mutable {
+          if (!result.ok()) return promise.Set(internal::StatusOf(result));
+          try {
+            if constexpr (std::is_void_v<Returned>) {
+              internal::CallWithValue(continuation, std::move(result));
+              promise.Set(absl::OkStatus());
+            } else if constexpr (std::is_same_v<Returned, Future<U>>) {
+              Future<U> inner = internal::CallWithValue(continuation, std::move(result));
+              // Without an executor of their own, later continuations would run on an actor.
+              auto next = has_executor ? nullptr : inner.executor();
+              std::move(inner).OnReady(std::move(next),
+                                       [promise = std::move(promise)](Result<U> last) mutable {
+                                         promise.Set(std::move(last));
+                                       });
+            } else {
+              promise.Set(internal::CallWithValue(continuation, std::move(result)));
+            }
+          } catch (...) {
+            promise.Set(internal::ContinuationThrew());
+          }
+        });
     return std::move(future);
   }
   template <typename F>

@@ -9,7 +9,7 @@ absl::StatusOr<std::shared_ptr<const CudaModule>> CudaModule::Load(int ordinal,
                                                                    const ModuleSource& source,
                                                                    const std::string& cubin) {
   const ScopedCudaThread scope(ordinal);
-  const std::shared_ptr<CudaModule> module(new CudaModule(source.block, source.shared_bytes));
+  std::shared_ptr<CudaModule> module(new CudaModule(ordinal, source.block, source.shared_bytes));
   WEIR_RETURN_IF_ERROR(ToStatus(cudaLibraryLoadData(&module->library_, cubin.data(), nullptr,
                                                     nullptr, 0, nullptr, nullptr, 0),
                                 "cudaLibraryLoadData"));
@@ -25,6 +25,7 @@ absl::StatusOr<std::shared_ptr<const CudaModule>> CudaModule::Load(int ordinal,
 }
 
 CudaModule::~CudaModule() {
+  const ScopedCudaThread scope(ordinal_);
   if (library_ != nullptr) cudaLibraryUnload(library_);
 }
 

@@ -42,8 +42,10 @@ class CudaModule {
   int blocks_per_multiprocessor() const { return blocks_per_multiprocessor_; }
 
  private:
-  CudaModule(int block, size_t shared_bytes) : block_(block), shared_bytes_(shared_bytes) {}
+  CudaModule(int ordinal, int block, size_t shared_bytes)
+      : ordinal_(ordinal), block_(block), shared_bytes_(shared_bytes) {}
 
+  const int ordinal_;
   const int block_;
   const size_t shared_bytes_;
   CUlib_st* library_ = nullptr;

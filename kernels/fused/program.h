@@ -116,7 +116,7 @@ decltype(auto) WithReducer(Reducer which, Body&& body) {
 #define WEIR_REDUCER_CASE(name, ...) \
   case Reducer::k##name:             \
     return body(reducer::name<T>{});
-    WEIR_REDUCERS(WEIR_REDUCER_CASE)
+    WEIR_REDUCERS(WEIR_REDUCER_CASE)  // NOLINT(bugprone-branch-clone)
 #undef WEIR_REDUCER_CASE
   }
   __builtin_unreachable();

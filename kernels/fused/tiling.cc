@@ -88,7 +88,7 @@ void TileRows(const Demands& demands, bool whole_rows, Tiling& tiling) {
   while (whole_rows && cells < most && int64_t{cells} * group < tiling.cols) cells *= 2;
   while (whole_rows && int64_t{cells} * kLargestBlock < tiling.cols) cells *= 2;
   tiling.packs = cells / tiling.pack;
-  const int64_t threads = CeilDiv<int64_t>(tiling.cols, cells);
+  const auto threads = CeilDiv<int64_t>(tiling.cols, cells);
   tiling.group = PowerOfTwoAtLeast(whole_rows ? threads : std::min<int64_t>(threads, kWarp));
   tiling.block = std::max(tiling.block, tiling.group);
   // With this size between the powers of two, at most a third of a group's cells are padding.

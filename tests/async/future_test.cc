@@ -86,6 +86,17 @@ TEST(FutureTest, ContinuationsRunOnTheChosenExecutorAndStayThere) {
   EXPECT_EQ(*future.Get(kLong), 4);
 }
 
+TEST(FutureTest, AChainWithoutAnExecutorTakesThatOfAFutureThatItReturns) {
+  const auto executor = std::make_shared<QueueExecutor>();
+  auto [promise, inner] = Promise<int>::Create(executor);
+  Future<int> last =
+      Future<int>(1).Then([&](int) { return std::move(inner); }).Then([](int x) { return x; });
+  promise.Set(5);
+  EXPECT_FALSE(last.IsReady());
+  executor->tasks.at(0)();
+  EXPECT_EQ(*last.Get(kLong), 5);
+}
+
 TEST(FutureTest, AnExecutorThatDropsItsTaskFailsTheFuture) {
   const auto executor = std::make_shared<QueueExecutor>();
   Future<int> future = Future<int>(1).Then(executor, [](int x) { return x; });

@@ -103,7 +103,9 @@ class RidgeCvTest(ExampleTest):
         }.items():
             self.assert_refused(run("ridge_cv", flag), cause)
         self.assert_refused(run("ridge_cv", self.saved(np.ones(20))), "target column")
-        self.assert_refused(run("ridge_cv", self.saved(np.ones((20, 3))), "--lambdas=0"), "singular")
+        self.assert_refused(
+            run("ridge_cv", self.saved(np.ones((20, 3))), "--lambdas=0"), "singular"
+        )
         self.assert_refused(run("ridge_cv", self.saved(np.full((20, 3), np.nan))), "NaN")
 
 

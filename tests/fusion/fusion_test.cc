@@ -100,10 +100,9 @@ TEST_P(FusionTest, SeveralResultsShareOnePass) {
 
 TEST_P(FusionTest, ResultsOfOneKernelFailSeparately) {
   const Matrix x = Uniformly(3, 3, 2);
-  const Task refuses({.pure = true, .blocking = true},
-                     [](const TaskContext&) { return absl::NotFoundError("no"); });
+  const Matrix too_large = MatMul(Fill(3, int64_t{1} << 40, 1), Fill(int64_t{1} << 40, 3, 1));
   // One fails after the kernel is launched, and one before.
-  for (const Matrix& bad : {Solve(x, x), refuses.Apply({}, x.shape())}) {
+  for (const Matrix& bad : {Solve(x, x), too_large}) {
     auto futures = runtime()->Submit({Sum(x * bad), Sum(x * Uniformly(3, 3, 5))});
     EXPECT_FALSE(futures[0].Get(kPatience).ok());
     EXPECT_EQ(futures[1].Get(kPatience)->at(0, 0), 90);

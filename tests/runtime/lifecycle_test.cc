@@ -179,5 +179,18 @@ TEST_F(CudaCreateTest, ReportsTheCardAndLeavesTheDefaultPoolAlone) {
       Fails(Runtime::Create({.gpus = {99}}), StatusCode::kInvalidArgument, "gpus names 99"));
 }
 
+TEST_F(CudaCreateTest, LeavesACallingThreadWithoutAContext) {
+  void* get_current = nullptr;
+  ASSERT_EQ(cudaGetDriverEntryPointByVersion("cuCtxGetCurrent", &get_current, CUDART_VERSION,
+                                             cudaEnableDefault),
+            cudaSuccess);
+  const std::jthread caller([&] {
+    EXPECT_OK(TestRuntime(TestDevice::kCuda).Get(Fill(2, 2, 1) + 1));
+    void* context = &get_current;
+    reinterpret_cast<int (*)(void**)>(get_current)(&context);
+    EXPECT_EQ(context, nullptr);
+  });
+}
+
 }  // namespace
 }  // namespace weir

@@ -148,6 +148,77 @@ TEST_P(TaskTest, AStepThatNeedsABlockingTasksBytesFailsAfterAWhileAndHoldsNobody
   EXPECT_OK(runtime.Get(Fill(512, 1, 1)));
 }
 
+// A blocking task of this much scratch, which does `work` and gives 0.
+Matrix Blocking(size_t scratch_bytes, const std::function<absl::Status()>& work) {
+  const Task task({.blocking = true, .scratch_bytes = scratch_bytes},
+                  [work](const TaskContext& context) {
+                    SetBytes(context, context.outputs[0], 0);
+                    return work();
+                  });
+  return task.Apply({}, {1, 1});
+}
+
+TEST_P(TaskTest, ATaskMayWaitForAValueThatItsOwnRequestAlsoComputes) {
+  Runtime& shared = *runtime();
+  const Matrix x = Uniformly(4, 4, 1);
+  const Matrix zero =
+      Blocking(0, [&] { return shared.Submit(Sum(x)).Get(absl::Seconds(20)).status(); });
+  EXPECT_EQ(Scalar(Sum(x) + Sum(x * zero)), 16);
+}
+
+TEST_P(TaskTest, TasksThatFitOnlyOneAtATimeTakeTurnsForLongerThanTheWait) {
+  const TestRuntime runtime(GetParam(), {.device_memory = 8192, .memory_wait = absl::Seconds(1)});
+  std::vector<Matrix> tasks(30);
+  for (Matrix& task : tasks) {
+    task = Blocking(5000, [] {
+      std::this_thread::sleep_for(std::chrono::milliseconds(40));
+      return absl::OkStatus();
+    });
+  }
+  for (Future<HostMatrix>& future : runtime->Submit(tasks)) EXPECT_OK(future.Get(kPatience));
+}
+
+TEST_P(TaskTest, StepsWaitingForATasksBytesDoNotHoldUpWhatTheTaskWaitsFor) {
+  const TestRuntime runtime(GetParam(), {.device_memory = 16384, .memory_wait = kPatience});
+  std::vector<Future<HostMatrix>> large;
+  EXPECT_OK(runtime.Get(Blocking(10000, [&] {
+    for (int i = 0; i < 100; ++i) large.push_back(runtime->Submit(Fill(1024, 1, i)));
+    return runtime->Submit(Fill(1, 1, 1)).Get(absl::Seconds(20)).status();
+  })));
+  EXPECT_OK(WhenAll(std::move(large)).Get(kPatience));
+}
+
+TEST_P(TaskTest, ATaskThatCouldNotStartOnOneRuntimeRunsOnceOnAnother) {
+  std::atomic<int> calls = 0;
+  const Matrix output = Setter({}, 0, &calls).Apply({}, {32, 32});
+  const TestRuntime small(GetParam(), {.device_memory = 1024});
+  EXPECT_TRUE(Fails(small.Get(output), StatusCode::kResourceExhausted, "budget"));
+  EXPECT_OK(Get(output));
+  EXPECT_OK(Get(output));
+  EXPECT_TRUE(Fails(small.Get(output), StatusCode::kFailedPrecondition, "another"));
+  EXPECT_EQ(calls, 1);
+}
+
+TEST_P(TaskTest, AContinuationMayShutDownWhileATaskWaitsForAnother) {
+  const TestRuntime runtime(GetParam(), {.continuation_threads = 1});
+  std::latch running(1);
+  std::latch stopping(1);
+  Future<HostMatrix> task = runtime->Submit(Blocking(0, [&] {
+    running.count_down();
+    stopping.wait();
+    return Future<void>(absl::OkStatus()).Then(runtime->executor(), [] {}).Get(absl::Seconds(20));
+  }));
+  running.wait();
+  Future<void> stopped = Future<void>(absl::OkStatus()).Then(runtime->executor(), [&] {
+    stopping.count_down();
+    runtime->Shutdown();
+  });
+  EXPECT_OK(stopped.Get(kPatience));
+  // The task ended well, and its reply was then cancelled or sent.
+  const absl::Status status = task.Get(kPatience).status();
+  EXPECT_TRUE(status.ok() || absl::IsCancelled(status)) << status;
+}
+
 TEST_P(TaskTest, IndependentBranchesOverlap) {
   const Flag warm(GetParam());  // Loading a kernel may wait for the device.
   EXPECT_OK(Get(RBind({warm.RaiseAndAwait(warm), warm.RaiseAndAwait(warm)})));
