@@ -23,6 +23,7 @@ BENCHMARKS = {
         "@env//:openblas",
     ],
     "sweep": [],
+    "tiers": ["@env//:cudart"],
 }
 
 [

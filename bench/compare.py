@@ -23,9 +23,15 @@ PEER_TARGETS = {
     "row_softmax": 1.0,
     "row_chain": 1.7,
     "logreg_gradient": 1.6,
+    "out_of_core": 0.95,
 }
 # Workloads that time their own reference. Each has several cases, and reports its worst.
-OWN_REFERENCES = {"matmul": ("cuBLAS", 0.98), "sweep": ("unfused plan", 1.0)}
+OWN_REFERENCES = {
+    "matmul": ("cuBLAS", 0.98),
+    "sweep": ("unfused plan", 1.0),
+    "spill": ("pinned download", 0.85),
+    "bookkeeping": ("1,000 blocks", 0.8),
+}
 FIRST_CALLS = ["cell_map", "row_softmax", "logreg_gradient"]
 WORKLOADS = [*PEER_TARGETS, *OWN_REFERENCES, "first_call"]
 
@@ -47,7 +53,7 @@ def run_weir(binary: Path, pattern: str, **variables: str) -> dict[str, Row]:
             print(f"{name}: {case['error_message']}", file=sys.stderr)
             cases[name] = {"error": case["error_message"]}
         else:
-            cases[name] = {key: case[key] for key in case if key.endswith("_ms")}
+            cases[name] = {key: case[key] for key in case if key.endswith(("_ms", "_gib"))}
     return cases
 
 
@@ -109,7 +115,7 @@ def print_row(name: str, row: Row) -> None:
         text += f" {row['reference_ms']:9.3f} ms  ratio {row['ratio']:6.3f}"
         if "target" in row:
             text += f"  target {row['target']:<5} {row['reference']}"
-    print(text)
+    print(text + "".join(f"  {key} {row[key]:.2f}" for key in row if key.endswith("_gib")))
 
 
 def main() -> None:
@@ -135,7 +141,9 @@ def main() -> None:
     for name, row in results.items():
         row["card"] = card
         print_row(name, row)
-        for case, figures in row.get("cases", {}).items() if name != "sweep" else ():
+        for case, figures in (
+            row.get("cases", {}).items() if name in ("matmul", "first_call") else ()
+        ):
             print_row(f"  {case}", figures)
     if args.json:
         args.json.write_text(json.dumps(results, indent=1) + "\n")

@@ -100,9 +100,47 @@ def ridge_cv() -> Times:
     return {"PyTorch eager": median_ms(plain, 3)}
 
 
+def out_of_core() -> Times:
+    """Keeps 14 of 24 blocks on the card, and streams the rest through two buffers."""
+    blocks = [uniform(131072, 256).cpu().pin_memory() for _ in range(24)]
+    labels = (uniform(131072) > 0).double()
+    kept = [block.cuda() for block in blocks[:14]]
+    buffers = [(torch.empty_like(kept[0]), torch.cuda.Event()) for _ in range(2)]
+    uploads = torch.cuda.Stream()
+
+    def gradient(x: Any, beta: Any) -> Any:
+        return x.T @ (torch.sigmoid(x @ beta) - labels)
+
+    def train() -> None:
+        beta = torch.zeros(256, dtype=torch.float64, device="cuda")
+        for _ in range(10):
+            total = sum(gradient(x, beta) for x in kept)
+            for turn, block in enumerate(blocks[14:]):
+                buffer, released = buffers[turn % 2]
+                uploads.wait_event(released)
+                with torch.cuda.stream(uploads):
+                    buffer.copy_(block, non_blocking=True)
+                torch.cuda.current_stream().wait_stream(uploads)
+                total = total + gradient(buffer, beta)
+                released.record()
+            beta = beta - 1e-7 * total
+        torch.cuda.synchronize()
+
+    return {"PyTorch, streamed by hand": median_ms(train, 5)}
+
+
 PEERS: dict[str, Callable[[], Times]] = {
     peer.__name__: peer
-    for peer in (ridge_cv, cell_map, cell_sum, cell_colsum, row_softmax, row_chain, logreg_gradient)
+    for peer in (
+        ridge_cv,
+        cell_map,
+        cell_sum,
+        cell_colsum,
+        row_softmax,
+        row_chain,
+        logreg_gradient,
+        out_of_core,
+    )
 }
 
 

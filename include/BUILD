@@ -33,6 +33,7 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
             "task",
             "user_ops",
         ],
+        "memory": ["eviction"],
         "runtime": [
             "explain",
             "runtime",

@@ -8,5 +8,6 @@ cc_library(
     deps = [
         "//async",
         "//device",
+        "//include:memory",
     ],
 )

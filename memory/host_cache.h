@@ -4,44 +4,49 @@
 #define WEIR_MEMORY_HOST_CACHE_H_
 
 #include <cstddef>
-#include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "async/worker.h"
 #include "device/device.h"
+#include "memory/free_list.h"
+#include "weir/future.h"
 
 namespace weir {
 
-struct HostPiece {
-  char* data = nullptr;
-  size_t bytes = 0;
-  size_t slab = 0;
-};
+inline void* AddressOf(const Piece& piece) {
+  return reinterpret_cast<void*>(piece.start);  // NOLINT(performance-no-int-to-ptr)
+}
 
-// A value's bytes, in order. Any free pieces will do, so fragmentation never refuses a copy.
-using HostCopy = std::vector<HostPiece>;
-
-// Used by one thread. Slabs are kept until destruction, because pinning is slow and unpinning
-// waits for the whole device.
+// Used by one thread. Pinning is slow, so once the cache is in use a thread of its own stays one
+// slab ahead. Slabs are kept until destruction, because unpinning waits for the whole device.
 class HostCache {
  public:
   HostCache(Device& device, size_t budget) : device_(device), budget_(budget) {}
 
-  // Pins more memory if it must. The caller keeps the total taken within the budget.
-  absl::StatusOr<HostCopy> Take(size_t bytes);
-  void Give(const HostCopy& copy);
+  // Waits for more memory if it must. The caller keeps the total taken within the budget.
+  absl::StatusOr<Pieces> Take(size_t bytes);
+  void Give(const Pieces& pieces);
 
  private:
-  absl::Status Grow(size_t missing);
-  void AddFree(HostPiece piece);
+  struct Order {
+    size_t bytes;
+    Future<std::shared_ptr<void>> slab;
+  };
+
+  size_t SlabBytes(size_t wanted) const;
+  void OrderSlab(size_t wanted);
+  absl::Status ReceiveSlab();
 
   Device& device_;
   const size_t budget_;
   std::vector<std::shared_ptr<void>> slabs_;
   size_t pinned_ = 0;
-  std::map<char*, HostPiece> free_;
-  size_t free_bytes_ = 0;
+  FreeList free_;
+  std::optional<Order> order_;
+  Worker pinner_{"weir-pin"};
 };
 
 }  // namespace weir

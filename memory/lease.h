@@ -19,6 +19,7 @@ struct LeaseRequest {
   Residents reads;   // Each written already, and named once.
   Residents writes;  // None written yet.
   size_t scratch_bytes = 0;
+  uint64_t request = 0;    // Counts the requests to the device from 1.
   int stream = kNoStream;  // Where the work will go, if that is known.
   // Users' code decides when it ends, so the queue does not wait for its bytes.
   bool is_open_ended = false;

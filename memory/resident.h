@@ -9,26 +9,31 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/btree_set.h"
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
 #include "memory/block.h"
-#include "memory/host_cache.h"
+#include "memory/pinned.h"
+#include "memory/spill_file.h"
+#include "memory/victims.h"
 
 namespace weir {
 
-// Any thread may create one, by shared_ptr. After that only its device's Residency touches it.
+// Any thread may create one, by shared_ptr. After that only its device's actor touches it.
 //
 // Once written, it has a block or a clean copy or both, until it is discarded.
 class Resident : public std::enable_shared_from_this<Resident> {
  public:
-  // `source`, if given, is an unchanging copy in pageable host memory.
+  // `source`, if given, is an unchanging copy in host memory.
   explicit Resident(size_t bytes, std::shared_ptr<const void> source = nullptr)
-      : bytes_(bytes), source_(std::move(source)) {}
+      : source_(std::move(source)), usage_{.bytes = bytes} {}
   virtual ~Resident() = default;
 
-  size_t bytes() const { return bytes_; }
+  size_t bytes() const { return usage_.bytes; }
   bool has_source() const { return source_ != nullptr; }
+  bool has_pinned_source() const { return IsPinned(source_); }
   bool on_device() const { return block_.has_value(); }
+  Ticket last_upload() const { return last_upload_; }
   // The work that put it in its block.
   Ticket written() const { return block_.has_value() ? block_->write : Ticket{}; }
 
@@ -39,27 +44,32 @@ class Resident : public std::enable_shared_from_this<Resident> {
  private:
   friend class Lease;
   friend class Residency;
+  friend class Tiers;
 
-  // Victims go in ascending order: cached values first, and the least recently used of each kind.
-  struct Rank {
-    bool is_wanted = false;
-    uint64_t last_use = 0;
-    auto operator<=>(const Rank&) const = default;
+  struct Listing {
+    Rank rank;
+    bool is_dirty;
   };
 
-  bool is_clean() const { return source_ != nullptr || spilled_.has_value(); }
+  bool has_copy() const { return host_copy_.has_value() || disk_copy_.has_value(); }
+  bool is_clean() const { return has_source() || has_copy(); }
+  // Whether it would have to be copied out to leave.
+  bool is_dirty() const { return !is_clean() && !usage_.is_cached; }
 
-  const size_t bytes_;
-  std::shared_ptr<const void> source_;
+  const std::shared_ptr<const void> source_;
   std::optional<Block> block_;
-  std::optional<HostCopy> spilled_;
-  Ticket spilled_read_;  // The last reload.
-  int pins_ = 0;         // Leases and copies under way. A pinned block stays where it is.
-  bool is_cached_ = false;
+  std::optional<Pieces> host_copy_;
+  std::optional<DiskCopy> disk_copy_;
+  Ticket last_upload_;
+  int64_t uploads_ = 0;
+  int pins_ = 0;               // Leases and copies under way. A pinned block stays where it is.
   bool is_discarded_ = false;  // Its memory goes when the last pin does.
   bool is_loading_ = false;    // The block's upload is not yet enqueued.
   std::vector<absl::AnyInvocable<void(const absl::Status&)>> on_loaded_;
-  std::optional<Rank> rank_;  // Set while it is a candidate victim.
+
+  Usage usage_;
+  absl::btree_set<uint64_t> queued_steps_;
+  std::optional<Listing> listing_;  // Set while it is a candidate victim.
 };
 
 }  // namespace weir

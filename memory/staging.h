@@ -1,4 +1,4 @@
-// Copies between pageable host memory and the device.
+// Copies between the device and pageable memory or a file.
 
 #ifndef WEIR_MEMORY_STAGING_H_
 #define WEIR_MEMORY_STAGING_H_
@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <memory>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "device/device.h"
 
@@ -18,11 +19,14 @@ class Staging {
  public:
   Staging(Device& device, size_t chunk_bytes) : device_(device), chunk_bytes_(chunk_bytes) {}
 
-  // Returns once `from` is no longer needed and the last chunk is enqueued.
-  absl::Status Upload(Stream& stream, void* to, const void* from, size_t bytes);
+  // Fills, or takes in, the next chunk. Chunks come in order.
+  using Chunk = absl::FunctionRef<absl::Status(void* chunk, size_t offset, size_t bytes)>;
 
-  // Returns once `to` is complete.
-  absl::Status Download(Stream& stream, void* to, const void* from, size_t bytes);
+  // Returns once the last chunk is enqueued.
+  absl::Status Upload(Stream& stream, void* to, size_t bytes, Chunk fill);
+
+  // Returns once the last chunk is taken in.
+  absl::Status Download(Stream& stream, Region from, Chunk take);
 
  private:
   struct Buffer {

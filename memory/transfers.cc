@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "async/parallel.h"
 #include "base/host_memory.h"
 #include "base/status.h"
 #include "base/trace.h"
@@ -20,11 +21,17 @@ Transfers::Enqueued EnqueueUpload(Stream& stream, const Events& after, Copy copy
 
 absl::StatusOr<std::unique_ptr<Transfers>> Transfers::Create(Device& device, Mailbox& actor,
                                                              size_t host_budget,
+                                                             const DiskOptions& disk,
                                                              size_t chunk_bytes) {
   std::unique_ptr<Transfers> transfers(new Transfers(device, host_budget, chunk_bytes));
-  for (const auto& [name, worker] :
-       {std::pair{"upload", &transfers->uploader_}, std::pair{"evict", &transfers->evictor_},
-        std::pair{"reply", &transfers->replier_}}) {
+  std::vector workers = {std::pair{"upload", &transfers->uploader_},
+                         {"evict", &transfers->evictor_},
+                         {"reply", &transfers->replier_}};
+  if (!disk.folder.empty()) {
+    WEIR_ASSIGN_OR_RETURN(transfers->file_, SpillFile::Create(disk));
+    workers.emplace_back("disk", &transfers->writer_);
+  }
+  for (const auto& [name, worker] : workers) {
     WEIR_ASSIGN_OR_RETURN(std::unique_ptr<Stream> stream, device.CreateStream({.name = name}));
     *worker = std::make_unique<StreamWorker>(device, name, std::move(stream), actor);
   }
@@ -36,20 +43,25 @@ void Transfers::Upload(void* to, std::shared_ptr<const void> from, size_t bytes,
   uploader_->Post(
       [this, to, from = std::move(from), bytes, after = std::move(after)](Stream& stream) {
         const TraceRange range("Upload");
-        return EnqueueUpload(stream, after,
-                             [&] { return upload_staging_.Upload(stream, to, from.get(), bytes); });
+        return EnqueueUpload(stream, after, [&] {
+          return upload_staging_.Upload(
+              stream, to, bytes, [&](void* chunk, size_t offset, size_t size) {
+                ParallelCopy(chunk, static_cast<const char*>(from.get()) + offset, size);
+                return absl::OkStatus();
+              });
+        });
       },
       std::move(done));
 }
 
-void Transfers::Reload(void* to, HostCopy from, Events after, Done<Enqueued> done) {
+void Transfers::Reload(void* to, Pieces from, Events after, Done<Enqueued> done) {
   uploader_->Post(
       [to, from = std::move(from), after = std::move(after)](Stream& stream) {
         const TraceRange range("Reload");
         return EnqueueUpload(stream, after, [&] {
           char* next = static_cast<char*>(to);
-          for (const HostPiece& piece : from) {
-            WEIR_RETURN_IF_ERROR(stream.Copy(next, piece.data, piece.bytes));
+          for (const Piece& piece : from) {
+            WEIR_RETURN_IF_ERROR(stream.Copy(next, AddressOf(piece), piece.bytes));
             next += piece.bytes;
           }
           return absl::OkStatus();
@@ -58,15 +70,15 @@ void Transfers::Reload(void* to, HostCopy from, Events after, Done<Enqueued> don
       std::move(done));
 }
 
-void Transfers::Spill(Region from, Events after, Done<absl::StatusOr<HostCopy>> done) {
+void Transfers::Spill(Region from, Events after, Done<absl::StatusOr<Pieces>> done) {
   evictor_->Post(
-      [this, from, after = std::move(after)](Stream& stream) -> absl::StatusOr<HostCopy> {
+      [this, from, after = std::move(after)](Stream& stream) -> absl::StatusOr<Pieces> {
         const TraceRange range("Evict");
-        WEIR_ASSIGN_OR_RETURN(HostCopy copy, host_cache_.Take(from.bytes));
+        WEIR_ASSIGN_OR_RETURN(Pieces copy, host_cache_.Take(from.bytes));
         absl::Status status = RunToCompletion(stream, after, [&] {
           const char* next = static_cast<const char*>(from.data);
-          for (const HostPiece& piece : copy) {
-            WEIR_RETURN_IF_ERROR(stream.Copy(piece.data, next, piece.bytes));
+          for (const Piece& piece : copy) {
+            WEIR_RETURN_IF_ERROR(stream.Copy(AddressOf(piece), next, piece.bytes));
             next += piece.bytes;
           }
           return absl::OkStatus();
@@ -78,8 +90,46 @@ void Transfers::Spill(Region from, Events after, Done<absl::StatusOr<HostCopy>> 
       std::move(done));
 }
 
-void Transfers::Release(HostCopy copy) {
+void Transfers::Release(Pieces copy) {
   evictor_->Post([this, copy = std::move(copy)] { host_cache_.Give(copy); });
+}
+
+void Transfers::WriteOut(Region from, Events after, Done<absl::StatusOr<DiskCopy>> done) {
+  writer_->Post(
+      [this, from, after = std::move(after)](Stream& stream) -> absl::StatusOr<DiskCopy> {
+        const TraceRange range("Evict to disk");
+        const Pieces pieces = file_->Take(from.bytes);
+        SpillFile::Cursor cursor(*file_, pieces);
+        absl::Status status = RunToCompletion(stream, after, [&] {
+          return disk_staging_.Download(stream, from, [&](void* chunk, size_t, size_t size) {
+            return cursor.Write(chunk, size);
+          });
+        });
+        if (status.ok()) return DiskCopy{pieces, cursor.checksum()};
+        file_->Give(pieces);
+        return status;
+      },
+      std::move(done));
+}
+
+void Transfers::ReadBack(void* to, DiskCopy from, size_t bytes, Events after, Done<Enqueued> done) {
+  uploader_->Post(
+      [this, to, from = std::move(from), bytes, after = std::move(after)](Stream& stream) {
+        const TraceRange range("Reload from disk");
+        return EnqueueUpload(stream, after, [&] {
+          SpillFile::Cursor cursor(*file_, from.pieces);
+          WEIR_RETURN_IF_ERROR(upload_staging_.Upload(
+              stream, to, bytes,
+              [&](void* chunk, size_t, size_t size) { return cursor.Read(chunk, size); }));
+          if (cursor.checksum() == from.checksum) return absl::OkStatus();
+          return absl::DataLossError("the spill file is damaged: a checksum differs");
+        });
+      },
+      std::move(done));
+}
+
+void Transfers::Release(DiskCopy copy) {
+  writer_->Post([this, copy = std::move(copy)] { file_->Give(copy.pieces); });
 }
 
 void Transfers::Download(Region from, Events after,
@@ -90,7 +140,11 @@ void Transfers::Download(Region from, Events after,
         const TraceRange range("Download");
         WEIR_ASSIGN_OR_RETURN(std::shared_ptr<void> cells, AllocateHostMemory(from.bytes));
         WEIR_RETURN_IF_ERROR(RunToCompletion(stream, after, [&] {
-          return reply_staging_.Download(stream, cells.get(), from.data, from.bytes);
+          return reply_staging_.Download(
+              stream, from, [&](void* chunk, size_t offset, size_t size) {
+                ParallelCopy(static_cast<char*>(cells.get()) + offset, chunk, size);
+                return absl::OkStatus();
+              });
         }));
         return cells;
       },

@@ -1,5 +1,6 @@
 #include "planner/plan.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/algorithm/container.h"
@@ -18,6 +19,9 @@ class Planner {
     places_.reserve(graph.vertices.size());
     for (int v = 0; v < std::ssize(graph.vertices); ++v) {
       const Vertex& vertex = graph.vertices[v];
+      int height = 0;
+      for (int input : vertex.inputs) height = std::max(height, heights_[input] + 1);
+      heights_.push_back(height);
       places_.push_back(IsReadInPlace(vertex) ? PlaceOfView(vertex)
                                               : PlanInput{v, 0, vertex.shape()});
       if (vertex.op() == Op::kOutput && !vertex.claim) {
@@ -67,7 +71,8 @@ class Planner {
       }
       stack.push_back({visit.group, true});
       Cluster::Indices inputs = group.cluster.inputs;
-      absl::c_sort(inputs, std::greater());
+      // The tallest input is planned first, so that the others' values do not wait through it.
+      std::ranges::sort(inputs, {}, [&](int v) { return std::pair(heights_[v], -v); });
       for (int input : inputs) stack.push_back({grouping_.home[input], false});
     }
   }
@@ -133,6 +138,7 @@ class Planner {
   const Grouping grouping_;
   std::vector<bool> is_planned_;
   std::vector<PlanInput> places_;
+  std::vector<int> heights_;
   // The kOutput vertex for each (operator's vertex, result).
   absl::flat_hash_map<std::pair<int, int64_t>, int> results_;
   Plan plan_;

@@ -38,6 +38,7 @@ struct DeviceActor::State {
   Timelines timelines;
   std::unique_ptr<BlockPool> pool;
   std::unique_ptr<Transfers> transfers;
+  std::unique_ptr<Tiers> tiers;
   std::unique_ptr<Residency> residency;
   std::unique_ptr<Scheduler> scheduler;
   bool is_stopping = false;
@@ -69,17 +70,22 @@ absl::Status DeviceActor::Open() {
   WEIR_ASSIGN_OR_RETURN(std::unique_ptr<Stream> stream, device_->CreateStream({.name = "memory"}));
   state.pool = std::make_unique<BlockPool>(std::move(stream), state.timelines, budget);
   const size_t chunk_bytes = std::clamp<size_t>(BlockBytes(budget / 16), 1 << 10, 8 << 20);
-  WEIR_ASSIGN_OR_RETURN(state.transfers,
-                        Transfers::Create(*device_, *mailbox_, options_.host_budget, chunk_bytes));
-  state.residency = std::make_unique<Residency>(state.timelines, *state.pool, *state.transfers,
-                                                MemoryLimits{.host_bytes = options_.host_budget,
-                                                             .cached_bytes = budget / 2,
-                                                             .cached_values = kMostCachedValues});
+  WEIR_ASSIGN_OR_RETURN(
+      state.transfers,
+      Transfers::Create(*device_, *mailbox_, options_.host_budget, options_.disk, chunk_bytes));
+  state.tiers = std::make_unique<Tiers>(state.timelines, *state.pool, *state.transfers,
+                                        MemoryLimits{.host_bytes = options_.host_budget,
+                                                     .disk_bytes = options_.disk.budget,
+                                                     .cached_bytes = budget / 2,
+                                                     .cached_values = kMostCachedValues,
+                                                     .policy = options_.eviction});
+  state.residency = std::make_unique<Residency>(state.timelines, *state.pool, *state.tiers);
   WEIR_ASSIGN_OR_RETURN(ComputeStreams streams, ComputeStreams::Create(*device_, state.timelines,
                                                                        options_.compute_streams));
   state.scheduler = std::make_unique<Scheduler>(
-      Scheduler::Parts{*device_, *mailbox_, state.timelines, *state.transfers, *state.residency,
-                       *store_, gate_, *options_.executor, budget, options_.memory_wait},
+      Scheduler::Parts{*device_, *mailbox_, state.timelines, *state.transfers, *state.tiers,
+                       *state.residency, *store_, gate_, *options_.executor, budget,
+                       options_.memory_wait},
       std::move(streams));
   return absl::OkStatus();
 }
@@ -121,9 +127,9 @@ Future<void> DeviceActor::TrimCache(double fraction) {
   auto [promise, future] = Promise<void>::Create(options_.executor);
   Ask(std::move(promise), [this, fraction](Promise<void> trimmed) {
     state_->scheduler->ReleaseUnclaimed();
-    const auto cached = static_cast<double>(state_->residency->counts().cached_bytes);
-    state_->residency->TrimCached(static_cast<size_t>(cached * (1 - fraction)),
-                                  fraction < 1 ? kMostCachedValues : 0);
+    const auto cached = static_cast<double>(state_->tiers->counts().cached_bytes);
+    state_->tiers->TrimCached(static_cast<size_t>(cached * (1 - fraction)),
+                              fraction < 1 ? kMostCachedValues : 0);
     trimmed.Set(absl::OkStatus());
   });
   return std::move(future);
@@ -143,7 +149,7 @@ RuntimeStats DeviceActor::Stats() {
 
 void DeviceActor::PublishStats() {
   const BlockPool& pool = *state_->pool;
-  const MemoryCounts& counts = state_->residency->counts();
+  const MemoryCounts& counts = state_->tiers->counts();
   RuntimeStats stats = {.evictions = counts.evictions,
                         .allocations = pool.allocations(),
                         .uploaded_bytes = counts.uploaded_bytes,
@@ -153,7 +159,8 @@ void DeviceActor::PublishStats() {
                         .spare_bytes = pool.spare_bytes(),
                         .peak_device_bytes = pool.peak_bytes(),
                         .slack_bytes = device_->SlackBytes(),
-                        .host_bytes = counts.host_bytes};
+                        .host_bytes = counts.host_bytes,
+                        .disk_bytes = counts.disk_bytes};
   for (const auto& [name, count] : state_->scheduler->launches()) {
     stats.steps_by_name[name] = count;
     stats.steps += count;
@@ -205,7 +212,7 @@ void DeviceActor::Rest(Clock::time_point last_progress) {
     // A caller that has just been answered often asks again at once.
     if (SpinUntil([this] { return mailbox_->HasMail(); }, last_progress + kSpinTime - now)) return;
   }
-  if (state_->pool->spare_bytes() + state_->residency->counts().cached_bytes > 0) {
+  if (state_->pool->spare_bytes() + state_->tiers->counts().cached_bytes > 0) {
     wake_by(state_->next_tidy);
   }
   mailbox_->Wait(wake);
@@ -218,7 +225,7 @@ void DeviceActor::Tidy() {
   const DeviceInfo info = device_->Describe();
   const bool is_short = info.free_bytes < info.total_bytes / 32;
   if (is_short) {
-    state_->residency->TrimCached(state_->residency->counts().cached_bytes / 2, kMostCachedValues);
+    state_->tiers->TrimCached(state_->tiers->counts().cached_bytes / 2, kMostCachedValues);
     pool.FreeSpares(0);
   }
   if (is_short || pool.used_bytes() + pool.spare_bytes() + device_->SlackBytes() > pool.budget()) {

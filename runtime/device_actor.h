@@ -27,6 +27,8 @@ class DeviceActor {
     int index = 0;
     size_t budget = 0;
     size_t host_budget = 0;
+    DiskOptions disk;
+    EvictionPolicy eviction = EvictionPolicy::kNextUse;
     int compute_streams = 0;
     Clock::duration memory_wait{};
     std::shared_ptr<Executor> executor;
@@ -51,7 +53,7 @@ class DeviceActor {
   // Cancels what is not launched, waits for the rest, and frees the device's memory.
   void Stop();
 
-  const Device& device() const { return *device_; }
+  Device& device() const { return *device_; }
   size_t budget() const { return options_.budget; }
   ValueStore& store() const { return *store_; }
   BlockingGate& gate() { return gate_; }

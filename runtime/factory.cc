@@ -91,6 +91,10 @@ absl::StatusOr<std::unique_ptr<Runtime>> RuntimeFactory::Create(ChosenDevices ch
         .index = static_cast<int>(impl->destinations.size()),
         .budget = budget,
         .host_budget = host_budget / chosen.devices.size(),
+        .disk = {options.spill_folder,
+                 options.spill_folder.empty() ? 0 : options.disk_memory / chosen.devices.size(),
+                 chosen.disk_fault},
+        .eviction = options.eviction,
         .compute_streams = options.compute_streams,
         .memory_wait = absl::ToChronoNanoseconds(options.memory_wait),
         .executor = impl->executor};

@@ -15,6 +15,7 @@ namespace weir {
 struct ChosenDevices {
   std::vector<std::unique_ptr<Device>> devices;
   std::string note;
+  std::function<absl::Status()> disk_fault;  // As in DiskOptions.
 };
 
 // The devices that `options` ask for.

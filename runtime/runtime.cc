@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "base/trace.h"
 #include "lineage/build.h"
+#include "memory/pinned.h"
 #include "runtime/runtime_impl.h"
 #include "runtime/stats.h"
 #include "runtime/task_kernel.h"
@@ -170,6 +171,20 @@ Future<void> Runtime::Ready(const Matrix& materialized) {
                         "Ready() takes a Matrix that this runtime's Materialize() returned")
                   : node.status());
   return std::move(future);
+}
+
+absl::StatusOr<HostMatrix> Runtime::MakePinned(const Shape& shape,
+                                               absl::FunctionRef<void(const View&)> fill) {
+  WEIR_RETURN_IF_ERROR(Annotate(CheckShape(shape), "MakePinned"));
+  if (shape.bytes() > UsableHostBytes()) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("MakePinned: ", ToString(shape), " is larger than the host's memory"));
+  }
+  WEIR_ASSIGN_OR_RETURN(
+      std::shared_ptr<void> cells,
+      impl_->destinations[0].actor->device().AllocateHost(std::max<size_t>(shape.bytes(), 1)));
+  fill({shape, cells.get()});
+  return HostMatrix::Shared(shape, MarkPinned(std::move(cells)));
 }
 
 Future<void> Runtime::TrimCache(double fraction) {

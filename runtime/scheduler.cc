@@ -45,8 +45,11 @@ Scheduler::Scheduler(const Parts& parts, ComputeStreams streams)
     : parts_(parts), streams_(std::move(streams)), blocking_(parts.device, parts.mailbox) {}
 
 void Scheduler::Admit(std::vector<StepPtr> steps) {
+  ++requests_;
   for (StepPtr& step : steps) {
     step->order = ++arrivals_;
+    step->request = requests_;
+    for (const StepInput& input : step->inputs) parts_.tiers.Expect(*input.value, step->order);
     ++live_steps_;
     std::optional<Future<void>> compiled = std::exchange(step->compiled, std::nullopt);
     if (!compiled.has_value()) {
@@ -87,7 +90,7 @@ void Scheduler::Advance(StepPtr step) {
         .emplace_back([this, step = std::move(step)]() mutable { Advance(std::move(step)); });
     return;
   }
-  (IsBlocking(*step) ? ready_blocking_ : ready_).push(std::move(step));
+  (IsBlocking(*step) ? ready_blocking_ : ready_).Push(std::move(step));
 }
 
 bool Scheduler::Work() {
@@ -115,13 +118,17 @@ bool Scheduler::ReleaseUnclaimed() {
     unclaimed_.pop_back();
     if (value->is_claimed()) continue;
     if (ValueStore::IsListed(*value)) {
-      parts_.residency.MarkCached(*value);
+      parts_.tiers.MarkCached(*value);
       continue;
     }
-    parts_.residency.Discard(*value);
+    parts_.tiers.Discard(*value);
     constexpr size_t kSlowToFree = size_t{1} << 20;
-    if (value->has_source() && value->bytes() >= kSlowToFree) {
-      parts_.disposal.Execute([input = std::move(value)] {});
+    if (value->has_source() && (value->bytes() >= kSlowToFree || value->has_pinned_source())) {
+      // Its upload may still be reading it.
+      const Ticket last_upload = value->last_upload();
+      parts_.timelines.WhenPassed(last_upload, [this, input = std::move(value)]() mutable {
+        parts_.disposal.Execute([input = std::move(input)] {});
+      });
     }
   }
   return true;
@@ -131,13 +138,11 @@ bool Scheduler::StartNext() {
   if (parts_.residency.is_backed_up()) return false;
   ReadyQueue* queue = !ready_.empty() && streams_.has_seat() ? &ready_ : nullptr;
   if (!ready_blocking_.empty() && parts_.gate.is_open() &&
-      (queue == nullptr || ArrivedLater()(ready_.top(), ready_blocking_.top()))) {
+      (queue == nullptr || ready_blocking_.first_order() < ready_.first_order())) {
     queue = &ready_blocking_;
   }
   if (queue == nullptr) return false;
-  const StepPtr step = queue->top();
-  queue->pop();
-  Start(step);
+  Start(queue->Pop(parts_.tiers.available_bytes()));
   return true;
 }
 
@@ -241,6 +246,7 @@ void Scheduler::Download(const StepPtr& step, Lease lease) {
 void Scheduler::MarkLaunched(Step& step, bool is_doubtful) {
   for (StepInput& input : step.inputs) {
     is_doubtful |= MayYetFail(*input.value);
+    parts_.tiers.Forget(*input.value, step.order);
     input.claim = {};
   }
   for (StepOutput& output : step.outputs) {

@@ -5,7 +5,6 @@
 
 #include <deque>
 #include <memory>
-#include <queue>
 #include <string>
 #include <vector>
 
@@ -15,13 +14,14 @@
 #include "runtime/blocking_gate.h"
 #include "runtime/blocking_pool.h"
 #include "runtime/compute_streams.h"
+#include "runtime/ready_queue.h"
 #include "runtime/step.h"
 
 namespace weir {
 
 // Owned by a device's actor. A step is
 //   waiting   for its kernel to compile and its inputs to be launched,
-//   ready     in order of arrival, for a seat,
+//   ready     for a seat,
 //   started   while its lease is granted,
 //   parked    without a seat, and then ready again, if blocking tasks hold the memory it needs,
 //   launched  until its stream passes it, and
@@ -34,6 +34,7 @@ class Scheduler {
     Mailbox& mailbox;
     Timelines& timelines;
     Transfers& transfers;
+    Tiers& tiers;
     Residency& residency;
     ValueStore& store;
     BlockingGate& gate;
@@ -67,11 +68,6 @@ class Scheduler {
   const absl::flat_hash_map<std::string, int64_t>& launches() const { return launches_; }
 
  private:
-  struct ArrivedLater {
-    bool operator()(const StepPtr& a, const StepPtr& b) const { return a->order > b->order; }
-  };
-  using ReadyQueue = std::priority_queue<StepPtr, std::vector<StepPtr>, ArrivedLater>;
-
   void Advance(StepPtr step);
   Value::Stage StageAwaited(const Step& step, Value& input) const;
   bool StartNext();
@@ -102,6 +98,7 @@ class Scheduler {
   std::vector<std::shared_ptr<Value>> unclaimed_;
   absl::Status aborted_;
   uint64_t arrivals_ = 0;
+  uint64_t requests_ = 0;
   int64_t live_steps_ = 0;
   absl::flat_hash_map<std::string, int64_t> launches_;
 };

@@ -24,6 +24,7 @@ void ForEachFigure(Visit visit) {
   visit("peak device bytes", &RuntimeStats::peak_device_bytes);
   visit("slack bytes", &RuntimeStats::slack_bytes);
   visit("host bytes", &RuntimeStats::host_bytes);
+  visit("disk bytes", &RuntimeStats::disk_bytes);
 }
 
 }  // namespace

@@ -36,7 +36,7 @@ absl::Status InputFailure(const Step& step, uint64_t reads) {
 }
 
 absl::StatusOr<LeaseRequest> RequestFor(Step& step, const StreamContext& context, size_t budget) {
-  LeaseRequest request;
+  LeaseRequest request = {.request = step.request};
   for (StepInput& input : step.inputs) {
     input.is_missing = input.value->has_failed();
     if (!input.is_missing) request.reads.push_back(input.value);

@@ -50,6 +50,7 @@ struct Step {
   absl::InlinedVector<StepOutput, 1> outputs;
 
   uint64_t order = 0;
+  uint64_t request = 0;
   size_t inputs_met = 0;  // How many are known to have reached the stage that is waited for.
   absl::Status status;    // Its own failure.
   HostMatrix answer;

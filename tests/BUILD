@@ -21,6 +21,7 @@ cc_binary(
         "//tests/runtime:property_test_lib",
         "//tests/runtime:reuse_test_lib",
         "//tests/runtime:task_test_lib",
+        "//tests/runtime:tiers_test_lib",
         "//tests/support:main",
     ],
 )

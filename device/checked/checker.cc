@@ -30,6 +30,11 @@ void Checker::FailRandomly(Fault fault, double probability) {
   faults_[static_cast<int>(fault)].probability = probability;
 }
 
+absl::Status Checker::InjectDiskFault() {
+  const std::scoped_lock lock(mutex_);
+  return Inject(Fault::kDisk);
+}
+
 void Checker::LoseDevice() {
   const std::scoped_lock lock(mutex_);
   lost_ = true;

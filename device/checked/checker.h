@@ -20,7 +20,7 @@
 
 namespace weir {
 
-enum class Fault : uint8_t { kAllocate, kAllocateHost, kCopy, kLaunch };
+enum class Fault : uint8_t { kAllocate, kAllocateHost, kCopy, kLaunch, kDisk };
 
 // Thread-safe. Outlives the device, so a test can ask what was left behind.
 class Checker {
@@ -36,6 +36,8 @@ class Checker {
   // Fails the next `count` calls of a kind, or each with a probability.
   void FailNext(Fault fault, int count = 1);
   void FailRandomly(Fault fault, double probability);
+  // The disk is not behind the seam, so whoever uses it asks this.
+  absl::Status InjectDiskFault();
   // From now on every event reports an error, as after a CUDA context error.
   void LoseDevice();
   // Refuses allocations past this many live bytes, as when another program takes memory.
@@ -71,7 +73,7 @@ class Checker {
   std::set<std::string> held_;
   std::map<std::string, double> laziness_;
   uint64_t turns_ = 0;
-  std::array<FaultPlan, 4> faults_;
+  std::array<FaultPlan, 5> faults_;
   bool lost_ = false;
   size_t capacity_ = std::numeric_limits<size_t>::max();
   size_t live_bytes_ = 0;

@@ -13,10 +13,12 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "weir/device_info.h"
+#include "weir/eviction.h"
 #include "weir/executor.h"
 #include "weir/explain.h"
 #include "weir/future.h"
@@ -36,6 +38,12 @@ struct RuntimeOptions {
   // The most pinned host memory that evicted values may take, shared equally among the devices. By
   // default, a quarter of what the process may use.
   std::optional<size_t> host_memory;
+  // Where evicted values go once the host cache is full. Empty means that they never go to disk.
+  // The file there has no name, and vanishes with the process.
+  std::filesystem::path spill_folder;
+  // The most that is written there, shared equally among the devices.
+  size_t disk_memory = size_t{64} << 30;
+  EvictionPolicy eviction = EvictionPolicy::kNextUse;
   // How long a step waits for device memory that blocking tasks are holding, before it fails.
   absl::Duration memory_wait = absl::Seconds(10);
 
@@ -71,7 +79,8 @@ struct RuntimeStats {
   size_t spare_bytes = 0;        // Kept for recycling. Counts against the budget too.
   size_t peak_device_bytes = 0;  // The most that device_bytes + spare_bytes has been.
   size_t slack_bytes = 0;        // What CUDA's pool has taken beyond that sum.
-  size_t host_bytes = 0;         // Evicted values now.
+  size_t host_bytes = 0;         // Copies in the host cache now.
+  size_t disk_bytes = 0;         // And on disk.
 
   // Steps by operator or task name. A fused kernel's name joins its operators with "+".
   std::map<std::string, int64_t> steps_by_name;
@@ -111,6 +120,12 @@ class Runtime {
 
   // Completes when a Matrix from Materialize() is computed, or has failed.
   Future<void> Ready(const Matrix& materialized);
+
+  // A HostMatrix in pinned memory, which a GPU reads several times faster. `fill` must write every
+  // cell, and is not kept. Making and freeing one are slow and may wait for the device, so this is
+  // for inputs that are uploaded many times. It does not count against any budget.
+  absl::StatusOr<HostMatrix> MakePinned(const Shape& shape,
+                                        absl::FunctionRef<void(const View&)> fill);
 
   // Drops the least recently used cached results, about `fraction` of them by size. Never drops a
   // held value, or one that a request is using.

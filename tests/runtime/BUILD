@@ -1,3 +1,4 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
 load("//tests:rules.bzl", "weir_test")
 
 weir_test(
@@ -11,6 +12,7 @@ weir_test(
         name = name,
         tags = ["concurrent"],
         deps = [
+            ":squares",
             "//examples:ridge",
             "//tests/support:tasks",
         ],
@@ -20,5 +22,13 @@ weir_test(
         "memory_test",
         "reuse_test",
         "task_test",
+        "tiers_test",
     ]
 ]
+
+cc_library(
+    name = "squares",
+    testonly = True,
+    hdrs = ["squares.h"],
+    deps = ["//tests/support:runtime_test"],
+)

@@ -1,35 +1,13 @@
 // Budgets, eviction and recycling.
 
-#include <thread>
-
 #include "device/checked/checker.h"
+#include "tests/runtime/squares.h"
 #include "tests/support/tasks.h"
 
-namespace weir {
+namespace weir::squares {
 namespace {
 
 using absl::StatusCode;
-
-constexpr int64_t kSide = 64;
-constexpr size_t kBytes = kSide * kSide * sizeof(double);
-
-Matrix Square(double value) { return Uniformly(kSide, kSide, value); }
-std::vector<double> All(double value) { return std::vector<double>(kSide * kSide, value); }
-
-// Computed on the device, so it has no copy on the host.
-Matrix Held(const TestRuntime& runtime, double value) {
-  Matrix held = runtime->Materialize(Fill(kSide, kSide, value));
-  EXPECT_OK(runtime->Ready(held).Get(kPatience));
-  return held;
-}
-
-template <typename Condition>
-bool Eventually(Condition holds) {
-  for (int naps = 0; naps < 15000 && !holds(); ++naps) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-  return holds();
-}
 
 class MemoryTest : public RuntimeTest {};
 WEIR_ON_EVERY_DEVICE(MemoryTest);
@@ -196,4 +174,4 @@ TEST(CheckedMemoryTest, AFailedEvictionFailsOneRequestAndLosesNothing) {
 }
 
 }  // namespace
-}  // namespace weir
+}  // namespace weir::squares

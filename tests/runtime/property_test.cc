@@ -16,7 +16,7 @@ namespace {
 
 struct Tally {
   std::atomic<int64_t> cells = 0, tight = 0, injected = 0, singular = 0, evictions = 0, spilled = 0,
-                       hits = 0;
+                       hits = 0, on_disk = 0;
 };
 
 void Judge(const Term& term, const absl::StatusOr<HostMatrix>& result, bool has_faults,
@@ -79,16 +79,22 @@ void RunSeed(TestDevice device, int seed, Tally& tally) {
   const int64_t side = std::max({space.rows, space.cols, space.narrow});
   const size_t least =
       6 * (side * side * sizeof(double) + 512) + (device == TestDevice::kCuda ? 1 << 15 : 0);
-  const TestRuntime runtime(device,
-                            {.device_memory = below(4) == 0 ? 40 * least : least + below(4096),
-                             .reuse = below(4) > 0,
-                             .rewrites = below(4) > 0,
-                             .fusion = below(4) > 0,
-                             .compute_streams = static_cast<int>(1 + below(4))},
-                            seed);
+  const bool has_disk = below(2) == 0;
+  const TestRuntime runtime(
+      device,
+      {.device_memory = below(4) == 0 ? 40 * least : least + below(4096),
+       .host_memory = has_disk ? std::optional<size_t>(below(2) * below(least)) : std::nullopt,
+       .spill_folder = has_disk ? testing::TempDir() : "",
+       .eviction = static_cast<EvictionPolicy>(below(4)),
+       .reuse = below(4) > 0,
+       .rewrites = below(4) > 0,
+       .fusion = below(4) > 0,
+       .compute_streams = static_cast<int>(1 + below(4))},
+      seed);
   const bool has_faults = device == TestDevice::kChecked && below(4) == 0;
   if (has_faults) {
-    for (Fault fault : {Fault::kAllocate, Fault::kAllocateHost, Fault::kCopy, Fault::kLaunch}) {
+    for (Fault fault :
+         {Fault::kAllocate, Fault::kAllocateHost, Fault::kCopy, Fault::kLaunch, Fault::kDisk}) {
       runtime.checker().FailRandomly(fault, 0.03);
     }
   }
@@ -107,13 +113,14 @@ void RunSeed(TestDevice device, int seed, Tally& tally) {
   tally.evictions += stats.evictions;
   tally.spilled += static_cast<int64_t>(stats.spilled_bytes);
   tally.hits += stats.reuse_hits;
+  tally.on_disk += static_cast<int64_t>(stats.disk_bytes);
 
   // With every handle gone, no block may stay in use once the last work has ended.
   shared = RandomGraph(space, seed);
   const auto in_use = [&] {
     EXPECT_OK(runtime->TrimCache().Get(kPatience));
     const RuntimeStats now = runtime->stats();
-    return now.device_bytes + now.host_bytes;
+    return now.device_bytes + now.host_bytes + now.disk_bytes;
   };
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(60);
   while (in_use() > 0 && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
@@ -138,6 +145,7 @@ TEST_P(SchedulerPropertyTest, RandomGraphsMatchTheReferenceAndLeakNothing) {
   EXPECT_GT(tally.evictions, 0);
   EXPECT_GT(tally.spilled, 0);
   EXPECT_GT(tally.hits, 0);
+  EXPECT_GT(tally.on_disk, 0);
   EXPECT_GT(tally.singular, 0);
   EXPECT_EQ(tally.injected > 0, is_checked);
 }

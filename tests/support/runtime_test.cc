@@ -30,6 +30,7 @@ TestRuntime::TestRuntime(TestDevice device, RuntimeOptions options, uint64_t see
   ChosenDevices checked;
   if (device == TestDevice::kChecked) {
     checker_ = std::make_shared<Checker>(seed);
+    checked.disk_fault = [checker = checker_] { return checker->InjectDiskFault(); };
     checked.devices.push_back(CreateCheckedDevice(checker_));
   }
   auto created = checker_ != nullptr ? RuntimeFactory::Create(std::move(checked), options)

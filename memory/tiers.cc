@@ -1,0 +1,341 @@
+#include "memory/tiers.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/status.h"
+
+namespace weir {
+
+Tiers::Tiers(Timelines& timelines, BlockPool& pool, Transfers& transfers,
+             const MemoryLimits& limits)
+    : timelines_(timelines),
+      pool_(pool),
+      transfers_(transfers),
+      limits_(limits),
+      upload_line_(timelines.AddStream()),
+      victims_(limits.policy),
+      dirty_(limits.policy) {}
+
+Tiers::~Tiers() {
+  for (const std::shared_ptr<Resident>& resident : stored_) DropBlock(*resident);
+}
+
+void Tiers::Pin(Resident& resident) {
+  ++resident.pins_;
+  Unlist(resident);
+  SetCached(resident, false);
+}
+
+void Tiers::Unpin(Resident& resident) {
+  if (--resident.pins_ > 0) return;
+  if (resident.is_discarded_) return Discard(resident);
+  if (resident.usage_.is_cached) return MarkCached(resident);
+  List(resident);
+}
+
+void Tiers::Place(Resident& resident, Block block) {
+  resident.block_ = std::move(block);
+  resident.usage_.last_use = ++uses_;
+  stored_.insert(resident.shared_from_this());
+  if (resident.is_clean() && resident.bytes() > 0) Load(resident);
+}
+
+void Tiers::Expect(Resident& resident, uint64_t step) {
+  resident.queued_steps_.insert(step);
+  if (resident.usage_.next_step.has_value()) return;  // Steps arrive in order.
+  resident.usage_.next_step = step;
+  List(resident);
+}
+
+void Tiers::Forget(Resident& resident, uint64_t step) {
+  absl::btree_set<uint64_t>& queued = resident.queued_steps_;
+  queued.erase(step);
+  if (resident.usage_.next_step != step) return;
+  resident.usage_.next_step = queued.empty() ? std::nullopt : std::optional(*queued.begin());
+  List(resident);
+}
+
+void Tiers::NoteUse(Resident& resident, uint64_t request) {
+  Usage& usage = resident.usage_;
+  usage.last_use = ++uses_;
+  ++usage.uses;
+  latest_request_ = std::max(latest_request_, request);
+  if (request <= usage.last_request) return;
+  if (usage.last_request > 0) usage.period = request - usage.last_request;
+  usage.last_request = request;
+}
+
+Tiers::Target Tiers::TargetFor(const Resident& resident) const {
+  constexpr int kMostFailedSpills = 3;
+  if (failed_spills_ >= kMostFailedSpills) return Target::kNowhere;
+  const size_t host_bytes = counts_.host_bytes + resident.bytes();
+  if (host_bytes <= limits_.host_bytes) return Target::kHost;
+  if (host_bytes - releasing_bytes_ - pinned_input_bytes_ <= limits_.host_bytes)
+    return Target::kHostSoon;
+  const bool fits_disk = counts_.disk_bytes + resident.bytes() <= limits_.disk_bytes;
+  return fits_disk ? Target::kDisk : Target::kNowhere;
+}
+
+Resident* Tiers::ChooseVictim(size_t bytes) {
+  const auto can_leave = [this](const Resident& resident) {
+    return !resident.is_dirty() || TargetFor(resident) != Target::kNowhere;
+  };
+  Resident* const best = victims_.Choose(bytes, latest_request_);
+  if (best == nullptr || can_leave(*best)) return best;
+  obstacle_.Update(absl::ResourceExhaustedError(absl::StrCat(
+      "the host cache of ", limits_.host_bytes, " bytes is full, and ",
+      limits_.disk_bytes > 0 ? absl::StrCat("so is the disk tier of ", limits_.disk_bytes)
+                             : "there is no spill folder")));
+  return victims_.First(can_leave);
+}
+
+bool Tiers::MakeRoom(size_t bytes) {
+  constexpr int kWriteBackTurns = 256;
+  const size_t before = pool_.used_bytes();
+  while (pool_.used_bytes() + bytes > before) {
+    const size_t lacking = pool_.used_bytes() + bytes - before;
+    const bool is_covered = spilling_bytes_ >= lacking;
+    Resident* const victim = ChooseVictim(is_covered ? lacking : lacking - spilling_bytes_);
+    if (victim == nullptr) return false;
+    if (victim->usage_.is_cached) {
+      DropCached(*victim);
+      continue;
+    }
+    // A copy under way will soon offer a victim that is needed less.
+    if (victim->usage_.next_step.has_value() && (is_covered || uploads_ > 0)) return false;
+    if (!victim->is_dirty()) {
+      ++counts_.evictions;
+      DropBlock(*victim);
+      continue;
+    }
+    if (is_covered) return false;
+    const Target target = TargetFor(*victim);
+    if (target != Target::kHostSoon) {
+      write_back_turns_ = kWriteBackTurns;
+      Spill(*victim, target);
+      continue;
+    }
+    const auto idle = std::ranges::find(pinned_inputs_, false, &Resident::is_loading_);
+    const bool needs_more =
+        counts_.host_bytes - releasing_bytes_ + victim->bytes() > limits_.host_bytes;
+    if (!needs_more || idle == pinned_inputs_.end()) return false;
+    DropCopy(**idle);
+  }
+  return true;
+}
+
+bool Tiers::DropSecondCopy(Resident& resident) {
+  if (!resident.on_device() || resident.is_loading_ || !resident.has_copy()) return false;
+  DropCopy(resident);
+  return true;
+}
+
+void Tiers::ResetObstacle() {
+  obstacle_ = absl::OkStatus();
+  failed_spills_ = 0;
+}
+
+// Starts when less than an eighth of the budget could be had without a copy, and stops at a
+// quarter.
+void Tiers::WriteBack() {
+  if (write_back_turns_ == 0) return;
+  --write_back_turns_;
+  const auto at_hand = [this] { return available_bytes() + clean_victim_bytes_ + spilling_bytes_; };
+  if (at_hand() >= pool_.budget() / 8) return;
+  while (at_hand() < pool_.budget() / 4) {
+    Resident* const victim = dirty_.Choose(pool_.budget() / 4 - at_hand(), latest_request_);
+    // What a queued step reads may be gone before its room is needed.
+    if (victim == nullptr || victim->usage_.next_step.has_value()) return;
+    if (TargetFor(*victim) != Target::kHost) return;
+    Spill(*victim, Target::kHost);
+  }
+}
+
+void Tiers::Load(Resident& resident) {
+  resident.is_loading_ = true;
+  Pin(resident);
+  ++copies_;
+  ++uploads_;
+  counts_.uploaded_bytes += resident.bytes();
+  Events after;
+  resident.block_->RequireForWrite(timelines_, upload_line_, after);
+  auto done = [this, loaded = resident.shared_from_this()](Transfers::Enqueued upload) {
+    const Ticket ticket = timelines_.Append(upload_line_, std::move(upload.event));
+    timelines_.WhenPassed(ticket, [loaded] {});  // A pinned source is read until then.
+    loaded->block_->MarkWritten(ticket);
+    loaded->last_upload_ = ticket;
+    loaded->is_loading_ = false;
+    --copies_;
+    --uploads_;
+    // A large pageable input that keeps coming back gets a pinned copy, while there is ample room.
+    constexpr size_t kLarge = size_t{1} << 20;
+    const bool wants_copy = ++loaded->uploads_ >= 3 && loaded->bytes() >= kLarge &&
+                            !loaded->has_copy() && !loaded->has_pinned_source() &&
+                            counts_.host_bytes + loaded->bytes() <= limits_.host_bytes / 2;
+    if (!upload.status.ok()) {
+      DropBlock(*loaded);
+    } else if (wants_copy) {
+      Spill(*loaded, Target::kHost);
+    }
+    for (auto& callback : std::exchange(loaded->on_loaded_, {})) callback(upload.status);
+    Unpin(*loaded);
+  };
+  void* const to = resident.block_->data;
+  if (resident.host_copy_.has_value()) {
+    transfers_.Reload(to, *resident.host_copy_, std::move(after), std::move(done));
+  } else if (resident.disk_copy_.has_value()) {
+    transfers_.ReadBack(to, *resident.disk_copy_, resident.bytes(), std::move(after),
+                        std::move(done));
+  } else if (resident.has_pinned_source()) {
+    const Piece whole = {reinterpret_cast<uintptr_t>(resident.source_.get()), resident.bytes()};
+    transfers_.Reload(to, {whole}, std::move(after), std::move(done));
+  } else {
+    transfers_.Upload(to, resident.source_, resident.bytes(), std::move(after), std::move(done));
+  }
+}
+
+void Tiers::Spill(Resident& resident, Target target) {
+  Pin(resident);
+  ++copies_;
+  spilling_bytes_ += resident.block_->bytes;
+  Events after;
+  resident.block_->RequireForRead(timelines_, kNoStream, after);
+  const Region from = {resident.block_->data, resident.bytes()};
+  std::shared_ptr<Resident> spilled = resident.shared_from_this();
+  if (target == Target::kDisk) {
+    counts_.disk_bytes += from.bytes;
+    transfers_.WriteOut(from, std::move(after), [this, spilled](absl::StatusOr<DiskCopy> copy) {
+      const absl::Status status = copy.status();
+      if (status.ok()) spilled->disk_copy_ = *std::move(copy);
+      if (!status.ok()) counts_.disk_bytes -= spilled->bytes();
+      EndSpill(*spilled, status);
+    });
+    return;
+  }
+  counts_.host_bytes += from.bytes;
+  transfers_.Spill(from, std::move(after), [this, spilled](absl::StatusOr<Pieces> copy) {
+    const absl::Status status = copy.status();
+    if (status.ok()) spilled->host_copy_ = *std::move(copy);
+    if (!status.ok()) counts_.host_bytes -= spilled->bytes();
+    if (status.ok() && spilled->has_source()) {
+      pinned_inputs_.insert(spilled.get());
+      pinned_input_bytes_ += spilled->bytes();
+    }
+    EndSpill(*spilled, status);
+  });
+}
+
+void Tiers::EndSpill(Resident& resident, const absl::Status& status) {
+  --copies_;
+  spilling_bytes_ -= resident.block_->bytes;
+  if (status.ok()) {
+    counts_.spilled_bytes += resident.bytes();
+  } else {
+    obstacle_ = Annotate(status, "evicting");
+    ++failed_spills_;
+    write_back_turns_ = 0;
+  }
+  Unpin(resident);
+}
+
+void Tiers::MarkCached(Resident& resident) {
+  // The lower tiers keep only what must not be lost.
+  if (!resident.on_device()) return DropCached(resident);
+  DropSecondCopy(resident);
+  Unlist(resident);
+  SetCached(resident, true);
+  resident.usage_.last_use = ++uses_;
+  List(resident);
+  TrimCached(limits_.cached_bytes, limits_.cached_values);
+}
+
+void Tiers::TrimCached(size_t bytes, size_t values) {
+  while (counts_.cached_bytes > bytes || counts_.cached_values > values) {
+    Resident* const oldest = victims_.Choose(0, latest_request_);
+    if (oldest == nullptr || !oldest->usage_.is_cached) return;
+    DropCached(*oldest);
+  }
+}
+
+void Tiers::DropCached(Resident& resident) {
+  if (resident.TryForget()) {
+    ++counts_.evictions;
+    return Discard(resident);
+  }
+  Unlist(resident);
+  SetCached(resident, false);
+  List(resident);
+}
+
+void Tiers::Discard(Resident& resident) {
+  resident.is_discarded_ = true;
+  if (resident.pins_ > 0) return;
+  DropBlock(resident);
+  DropCopy(resident);
+  SetCached(resident, false);
+  stored_.erase(resident.shared_from_this());
+}
+
+void Tiers::DropBlock(Resident& resident) {
+  Unlist(resident);
+  if (resident.on_device()) pool_.Give(*std::exchange(resident.block_, std::nullopt));
+}
+
+// The resident must not be loading. If it is on the device, it must be pinned or about to be
+// listed.
+void Tiers::DropCopy(Resident& resident) {
+  const size_t bytes = resident.bytes();
+  if (resident.disk_copy_.has_value()) {
+    transfers_.Release(*std::exchange(resident.disk_copy_, std::nullopt));
+    counts_.disk_bytes -= bytes;
+  }
+  if (!resident.host_copy_.has_value()) return;
+  if (pinned_inputs_.erase(&resident) > 0) pinned_input_bytes_ -= bytes;
+  ++copies_;
+  releasing_bytes_ += bytes;
+  timelines_.WhenPassed(
+      resident.last_upload_,
+      [this, bytes, copy = *std::exchange(resident.host_copy_, std::nullopt)]() mutable {
+        transfers_.Release(std::move(copy));
+        counts_.host_bytes -= bytes;
+        releasing_bytes_ -= bytes;
+        --copies_;
+      });
+}
+
+// Lists it afresh, if it can be a victim.
+void Tiers::List(Resident& resident) {
+  Unlist(resident);
+  const bool frees_nothing = resident.bytes() == 0 && !resident.usage_.is_cached;
+  if (resident.pins_ > 0 || !resident.on_device() || frees_nothing) return;
+  const Resident::Listing listing = {victims_.Add(&resident, resident.usage_), resident.is_dirty()};
+  resident.listing_ = listing;
+  if (listing.is_dirty) {
+    dirty_.Add(&resident, resident.usage_);
+  } else {
+    (listing.rank.tier == Rank::kCached ? cached_on_device_ : clean_victim_bytes_) +=
+        resident.block_->bytes;
+  }
+}
+
+void Tiers::Unlist(Resident& resident) {
+  if (!resident.listing_.has_value()) return;
+  const Resident::Listing listing = *std::exchange(resident.listing_, std::nullopt);
+  victims_.Remove(listing.rank);
+  if (listing.is_dirty) {
+    dirty_.Remove(listing.rank);
+  } else {
+    (listing.rank.tier == Rank::kCached ? cached_on_device_ : clean_victim_bytes_) -=
+        resident.block_->bytes;
+  }
+}
+
+void Tiers::SetCached(Resident& resident, bool is_cached) {
+  if (std::exchange(resident.usage_.is_cached, is_cached) == is_cached) return;
+  const size_t bytes = BlockBytes(resident.bytes());
+  counts_.cached_bytes = is_cached ? counts_.cached_bytes + bytes : counts_.cached_bytes - bytes;
+  counts_.cached_values = is_cached ? counts_.cached_values + 1 : counts_.cached_values - 1;
+}
+
+}  // namespace weir

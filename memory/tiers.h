@@ -1,0 +1,127 @@
+// Moves values between the device, the host cache and the disk.
+
+#ifndef WEIR_MEMORY_TIERS_H_
+#define WEIR_MEMORY_TIERS_H_
+
+#include <memory>
+
+#include "absl/container/flat_hash_set.h"
+#include "memory/block_pool.h"
+#include "memory/resident.h"
+#include "memory/transfers.h"
+#include "memory/victims.h"
+
+namespace weir {
+
+struct MemoryLimits {
+  size_t host_bytes = 0;
+  size_t disk_bytes = 0;
+  size_t cached_bytes = 0;
+  size_t cached_values = 0;
+  EvictionPolicy policy = EvictionPolicy::kNextUse;
+};
+
+struct MemoryCounts {
+  int64_t evictions = 0;
+  size_t uploaded_bytes = 0;
+  size_t spilled_bytes = 0;
+  size_t host_bytes = 0;  // Now, as are the rest.
+  size_t disk_bytes = 0;
+  size_t cached_bytes = 0;
+  size_t cached_values = 0;
+};
+
+// Owned by a device's actor. A block that is on the device and not pinned is listed as a victim.
+//
+// Copying a block out only makes it clean. Evicting only drops a clean block. So a value that is
+// wanted again on its way out is simply used where it is.
+class Tiers {
+ public:
+  Tiers(Timelines& timelines, BlockPool& pool, Transfers& transfers, const MemoryLimits& limits);
+  // Requires that nothing is pinned or being copied.
+  ~Tiers();
+
+  void Pin(Resident& resident);
+  void Unpin(Resident& resident);
+
+  // Gives a pinned resident its block. One that has a clean copy is uploaded into it.
+  void Place(Resident& resident, Block block);
+  int upload_line() const { return upload_line_; }
+
+  // What the policies go by. Each step that is expected to read a value is later forgotten.
+  void Expect(Resident& resident, uint64_t step);
+  void Forget(Resident& resident, uint64_t step);
+  void NoteUse(Resident& resident, uint64_t request);
+
+  // Evicts `bytes`, and says whether it has. If not, it may have started copies that will help.
+  bool MakeRoom(size_t bytes);
+  // Frees the host or disk copy of a value that is on the device too. Says whether it had one.
+  bool DropSecondCopy(Resident& resident);
+  bool is_copying() const { return copies_ > 0; }
+
+  // Why MakeRoom() has failed since the last reset. It gives up on copies after a few failures.
+  const absl::Status& obstacle() const { return obstacle_; }
+  void ResetObstacle();
+
+  // If values have lately had to be copied out, copies out more before their room is needed.
+  void WriteBack();
+
+  // Nobody needs the value now, but it may be wanted again: it is the first to go.
+  void MarkCached(Resident& resident);
+  // Nobody can want the value again.
+  void Discard(Resident& resident);
+  // Drops cached values, oldest first, until both limits hold.
+  void TrimCached(size_t bytes, size_t values);
+
+  // What can be had without evicting anything but cached values.
+  size_t available_bytes() const {
+    return pool_.budget() - std::min(pool_.budget(), pool_.used_bytes() - cached_on_device_);
+  }
+  const MemoryCounts& counts() const { return counts_; }
+
+ private:
+  enum class Target : uint8_t { kHost, kDisk, kHostSoon, kNowhere };
+
+  Target TargetFor(const Resident& resident) const;
+  Resident* ChooseVictim(size_t bytes);
+  void Load(Resident& resident);
+  void Spill(Resident& resident, Target target);
+  void EndSpill(Resident& resident, const absl::Status& status);
+  void DropCached(Resident& resident);
+  void DropBlock(Resident& resident);
+  void DropCopy(Resident& resident);
+
+  void List(Resident& resident);
+  void Unlist(Resident& resident);
+  void SetCached(Resident& resident, bool is_cached);
+
+  Timelines& timelines_;
+  BlockPool& pool_;
+  Transfers& transfers_;
+  const MemoryLimits limits_;
+  const int upload_line_;
+
+  absl::flat_hash_set<std::shared_ptr<Resident>> stored_;  // All that have memory in any tier.
+  Victims victims_;
+  Victims dirty_;  // The victims that would have to be copied out.
+  // Inputs with a pinned copy, which is only a convenience and gives way to any other.
+  absl::flat_hash_set<Resident*> pinned_inputs_;
+  size_t pinned_input_bytes_ = 0;
+  uint64_t uses_ = 0;
+  uint64_t latest_request_ = 0;
+
+  int copies_ = 0;
+  int uploads_ = 0;  // Not yet enqueued.
+  size_t cached_on_device_ = 0;
+  size_t clean_victim_bytes_ = 0;
+  size_t spilling_bytes_ = 0;
+  size_t releasing_bytes_ = 0;  // Host copies that wait for their last reload.
+  int write_back_turns_ = 0;
+  int failed_spills_ = 0;
+  absl::Status obstacle_;
+  MemoryCounts counts_;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_MEMORY_TIERS_H_
