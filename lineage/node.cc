@@ -50,6 +50,20 @@ std::string Node::name() const {
   return std::string(Name(op()));
 }
 
+NodePtr Node::RowsOfInput(int64_t top, int64_t bottom) {
+  const std::scoped_lock lock(mutex_);
+  if (panels_ == nullptr) panels_ = std::make_unique<decltype(panels_)::element_type>();
+  NodePtr& panel = (*panels_)[{top, bottom}];
+  if (panel != nullptr) return panel;
+  const char* const first =
+      static_cast<const char*>(payload().get()) + top * shape().cols * SizeOf(shape().dtype);
+  panel = std::make_shared<Node>(Description{.op = {Op::kInput},
+                                             .shape = {bottom - top, shape().cols, shape().dtype},
+                                             .key = Key::Unique(),
+                                             .payload = {payload(), first}});
+  return panel;
+}
+
 void Node::AddHandle() {
   if (handles_.fetch_add(1, std::memory_order_relaxed) == 0) ++needs_;
 }

@@ -4,6 +4,7 @@
 #define WEIR_LINEAGE_NODE_H_
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -71,6 +72,9 @@ class Node {
   // The operator, as users know it.
   std::string name() const;
 
+  // Some rows of a kInput, as an input of their own that lives as long as this one.
+  NodePtr RowsOfInput(int64_t top, int64_t bottom);
+
   bool has_handle() const { return handles_.load(std::memory_order_relaxed) > 0; }
   bool is_needed() const { return needs_ > 0; }
 
@@ -94,6 +98,7 @@ class Node {
   std::atomic<bool> needs_inputs_ = true;
   std::atomic<bool> was_attached_ = false;
   mutable std::mutex mutex_;
+  std::unique_ptr<std::map<std::pair<int64_t, int64_t>, NodePtr>> panels_;
   absl::InlinedVector<std::shared_ptr<const Attachment>, 1> attachments_;
 };
 

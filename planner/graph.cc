@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "base/status.h"
 #include "lineage/task_call.h"
+#include "planner/panels.h"
 #include "planner/rewrites.h"
 
 namespace weir {
@@ -77,7 +78,9 @@ class Walk {
       return absl::OkStatus();
     }
     Frame frame = {.node = &node};
-    if (std::optional<Matrix> better = options_.rewrites ? Rewrite(*node) : std::nullopt) {
+    std::optional<Matrix> better = SplitIntoPanels(node, options_.budget);
+    if (!better.has_value() && options_.rewrites) better = Rewrite(*node);
+    if (better.has_value()) {
       frame.replacement = NodeOf(*better);
       graph_.rewritten.push_back(frame.replacement);
     }
@@ -145,7 +148,8 @@ bool IsView(const Node& node) {
     case Op::kTranspose:
       return shape.rows == 1 || shape.cols == 1;
     case Op::kSlice:
-      return shape.rows == 1 || shape.cols == node.inputs()[0]->shape().cols;
+      return node.op().ints[2] == 0 &&
+             (shape.rows == 1 || shape.cols == node.inputs()[0]->shape().cols);
     default:
       return false;
   }

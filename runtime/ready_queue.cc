@@ -27,7 +27,8 @@ bool MayOvertake(const Step& step) {
 }  // namespace
 
 void ReadyQueue::Push(StepPtr step) {
-  const uint64_t order = step->order;
+  // A reply frees memory, so it goes before every computation.
+  const uint64_t order = step->order | (step->reply.has_value() ? 0 : uint64_t{1} << 63);
   steps_.emplace(order, std::move(step));
 }
 

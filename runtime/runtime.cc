@@ -6,6 +6,7 @@
 #include "base/trace.h"
 #include "lineage/build.h"
 #include "memory/pinned.h"
+#include "runtime/results.h"
 #include "runtime/runtime_impl.h"
 #include "runtime/stats.h"
 #include "runtime/task_kernel.h"
@@ -29,6 +30,11 @@ absl::StatusOr<Destination*> Runtime::Impl::DestinationFor(const SubmitOptions& 
   }
   return absl::InvalidArgumentError(absl::StrCat("there is no device ", options.device,
                                                  ": the runtime has ", destinations.size()));
+}
+
+size_t Runtime::Impl::BudgetFor(const SubmitOptions& options) {
+  const absl::StatusOr<Destination*> destination = DestinationFor(options);
+  return destination.ok() ? (*destination)->actor->budget() : PlanOptions().budget;
 }
 
 PlanOptions Runtime::Impl::PlanOptionsFor(const Destination& destination) const {
@@ -90,8 +96,10 @@ Future<HostMatrix> Runtime::Submit(const Matrix& result, const SubmitOptions& op
   return std::move(Submit(absl::MakeConstSpan(&result, 1), options)[0]);
 }
 
-std::vector<Future<HostMatrix>> Runtime::Submit(absl::Span<const Matrix> results,
+std::vector<Future<HostMatrix>> Runtime::Submit(absl::Span<const Matrix> matrices,
                                                 const SubmitOptions& options) {
+  const Results split(matrices, impl_->BudgetFor(options), /*are_held=*/false);
+  const std::vector<Matrix>& results = split.roots();
   std::vector<Future<HostMatrix>> futures(results.size());
   impl_->Start(results, options, /*keeps_roots=*/false,
                [&](size_t i, absl::StatusOr<StepInput> place, bool, std::vector<StepPtr>& steps) {
@@ -105,7 +113,7 @@ std::vector<Future<HostMatrix>> Runtime::Submit(absl::Span<const Matrix> results
                  reply.inputs.push_back(*std::move(place));
                  reply.reply = std::move(promise);
                });
-  return futures;
+  return split.Join(std::move(futures));
 }
 
 absl::StatusOr<double> Runtime::GetScalar(const Matrix& result, const SubmitOptions& options) {
@@ -120,8 +128,10 @@ Matrix Runtime::Materialize(const Matrix& result, const SubmitOptions& options) 
   return std::move(Materialize(absl::MakeConstSpan(&result, 1), options)[0]);
 }
 
-std::vector<Matrix> Runtime::Materialize(absl::Span<const Matrix> results,
+std::vector<Matrix> Runtime::Materialize(absl::Span<const Matrix> matrices,
                                          const SubmitOptions& options) {
+  const Results split(matrices, impl_->BudgetFor(options), /*are_held=*/true);
+  const std::vector<Matrix>& results = split.roots();
   // The unfinished calls may be waiting for this very task.
   if (!IsInsideTask()) impl_->throttle.AwaitRoom();
   std::vector<Matrix> held(results.size());
@@ -154,10 +164,16 @@ std::vector<Matrix> Runtime::Materialize(absl::Span<const Matrix> results,
   WhenAll(std::move(finished)).OnReady(nullptr, [this, bytes](const absl::Status&) {
     impl_->throttle.Remove(bytes);
   });
-  return held;
+  return split.Join(std::move(held));
 }
 
 Future<void> Runtime::Ready(const Matrix& materialized) {
+  if (Results::IsHeldInPanels(*NodeOf(materialized))) {
+    std::vector<Future<void>> ready;
+    for (const NodePtr& part : NodeOf(materialized)->inputs())
+      ready.push_back(Ready(MatrixOf(part)));
+    return WhenAll(std::move(ready));
+  }
   auto [promise, future] = Promise<void>::Create(impl_->executor);
   const Node& node = *NodeOf(materialized);
   for (Destination& destination : impl_->destinations) {

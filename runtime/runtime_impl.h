@@ -18,6 +18,7 @@ namespace weir {
 
 struct Runtime::Impl {
   absl::StatusOr<Destination*> DestinationFor(const SubmitOptions& options);
+  size_t BudgetFor(const SubmitOptions& options);  // No limit, if there is no such device.
   PlanOptions PlanOptionsFor(const Destination& destination) const;
 
   // Plans and admits `results`. `finish` may add steps for each root, given where it will be.

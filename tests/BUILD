@@ -18,6 +18,7 @@ cc_binary(
         "//tests/ops:sorting_test_lib",
         "//tests/runtime:lifecycle_test_lib",
         "//tests/runtime:memory_test_lib",
+        "//tests/runtime:panels_test_lib",
         "//tests/runtime:property_test_lib",
         "//tests/runtime:reuse_test_lib",
         "//tests/runtime:task_test_lib",

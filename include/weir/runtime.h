@@ -98,7 +98,8 @@ class Runtime {
   ~Runtime();
 
   // Plans `result` on the calling thread, starts it, and returns without waiting for the device.
-  // Fails with ResourceExhausted if a single step cannot fit the device budget.
+  // A step that cannot fit the device budget is split into panels of rows or, if its operator does
+  // not allow that, fails with ResourceExhausted.
   Future<HostMatrix> Submit(const Matrix& result, const SubmitOptions& options = {});
 
   // Plans several results as one graph. Each succeeds or fails by itself.

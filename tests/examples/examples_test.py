@@ -75,6 +75,12 @@ class RidgeCvTest(ExampleTest):
             if "--reuse=false" not in flags:
                 self.assertGreater(got["evictions"], 0)
 
+    @needs_data
+    def test_matches_under_a_budget_smaller_than_the_data(self):
+        for flag in ("--clients=1", "--clients=16", "--reuse=false", "--rewrites=false"):
+            got = self.on_wine("--device_memory=200000", flag)
+            self.assertLessEqual(got["peak_device_bytes"], 200000)
+
     def test_matches_numpy_on_uneven_folds_from_a_relative_path(self):
         data = np.random.default_rng(1).normal(size=(23, 4))
         self.saved(data)
@@ -117,6 +123,12 @@ class DescribeTest(ExampleTest):
             got = report("describe", f"--data={DATA / 'npy' / name}.npy")
             for key, answer in expected(f"npy/{name}.npy", "describe").items():
                 np.testing.assert_allclose(got[key], answer, rtol=tolerance, err_msg=key)
+
+    @needs_data
+    def test_matches_under_a_budget_smaller_than_the_data(self):
+        got = report("describe", f"--data={DATA / 'npy/wine_white.npy'}", "--device_memory=200000")
+        for key, answer in expected("npy/wine_white.npy", "describe").items():
+            np.testing.assert_allclose(got[key], answer, rtol=1e-8, err_msg=key)
 
     def test_takes_integers_in_fortran_order(self):
         got = report("describe", self.saved(np.asfortranarray([[0, 2], [4, -6], [8, 1]])))

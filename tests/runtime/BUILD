@@ -14,12 +14,14 @@ weir_test(
         deps = [
             ":squares",
             "//examples:ridge",
+            "//tests/support:random_graph",
             "//tests/support:tasks",
         ],
     )
     for name in [
         "lifecycle_test",
         "memory_test",
+        "panels_test",
         "reuse_test",
         "task_test",
         "tiers_test",

@@ -8,6 +8,7 @@
 #include <latch>
 
 #include "device/checked/checker.h"
+#include "memory/resident.h"
 #include "memory/victims.h"
 #include "tests/runtime/squares.h"
 #include "tests/support/tasks.h"

@@ -111,6 +111,10 @@ Term RandomGraph::Input(int64_t rows, int64_t cols) {
   }
   // Cut from a longer vector, so that it may start at any alignment.
   const int64_t skip = kind == 1 ? 1 + Below(3) : 0;
+  if (skip == 0) {
+    const HostMatrix whole = RandomHost(rows, cols, random_(), options_.dtype);
+    return Derived(FromHost(whole), reference::Exactly(whole), {}, true);
+  }
   const HostMatrix cells = RandomHost(skip + rows * cols, 1, random_(), options_.dtype);
   return Derived(Reshape(Slice(FromHost(cells), {skip, cells.rows()}), rows, cols),
                  reference::Generate({rows, cols, options_.dtype},
