@@ -132,7 +132,7 @@ void Spill(benchmark::State& state) {
   }
 }
 
-// Live blocks that fill their budget, so that each new step has to choose and evict one.
+// Live blocks that fill their budget, so that new steps have to choose and evict some.
 class FullDevice {
  public:
   explicit FullDevice(size_t blocks)

@@ -8,6 +8,7 @@ package(default_visibility = [
 EXAMPLES = [
     "describe",
     "least_squares",
+    "out_of_core",
     "ridge_cv",
 ]
 

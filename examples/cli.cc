@@ -120,6 +120,8 @@ absl::StatusOr<Regression> SplitTarget(const weir::Matrix& data) {
                     Slice(data, rows, {data.cols() - 1, data.cols()})};
 }
 
+void SetDefaultBudget(uint64_t bytes) { absl::SetFlag(&FLAGS_device_memory, bytes); }
+
 std::vector<double> CellsOf(const weir::HostMatrix& matrix) {
   return {matrix.values<double>().begin(), matrix.values<double>().end()};
 }

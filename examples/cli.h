@@ -32,6 +32,9 @@ struct Regression {
 // The last column is the target.
 absl::StatusOr<Regression> SplitTarget(const weir::Matrix& data);
 
+// Call before Main() to change what --device_memory is by default.
+void SetDefaultBudget(uint64_t bytes);
+
 std::vector<double> CellsOf(const weir::HostMatrix& matrix);
 
 }  // namespace examples

@@ -36,6 +36,7 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
         "memory": ["eviction"],
         "runtime": [
             "explain",
+            "lease",
             "runtime",
             "weir",
         ],

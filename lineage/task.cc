@@ -7,6 +7,24 @@
 #include "lineage/task_call.h"
 
 namespace weir {
+namespace {
+
+std::vector<Matrix> BuildTask(const std::shared_ptr<const TaskDefinition>& task, Nodes inputs,
+                              std::vector<Shape> outputs, std::string_view parameters) {
+  const TaskOptions& options = task->options;
+  Key key = Key::Unique();
+  if (options.pure) {
+    const auto [a, b, c, d] = Key::Digest(parameters).words;
+    key = Key::Digest({task->identity.words[0], a, b, c, d});
+  }
+  return Application(options.name, std::move(inputs))
+      .Require(task->callback != nullptr, "the task has no callback")
+      .Require(std::cmp_less_equal(options.scratch_bytes, kMaxCells), "the scratch is too large")
+      .With(std::make_shared<const TaskCall>(task, std::string(parameters)), key)
+      .BuildMany({Op::kTask}, std::move(outputs));
+}
+
+}  // namespace
 
 Task::Task(TaskOptions options, Callback callback)
     : definition_(std::make_shared<const TaskDefinition>(std::move(options), std::move(callback),
@@ -23,17 +41,15 @@ std::vector<Matrix> Task::ApplyMany(absl::Span<const Matrix> inputs,
   if (definition_ == nullptr) {
     return {outputs.size(), ErrorMatrix(absl::InvalidArgumentError("the Task was moved from"))};
   }
-  const TaskOptions& options = definition_->options;
-  Key key = Key::Unique();
-  if (options.pure) {
-    const auto [a, b, c, d] = Key::Digest(parameters).words;
-    key = Key::Digest({definition_->identity.words[0], a, b, c, d});
-  }
-  return Application(options.name, NodesOf(inputs))
-      .Require(definition_->callback != nullptr, "the task has no callback")
-      .Require(std::cmp_less_equal(options.scratch_bytes, kMaxCells), "the scratch is too large")
-      .With(std::make_shared<const TaskCall>(definition_, std::string(parameters)), key)
-      .BuildMany({Op::kTask}, {outputs.begin(), outputs.end()});
+  return BuildTask(definition_, NodesOf(inputs), {outputs.begin(), outputs.end()}, parameters);
+}
+
+std::vector<Matrix> ApplyOnTerms(TaskOptions options, Task::Callback callback,
+                                 std::shared_ptr<TaskTerms> terms, Nodes inputs,
+                                 std::vector<Shape> outputs) {
+  return BuildTask(std::make_shared<const TaskDefinition>(std::move(options), std::move(callback),
+                                                          Key::Unique(), std::move(terms)),
+                   std::move(inputs), std::move(outputs), {});
 }
 
 }  // namespace weir

@@ -39,6 +39,8 @@ class Value final : public Resident {
 
   Progress& progress() { return progress_; }
   const ValueStore& store() const { return *store_; }
+  // Whether its one claim is the only way to it, and its memory is Weir's to write.
+  bool is_private() const { return !is_listed_ && claims_ == 1 && !has_source() && !is_adopted(); }
   bool is_claimed() const { return claims_.load() > 0; }
 
   // Whether it may have to wait for a blocking task, which may wait for anything.

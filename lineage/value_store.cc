@@ -16,9 +16,10 @@ Claim ValueStore::Find(const Key& key) {
   return found == values_.end() ? Claim() : Claim(found->second);
 }
 
-bool ValueStore::Contains(const Key& key) {
+std::shared_ptr<Value> ValueStore::Peek(const Key& key) {
   const std::scoped_lock lock(mutex_);
-  return values_.contains(key);
+  const auto found = values_.find(key);
+  return found == values_.end() ? nullptr : found->second;
 }
 
 Claim ValueStore::Create(const Key& key, size_t bytes, bool listed, bool awaits_user) {

@@ -26,8 +26,8 @@ class ValueStore : public std::enable_shared_from_this<ValueStore> {
   // Claims the value listed under `key`, if there is one.
   Claim Find(const Key& key);
 
-  // Only a hint: it claims nothing.
-  bool Contains(const Key& key);
+  // Claims nothing, so the value may be dropped at any time.
+  std::shared_ptr<Value> Peek(const Key& key);
 
   // A planned value. With `listed`, probes find it from now on, unless its key is taken.
   Claim Create(const Key& key, size_t bytes, bool listed, bool awaits_user = false);

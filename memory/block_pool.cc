@@ -67,6 +67,11 @@ size_t BlockPool::FreeSpares(size_t keep_bytes) {
   return before - spare_;
 }
 
+bool BlockPool::HaveFreesEnded(std::optional<Ticket>& mark) {
+  if (!mark.has_value()) mark = timelines_.Append(line_, stream_->Record());
+  return timelines_.Passed(*mark);
+}
+
 Block BlockPool::Remove(Spares::iterator spare) {
   const auto found = by_size_.find(spare->bytes);
   std::deque<Spares::iterator>& same = found->second;

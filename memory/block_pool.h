@@ -35,6 +35,10 @@ class BlockPool {
   // Frees idle spares, oldest first, until at most `keep_bytes` are left. Returns the bytes freed.
   size_t FreeSpares(size_t keep_bytes);
 
+  // Whether the device has carried out the frees that came before the first call with this `mark`,
+  // which starts out empty.
+  bool HaveFreesEnded(std::optional<Ticket>& mark);
+
   size_t budget() const { return budget_; }
   size_t used_bytes() const { return used_; }
   size_t spare_bytes() const { return spare_; }

@@ -8,8 +8,8 @@ namespace weir {
 
 size_t TotalBytes(const LeaseRequest& request) {
   size_t bytes = BlockBytes(request.scratch_bytes);
-  for (const auto& read : request.reads) bytes += BlockBytes(read->bytes());
-  for (const auto& write : request.writes) bytes += BlockBytes(write->bytes());
+  for (const auto& read : request.reads) bytes += read->budget_bytes();
+  for (const auto& write : request.writes) bytes += write->budget_bytes();
   return bytes;
 }
 
@@ -30,6 +30,14 @@ Lease& Lease::operator=(Lease&& other) noexcept {
 
 Lease::~Lease() {
   if (residency_ != nullptr) residency_->Release(request_, std::move(scratch_));
+}
+
+void Lease::HandOver() {
+  for (auto& [from, to] : std::exchange(request_.handovers, {})) {
+    residency_->tiers_.HandOver(*from, *to);
+    request_.reads.erase(std::ranges::find(request_.reads, from));
+    request_.writes.push_back(std::move(to));
+  }
 }
 
 Events Lease::Prerequisites(int stream) const {

@@ -4,6 +4,8 @@
 #define WEIR_MEMORY_LEASE_H_
 
 #include <memory>
+#include <utility>
+#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "memory/block.h"
@@ -18,6 +20,9 @@ using Residents = absl::InlinedVector<std::shared_ptr<Resident>, 4>;
 struct LeaseRequest {
   Residents reads;   // Each written already, and named once.
   Residents writes;  // None written yet.
+  // (from, to): `from` is among the reads, and has no other reader left. HandOver() gives its block
+  // to `to`, which is then among the writes.
+  std::vector<std::pair<std::shared_ptr<Resident>, std::shared_ptr<Resident>>> handovers;
   size_t scratch_bytes = 0;
   uint64_t request = 0;    // Counts the requests to the device from 1.
   int stream = kNoStream;  // Where the work will go, if that is known.
@@ -40,6 +45,8 @@ class Lease {
 
   static void* DataOf(const Resident& leased) { return leased.block_->data; }
   void* scratch() const { return scratch_.data; }
+
+  void HandOver();
 
   // What work on `stream` must wait for before it touches the blocks.
   Events Prerequisites(int stream) const;

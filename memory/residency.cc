@@ -14,6 +14,7 @@ Future<Lease> Residency::Acquire(LeaseRequest request) {
     return Future<Lease>(absl::ResourceExhaustedError(absl::StrCat(
         "needs ", bytes, " bytes at once, and the device budget is ", pool_.budget())));
   }
+  if (queue_.empty()) tiers_.ResetObstacle();
   auto [promise, future] = Promise<Lease>::Create();
   queue_.push_back({.request = std::move(request), .promise = std::move(promise)});
   return std::move(future);
@@ -40,7 +41,7 @@ bool Residency::Pump() {
 
 absl::InlinedVector<size_t, 6> Residency::Missing(const LeaseRequest& request) {
   absl::InlinedVector<size_t, 6> sizes = {BlockBytes(request.scratch_bytes)};
-  for (const auto& write : request.writes) sizes.push_back(BlockBytes(write->bytes()));
+  for (const auto& write : request.writes) sizes.push_back(write->budget_bytes());
   for (const auto& read : request.reads) {
     if (!read->on_device()) sizes.push_back(BlockBytes(read->bytes()));
   }
@@ -52,6 +53,9 @@ Residency::Outcome Residency::Reserve(Waiter& waiter) {
   for (Block& block : std::exchange(waiter.taken, {})) pool_.Give(std::move(block));
   if (!std::exchange(waiter.has_pins, true)) {
     for (const auto& read : waiter.request.reads) tiers_.Pin(*read);
+  }
+  for (const auto& [from, to] : waiter.request.handovers) {
+    if (from->is_spilling_) return Outcome::kWait;
   }
   const auto sizes = Missing(waiter.request);
   const size_t total = pool_.used_bytes() + std::reduce(sizes.begin(), sizes.end());
@@ -134,7 +138,7 @@ void Residency::Refuse(Waiter waiter) {
   absl::Status cause = tiers_.obstacle();
   cause.Update(waiter.refusal);
   cause.Update(absl::ResourceExhaustedError("nothing can be evicted"));
-  if (open_leases_ > 0) cause = absl::UnavailableError("blocking tasks hold the rest");
+  if (open_leases_ > 0) cause = absl::UnavailableError("leases or blocking tasks hold the rest");
   waiter.promise.Set(
       Annotate(cause, absl::StrCat("cannot find ", TotalBytes(waiter.request),
                                    " bytes within the device budget of ", pool_.budget())));

@@ -32,10 +32,22 @@ class Resident : public std::enable_shared_from_this<Resident> {
   size_t bytes() const { return usage_.bytes; }
   bool has_source() const { return source_ != nullptr; }
   bool has_pinned_source() const { return IsPinned(source_); }
+  bool on_host() const { return !is_discarded_ && (has_source() || host_copy_.has_value()); }
+  bool on_disk() const { return disk_copy_.has_value(); }
+  bool is_pinned() const { return pins_ > 0; }
   bool on_device() const { return block_.has_value(); }
   Ticket last_upload() const { return last_upload_; }
   // The work that put it in its block.
   Ticket written() const { return block_.has_value() ? block_->write : Ticket{}; }
+
+  // Gives it outside memory for a block, before any other thread knows of it.
+  void Adopt(std::shared_ptr<void> memory) {
+    adopted_ = std::move(memory);
+    is_adopted_ = true;
+  }
+  bool is_adopted() const { return is_adopted_; }
+  // What it takes of the budget while on the device.
+  size_t budget_bytes() const { return is_adopted_ ? 0 : BlockBytes(bytes()); }
 
  protected:
   // Asks the owner of a cached value to forget it. False if someone has claimed it meanwhile.
@@ -57,6 +69,9 @@ class Resident : public std::enable_shared_from_this<Resident> {
   bool is_dirty() const { return !is_clean() && !usage_.is_cached; }
 
   const std::shared_ptr<const void> source_;
+  std::shared_ptr<void> adopted_;
+  bool is_adopted_ = false;
+  bool is_spilling_ = false;
   std::optional<Block> block_;
   std::optional<Pieces> host_copy_;
   std::optional<DiskCopy> disk_copy_;

@@ -35,10 +35,18 @@ void Tiers::Unpin(Resident& resident) {
 }
 
 void Tiers::Place(Resident& resident, Block block) {
+  if (resident.is_adopted()) block.data = resident.adopted_.get();
   resident.block_ = std::move(block);
   resident.usage_.last_use = ++uses_;
   stored_.insert(resident.shared_from_this());
   if (resident.is_clean() && resident.bytes() > 0) Load(resident);
+}
+
+void Tiers::HandOver(Resident& from, Resident& to) {
+  DropCopy(from);
+  Pin(to);
+  Place(to, *std::exchange(from.block_, std::nullopt));
+  Unpin(from);
 }
 
 void Tiers::Expect(Resident& resident, uint64_t step) {
@@ -110,19 +118,46 @@ bool Tiers::MakeRoom(size_t bytes) {
       continue;
     }
     if (is_covered) return false;
-    const Target target = TargetFor(*victim);
-    if (target != Target::kHostSoon) {
-      write_back_turns_ = kWriteBackTurns;
-      Spill(*victim, target);
-      continue;
-    }
+    write_back_turns_ = kWriteBackTurns;
+    if (!StartSpill(*victim)) return false;
+  }
+  return true;
+}
+
+// The resident must have somewhere to go. False if that has first to wait for a copy to end.
+bool Tiers::StartSpill(Resident& resident) {
+  Target target = TargetFor(resident);
+  for (; target == Target::kHostSoon; target = TargetFor(resident)) {
     const auto idle = std::ranges::find(pinned_inputs_, false, &Resident::is_loading_);
     const bool needs_more =
-        counts_.host_bytes - releasing_bytes_ + victim->bytes() > limits_.host_bytes;
+        counts_.host_bytes - releasing_bytes_ + resident.bytes() > limits_.host_bytes;
     if (!needs_more || idle == pinned_inputs_.end()) return false;
     DropCopy(**idle);
   }
+  Spill(resident, target);
   return true;
+}
+
+std::optional<absl::Status> Tiers::Evict(Resident& resident, bool& has_tried) {
+  if (resident.usage_.is_cached && !resident.is_pinned()) DropCached(resident);
+  if (!resident.on_device() || resident.bytes() == 0) return absl::OkStatus();
+  if (resident.is_spilling_ || resident.is_loading_) return std::nullopt;
+  if (resident.is_pinned() || resident.is_adopted()) {
+    return absl::FailedPreconditionError("Evict: the matrix is leased or adopted");
+  }
+  if (!resident.is_dirty()) {
+    ++counts_.evictions;
+    DropBlock(resident);
+    return absl::OkStatus();
+  }
+  if (has_tried || TargetFor(resident) == Target::kNowhere) {
+    absl::Status cause = has_tried ? obstacle_ : absl::OkStatus();
+    cause.Update(absl::ResourceExhaustedError("the lower tiers cannot take the matrix"));
+    ResetObstacle();
+    return Annotate(cause, "Evict");
+  }
+  has_tried = StartSpill(resident);
+  return std::nullopt;
 }
 
 bool Tiers::DropSecondCopy(Resident& resident) {
@@ -199,6 +234,7 @@ void Tiers::Spill(Resident& resident, Target target) {
   Pin(resident);
   ++copies_;
   spilling_bytes_ += resident.block_->bytes;
+  resident.is_spilling_ = true;
   Events after;
   resident.block_->RequireForRead(timelines_, kNoStream, after);
   const Region from = {resident.block_->data, resident.bytes()};
@@ -229,6 +265,7 @@ void Tiers::Spill(Resident& resident, Target target) {
 void Tiers::EndSpill(Resident& resident, const absl::Status& status) {
   --copies_;
   spilling_bytes_ -= resident.block_->bytes;
+  resident.is_spilling_ = false;
   if (status.ok()) {
     counts_.spilled_bytes += resident.bytes();
   } else {
@@ -279,7 +316,12 @@ void Tiers::Discard(Resident& resident) {
 
 void Tiers::DropBlock(Resident& resident) {
   Unlist(resident);
-  if (resident.on_device()) pool_.Give(*std::exchange(resident.block_, std::nullopt));
+  const std::shared_ptr<void> adopted = std::move(resident.adopted_);
+  if (!resident.on_device()) return;
+  Block block = *std::exchange(resident.block_, std::nullopt);
+  if (adopted == nullptr) return pool_.Give(std::move(block));
+  block.reads.push_back(block.write);
+  for (Ticket use : block.reads) timelines_.WhenPassed(use, [adopted] {});
 }
 
 // The resident must not be loading. If it is on the device, it must be pinned or about to be
@@ -307,7 +349,7 @@ void Tiers::DropCopy(Resident& resident) {
 // Lists it afresh, if it can be a victim.
 void Tiers::List(Resident& resident) {
   Unlist(resident);
-  const bool frees_nothing = resident.bytes() == 0 && !resident.usage_.is_cached;
+  const bool frees_nothing = resident.budget_bytes() == 0 && !resident.usage_.is_cached;
   if (resident.pins_ > 0 || !resident.on_device() || frees_nothing) return;
   const Resident::Listing listing = {victims_.Add(&resident, resident.usage_), resident.is_dirty()};
   resident.listing_ = listing;

@@ -46,6 +46,8 @@ class Tiers {
 
   // Gives a pinned resident its block. One that has a clean copy is uploaded into it.
   void Place(Resident& resident, Block block);
+  // Moves the block, and one pin, from a value that nobody will read again.
+  void HandOver(Resident& from, Resident& to);
   int upload_line() const { return upload_line_; }
 
   // What the policies go by. Each step that is expected to read a value is later forgotten.
@@ -55,6 +57,9 @@ class Tiers {
 
   // Evicts `bytes`, and says whether it has. If not, it may have started copies that will help.
   bool MakeRoom(size_t bytes);
+  // One attempt to move this value off the device. Nothing means that a copy is under way: call
+  // again, with the same `has_tried`, which starts as false.
+  std::optional<absl::Status> Evict(Resident& resident, bool& has_tried);
   // Frees the host or disk copy of a value that is on the device too. Says whether it had one.
   bool DropSecondCopy(Resident& resident);
   bool is_copying() const { return copies_ > 0; }
@@ -84,6 +89,7 @@ class Tiers {
 
   Target TargetFor(const Resident& resident) const;
   Resident* ChooseVictim(size_t bytes);
+  bool StartSpill(Resident& resident);
   void Load(Resident& resident);
   void Spill(Resident& resident, Target target);
   void EndSpill(Resident& resident, const absl::Status& status);

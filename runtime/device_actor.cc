@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 
 #include <algorithm>
+#include <list>
 #include <utility>
 
 #include "async/wait_policy.h"
@@ -41,6 +42,7 @@ struct DeviceActor::State {
   std::unique_ptr<Tiers> tiers;
   std::unique_ptr<Residency> residency;
   std::unique_ptr<Scheduler> scheduler;
+  std::list<std::pair<absl::AnyInvocable<ChoreResult(Tiers&, BlockPool&)>, Promise<void>>> chores;
   bool is_stopping = false;
   Clock::time_point next_tidy = Clock::now() + kTidyInterval;
 };
@@ -123,16 +125,32 @@ void DeviceActor::WhenSettled(Claim claim, Promise<void> promise) {
   });
 }
 
-Future<void> DeviceActor::TrimCache(double fraction) {
+Future<void> DeviceActor::RunChore(absl::AnyInvocable<ChoreResult(Tiers&, BlockPool&)> chore) {
   auto [promise, future] = Promise<void>::Create(options_.executor);
-  Ask(std::move(promise), [this, fraction](Promise<void> trimmed) {
-    state_->scheduler->ReleaseUnclaimed();
-    const auto cached = static_cast<double>(state_->tiers->counts().cached_bytes);
-    state_->tiers->TrimCached(static_cast<size_t>(cached * (1 - fraction)),
-                              fraction < 1 ? kMostCachedValues : 0);
-    trimmed.Set(absl::OkStatus());
+  Ask(std::move(promise), [this, chore = std::move(chore)](Promise<void> done) mutable {
+    if (state_->is_stopping) return done.Set(ShutDownError());
+    state_->chores.emplace_back(std::move(chore), std::move(done));
   });
   return std::move(future);
+}
+
+bool DeviceActor::DoChores() {
+  return state_->chores.remove_if([this](auto& waiting) {
+    state_->scheduler->ReleaseUnclaimed();
+    const ChoreResult result =
+        state_->is_stopping ? ShutDownError() : waiting.first(*state_->tiers, *state_->pool);
+    if (result.has_value()) waiting.second.Set(*result);
+    return result.has_value();
+  }) > 0;
+}
+
+Future<void> DeviceActor::TrimCache(double fraction) {
+  return RunChore([fraction](Tiers& tiers, BlockPool&) {
+    const auto cached = static_cast<double>(tiers.counts().cached_bytes);
+    tiers.TrimCached(static_cast<size_t>(cached * (1 - fraction)),
+                     fraction < 1 ? kMostCachedValues : 0);
+    return absl::OkStatus();
+  });
 }
 
 RuntimeStats DeviceActor::Stats() {
@@ -181,6 +199,7 @@ void DeviceActor::Run() {
     bool progressed = mailbox_->RunPending();
     progressed |= state.timelines.Poll();
     if (!state.timelines.health().ok()) state.scheduler->Abort(state.timelines.health());
+    progressed |= DoChores();
     progressed |= state.scheduler->Work();
     const Clock::time_point now = Clock::now();
     if (now >= state.next_tidy) Tidy();

@@ -11,6 +11,7 @@
 #include "async/mailbox.h"
 #include "device/device.h"
 #include "lineage/value_store.h"
+#include "memory/tiers.h"
 #include "runtime/blocking_gate.h"
 #include "runtime/step.h"
 #include "weir/runtime.h"
@@ -18,6 +19,9 @@
 namespace weir {
 
 absl::Status ShutDownError();
+
+// Nothing, while a chore has to wait for a copy or a stream.
+using ChoreResult = std::optional<absl::Status>;
 
 // Its methods are thread-safe, and only post messages. The thread never waits for the device, a
 // compiler or a user: it polls while work is in flight, and otherwise sleeps.
@@ -47,6 +51,9 @@ class DeviceActor {
 
   Future<void> TrimCache(double fraction);
 
+  // Calls `chore` on the actor, again after each turn of its loop, until it gives a status.
+  Future<void> RunChore(absl::AnyInvocable<ChoreResult(Tiers&, BlockPool&)> chore);
+
   // Waits for a fresh count, unless the caller may not wait; it then gives the previous one.
   RuntimeStats Stats();
 
@@ -68,6 +75,7 @@ class DeviceActor {
   void Ask(Promise<void> promise, absl::AnyInvocable<void(Promise<void>)> work);
 
   void Run();
+  bool DoChores();
   void Rest(Clock::time_point last_progress);
   void Tidy();
   void PublishStats();

@@ -81,7 +81,7 @@ class Explanation {
     if (store == nullptr || !node.results().empty()) return false;
     const Node& holder =
         op == Op::kOutput && RunsOnce(*node.inputs()[0]) ? *node.inputs()[0] : node;
-    return holder.FindAttachment(store) != nullptr || (reuse && store->Contains(node.key()));
+    return holder.FindAttachment(store) != nullptr || (reuse && store->Peek(node.key()) != nullptr);
   }
 
   static std::string Quoted(std::string_view text) {

@@ -83,6 +83,10 @@ absl::StatusOr<std::unique_ptr<Runtime>> RuntimeFactory::Create(ChosenDevices ch
   impl->note = std::move(chosen.note);
   impl->executor = std::make_shared<ArenaExecutor>(
       options.continuation_threads > 0 ? options.continuation_threads : CoreCount());
+  impl->desk = std::make_shared<LeaseDesk>(
+      impl->executor, [self = impl.get()](const std::vector<Matrix>& results, int device) {
+        return self->Hold(results, {.device = device});
+      });
   const size_t host_budget = options.host_memory.value_or(UsableHostBytes() / 4);
   for (std::unique_ptr<Device>& device : chosen.devices) {
     const DeviceInfo info = device->Describe();

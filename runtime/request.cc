@@ -142,7 +142,12 @@ void Request::CreateOutputs(const PlanStep& planned, Step& step) {
     if (vertex != nullptr && !vertex->claim) vertex->claim = claim;
     if (once != nullptr) held.claims.push_back(claim);
   }
-  if (once != nullptr) once->Attach(std::move(held));
+  if (once == nullptr) return;
+  step.terms = TaskCallOf(*once).task->terms;
+  if (step.terms != nullptr && step.terms->adopted != nullptr) {
+    step.outputs[0].value->Adopt(std::move(step.terms->adopted));
+  }
+  once->Attach(std::move(held));
 }
 
 StepInput Request::InputAt(const PlanInput& place) const {

@@ -5,7 +5,6 @@
 #include "base/status.h"
 #include "base/trace.h"
 #include "lineage/build.h"
-#include "memory/pinned.h"
 #include "runtime/results.h"
 #include "runtime/runtime_impl.h"
 #include "runtime/stats.h"
@@ -79,6 +78,7 @@ Runtime::Runtime(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 Runtime::~Runtime() { Shutdown(); }
 
 void Runtime::Shutdown() {
+  impl_->desk->Close();
   for (Destination& destination : impl_->destinations) {
     const std::scoped_lock lock(destination.commit_mutex);
     destination.is_closed = true;
@@ -131,12 +131,22 @@ Matrix Runtime::Materialize(const Matrix& result, const SubmitOptions& options) 
 std::vector<Matrix> Runtime::Materialize(absl::Span<const Matrix> matrices,
                                          const SubmitOptions& options) {
   const Results split(matrices, impl_->BudgetFor(options), /*are_held=*/true);
-  const std::vector<Matrix>& results = split.roots();
   // The unfinished calls may be waiting for this very task.
   if (!IsInsideTask()) impl_->throttle.AwaitRoom();
+  size_t bytes = 0;
+  LeaseDesk::Held held = impl_->Hold(split.roots(), options, &bytes);
+  impl_->throttle.Add(bytes);
+  std::move(held.ready).OnReady(nullptr, [this, bytes](const absl::Status&) {
+    impl_->throttle.Remove(bytes);
+  });
+  return split.Join(std::move(held.matrices));
+}
+
+LeaseDesk::Held Runtime::Impl::Hold(absl::Span<const Matrix> results, const SubmitOptions& options,
+                                    size_t* new_input_bytes) {
   std::vector<Matrix> held(results.size());
-  const absl::StatusOr<Destination*> destination = impl_->DestinationFor(options);
-  const size_t bytes = impl_->Start(
+  const absl::StatusOr<Destination*> destination = DestinationFor(options);
+  const size_t bytes = Start(
       results, options, /*keeps_roots=*/true,
       [&](size_t i, absl::StatusOr<StepInput> place, bool is_input, std::vector<StepPtr>& steps) {
         if (!results[i].status().ok() || !destination.ok()) {
@@ -160,23 +170,23 @@ std::vector<Matrix> Runtime::Materialize(absl::Span<const Matrix> matrices,
   std::vector<Future<void>> finished;
   finished.reserve(held.size());
   for (const Matrix& matrix : held) finished.push_back(Ready(matrix));
-  impl_->throttle.Add(bytes);
-  WhenAll(std::move(finished)).OnReady(nullptr, [this, bytes](const absl::Status&) {
-    impl_->throttle.Remove(bytes);
-  });
-  return split.Join(std::move(held));
+  if (new_input_bytes != nullptr) *new_input_bytes = bytes;
+  return {std::move(held), WhenAll(std::move(finished))};
 }
 
-Future<void> Runtime::Ready(const Matrix& materialized) {
+Future<void> Runtime::Ready(const Matrix& materialized) { return impl_->Ready(materialized); }
+
+Future<void> Runtime::Impl::Ready(const Matrix& materialized) {
   if (Results::IsHeldInPanels(*NodeOf(materialized))) {
     std::vector<Future<void>> ready;
-    for (const NodePtr& part : NodeOf(materialized)->inputs())
+    for (const NodePtr& part : NodeOf(materialized)->inputs()) {
       ready.push_back(Ready(MatrixOf(part)));
+    }
     return WhenAll(std::move(ready));
   }
-  auto [promise, future] = Promise<void>::Create(impl_->executor);
+  auto [promise, future] = Promise<void>::Create(executor);
   const Node& node = *NodeOf(materialized);
-  for (Destination& destination : impl_->destinations) {
+  for (Destination& destination : destinations) {
     const auto held = node.FindAttachment(&destination.actor->store());
     if (held == nullptr || node.op().op != Op::kHeld) continue;
     destination.actor->WhenSettled(held->claims.back(), std::move(promise));
@@ -187,20 +197,6 @@ Future<void> Runtime::Ready(const Matrix& materialized) {
                         "Ready() takes a Matrix that this runtime's Materialize() returned")
                   : node.status());
   return std::move(future);
-}
-
-absl::StatusOr<HostMatrix> Runtime::MakePinned(const Shape& shape,
-                                               absl::FunctionRef<void(const View&)> fill) {
-  WEIR_RETURN_IF_ERROR(Annotate(CheckShape(shape), "MakePinned"));
-  if (shape.bytes() > UsableHostBytes()) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("MakePinned: ", ToString(shape), " is larger than the host's memory"));
-  }
-  WEIR_ASSIGN_OR_RETURN(
-      std::shared_ptr<void> cells,
-      impl_->destinations[0].actor->device().AllocateHost(std::max<size_t>(shape.bytes(), 1)));
-  fill({shape, cells.get()});
-  return HostMatrix::Shared(shape, MarkPinned(std::move(cells)));
 }
 
 Future<void> Runtime::TrimCache(double fraction) {

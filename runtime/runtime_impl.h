@@ -10,6 +10,7 @@
 
 #include "async/arena_executor.h"
 #include "planner/options.h"
+#include "runtime/lease_desk.h"
 #include "runtime/request.h"
 #include "runtime/throttle.h"
 #include "weir/runtime.h"
@@ -28,9 +29,15 @@ struct Runtime::Impl {
   size_t Start(absl::Span<const Matrix> results, const SubmitOptions& options, bool keeps_roots,
                Finish finish);
 
+  // Materialises each result whole, and never waits.
+  LeaseDesk::Held Hold(absl::Span<const Matrix> results, const SubmitOptions& options,
+                       size_t* new_input_bytes = nullptr);
+  Future<void> Ready(const Matrix& materialized);
+
   PlanOptions plan_options;
   std::string note;
   std::shared_ptr<ArenaExecutor> executor;
+  std::shared_ptr<LeaseDesk> desk;
   Throttle throttle;
   std::deque<Destination> destinations;
   std::atomic<int64_t> requests = 0;

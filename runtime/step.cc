@@ -25,6 +25,16 @@ size_t ScratchBytes(const Step& step) {
   return VerdictBytes(step) + step.workspace_bytes + StandInBytes(step);
 }
 
+void ApplyTerms(Step& step, LeaseRequest& request) {
+  step.terms->loaded.clear();
+  for (const StepInput& input : step.inputs)
+    step.terms->loaded.push_back(!input.value->on_device());
+  for (const auto& [input, output] : step.terms->overwrites) {
+    request.handovers.emplace_back(step.inputs[input].value, step.outputs[output].value);
+    request.writes.erase(std::ranges::find(request.writes, request.handovers.back().second));
+  }
+}
+
 }  // namespace
 
 absl::Status InputFailure(const Step& step, uint64_t reads) {
@@ -45,6 +55,7 @@ absl::StatusOr<LeaseRequest> RequestFor(Step& step, const StreamContext& context
   request.reads.erase(std::ranges::unique(request.reads).begin(), request.reads.end());
   for (const StepOutput& output : step.outputs) request.writes.push_back(output.value);
   if (step.kernel == nullptr) return request;
+  if (step.terms != nullptr) ApplyTerms(step, request);
 
   WEIR_ASSIGN_OR_RETURN(const size_t required, step.kernel->WorkspaceBytes(context));
   step.workspace_bytes = BlockBytes(required);
@@ -58,7 +69,7 @@ absl::StatusOr<LeaseRequest> RequestFor(Step& step, const StreamContext& context
   return request;
 }
 
-void Bind(Step& step, const Lease& lease) {
+void Bind(Step& step, Lease& lease) {
   char* const scratch = static_cast<char*>(lease.scratch());
   char* const workspace = scratch + VerdictBytes(step);
   for (const StepInput& input : step.inputs) {
@@ -67,6 +78,8 @@ void Bind(Step& step, const Lease& lease) {
                           ? workspace + step.workspace_bytes
                           : static_cast<char*>(Lease::DataOf(*input.value)) + input.offset});
   }
+  lease.HandOver();
+  if (step.terms != nullptr) step.terms->has_overwritten = true;
   for (const StepOutput& output : step.outputs) {
     step.views.push_back({output.shape, Lease::DataOf(*output.value)});
   }

@@ -11,6 +11,7 @@
 #include "absl/container/inlined_vector.h"
 #include "async/spin.h"
 #include "kernels/kernel.h"
+#include "lineage/task_call.h"
 #include "lineage/value.h"
 #include "memory/lease.h"
 #include "weir/future.h"
@@ -46,6 +47,7 @@ struct Step {
   std::unique_ptr<Kernel> kernel;
   std::optional<Future<void>> compiled;
   std::optional<Promise<HostMatrix>> reply;
+  std::shared_ptr<TaskTerms> terms;
   absl::InlinedVector<StepInput, 3> inputs;
   absl::InlinedVector<StepOutput, 1> outputs;
 
@@ -73,7 +75,7 @@ absl::Status InputFailure(const Step& step, uint64_t reads = ~uint64_t{0});
 absl::StatusOr<LeaseRequest> RequestFor(Step& step, const StreamContext& context, size_t budget);
 
 // Points the step's views and arguments into the leased blocks.
-void Bind(Step& step, const Lease& lease);
+void Bind(Step& step, Lease& lease);
 
 // Enqueues a bound step. Its verdict or, for a reply, its input is then copied to `slot`, which is
 // pinned. The step must live until the stream has passed it.

@@ -16,6 +16,7 @@ cc_binary(
         "//tests/ops:reduction_test_lib",
         "//tests/ops:scan_test_lib",
         "//tests/ops:sorting_test_lib",
+        "//tests/runtime:lease_test_lib",
         "//tests/runtime:lifecycle_test_lib",
         "//tests/runtime:memory_test_lib",
         "//tests/runtime:panels_test_lib",

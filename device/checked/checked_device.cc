@@ -116,8 +116,12 @@ class CheckedStream final : public Stream {
     const std::scoped_lock lock(checker_.mutex_);
     WEIR_RETURN_IF_ERROR(checker_.Inject(fault));
     checker_.races_.Access(id_, reads, writes);
+    std::vector<Region> outputs(writes.begin(), writes.end());
+    for (const Region& read : reads) {  // What is written in place keeps its cells.
+      std::erase_if(outputs, [&](const Region& output) { return output.data == read.data; });
+    }
     return inner_->Launch(reads, writes,
-                          [this, outputs = std::vector<Region>(writes.begin(), writes.end()),
+                          [this, outputs = std::move(outputs),
                            body = std::move(body)](const StreamContext& context) mutable {
                             checker_.TakeTurn(name_);
                             for (const Region& output : outputs) Poison(output);

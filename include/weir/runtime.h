@@ -23,6 +23,7 @@
 #include "weir/explain.h"
 #include "weir/future.h"
 #include "weir/host_matrix.h"
+#include "weir/lease.h"
 #include "weir/matrix.h"
 
 namespace weir {
@@ -121,6 +122,43 @@ class Runtime {
 
   // Completes when a Matrix from Materialize() is computed, or has failed.
   Future<void> Ready(const Matrix& materialized);
+
+  // Leases all the operands at once, or none, computing and uploading them as needed. Readers
+  // share. Writers of a variable take turns in the order of their calls, and write in place only if
+  // no snapshot can see it. A step that needs leased bytes fails after RuntimeOptions::memory_wait.
+  Future<DeviceLease> Acquire(std::vector<Matrix> reads, std::vector<Variable> modifies,
+                              const LeaseOptions& options = {});
+  Future<DeviceLease> AcquireDeviceRead(const Matrix& matrix, const LeaseOptions& options = {}) {
+    return Acquire({matrix}, {}, options);
+  }
+  Future<DeviceLease> AcquireDeviceModify(const Variable& variable,
+                                          const LeaseOptions& options = {}) {
+    return Acquire({}, {variable}, options);
+  }
+  Future<HostLease> AcquireHostRead(const Matrix& matrix, const SubmitOptions& options = {});
+
+  // A read lease that is granted only once the matrices have arrived on the device.
+  Future<DeviceLease> Pin(std::vector<Matrix> matrices, const SubmitOptions& options = {});
+
+  // A held Matrix over device memory of your own, which is not copied, counted against the budget
+  // or evicted. It must start at a multiple of 16 bytes, be complete once `ready_on` reaches this
+  // point, and not change afterwards. `release` runs on executor() when Weir has finished with it,
+  // even if this call fails.
+  Matrix Adopt(const View& memory, absl::AnyInvocable<void()> release,
+               CUstream_st* ready_on = nullptr, const SubmitOptions& options = {});
+
+  // For a matrix that is kept in panels, these two see nothing.
+  Future<Location> Locate(const Matrix& matrix, const SubmitOptions& options = {});
+  // Moves the value off the device, if it is there. Fails if it is leased or adopted, or has
+  // nowhere to go.
+  Future<void> Evict(const Matrix& matrix, const SubmitOptions& options = {});
+
+  // Evicts by the policy until `bytes` are free or nothing more can leave, and gives the bytes
+  // freed. Weir keeps that memory for its own use.
+  Future<size_t> Evict(size_t bytes, const SubmitOptions& options = {});
+  // The same, but it starts with spare blocks, gives the memory back to the driver, and waits. It
+  // may be called from another library's out-of-memory handler.
+  absl::StatusOr<size_t> Trim(size_t bytes, const SubmitOptions& options = {});
 
   // A HostMatrix in pinned memory, which a GPU reads several times faster. `fill` must write every
   // cell, and is not kept. Making and freeing one are slow and may wait for the device, so this is

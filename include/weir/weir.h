@@ -8,6 +8,7 @@
 #include "weir/explain.h"
 #include "weir/future.h"
 #include "weir/host_matrix.h"
+#include "weir/lease.h"
 #include "weir/linalg.h"
 #include "weir/matrix.h"
 #include "weir/random.h"

@@ -115,6 +115,22 @@ class RidgeCvTest(ExampleTest):
         self.assert_refused(run("ridge_cv", self.saved(np.full((20, 3), np.nan))), "NaN")
 
 
+class OutOfCoreTest(ExampleTest):
+    def test_trains_on_more_data_than_its_budget(self):
+        data = np.random.default_rng(2).normal(size=(6000, 9))
+        x, labels, beta = data[:, :-1], data[:, -1] > 0, np.zeros(8)
+        for _ in range(5):
+            beta -= x.T @ (1 / (1 + np.exp(-x @ beta)) - labels) / len(x)
+        got = report("out_of_core", self.saved(data), "--passes=5", "--device_memory=100000")
+        np.testing.assert_allclose(got["coefficients"], beta, rtol=1e-10)
+        self.assertLess(got["peak_device_bytes"], data.nbytes / 4)
+
+    def test_takes_a_small_budget_by_itself(self):
+        got = report("out_of_core")
+        self.assertLess(got["peak_device_bytes"], got["data_bytes"])
+        self.assertGreater(got["accuracy"], 0.7)
+
+
 class DescribeTest(ExampleTest):
     @needs_data
     def test_matches_known_and_certified_answers(self):

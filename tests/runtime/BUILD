@@ -4,7 +4,10 @@ load("//tests:rules.bzl", "weir_test")
 weir_test(
     name = "property_test",
     tags = ["concurrent"],
-    deps = ["//tests/support:random_graph"],
+    deps = [
+        "//tests/support:random_graph",
+        "//tests/support:tasks",
+    ],
 )
 
 [
@@ -19,6 +22,7 @@ weir_test(
         ],
     )
     for name in [
+        "lease_test",
         "lifecycle_test",
         "memory_test",
         "panels_test",

@@ -6,7 +6,7 @@
 #include "absl/flags/flag.h"
 #include "device/checked/checker.h"
 #include "tests/support/random_graph.h"
-#include "tests/support/runtime_test.h"
+#include "tests/support/tasks.h"
 
 ABSL_FLAG(int, scheduler_seeds, 150, "How many seeds to try on the checked device");
 ABSL_FLAG(int, first_scheduler_seed, 1, "The first of them");
@@ -16,12 +16,16 @@ namespace {
 
 struct Tally {
   std::atomic<int64_t> cells = 0, tight = 0, injected = 0, singular = 0, evictions = 0, spilled = 0,
-                       hits = 0, on_disk = 0;
+                       hits = 0, on_disk = 0, in_place = 0;
 };
+
+bool IsInjected(const absl::Status& status) {
+  return status.message().find("injected fault") != std::string_view::npos;
+}
 
 void Judge(const Term& term, const absl::StatusOr<HostMatrix>& result, bool has_faults,
            Tally& tally) {
-  if (has_faults && result.status().message().find("injected fault") != std::string_view::npos) {
+  if (has_faults && IsInjected(result.status())) {
     ++tally.injected;
   } else if (term.must_fail) {
     EXPECT_TRUE(Fails(result, absl::StatusCode::kInvalidArgument, "singular"));
@@ -35,7 +39,47 @@ void Judge(const Term& term, const absl::StatusOr<HostMatrix>& result, bool has_
   }
 }
 
-void RunClient(Runtime& runtime, RandomGraph graph, bool has_faults, Tally& tally) {
+// Every version of the shared variable has one byte, never 0, in all its cells. A write sets half
+// of them to 0 first, so a reader that saw one midway, or a dropped one, would show.
+void UseVariable(Runtime& runtime, Variable& variable, RandomGraph& graph, bool has_faults,
+                 Tally& tally) {
+  const auto is_excused = [&](const absl::Status& status) {
+    return (has_faults && IsInjected(status)) ||
+           Fails(status, absl::StatusCode::kAborted, "without Commit");
+  };
+  const int64_t move = graph.Below(8);
+  const auto byte = static_cast<uint8_t>(0x30 + graph.Below(16));
+  if (move == 0) {
+    EXPECT_OK(variable.Assign(Uniformly(4, 4, OfBytes(byte))).Get(kPatience));
+  } else if (move < 4) {
+    const absl::StatusOr<HostMatrix> cells = runtime.Submit(variable.Snapshot() * 1).Get(kPatience);
+    ASSERT_TRUE(cells.ok() || is_excused(cells.status())) << cells.status();
+    if (cells.ok()) {
+      EXPECT_THAT(CellsOf(*cells), testing::Each(testing::AllOf(cells->at(3, 3), testing::Gt(0))));
+    }
+  } else {
+    absl::StatusOr<DeviceLease> lease = runtime.AcquireDeviceModify(variable).Get(kPatience);
+    ASSERT_TRUE(lease.ok() || is_excused(lease.status())) << lease.status();
+    if (!lease.ok()) return;
+    const LeasedMatrix& cells = lease->modifies()[0];
+    tally.in_place += cells.allocated ? 0 : 1;
+    SetBytes(lease->stream(), {{2, 4}, cells.data}, 0);
+    if (move == 4) return;
+    SetBytes(lease->stream(), cells, byte);
+    EXPECT_OK(std::move(*lease).Commit().Get(kPatience));
+  }
+}
+
+void ReadThroughLease(Runtime& runtime, const Term& term, bool has_faults, Tally& tally) {
+  const absl::StatusOr<DeviceLease> lease = runtime.AcquireDeviceRead(term.matrix).Get(kPatience);
+  Judge(term,
+        lease.ok() ? Result<HostMatrix>(ReadCells(lease->stream(), lease->reads()[0]))
+                   : lease.status(),
+        has_faults, tally);
+}
+
+void RunClient(Runtime& runtime, RandomGraph graph, Variable variable, bool has_faults,
+               Tally& tally) {
   std::vector<std::pair<Term, Future<HostMatrix>>> pending;
   for (int round = 0; round < 8; ++round) {
     for (int64_t i = graph.Below(5); i > 0; --i) graph.Grow();
@@ -43,6 +87,14 @@ void RunClient(Runtime& runtime, RandomGraph graph, bool has_faults, Tally& tall
     std::vector<Matrix> matrices;
     for (int64_t i = 1 + graph.Below(3); i > 0; --i) {
       matrices.push_back(terms.emplace_back(graph.Pick()).matrix);
+    }
+    if (graph.Below(2) == 0) UseVariable(runtime, variable, graph, has_faults, tally);
+    if (graph.Below(8) == 0) ReadThroughLease(runtime, terms[0], has_faults, tally);
+    if (graph.Below(16) == 0) {
+      EXPECT_OK(runtime.Evict(graph.Below(20000)).Get(kPatience));
+    }
+    if (graph.Below(32) == 0) {
+      EXPECT_OK(runtime.Trim(graph.Below(20000)));
     }
     const int64_t move = graph.Below(12);
     if (move == 0) {
@@ -99,13 +151,14 @@ void RunSeed(TestDevice device, int seed, Tally& tally) {
     }
   }
   {
+    const Variable variable(Uniformly(4, 4, OfBytes(0x30)));
     std::vector<std::jthread> clients(1 + below(4));
     for (std::jthread& client : clients) {
       RandomGraph own = shared;
       own.Reseed(seed * 10UL + below(3));  // Some clients build the same graphs.
       client = std::jthread([&, own = std::move(own)]() mutable {
         SCOPED_TRACE("seed " + std::to_string(seed));
-        RunClient(*runtime, std::move(own), has_faults, tally);
+        RunClient(*runtime, std::move(own), variable, has_faults, tally);
       });
     }
   }
@@ -145,6 +198,7 @@ TEST_P(SchedulerPropertyTest, RandomGraphsMatchTheReferenceAndLeakNothing) {
   EXPECT_GT(tally.evictions, 0);
   EXPECT_GT(tally.spilled, 0);
   EXPECT_GT(tally.hits, 0);
+  EXPECT_GT(tally.in_place, 0);
   EXPECT_GT(tally.on_disk, 0);
   EXPECT_GT(tally.singular, 0);
   EXPECT_EQ(tally.injected > 0, is_checked);

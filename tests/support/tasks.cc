@@ -9,12 +9,27 @@
 
 namespace weir {
 
-void SetBytes(const TaskContext& context, const View& output, uint8_t byte) {
-  if (context.device == DeviceKind::kCuda) {
-    cudaMemsetAsync(output.data, byte, output.bytes(), context.stream);
+void SetBytes(CUstream_st* stream, const View& output, uint8_t byte) {
+  if (stream != nullptr) {
+    cudaMemsetAsync(output.data, byte, output.bytes(), stream);
   } else {
     std::memset(output.data, byte, output.bytes());
   }
+}
+
+void SetBytes(const TaskContext& context, const View& output, uint8_t byte) {
+  SetBytes(context.stream, output, byte);
+}
+
+HostMatrix ReadCells(CUstream_st* stream, const View& cells) {
+  const auto copy = std::make_shared<double[]>(cells.cells());
+  if (stream != nullptr) {
+    cudaMemcpyAsync(copy.get(), cells.data, cells.bytes(), cudaMemcpyDeviceToHost, stream);
+    EXPECT_EQ(cudaStreamSynchronize(stream), cudaSuccess);
+  } else {
+    std::memcpy(copy.get(), cells.data, cells.bytes());
+  }
+  return HostMatrix::Shared(cells, copy);
 }
 
 double OfBytes(uint8_t byte) { return std::bit_cast<double>(byte * 0x0101010101010101UL); }

@@ -12,6 +12,9 @@ namespace weir {
 
 // Sets every byte of `output`, as a task must: on the context's stream.
 void SetBytes(const TaskContext& context, const View& output, uint8_t byte);
+// The same through a lease, whose stream is null on the CPU.
+void SetBytes(CUstream_st* stream, const View& output, uint8_t byte);
+HostMatrix ReadCells(CUstream_st* stream, const View& cells);
 // A double whose bytes are all `byte`.
 double OfBytes(uint8_t byte);
 

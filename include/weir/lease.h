@@ -1,0 +1,99 @@
+// Direct access to matrices' memory, and the one mutable thing. See Runtime::Acquire.
+
+#ifndef WEIR_LEASE_H_
+#define WEIR_LEASE_H_
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "weir/device_info.h"
+#include "weir/future.h"
+#include "weir/host_matrix.h"
+#include "weir/matrix.h"
+
+namespace weir {
+
+// A matrix that can be replaced or written. Each write makes a new version with a new key, so
+// requests in flight keep the version that they started with, and reuse never serves an old one.
+// Thread-safe. Copies are the same variable.
+class Variable {
+ public:
+  explicit Variable(Matrix initial);
+  Variable(const Variable&) = default;
+  Variable& operator=(const Variable&) = default;
+
+  // The current version. While a lease writes in place, that is the version being written: work on
+  // it waits for the lease, and fails if the lease is dropped without Commit().
+  Matrix Snapshot() const;
+
+  // Makes `value` the current version, after the writers that came before. With none, it is current
+  // on return.
+  Future<void> Assign(Matrix value);
+
+ private:
+  friend class LeaseDesk;
+  struct State;
+
+  std::shared_ptr<State> state_;
+};
+
+struct LeaseOptions {
+  std::string label = "Lease";  // For errors, statistics and profiles.
+  size_t scratch_bytes = 0;     // Counted against the budget.
+  int device = 0;               // A position in Runtime::devices().
+};
+
+struct LeasedMatrix : View {
+  bool copied = false;     // Getting it here took an upload, or a copy of the old version.
+  bool allocated = false;  // It took a new block.
+};
+
+// Keeps matrices in device memory. Move-only, and used by one thread at a time.
+//
+// Enqueue work on stream(), which Weir does not use and which is ordered after the operands. Ending
+// the lease does not wait: the memory is released once that stream has finished. On the CPU the
+// stream is null and the memory is ready. Runtime::Shutdown() ends every lease, and frees its
+// memory.
+class DeviceLease {
+ public:
+  DeviceLease() = default;
+
+  const std::vector<LeasedMatrix>& reads() const { return reads_; }
+  // Each starts out with its variable's cells.
+  const std::vector<LeasedMatrix>& modifies() const { return modifies_; }
+  void* scratch() const { return scratch_; }
+  CUstream_st* stream() const { return stream_; }
+
+  // Ends the lease, and completes once the stream has finished and the variables have their new
+  // versions. A lease that is only destroyed publishes nothing: a variable keeps its old version
+  // if that was copied, and otherwise holds an error until it is assigned.
+  Future<void> Commit() &&;
+
+ private:
+  friend class LeaseDesk;
+
+  std::vector<LeasedMatrix> reads_, modifies_;
+  void* scratch_ = nullptr;
+  CUstream_st* stream_ = nullptr;
+  Promise<void> end_;
+  Future<void> published_;
+};
+
+struct HostLease {
+  HostMatrix cells;
+  bool copied = false;  // It came from the device. An input's cells are shared instead.
+};
+
+// Where a value is at one moment. It may be in several places, or in none.
+struct Location {
+  bool on_device = false;
+  bool on_host = false;  // As an input's cells, or in the host cache.
+  bool on_disk = false;
+  bool in_use = false;  // Leased or being copied, so it cannot be evicted.
+};
+
+}  // namespace weir
+
+#endif  // WEIR_LEASE_H_

@@ -1,0 +1,179 @@
+// The methods of Runtime that deal in memory rather than in results.
+
+#include <algorithm>
+#include <utility>
+
+#include "base/host_memory.h"
+#include "base/status.h"
+#include "device/cuda/cuda_status.h"
+#include "lineage/build.h"
+#include "lineage/task_call.h"
+#include "memory/pinned.h"
+#include "runtime/runtime_impl.h"
+#include "weir/runtime.h"
+
+namespace weir {
+namespace {
+
+// The value that a device has for `node`, if any. It may be dropped at any time.
+std::shared_ptr<Value> ValueOf(const Node& node, ValueStore& store) {
+  const bool is_task_output = node.op().op == Op::kOutput && RunsOnce(*node.inputs()[0]);
+  if (const auto kept = (is_task_output ? *node.inputs()[0] : node).FindAttachment(&store)) {
+    return kept->claims[is_task_output ? node.op().ints[0] : 0].value();
+  }
+  return store.Peek(node.key());
+}
+
+// A point in the user's stream. Null on the CPU.
+absl::StatusOr<std::shared_ptr<CUevent_st>> RecordOn(const DeviceInfo& device,
+                                                     CUstream_st* stream) {
+  if (device.kind != DeviceKind::kCuda) return nullptr;
+  const ScopedCudaThread scope(device.ordinal);
+  cudaEvent_t created = nullptr;
+  WEIR_RETURN_IF_ERROR(
+      ToStatus(cudaEventCreateWithFlags(&created, cudaEventDisableTiming), "Adopt"));
+  std::shared_ptr<CUevent_st> event(created, [ordinal = device.ordinal](cudaEvent_t recorded) {
+    const ScopedCudaThread destroying(ordinal);
+    cudaEventDestroy(recorded);
+  });
+  WEIR_RETURN_IF_ERROR(ToStatus(cudaEventRecord(created, stream), "Adopt"));
+  return event;
+}
+
+}  // namespace
+
+absl::StatusOr<HostMatrix> Runtime::MakePinned(const Shape& shape,
+                                               absl::FunctionRef<void(const View&)> fill) {
+  WEIR_RETURN_IF_ERROR(Annotate(CheckShape(shape), "MakePinned"));
+  if (shape.bytes() > UsableHostBytes()) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("MakePinned: ", ToString(shape), " is larger than the host's memory"));
+  }
+  WEIR_ASSIGN_OR_RETURN(
+      std::shared_ptr<void> cells,
+      impl_->destinations[0].actor->device().AllocateHost(std::max<size_t>(shape.bytes(), 1)));
+  fill({shape, cells.get()});
+  return HostMatrix::Shared(shape, MarkPinned(std::move(cells)));
+}
+
+Future<DeviceLease> Runtime::Acquire(std::vector<Matrix> reads, std::vector<Variable> modifies,
+                                     const LeaseOptions& options) {
+  return impl_->desk->Acquire(std::move(reads), std::move(modifies), options,
+                              /*awaits_uploads=*/false);
+}
+
+Future<DeviceLease> Runtime::Pin(std::vector<Matrix> matrices, const SubmitOptions& options) {
+  return impl_->desk->Acquire(std::move(matrices), {}, {.label = "Pin", .device = options.device},
+                              /*awaits_uploads=*/true);
+}
+
+Future<HostLease> Runtime::AcquireHostRead(const Matrix& matrix, const SubmitOptions& options) {
+  return Submit(matrix, options)
+      .Then([copied = NodeOf(matrix)->op().op != Op::kInput](HostMatrix cells) {
+        return HostLease{std::move(cells), copied};
+      });
+}
+
+Matrix Runtime::Adopt(const View& memory, absl::AnyInvocable<void()> release, CUstream_st* ready_on,
+                      const SubmitOptions& options) {
+  // The last user of the memory may be the actor, which must not run users' code.
+  const auto terms = std::make_shared<TaskTerms>();
+  terms->adopted = std::shared_ptr<void>(
+      memory.data, [executor = impl_->executor, release = std::move(release)](void*) mutable {
+        if (release == nullptr) return;
+        Future<void>(absl::OkStatus())
+            .OnReady(executor,
+                     [release = std::move(release)](const absl::Status&) mutable { release(); });
+      });
+  const absl::StatusOr<Destination*> destination = impl_->DestinationFor(options);
+  if (!destination.ok()) return ErrorMatrix(destination.status());
+  if (memory.data == nullptr || reinterpret_cast<uintptr_t>(memory.data) % 16 != 0) {
+    return ErrorMatrix(absl::InvalidArgumentError(
+        "Adopt: the memory must start at a multiple of 16 bytes, and not at 0"));
+  }
+  const auto event = RecordOn((*destination)->actor->device().Describe(), ready_on);
+  if (!event.ok()) return ErrorMatrix(event.status());
+  const auto await = [event = *event](const TaskContext& context) {
+    if (event == nullptr) return absl::OkStatus();
+    return ToStatus(cudaStreamWaitEvent(context.stream, event.get()), "cudaStreamWaitEvent");
+  };
+  // As a blocking task it holds up no stream of Weir's, however long the user's takes.
+  const std::vector<Matrix> output =
+      ApplyOnTerms({.name = "Adopt", .blocking = true}, await, terms, {}, {memory});
+  return impl_->Hold(output, options).matrices[0];
+}
+
+Future<Location> Runtime::Locate(const Matrix& matrix, const SubmitOptions& options) {
+  const absl::StatusOr<Destination*> destination = impl_->DestinationFor(options);
+  if (!destination.ok()) return Future<Location>(destination.status());
+  if (!matrix.status().ok()) return Future<Location>(matrix.status());
+  DeviceActor& actor = *(*destination)->actor;
+  const auto location =
+      std::make_shared<Location>(Location{.on_host = NodeOf(matrix)->op().op == Op::kInput});
+  return actor
+      .RunChore([location, value = ValueOf(*NodeOf(matrix), actor.store())](Tiers&, BlockPool&) {
+        if (value != nullptr)
+          *location = {value->on_device(), value->on_host(), value->on_disk(), value->is_pinned()};
+        return absl::OkStatus();
+      })
+      .Then([location] { return *location; });
+}
+
+Future<void> Runtime::Evict(const Matrix& matrix, const SubmitOptions& options) {
+  const absl::StatusOr<Destination*> destination = impl_->DestinationFor(options);
+  if (!destination.ok()) return Future<void>(destination.status());
+  if (!matrix.status().ok()) return Future<void>(matrix.status());
+  DeviceActor& actor = *(*destination)->actor;
+  return actor.RunChore([value = ValueOf(*NodeOf(matrix), actor.store()), has_tried = false](
+                            Tiers& tiers, BlockPool&) mutable -> ChoreResult {
+    return value == nullptr ? absl::OkStatus() : tiers.Evict(*value, has_tried);
+  });
+}
+
+Future<size_t> Runtime::Evict(size_t bytes, const SubmitOptions& options) {
+  const absl::StatusOr<Destination*> destination = impl_->DestinationFor(options);
+  if (!destination.ok()) return Future<size_t>(destination.status());
+  const auto freed = std::make_shared<size_t>(0);
+  return (*destination)
+      ->actor
+      ->RunChore([bytes, freed](Tiers& tiers, BlockPool& pool) -> ChoreResult {
+        const size_t before = pool.used_bytes();
+        const bool is_done = tiers.MakeRoom(std::min(bytes - *freed, before));
+        *freed += before - pool.used_bytes();
+        if (is_done || !tiers.is_copying()) return absl::OkStatus();
+        return std::nullopt;
+      })
+      .Then([freed] { return *freed; });
+}
+
+absl::StatusOr<size_t> Runtime::Trim(size_t bytes, const SubmitOptions& options) {
+  WEIR_ASSIGN_OR_RETURN(Destination * destination, impl_->DestinationFor(options));
+  DeviceActor& actor = *destination->actor;
+  const auto freed = std::make_shared<size_t>(0);
+  WEIR_RETURN_IF_ERROR(
+      actor
+          .RunChore([bytes, freed](Tiers& tiers, BlockPool& pool) -> ChoreResult {
+            const size_t wanted = std::min(bytes - *freed, pool.used_bytes() + pool.spare_bytes());
+            const bool is_enough =
+                wanted <= pool.spare_bytes() || tiers.MakeRoom(wanted - pool.spare_bytes());
+            const size_t now =
+                pool.FreeSpares(pool.spare_bytes() - std::min(wanted, pool.spare_bytes()));
+            *freed += now;
+            // Spares that streams still use come free by themselves.
+            if (now >= wanted || (pool.spare_bytes() == 0 && (is_enough || !tiers.is_copying())))
+              return absl::OkStatus();
+            return std::nullopt;
+          })
+          .Get());
+  WEIR_RETURN_IF_ERROR(actor
+                           .RunChore([&actor, frees = std::optional<Ticket>()](
+                                         Tiers&, BlockPool& pool) mutable -> ChoreResult {
+                             if (!pool.HaveFreesEnded(frees)) return std::nullopt;
+                             actor.device().Trim();
+                             return absl::OkStatus();
+                           })
+                           .Get());
+  return *freed;
+}
+
+}  // namespace weir
