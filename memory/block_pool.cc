@@ -69,7 +69,10 @@ size_t BlockPool::FreeSpares(size_t keep_bytes) {
 
 bool BlockPool::HaveFreesEnded(std::optional<Ticket>& mark) {
   if (!mark.has_value()) mark = timelines_.Append(line_, stream_->Record());
-  return timelines_.Passed(*mark);
+  if (!timelines_.Passed(*mark)) return false;
+  // CUDA's pool counts a free as done only after a synchronisation, which by now takes no time.
+  Synchronize(*stream_).IgnoreError();
+  return true;
 }
 
 Block BlockPool::Remove(Spares::iterator spare) {

@@ -137,8 +137,11 @@ void Residency::Refuse(Waiter waiter) {
   Unreserve(waiter);
   absl::Status cause = tiers_.obstacle();
   cause.Update(waiter.refusal);
+  if (open_leases_ > 0) {
+    cause = absl::UnavailableError(absl::StrCat(cause.message(), cause.ok() ? "" : "; ",
+                                                "leases or blocking tasks hold the rest"));
+  }
   cause.Update(absl::ResourceExhaustedError("nothing can be evicted"));
-  if (open_leases_ > 0) cause = absl::UnavailableError("leases or blocking tasks hold the rest");
   waiter.promise.Set(
       Annotate(cause, absl::StrCat("cannot find ", TotalBytes(waiter.request),
                                    " bytes within the device budget of ", pool_.budget())));

@@ -143,7 +143,8 @@ std::optional<absl::Status> Tiers::Evict(Resident& resident, bool& has_tried) {
   if (!resident.on_device() || resident.bytes() == 0) return absl::OkStatus();
   if (resident.is_spilling_ || resident.is_loading_) return std::nullopt;
   if (resident.is_pinned() || resident.is_adopted()) {
-    return absl::FailedPreconditionError("Evict: the matrix is leased or adopted");
+    return absl::FailedPreconditionError(
+        "Evict: the matrix is adopted, or leased by a user or a step");
   }
   if (!resident.is_dirty()) {
     ++counts_.evictions;

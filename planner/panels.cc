@@ -100,7 +100,11 @@ class Splitter {
     const Form form = FormOf(*node);
     if (form == Form::kWhole || Fits(*node) || IsStreamed(*node)) return std::nullopt;
     const std::vector<Range> ranges = Cuts(*node);
-    if (ranges.empty()) return std::nullopt;
+    const auto is_request = [](const NodePtr& input) { return IsRequest(*input); };
+    // A stack of panels that still does not fit would only be split into the same panels again.
+    const bool is_stack = node->op().op == Op::kRBind && ranges.size() >= node->inputs().size() &&
+                          std::ranges::all_of(node->inputs(), is_request);
+    if (ranges.empty() || is_stack) return std::nullopt;
     if (form == Form::kByRows) return RBind(Panels(node, ranges));
     if (node->op().op == Op::kReduce) {
       std::vector<Matrix> panels;
@@ -125,7 +129,8 @@ class Splitter {
   bool IsLarge(const Node& node) const { return node.shape().bytes() > budget_ / 8; }
 
   bool IsStreamed(const Node& node) const {
-    if (node.shape().bytes() <= budget_ / 2) return false;
+    // Stacking needs the panels and the whole at once, each rounded up.
+    if (node.shape().bytes() <= budget_ / 16 * 7) return false;
     return Footprint(BaseOf(node)) > budget_;
   }
 
@@ -254,7 +259,11 @@ class Splitter {
   static Matrix OnRows(const Node& node, Range rows, const Shape& shape, int64_t reach) {
     Nodes inputs = node.inputs();
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (IsCut(node, i)) inputs[i] = NodeOf(Ask(inputs[i], rows, reach));
+      if (!IsCut(node, i)) continue;
+      // The rows may come as a view of up to an eighth of the budget, and few of those fit at once.
+      const bool needs_copy = i >= 4 && !IsSource(*inputs[i]);
+      inputs[i] = NodeOf(Ask(inputs[i], rows, reach));
+      if (needs_copy) inputs[i] = NodeOf(MarkedSlice(inputs[i], {0, rows.end - rows.begin}, kCopy));
     }
     Operator op = node.op();
     if (op.op == Op::kUserRow) op.ints[2] += rows.begin;

@@ -153,6 +153,15 @@ Future<void> DeviceActor::TrimCache(double fraction) {
   });
 }
 
+Future<void> DeviceActor::TrimPool() {
+  return RunChore(
+      [this, frees = std::optional<Ticket>()](Tiers&, BlockPool& pool) mutable -> ChoreResult {
+        if (!pool.HaveFreesEnded(frees)) return std::nullopt;
+        device_->Trim();
+        return absl::OkStatus();
+      });
+}
+
 RuntimeStats DeviceActor::Stats() {
   auto [promise, future] = Promise<void>::Create();
   Ask(std::move(promise), [this](Promise<void> published) {
@@ -248,7 +257,7 @@ void DeviceActor::Tidy() {
     pool.FreeSpares(0);
   }
   if (is_short || pool.used_bytes() + pool.spare_bytes() + device_->SlackBytes() > pool.budget()) {
-    device_->Trim();
+    TrimPool().OnReady(nullptr, [](const absl::Status&) {});
   }
 }
 

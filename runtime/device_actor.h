@@ -50,6 +50,8 @@ class DeviceActor {
   void WhenSettled(Claim claim, Promise<void> promise);
 
   Future<void> TrimCache(double fraction);
+  // Gives the blocks that have been freed so far back to the driver.
+  Future<void> TrimPool();
 
   // Calls `chore` on the actor, again after each turn of its loop, until it gives a status.
   Future<void> RunChore(absl::AnyInvocable<ChoreResult(Tiers&, BlockPool&)> chore);

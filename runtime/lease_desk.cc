@@ -97,6 +97,11 @@ bool IsUnseen(const Matrix& version) {
   return held->claims.size() == 1 && held->claims[0]->is_private();
 }
 
+bool IsAtHand(const NodePtr& node) {
+  if (node->op().op != Op::kHeld) return node->op().op == Op::kInput;
+  return !node->FindAttachment(nullptr)->claims[0]->awaits_user();
+}
+
 absl::Status CopyCells(const TaskContext& context, const View& to, const View& from) {
   if (context.stream == nullptr) {
     ParallelCopy(to.data, from.data, from.bytes());
@@ -146,13 +151,15 @@ void LeaseDesk::Start(const std::shared_ptr<Loan>& loan) {
   // No snapshot may be taken between finding that there is none and publishing the next version.
   std::vector<std::unique_lock<std::mutex>> locks;
   Nodes inputs = NodesOf(std::exchange(loan->reads, {}));
+  // Snapshots wait for a write in place and fail with it, so it must not hang on unfinished work.
+  const bool has_reads_at_hand = std::ranges::all_of(inputs, IsAtHand);
   std::vector<Shape> outputs;
   for (Loan::Write& write : loan->writes) {
     locks.emplace_back(write.variable->mutex);
     // The planner takes another operand with the same key for the same block.
     const bool is_unique =
         write.variable->is_from_lease || (inputs.empty() && loan->writes.size() == 1);
-    if (is_unique && IsUnseen(write.variable->current)) {
+    if (has_reads_at_hand && is_unique && IsUnseen(write.variable->current)) {
       loan->terms->overwrites.emplace_back(inputs.size(), outputs.size());
     }
     write.before = write.variable->current;

@@ -165,14 +165,7 @@ absl::StatusOr<size_t> Runtime::Trim(size_t bytes, const SubmitOptions& options)
             return std::nullopt;
           })
           .Get());
-  WEIR_RETURN_IF_ERROR(actor
-                           .RunChore([&actor, frees = std::optional<Ticket>()](
-                                         Tiers&, BlockPool& pool) mutable -> ChoreResult {
-                             if (!pool.HaveFreesEnded(frees)) return std::nullopt;
-                             actor.device().Trim();
-                             return absl::OkStatus();
-                           })
-                           .Get());
+  WEIR_RETURN_IF_ERROR(actor.TrimPool().Get());
   return *freed;
 }
 

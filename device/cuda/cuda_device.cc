@@ -78,7 +78,9 @@ class CudaEvent final : public Event {
     for (bool done = SpinUntil(over); !done; done = over()) {
       std::this_thread::sleep_for(NapAfter(Clock::now() - start));
     }
-    return passed.status();
+    // Memory pools take note of this call, and not of a query.
+    return passed.ok() ? ToStatus(cudaEventSynchronize(get()), "the device was lost")
+                       : passed.status();
   }
 
  private:

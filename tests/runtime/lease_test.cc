@@ -110,6 +110,19 @@ TEST_P(LeaseTest, AReadOperandNeverSharesItsBlockWithAWrittenOne) {
   EXPECT_TRUE(Near(Leased(lease, lease.reads()[0]), All(2)));
 }
 
+TEST_P(LeaseTest, AWriteThatWaitsForOtherWorkLeavesSnapshotsAlone) {
+  const Variable variable(Square(1));
+  Write(runtime(), variable, 0x40);
+  Runtime& shared = *runtime();
+  const Task reader({.blocking = true}, [&](const TaskContext&) {
+    const absl::Status read =
+        shared.Submit(Max(variable.Snapshot())).Get(absl::Seconds(20)).status();
+    return read.ok() ? absl::NotFoundError("read it") : read;
+  });
+  EXPECT_TRUE(Fails(shared.Acquire({reader.Apply({}, {1, 1})}, {variable}).Get(kPatience),
+                    StatusCode::kNotFound, "read it"));
+}
+
 TEST_P(LeaseTest, ADroppedWriteLeavesTheOldVersionOrAnError) {
   Variable variable(Square(1));
   const auto spoil = [&] {

@@ -88,6 +88,22 @@ TEST_P(PanelsTest, HeldValuesThatFitOnlyOneAtATimeCanBeCombined) {
   EXPECT_EQ(small.Scalar(Sum(held[0] * held[1])), 6 * kRows * kCols);
 }
 
+TEST_P(PanelsTest, ResultsOfAboutHalfTheBudgetAndBindsOfManyColumns) {
+  const TestRuntime small(GetParam(), {.device_memory = 100000});
+  for (const int64_t rows : {5460, 5470, 6249, 6250, 6251}) {
+    EXPECT_TRUE(Near(small.Cells(Uniformly(rows, 1, 1) + Uniformly(rows, 1, 2)),
+                     std::vector<double>(rows, 3)));
+  }
+  std::vector<Matrix> columns(20);
+  for (size_t i = 0; i < columns.size(); ++i) columns[i] = Uniformly(1250, 1, i);
+  EXPECT_EQ(small.Scalar(Sum(CBind(columns))), 1250 * 190);
+
+  // Here rounding keeps the panels from being stacked. That must be an error, and not a loop.
+  const TestRuntime tiny(GetParam(), {.device_memory = 4096});
+  EXPECT_TRUE(Fails(tiny.Get(MatMul(Uniformly(200, 32, 1), Uniformly(32, 1, 1))),
+                    StatusCode::kResourceExhausted, "bytes at once"));
+}
+
 TEST_P(PanelsTest, AStepThatCannotBeSplitSaysSo) {
   const TestRuntime small(GetParam(), Quarter());
   for (const Matrix& result : {Sort(x_), Transpose(x_), MatMul(Fill(2, kRows, 1), x_),

@@ -27,7 +27,7 @@ void Judge(const Term& term, const absl::StatusOr<HostMatrix>& result, bool has_
            Tally& tally) {
   if (has_faults && IsInjected(result.status())) {
     ++tally.injected;
-  } else if (term.must_fail) {
+  } else if (term.must_fail || (term.may_fail && !result.ok())) {
     EXPECT_TRUE(Fails(result, absl::StatusCode::kInvalidArgument, "singular"));
     ++tally.singular;
   } else {

@@ -59,7 +59,15 @@ Term Derived(Matrix matrix, Table expected, std::initializer_list<Term> from,
   for (const Term& input : from) {
     term.is_cellwise &= input.is_cellwise;
     term.must_fail |= input.must_fail;
+    term.may_fail |= input.may_fail;
   }
+  return term;
+}
+
+// A slice of a row bind may be read from one part, and never meet another part's failure.
+Term Sliced(Term term) {
+  if (term.matrix.ToString().starts_with("RBind"))
+    term.may_fail |= std::exchange(term.must_fail, false);
   return term;
 }
 
@@ -220,7 +228,7 @@ Term RandomGraph::Rearrangement(const Term& a) {
                           [&](int64_t row, int64_t col) {
                             return ((by_rows ? row : col) < cut ? a : b).expected->at(row, col);
                           }),
-      {a, b});
+      {Sliced(a), Sliced(b)});
 }
 
 Term RandomGraph::Solution(const Term& b) {
@@ -229,7 +237,9 @@ Term RandomGraph::Solution(const Term& b) {
   if (n > 40) return Unary(b);
   const Term seed = Shaped(n, n);
   if (Below(8) == 0) {
-    Term singular = Derived(Solve(Fill(n, n, 0, dtype), b.matrix), *b.expected, {b});
+    Term singular = Derived(
+        Solve(Fill(n, n, 0, dtype), b.matrix),
+        reference::Generate(b.matrix.shape(), [](auto, auto) { return Cell{0, INFINITY}; }), {b});
     singular.must_fail = true;
     return singular;
   }

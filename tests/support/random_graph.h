@@ -18,6 +18,7 @@ struct Term {
   std::shared_ptr<const reference::Table> expected;
   bool is_cellwise = false;  // Nothing but cell-wise operators lies between it and the inputs.
   bool must_fail = false;    // It depends on a singular Solve.
+  bool may_fail = false;     // It does, unless a rewrite finds that it reads other rows.
 };
 
 // Grows a pool of terms over a rows x cols space, with a third, narrow side.
