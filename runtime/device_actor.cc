@@ -117,7 +117,7 @@ void DeviceActor::Ask(Promise<void> promise, absl::AnyInvocable<void(Promise<voi
   }
 }
 
-void DeviceActor::WhenSettled(Claim claim, Promise<void> promise) {
+void DeviceActor::WhenSettled(const Claim& claim, Promise<void> promise) {
   Ask(std::move(promise), [value = claim.value()](Promise<void> settled) {
     Scheduler::WhenSettled(*value, [value, settled = std::move(settled)]() mutable {
       settled.Set(value->progress().status);

@@ -47,7 +47,7 @@ class DeviceActor {
   void Admit(std::vector<StepPtr> steps);
 
   // `promise` gets the value's status once it is settled.
-  void WhenSettled(Claim claim, Promise<void> promise);
+  void WhenSettled(const Claim& claim, Promise<void> promise);
 
   Future<void> TrimCache(double fraction);
   // Gives the blocks that have been freed so far back to the driver.

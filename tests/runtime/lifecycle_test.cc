@@ -186,7 +186,7 @@ TEST_F(CudaCreateTest, LeavesACallingThreadWithoutAContext) {
             cudaSuccess);
   const std::jthread caller([&] {
     EXPECT_OK(TestRuntime(TestDevice::kCuda).Get(Fill(2, 2, 1) + 1));
-    void* context = &get_current;
+    void* context = get_current;
     reinterpret_cast<int (*)(void**)>(get_current)(&context);
     EXPECT_EQ(context, nullptr);
   });

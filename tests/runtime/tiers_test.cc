@@ -83,7 +83,7 @@ class TiersTest : public RuntimeTest {
     for (const auto& descriptor : fs::directory_iterator("/proc/self/fd")) {
       std::error_code closed;
       if (fs::read_symlink(descriptor, closed).parent_path() == fs::canonical(folder_))
-        return descriptor;
+        return descriptor.path();
     }
     return {};
   }
