@@ -8,11 +8,15 @@ package(
 
 cc_library(
     name = "main",
-    srcs = ["main.cc"],
+    srcs = [
+        "main.cc",
+        "status_release.cc",
+    ],
     deps = [
         "@env//:absl",
         "@env//:gtest",
     ],
+    alwayslink = True,
 )
 
 cc_library(
