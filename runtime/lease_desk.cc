@@ -1,6 +1,7 @@
 #include "runtime/lease_desk.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "async/parallel.h"
@@ -149,13 +150,16 @@ void LeaseDesk::Start(const std::shared_ptr<Loan>& loan) {
     return Finish(*loan, ShutDownError());
   }
   // No snapshot may be taken between finding that there is none and publishing the next version.
+  std::set<std::mutex*> mutexes;  // In one order for every lease.
+  for (const Loan::Write& write : loan->writes) mutexes.insert(&write.variable->mutex);
   std::vector<std::unique_lock<std::mutex>> locks;
+  locks.reserve(mutexes.size());
+  for (std::mutex* mutex : mutexes) locks.emplace_back(*mutex);
   Nodes inputs = NodesOf(std::exchange(loan->reads, {}));
   // Snapshots wait for a write in place and fail with it, so it must not hang on unfinished work.
   const bool has_reads_at_hand = std::ranges::all_of(inputs, IsAtHand);
   std::vector<Shape> outputs;
   for (Loan::Write& write : loan->writes) {
-    locks.emplace_back(write.variable->mutex);
     // The planner takes another operand with the same key for the same block.
     const bool is_unique =
         write.variable->is_from_lease || (inputs.empty() && loan->writes.size() == 1);
