@@ -90,13 +90,15 @@ void TileRows(const Demands& demands, bool whole_rows, Tiling& tiling) {
   tiling.packs = cells / tiling.pack;
   const auto threads = CeilDiv<int64_t>(tiling.cols, cells);
   tiling.group = PowerOfTwoAtLeast(whole_rows ? threads : std::min<int64_t>(threads, kWarp));
-  // Rows take many registers, and smaller blocks fill a multiprocessor more closely. Blocks that
-  // have set-up to pay for stay large.
-  tiling.block = std::max(demands.has_setup ? tiling.block : tiling.block / 2, tiling.group);
+  tiling.block = std::max(tiling.block, tiling.group);
   // With this size between the powers of two, at most a third of a group's cells are padding.
   if (tiling.packs >= 4 && int64_t{cells} / 4 * 3 * tiling.group >= tiling.cols) {
     tiling.packs = tiling.packs / 4 * 3;
   }
+  // The fullest threads take so many registers that smaller blocks fill a multiprocessor better.
+  // Blocks that have set-up to pay for stay large.
+  const bool is_full = tiling.pack * tiling.packs == kMostCellsPerThread;
+  if (is_full && tiling.group == kWarp && !demands.has_setup) tiling.block /= 2;
 }
 
 }  // namespace
