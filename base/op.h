@@ -20,6 +20,7 @@ namespace weir {
   X(Input)           /* host cells */                                                     \
   X(Held)            /* a materialised value */                                           \
   X(Task)            /* a custom task */                                                  \
+  X(Call)            /* (a result of a function); which one, of how many, nanoseconds */  \
   X(Output)          /* (operator with several results); which one */                     \
   X(Fill)            /* the bits of a double, or of an int64 in an int64 matrix */        \
   X(Index)           /* int64 along the one side that is not 1; the first, the step */    \
@@ -33,6 +34,7 @@ namespace weir {
   X(Transpose)       /* (x) */                                                            \
   X(RBind)           /* (parts) */                                                        \
   X(CBind)           /* (parts) */                                                        \
+  X(Blocks)          /* (top left, top right, bottom left, bottom right) */               \
   X(MatMul)          /* (a, b); whether a is transposed, b is, TF32 is allowed */         \
   X(Solve)           /* (a, b) */                                                         \
   X(SolveTriangular) /* (a, b); whether a is upper, is transposed, has a unit diagonal */ \

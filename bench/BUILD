@@ -19,9 +19,12 @@ BENCHMARKS = {
     "fused": [],
     "matmul": ["@env//:cublas"],
     "ridge_cv": [
-        "//examples:ridge",
+        "//examples:models",
         "@env//:openblas",
     ],
+    "loops": [],
+    "serve": [],
+    "stepwise": ["//examples:models"],
     "sweep": [],
     "tiers": ["@env//:cudart"],
 }

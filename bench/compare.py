@@ -16,7 +16,7 @@ Row = dict[str, Any]
 
 # Workloads whose references are in peers.py, with the ratio that each should reach.
 PEER_TARGETS = {
-    "ridge_cv": 5.0,
+    "ridge_cv": 40.0,
     "cell_map": 0.97,
     "cell_sum": 0.97,
     "cell_colsum": 0.97,
@@ -29,11 +29,18 @@ PEER_TARGETS = {
 OWN_REFERENCES = {
     "matmul": ("cuBLAS", 0.98),
     "sweep": ("unfused plan", 1.0),
+    "serve_reuse": ("reuse off", 5.0),
+    "serve_no_reuse": ("reuse off", 0.97),
+    "stepwise": ("reuse and rewrites off", 10.0),
     "spill": ("pinned download", 0.85),
     "bookkeeping": ("1,000 blocks", 0.8),
 }
 FIRST_CALLS = ["cell_map", "row_softmax", "logreg_gradient"]
-WORKLOADS = [*PEER_TARGETS, *OWN_REFERENCES, "first_call"]
+WITHOUT_REFERENCE = ["million_nodes", "million_steps"]
+WORKLOADS = [*PEER_TARGETS, *OWN_REFERENCES, *WITHOUT_REFERENCE, "first_call"]
+# Peers whose code an expert has restructured. They are reported, and are not the reference.
+BY_HAND = "by hand"
+OTHER_COUNTERS = ("_gib", "_mib", "_per_pair")
 
 
 def output_of(command: list[str], **variables: str) -> str:
@@ -53,7 +60,7 @@ def run_weir(binary: Path, pattern: str, **variables: str) -> dict[str, Row]:
             print(f"{name}: {case['error_message']}", file=sys.stderr)
             cases[name] = {"error": case["error_message"]}
         else:
-            cases[name] = {key: case[key] for key in case if key.endswith(("_ms", "_gib"))}
+            cases[name] = {key: case[key] for key in case if key.endswith(("_ms", *OTHER_COUNTERS))}
     return cases
 
 
@@ -72,7 +79,7 @@ def against_peers(binary: Path, names: list[str], with_peers: bool) -> dict[str,
         peers = json.loads(output_of([sys.executable, str(script), *names]).splitlines()[-1])
         for name, times in peers.items():
             if "error" not in rows[name]:
-                best = min(times, key=times.get)
+                best = min((peer for peer in times if not peer.endswith(BY_HAND)), key=times.get)
                 rows[name] |= {"reference": best, "reference_ms": times[best], "peers": times}
     return {name: with_ratio(rows[name]) | {"target": PEER_TARGETS[name]} for name in names}
 
@@ -115,7 +122,10 @@ def print_row(name: str, row: Row) -> None:
         text += f" {row['reference_ms']:9.3f} ms  ratio {row['ratio']:6.3f}"
         if "target" in row:
             text += f"  target {row['target']:<5} {row['reference']}"
-    print(text + "".join(f"  {key} {row[key]:.2f}" for key in row if key.endswith("_gib")))
+    print(text + "".join(f"  {key} {row[key]:.2f}" for key in row if key.endswith(OTHER_COUNTERS)))
+    for peer, time in row.get("peers", {}).items():
+        if peer.endswith(BY_HAND):
+            print(f"  {peer:47} {time:9.3f} ms  ratio {time / row['weir_ms']:6.3f}")
 
 
 def main() -> None:
@@ -132,6 +142,9 @@ def main() -> None:
     card = output_of(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]).splitlines()[0]
     results = against_peers(args.binary, [n for n in names if n in PEER_TARGETS], not args.no_peers)
     results |= {n: against_own_reference(args.binary, n) for n in names if n in OWN_REFERENCES}
+    for name in WITHOUT_REFERENCE:
+        if name in names:
+            results |= run_weir(args.binary, name)
     if "first_call" in names:
         results["first_call"] = first_calls(args.binary)
 
@@ -142,7 +155,9 @@ def main() -> None:
         row["card"] = card
         print_row(name, row)
         for case, figures in (
-            row.get("cases", {}).items() if name in ("matmul", "first_call") else ()
+            row.get("cases", {}).items()
+            if name in ("matmul", "serve_no_reuse", "first_call")
+            else ()
         ):
             print_row(f"  {case}", figures)
     if args.json:

@@ -93,11 +93,40 @@ def ridge_cv() -> Times:
         beta = torch.linalg.solve(x.T @ x + penalty * eye, x.T @ y)
         return ((xs[fold] @ beta - ys[fold]) ** 2).sum()
 
+    penalties = [10 ** (step / 4 - 2) for step in range(16)]
+    pairs = [(fold, penalty) for penalty in penalties for fold in range(8)]
+
     def plain() -> Any:
-        pairs = [(fold, 10 ** (step / 4 - 2)) for step in range(16) for fold in range(8)]
         return torch.stack([held_out_error(*pair) for pair in pairs]).cpu()
 
-    return {"PyTorch eager": median_ms(plain, 3)}
+    def training_sums() -> tuple[Any, Any]:
+        grams = torch.stack([x.T @ x for x in xs])
+        moments = torch.stack([x.T @ y for x, y in zip(xs, ys, strict=True)])
+        return grams.sum(0) - grams, moments.sum(0) - moments
+
+    def hoisted() -> Any:
+        grams, moments = training_sums()
+        errors = []
+        for fold, penalty in pairs:
+            beta = torch.linalg.solve(grams[fold] + penalty * eye, moments[fold])
+            errors.append(((xs[fold] @ beta - ys[fold]) ** 2).sum())
+        return torch.stack(errors).cpu()
+
+    def batched() -> Any:
+        grams, moments = training_sums()
+        ridges = torch.tensor(penalties, dtype=torch.float64).cuda().view(1, 16, 1, 1) * eye
+        sides = moments.view(8, 1, 256, 1).expand(-1, 16, -1, -1)
+        betas = torch.linalg.solve(grams.unsqueeze(1) + ridges, sides).squeeze(-1)
+        errors = [((xs[k] @ betas[k].T - ys[k].unsqueeze(1)) ** 2).sum(0) for k in range(8)]
+        return torch.stack(errors, 1).cpu().flatten()
+
+    for restructured in (hoisted, batched):
+        torch.testing.assert_close(restructured(), plain())
+    return {
+        "PyTorch eager": median_ms(plain, 3),
+        "PyTorch, hoisted by hand": median_ms(hoisted, 5),
+        "PyTorch, hoisted and batched by hand": median_ms(batched, 9),
+    }
 
 
 def out_of_core() -> Times:

@@ -40,6 +40,9 @@ class Event {
   virtual ~Event() = default;
   virtual absl::StatusOr<bool> Passed() = 0;
   virtual absl::Status Await() = 0;
+
+  // Both must come from RecordTimed(), and have passed.
+  virtual absl::StatusOr<double> SecondsSince(const Event& start) const = 0;
 };
 
 // An ordered queue of work, used by one thread at a time. Calls return without waiting for the
@@ -67,6 +70,8 @@ class Stream {
 
   // The event must not outlive the device.
   virtual absl::StatusOr<std::shared_ptr<Event>> Record() = 0;
+  // The same, but slower, with the time at which it passes.
+  virtual absl::StatusOr<std::shared_ptr<Event>> RecordTimed() { return Record(); }
 
   // Holds later work until `event`, which is from the same device, has passed.
   virtual absl::Status Wait(const std::shared_ptr<Event>& event) = 0;

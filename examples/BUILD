@@ -10,6 +10,7 @@ EXAMPLES = [
     "least_squares",
     "out_of_core",
     "ridge_cv",
+    "stepwise",
 ]
 
 cc_library(
@@ -24,8 +25,11 @@ cc_library(
 )
 
 cc_library(
-    name = "ridge",
-    hdrs = ["ridge.h"],
+    name = "models",
+    hdrs = [
+        "ridge.h",
+        "stepwise.h",
+    ],
     deps = ["//:weir"],
 )
 
@@ -35,7 +39,7 @@ cc_library(
         srcs = [name + ".cc"],
         deps = [
             ":cli",
-            ":ridge",
+            ":models",
         ],
     )
     for name in EXAMPLES

@@ -76,6 +76,9 @@ void PrintText(const weir::DeviceInfo& device, const Report& report) {
     absl::PrintF("%-18s", name);
     if (const auto* count = std::get_if<int64_t>(&value)) absl::PrintF(" %d", *count);
     if (const auto* number = std::get_if<double>(&value)) absl::PrintF(" %.10g", *number);
+    if (const auto* counts = std::get_if<std::vector<int64_t>>(&value)) {
+      for (int64_t count : *counts) absl::PrintF(" %d", count);
+    }
     if (const auto* numbers = std::get_if<std::vector<double>>(&value)) {
       for (double number : *numbers) absl::PrintF(" %.10g", number);
     }

@@ -16,8 +16,8 @@
 namespace examples {
 
 // Named results, printed in order or, under --json, as one JSON object.
-using Report =
-    std::vector<std::pair<std::string, std::variant<int64_t, double, std::vector<double>>>>;
+using Report = std::vector<std::pair<
+    std::string, std::variant<int64_t, double, std::vector<int64_t>, std::vector<double>>>>;
 
 // Parses the flags, makes the runtime that they describe, reads --data as doubles, and prints what
 // `body` reports. Without --data, it generates features and a last column that depends on them.

@@ -22,6 +22,7 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
         "device": ["device_info"],
         "io": ["npy"],
         "lineage": [
+            "cache",
             "matrix",
             "cellwise",
             "linalg",
@@ -36,6 +37,7 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
         "memory": ["eviction"],
         "runtime": [
             "explain",
+            "function",
             "lease",
             "runtime",
             "weir",

@@ -41,7 +41,8 @@ struct KernelTraits {
   std::string name;
   // Further workspace that makes it faster. It gets as much as the budget can spare.
   size_t optional_workspace = 0;
-  bool has_verdict = false;
+  // 1 for a verdict on all outputs. Any more, and each output has its own.
+  size_t verdicts = 0;
   // Run() may wait for the device or for other threads, so it gets a thread and a stream to itself.
   bool blocking = false;
   // Users' code must never see garbage, so such a kernel waits for its inputs' verdicts.
@@ -77,6 +78,22 @@ struct KernelSpec {
   Operator op;
   std::vector<Shape> inputs;
   std::vector<Shape> outputs;
+};
+
+// Independent operators with one output each, as one kernel. It takes all their inputs, and gives
+// their outputs, in order. Garbage in one member's inputs spoils no other's output.
+struct BatchSpec {
+  enum class Kind : uint8_t {
+    kBinds,          // Of one cell size.
+    kSolves,         // Of one shape.
+    kSmallProducts,  // Of one cell type.
+    kSharedLeft,     // Products with the same first operand, transposed alike.
+    kSharedRight,    // Or the same second.
+  };
+  static constexpr size_t kMostMembers = 128;
+
+  Kind kind;
+  std::vector<KernelSpec> members;
 };
 
 }  // namespace weir

@@ -1,5 +1,8 @@
 #include "kernels/library.h"
 
+#include <utility>
+
+#include "kernels/dense/batches.h"
 #include "kernels/dense/indexing.h"
 #include "kernels/dense/matmul.h"
 #include "kernels/dense/move.h"
@@ -7,6 +10,7 @@
 #include "kernels/dense/scan.h"
 #include "kernels/dense/sort.h"
 #include "kernels/function_kernel.h"
+#include "kernels/solvers/batched_lu.h"
 #include "kernels/solvers/least_squares.h"
 #include "kernels/solvers/lu.h"
 #include "kernels/solvers/spectral.h"
@@ -18,12 +22,14 @@ std::unique_ptr<Kernel> MakeLibraryKernel(const KernelSpec& spec, DeviceKind dev
   switch (spec.op.op) {
     case Op::kSlice:
       return std::make_unique<FunctionKernel>(spec.op, RunSlice);
+    case Op::kCall:
     case Op::kReshape:
       return std::make_unique<FunctionKernel>(spec.op, RunReshape);
     case Op::kTranspose:
       return std::make_unique<FunctionKernel>(spec.op, RunTranspose);
     case Op::kRBind:
     case Op::kCBind:
+    case Op::kBlocks:
       return std::make_unique<FunctionKernel>(spec.op, RunBind);
     case Op::kMatMul:
       return MakeMatMul(spec, device);
@@ -59,6 +65,19 @@ std::unique_ptr<Kernel> MakeLibraryKernel(const KernelSpec& spec, DeviceKind dev
       return std::make_unique<FunctionKernel>(spec.op, RunRandom);
     default:
       return nullptr;
+  }
+}
+
+std::unique_ptr<Kernel> MakeBatchKernel(BatchSpec spec, DeviceKind device) {
+  switch (spec.kind) {
+    case BatchSpec::Kind::kBinds:
+      return MakeBatchedBinds(std::move(spec));
+    case BatchSpec::Kind::kSolves:
+      return MakeBatchedSolves(spec, device);
+    case BatchSpec::Kind::kSmallProducts:
+      return MakeSmallProducts(std::move(spec));
+    default:
+      return MakeSharedProducts(std::move(spec), device);
   }
 }
 

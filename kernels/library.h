@@ -12,6 +12,8 @@ namespace weir {
 // Null for an operator that is generated, or that has no kernel because it is a leaf.
 std::unique_ptr<Kernel> MakeLibraryKernel(const KernelSpec& spec, DeviceKind device);
 
+std::unique_ptr<Kernel> MakeBatchKernel(BatchSpec spec, DeviceKind device);
+
 }  // namespace weir
 
 #endif  // WEIR_KERNELS_LIBRARY_H_

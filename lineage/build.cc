@@ -79,7 +79,8 @@ Matrix Application::Build(const Operator& op, const Shape& shape) {
                                                            .shape = shape,
                                                            .inputs = std::move(inputs_),
                                                            .key = key,
-                                                           .payload = std::move(payload_)}));
+                                                           .payload = std::move(payload_),
+                                                           .is_unique = is_unique_}));
 }
 
 std::vector<Matrix> Application::BuildMany(const Operator& op, std::vector<Shape> results) {
@@ -93,13 +94,14 @@ std::vector<Matrix> Application::BuildMany(const Operator& op, std::vector<Shape
                                                              .inputs = std::move(inputs_),
                                                              .key = key,
                                                              .results = std::move(results),
-                                                             .payload = std::move(payload_)});
+                                                             .payload = std::move(payload_),
+                                                             .is_unique = is_unique_});
   for (size_t i = 0; i < outputs.size(); ++i) {
     outputs[i] = MatrixOf(
         std::make_shared<Node>(Node::Description{.op = {Op::kOutput, {static_cast<int64_t>(i)}},
                                                  .shape = node->results()[i],
                                                  .inputs = {node},
-                                                 .key = OutputKey(*node, i)}));
+                                                 .key = OutputKey(key, i)}));
   }
   return outputs;
 }
@@ -115,8 +117,14 @@ Nodes NodesOf(absl::Span<const Matrix> matrices) {
   return nodes;
 }
 
-Key OutputKey(const Node& node, size_t index) {
-  const auto& [a, b, c, d] = node.key().words;
+Matrix Reapply(const Node& node, const Operator& op, Nodes inputs, const Shape& shape) {
+  Application application(Name(op), std::move(inputs));
+  if (node.payload() != nullptr) application.With(node.payload(), node.key());
+  return application.Build(op, shape);
+}
+
+Key OutputKey(const Key& key, size_t index) {
+  const auto& [a, b, c, d] = key.words;
   return Key::Digest({Word(Op::kOutput), index, a, b, c, d});
 }
 

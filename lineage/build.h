@@ -39,6 +39,12 @@ class Application {
   // Adds what else decides the value, for an operator whose attributes do not fit its ints.
   Application& With(std::shared_ptr<const void> payload, const Key& payload_key);
 
+  // With `is_unique`, the key has something in it that will never be drawn again.
+  Application& Unique(bool is_unique) {
+    is_unique_ = is_unique;
+    return *this;
+  }
+
   // The node, or a Matrix that carries the error. Call one of these once.
   Matrix Build(const Operator& op, const Shape& shape);
   std::vector<Matrix> BuildMany(const Operator& op, std::vector<Shape> results);
@@ -51,13 +57,17 @@ class Application {
   absl::Status status_;
   std::shared_ptr<const void> payload_;
   std::optional<Key> payload_key_;
+  bool is_unique_ = false;
 };
 
 Matrix ErrorMatrix(absl::Status status);
 Nodes NodesOf(absl::Span<const Matrix> matrices);
 
+// `node`'s operator, with other attributes, on other inputs.
+Matrix Reapply(const Node& node, const Operator& op, Nodes inputs, const Shape& shape);
+
 // The key of result `index` of an operator that has several.
-Key OutputKey(const Node& node, size_t index);
+Key OutputKey(const Key& key, size_t index);
 
 }  // namespace weir
 

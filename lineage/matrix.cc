@@ -3,10 +3,31 @@
 #include <ostream>
 #include <utility>
 
+#include "async/parallel.h"
+#include "base/shape.h"
 #include "lineage/build.h"
 #include "lineage/node.h"
 
 namespace weir {
+namespace {
+
+// A digest of the digests of pieces, so that every core can help.
+Key ContentKey(const HostMatrix& cells) {
+  constexpr size_t kPiece = size_t{1} << 20;
+  const Shape& shape = cells.shape();
+  const std::string_view bytes(static_cast<const char*>(cells.cells().get()), shape.bytes());
+  std::vector<Key> parts(1 + CeilDiv(bytes.size(), kPiece));
+  parts[0] = {{static_cast<uint64_t>(Op::kInput), static_cast<uint64_t>(shape.rows),
+               static_cast<uint64_t>(shape.cols), static_cast<uint64_t>(shape.dtype)}};
+  ParallelFor(std::ssize(parts) - 1, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i)
+      parts[i + 1] = Key::Digest(bytes.substr(i * kPiece, kPiece));
+  });
+  return Key::Digest(
+      std::string_view(reinterpret_cast<const char*>(parts.data()), parts.size() * sizeof(Key)));
+}
+
+}  // namespace
 
 Matrix MatrixOf(NodePtr node) {
   Matrix matrix;
@@ -42,10 +63,14 @@ std::ostream& operator<<(std::ostream& out, const Matrix& matrix) {
   return out << matrix.ToString();
 }
 
-Matrix FromHost(const HostMatrix& cells) {
+Matrix FromHost(const HostMatrix& cells, const InputOptions& options) {
   if (!cells.status().ok()) return ErrorMatrix(cells.status());
-  return MatrixOf(std::make_shared<Node>(Node::Description{
-      .op = {Op::kInput}, .shape = cells.shape(), .key = Key::Unique(), .payload = cells.cells()}));
+  return MatrixOf(std::make_shared<Node>(
+      Node::Description{.op = {Op::kInput},
+                        .shape = cells.shape(),
+                        .key = options.key_by_content ? ContentKey(cells) : Key::Unique(),
+                        .payload = cells.cells(),
+                        .is_unique = !options.key_by_content}));
 }
 
 }  // namespace weir

@@ -24,10 +24,33 @@ Attachments Extract(Attachments& attachments, Predicate matches) {
 }  // namespace
 
 Node::Node(Description description) : description_(std::move(description)) {
-  for (const NodePtr& input : inputs()) input->needs_.fetch_add(1, std::memory_order_relaxed);
+  constexpr int kMostPieces = 1 << 29;
+  const bool is_bind = op().op == Op::kRBind || op().op == Op::kCBind;
+  if (is_bind) bind_distance_ = pieces_ = 0;
+  Anchors& anchors = description_.anchors;
+  for (const NodePtr& input : inputs()) {
+    input->needs_.fetch_add(1, std::memory_order_relaxed);
+    height_ = std::max(height_, input->height_ + 1);
+    bind_distance_ = std::min(bind_distance_, input->bind_distance_ + 1);
+    if (is_bind) {
+      pieces_ = std::min(pieces_ + input->pieces_, kMostPieces);
+    } else if (input->is_near_bind() && shape().cells() > 1) {
+      pieces_ = std::max(pieces_, input->pieces_);
+    }
+    if (op().op != Op::kCall && input->anchors() != anchors)
+      anchors = Join(anchors, input->anchors());
+  }
+
+  if (description_.is_unique) {
+    mooring_ = std::make_unique<Mooring>();
+  } else if (op().op == Op::kHeld && anchors != nullptr) {
+    mooring_ = std::make_unique<Mooring>(Mooring::Role::kCopy, anchors);
+  }
+  if (mooring_ != nullptr) anchors = mooring_->anchors();
 }
 
 Node::~Node() {
+  delete version_.load();
   StopNeedingInputs();
   // The outermost destructor on this thread takes over the inputs of all that it causes.
   static thread_local Nodes* orphans = nullptr;
@@ -44,7 +67,19 @@ Node::~Node() {
   orphans = nullptr;
 }
 
+const Anchors& Node::anchors() const {
+  const Mooring* const version = version_.load(std::memory_order_acquire);
+  return version != nullptr ? version->anchors() : description_.anchors;
+}
+
+void Node::MarkVersion() {
+  const std::scoped_lock lock(mutex_);
+  if (description_.is_unique || version_ != nullptr) return;
+  version_ = new Mooring(Mooring::Role::kOrigin, description_.anchors);
+}
+
 std::string Node::name() const {
+  if (op().op == Op::kCall) return *static_cast<const std::string*>(payload().get());
   if (op().op == Op::kOutput) return inputs()[0]->name();
   if (op().op == Op::kTask) return TaskCallOf(*this).task->options.name;
   return std::string(Name(op()));
@@ -57,10 +92,14 @@ NodePtr Node::RowsOfInput(int64_t top, int64_t bottom) {
   if (panel != nullptr) return panel;
   const char* const first =
       static_cast<const char*>(payload().get()) + top * shape().cols * SizeOf(shape().dtype);
+  const auto& [a, b, c, d] = key().words;
+  const Key rows = Key::Digest({static_cast<uint64_t>(Op::kInput), a, b, c, d,
+                                static_cast<uint64_t>(top), static_cast<uint64_t>(bottom)});
   panel = std::make_shared<Node>(Description{.op = {Op::kInput},
                                              .shape = {bottom - top, shape().cols, shape().dtype},
-                                             .key = Key::Unique(),
-                                             .payload = {payload(), first}});
+                                             .key = rows,
+                                             .payload = {payload(), first},
+                                             .is_unique = is_unique()});
   return panel;
 }
 
@@ -108,7 +147,7 @@ void Node::Attach(Attachment attachment) {
     attachments_.push_back(added);
     was_attached_ = true;
   }
-  if (!added->is_checkpoint) return;
+  if (op().op == Op::kTask) return;  // It may never be attempted, and is then planned again.
   StopNeedingInputs();
   if (needs_ == 0) DropCheckpoints();  // Its last handle went while the request was planned.
 }

@@ -14,6 +14,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "base/op.h"
+#include "lineage/anchors.h"
 #include "lineage/key.h"
 #include "lineage/value.h"
 #include "weir/matrix.h"
@@ -42,8 +43,8 @@ struct Attachment {
 
 // The description is immutable. Attachments and counts change, and are thread-safe.
 //
-// A node is *needed* while a user has a handle to it, or a needed node that has no checkpoint takes
-// it as an input: that is, while some later request could still have to start from it.
+// A node is *needed* while a user has a handle to it, or a needed node whose value is not kept
+// takes it as an input: that is, while some later request could still have to start from it.
 class Node {
  public:
   struct Description {
@@ -53,8 +54,10 @@ class Node {
     Key key;
     absl::Status status;
     std::vector<Shape> results;  // Only of an operator that is read through kOutput nodes.
-    // The cells of a kInput; the TaskCall of a kTask.
+    // The cells of a kInput; the TaskCall of a kTask; the name of a kCall.
     std::shared_ptr<const void> payload;
+    bool is_unique = false;  // No other node will be built with its key.
+    Anchors anchors;         // Of the value that a kHeld or a kCall stands for.
   };
 
   explicit Node(Description description);
@@ -69,6 +72,21 @@ class Node {
   const std::vector<Shape>& results() const { return description_.results; }
   const std::shared_ptr<const void>& payload() const { return description_.payload; }
 
+  bool is_unique() const { return description_.is_unique; }
+
+  // The most operators on a path down to a leaf.
+  int height() const { return height_; }
+  // Whether it is a kRBind or a kCBind, or at most kBindReach operators above one.
+  static constexpr int kBindReach = 16;
+  bool is_near_bind() const { return bind_distance_ <= kBindReach; }
+
+  // How many parts it has at most, if nested binds are taken apart.
+  int pieces() const { return pieces_; }
+
+  const Anchors& anchors() const;
+  // It has become a Variable's version. What is built on it from now on is lost with it.
+  void MarkVersion();
+
   // The operator, as users know it.
   std::string name() const;
 
@@ -77,6 +95,9 @@ class Node {
 
   bool has_handle() const { return handles_.load(std::memory_order_relaxed) > 0; }
   bool is_needed() const { return needs_ > 0; }
+  // Once for each use by a consumer that needs_inputs(), and once if it has handles.
+  int needs() const { return needs_; }
+  bool needs_inputs() const { return needs_inputs_; }
 
   // The attachment for `store` or, if `store` is null, any. May be null.
   std::shared_ptr<const Attachment> FindAttachment(const ValueStore* store) const;
@@ -93,8 +114,13 @@ class Node {
   void StopNeedingInputs();
 
   Description description_;
+  int height_ = 0;
+  int pieces_ = 1;
+  int bind_distance_ = kBindReach + 1;
+  std::unique_ptr<Mooring> mooring_;
+  std::atomic<Mooring*> version_ = nullptr;  // Owned.
   std::atomic<int> handles_ = 0;
-  std::atomic<int> needs_ = 0;  // Consumers that need it, and 1 if it has handles.
+  std::atomic<int> needs_ = 0;
   std::atomic<bool> needs_inputs_ = true;
   std::atomic<bool> was_attached_ = false;
   mutable std::mutex mutex_;

@@ -29,6 +29,7 @@ Matrix Draw(Op op, const Shape& shape, std::optional<uint64_t> given, bool valid
   return Application(Name(op), Nodes())
       .Require(shape.dtype != DType::kInt64, "int64 is only for indices; use Cast")
       .Require(valid, problem)
+      .Unique(!given.has_value())
       .Build({op, {static_cast<int64_t>(*seed)}}, shape);
 }
 

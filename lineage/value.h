@@ -5,17 +5,33 @@
 
 #include <atomic>
 #include <memory>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
+#include "lineage/anchors.h"
 #include "lineage/key.h"
 #include "memory/resident.h"
+#include "weir/types.h"
 
 namespace weir {
 
 class ValueStore;
+
+// What the cache goes by, and reports.
+struct Provenance {
+  std::string name;
+  Shape shape;
+  int height = 0;
+  int distance = 0;  // From values that were kept. See planner/keeping.h.
+  bool is_expensive = false;
+  Anchors anchors;
+  // Of a function's result: how many the function gave, and this one's share of its time.
+  int64_t results = 0;
+  double host_seconds = 0;
+};
 
 // A value is planned, then launched (its step is enqueued, or has failed), then settled (the
 // verdicts of its step and of all that it came from are in).
@@ -28,16 +44,26 @@ class Value final : public Resident {
     Stage stage = Stage::kPlanned;
     absl::Status status;
     bool is_doubtful = false;  // Launched, with a verdict still out that may fail it.
+    bool is_admitted = false;  // To the cache.
+    bool was_seen = false;     // Its key had been computed before.
+    uint64_t request = 0;      // That launched it.
+    double seconds = 0;        // To compute it, from what that request started with.
+    int64_t hits = 0;
     std::vector<absl::AnyInvocable<void()>> on_launched;
     std::vector<absl::AnyInvocable<void()>> on_settled;
   };
 
   // With a `source`, it is an input and is settled from the start.
-  Value(std::shared_ptr<ValueStore> store, const Key& key, size_t bytes,
+  Value(std::shared_ptr<ValueStore> store, const Key& key, Provenance provenance,
         std::shared_ptr<const void> source = nullptr)
-      : Resident(bytes, std::move(source)), store_(std::move(store)), key_(key) {}
+      : Resident(provenance.shape.bytes(), std::move(source)),
+        store_(std::move(store)),
+        key_(key),
+        provenance_(std::move(provenance)) {}
 
   Progress& progress() { return progress_; }
+  const Key& key() const { return key_; }
+  const Provenance& provenance() const { return provenance_; }
   const ValueStore& store() const { return *store_; }
   // Whether its one claim is the only way to it, and its memory is Weir's to write.
   bool is_private() const { return !is_listed_ && claims_ == 1 && !has_source() && !is_adopted(); }
@@ -66,6 +92,7 @@ class Value final : public Resident {
 
   const std::shared_ptr<ValueStore> store_;
   const Key key_;
+  const Provenance provenance_;
   std::atomic<int> claims_ = 0;
   std::atomic<bool> is_listed_ = false;  // In the store, under its key.
   std::atomic<bool> has_failed_ = false;

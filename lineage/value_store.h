@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "lineage/key.h"
@@ -29,11 +30,15 @@ class ValueStore : public std::enable_shared_from_this<ValueStore> {
   // Claims nothing, so the value may be dropped at any time.
   std::shared_ptr<Value> Peek(const Key& key);
 
-  // A planned value. With `listed`, probes find it from now on, unless its key is taken.
-  Claim Create(const Key& key, size_t bytes, bool listed, bool awaits_user = false);
+  std::vector<std::shared_ptr<Value>> PeekAll();
 
-  // A settled value whose cells are in host memory. Its node finds it, so it is not listed.
-  Claim CreateInput(const Key& key, size_t bytes, std::shared_ptr<const void> cells);
+  // A planned value. With `listed`, probes find it from now on, unless its key is taken.
+  Claim Create(const Key& key, Provenance provenance, bool listed, bool awaits_user = false);
+
+  // A settled value whose cells are in host memory. Its node finds it, so it needs to be `listed`
+  // only if other nodes may have its key.
+  Claim CreateInput(const Key& key, const Shape& shape, std::shared_ptr<const void> cells,
+                    bool listed);
 
   // A settled value that stands for one which cannot be had.
   Claim CreateFailed(absl::Status failure);
@@ -43,6 +48,11 @@ class ValueStore : public std::enable_shared_from_this<ValueStore> {
   // Later probes miss it. Those who have claimed it keep it.
   void Unlist(Value& value);
 
+  // The same, unless it is claimed. Says whether it was not.
+  bool UnlistIfUnclaimed(Value& value);
+  // Nobody can ask for it again, so it goes once it is unclaimed.
+  static void Abandon(const std::shared_ptr<Value>& value);
+
   // Forgets every value. The device is going away.
   void Close();
   bool is_closed() const { return closed_; }
@@ -51,7 +61,7 @@ class ValueStore : public std::enable_shared_from_this<ValueStore> {
   friend class Claim;
   friend class Value;
 
-  bool UnlistIfUnclaimed(Value& value);
+  void List(const std::shared_ptr<Value>& value);
   void Erase(Value& value);  // Requires `mutex_`.
 
   const std::function<void(std::shared_ptr<Value>)> on_unclaimed_;

@@ -16,21 +16,21 @@ namespace weir {
 // What `bytes` count for against a budget.
 constexpr size_t BlockBytes(size_t bytes) { return RoundUp(bytes, kBlockAlignment); }
 
+// The latest ticket of each stream.
+struct Tickets : absl::InlinedVector<Ticket, 2> {
+  void Add(Ticket ticket) {
+    const auto same = std::ranges::find(*this, ticket.stream, &Ticket::stream);
+    if (same == end()) return push_back(ticket);
+    same->sequence = std::max(same->sequence, ticket.sequence);
+  }
+};
+
 // The tickets stay with the block when it is recycled, so its next writer waits for its last users.
 struct Block {
   void* data = nullptr;  // Null only if `bytes` is 0.
   size_t bytes = 0;
   Ticket write;
-  absl::InlinedVector<Ticket, 2> reads;  // Since that write; the latest of each stream.
-
-  void MarkRead(Ticket ticket) {
-    const auto same = std::ranges::find(reads, ticket.stream, &Ticket::stream);
-    if (same == reads.end()) {
-      reads.push_back(ticket);
-    } else {
-      *same = ticket;
-    }
-  }
+  Tickets reads;  // Since that write.
 
   // The work must have waited as RequireForWrite says.
   void MarkWritten(Ticket ticket) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "memory/shelf.h"
 
 namespace weir {
 
@@ -31,11 +32,17 @@ std::optional<BlockPool::Spares::iterator> BlockPool::FindSpare(size_t bytes, in
   return std::nullopt;
 }
 
-absl::StatusOr<std::optional<Block>> BlockPool::Take(size_t bytes, int stream) {
+absl::StatusOr<std::optional<Block>> BlockPool::Take(size_t bytes, int stream,
+                                                     size_t most_padding) {
   bytes = BlockBytes(bytes);
   if (bytes == 0) return Block{};
-  most_used_ = std::max(most_used_, used_ + bytes);
   const bool can_grow = used_ + spare_ + bytes <= budget_;
+  if (const auto near = by_size_.lower_bound(bytes); !can_grow && near != by_size_.end() &&
+                                                     IsNearSize(near->first, bytes) &&
+                                                     near->first - bytes <= most_padding) {
+    bytes = near->first;
+  }
+  most_used_ = std::max(most_used_, used_ + bytes);
   if (const auto spare = FindSpare(bytes, stream, /*may_wait=*/!can_grow)) {
     used_ += bytes;
     return Remove(*spare);

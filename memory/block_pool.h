@@ -8,7 +8,7 @@
 #include <memory>
 #include <optional>
 
-#include "absl/container/flat_hash_map.h"
+#include "absl/container/btree_map.h"
 #include "absl/status/statusor.h"
 #include "device/device.h"
 #include "memory/block.h"
@@ -26,8 +26,9 @@ class BlockPool {
 
   // A block of BlockBytes(bytes), which must fit beside used_bytes(). Prefers a spare that work on
   // `stream` need not wait for. Gives nothing if spares are in the way that streams still use, and
-  // an error if the device refuses.
-  absl::StatusOr<std::optional<Block>> Take(size_t bytes, int stream);
+  // an error if the device refuses. Rather than free spares to make room, it gives one that
+  // IsNearSize() and has at most `most_padding` bytes more.
+  absl::StatusOr<std::optional<Block>> Take(size_t bytes, int stream, size_t most_padding);
 
   // Makes the block a spare at once, even if streams still use it.
   void Give(Block block);
@@ -56,7 +57,7 @@ class BlockPool {
   const int line_;
   const size_t budget_;
   Spares spares_;  // Oldest first, here and by size.
-  absl::flat_hash_map<size_t, std::deque<Spares::iterator>> by_size_;
+  absl::btree_map<size_t, std::deque<Spares::iterator>> by_size_;
   size_t used_ = 0;
   size_t spare_ = 0;
   size_t most_used_ = 0;

@@ -41,18 +41,21 @@ void Lease::HandOver() {
 }
 
 Events Lease::Prerequisites(int stream) const {
-  const Timelines& timelines = residency_->timelines_;
+  Tickets tickets;
+  const auto add_uses = [&](const Block& block) {
+    tickets.Add(block.write);
+    for (Ticket read : block.reads) tickets.Add(read);
+  };
+  for (const auto& read : request_.reads) tickets.Add(read->block_->write);
+  for (const auto& write : request_.writes) add_uses(*write->block_);
+  add_uses(scratch_);
   Events events;
-  for (const auto& read : request_.reads) read->block_->RequireForRead(timelines, stream, events);
-  for (const auto& write : request_.writes) {
-    write->block_->RequireForWrite(timelines, stream, events);
-  }
-  scratch_.RequireForWrite(timelines, stream, events);
+  for (Ticket ticket : tickets) residency_->timelines_.Require(ticket, stream, events);
   return events;
 }
 
 void Lease::MarkUsed(Ticket ticket) {
-  for (const auto& read : request_.reads) read->block_->MarkRead(ticket);
+  for (const auto& read : request_.reads) read->block_->reads.Add(ticket);
   for (const auto& write : request_.writes) write->block_->MarkWritten(ticket);
   scratch_.MarkWritten(ticket);
 }

@@ -23,7 +23,7 @@ Future<Lease> Residency::Acquire(LeaseRequest request) {
 bool Residency::Pump() {
   bool served = false;
   while (!queue_.empty()) {
-    const Outcome outcome = Reserve(queue_.front());
+    const Outcome outcome = Serve(queue_.front());
     if (outcome == Outcome::kWait) break;
     Waiter waiter = std::move(queue_.front());
     queue_.pop_front();
@@ -48,6 +48,29 @@ absl::InlinedVector<size_t, 6> Residency::Missing(const LeaseRequest& request) {
   return sizes;
 }
 
+// A read in a block larger than it needs may be all that keeps a request from fitting. It is then
+// evicted, and comes back in a block of its own size. So it does for a user's lease, which must
+// take no more than it asks for.
+Residency::Outcome Residency::Serve(Waiter& waiter) {
+  const Residents& reads = waiter.request.reads;
+  if (waiter.request.is_open_ended) waiter.unpadded = waiter.unpadded.value_or(0);
+  if (!waiter.unpadded.has_value()) {
+    const Outcome outcome = Reserve(waiter);
+    if (outcome != Outcome::kStuck || std::ranges::none_of(reads, &Resident::is_padded))
+      return outcome;
+    Unreserve(waiter);
+    waiter.unpadded = 0;
+  }
+  for (size_t& next = *waiter.unpadded; next < reads.size(); ++next) {
+    if (reads[next]->is_padded() &&
+        !tiers_.Evict(*reads[next], waiter.has_tried_evicting).has_value()) {
+      return Outcome::kWait;
+    }
+    waiter.has_tried_evicting = false;
+  }
+  return Reserve(waiter);
+}
+
 Residency::Outcome Residency::Reserve(Waiter& waiter) {
   // An upload that fails takes its block away, so what is missing may have changed.
   for (Block& block : std::exchange(waiter.taken, {})) pool_.Give(std::move(block));
@@ -58,18 +81,24 @@ Residency::Outcome Residency::Reserve(Waiter& waiter) {
     if (from->is_spilling_) return Outcome::kWait;
   }
   const auto sizes = Missing(waiter.request);
-  const size_t total = pool_.used_bytes() + std::reduce(sizes.begin(), sizes.end());
-  if (total > pool_.budget()) {
+  size_t wanted = std::reduce(sizes.begin(), sizes.end());
+  for (size_t bytes : sizes) {
+    if (bytes > 0 && pool_.used_bytes() + wanted > pool_.budget()) tiers_.Recycle(bytes);
+  }
+  if (const size_t total = pool_.used_bytes() + wanted; total > pool_.budget()) {
     const Outcome room = MakeRoom(total - pool_.budget(), waiter);
     if (room != Outcome::kReserved) return room;
   }
   while (waiter.taken.size() < sizes.size()) {
     const size_t index = waiter.taken.size();
     const bool is_read = index > waiter.request.writes.size();
-    auto block = pool_.Take(sizes[index], is_read ? tiers_.upload_line() : waiter.request.stream);
+    const bool may_pad = !waiter.request.is_open_ended && tiers_.HasRoomBelow(sizes[index]);
+    auto block = pool_.Take(sizes[index], is_read ? tiers_.upload_line() : waiter.request.stream,
+                            may_pad ? pool_.budget() - pool_.used_bytes() - wanted : 0);
     if (block.ok()) {
       if (!block->has_value()) return Outcome::kWait;
       waiter.taken.push_back(**std::move(block));
+      wanted -= sizes[index];
       continue;
     }
     // The device has less than the budget promised: give it back all that we can, and try again.

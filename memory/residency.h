@@ -4,6 +4,7 @@
 #define WEIR_MEMORY_RESIDENCY_H_
 
 #include <deque>
+#include <optional>
 #include <vector>
 
 #include "memory/block_pool.h"
@@ -44,11 +45,15 @@ class Residency {
     LeaseRequest request;
     Promise<Lease> promise;
     bool has_pins = false;
+    // Once padding has kept it from fitting: how many of its reads have none left.
+    std::optional<size_t> unpadded;
+    bool has_tried_evicting = false;
     std::vector<Block> taken;  // For the first few of Missing().
     absl::Status refusal;      // The last that the device gave it.
   };
   enum class Outcome : uint8_t { kReserved, kWait, kStuck };
 
+  Outcome Serve(Waiter& waiter);
   Outcome Reserve(Waiter& waiter);
   static absl::InlinedVector<size_t, 6> Missing(const LeaseRequest& request);
   Outcome MakeRoom(size_t bytes, Waiter& waiter);

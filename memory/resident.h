@@ -14,6 +14,7 @@
 #include "absl/status/status.h"
 #include "memory/block.h"
 #include "memory/pinned.h"
+#include "memory/shelf.h"
 #include "memory/spill_file.h"
 #include "memory/victims.h"
 
@@ -63,15 +64,19 @@ class Resident : public std::enable_shared_from_this<Resident> {
     bool is_dirty;
   };
 
+  bool is_cached() const { return worth_.has_value(); }
   bool has_copy() const { return host_copy_.has_value() || disk_copy_.has_value(); }
   bool is_clean() const { return has_source() || has_copy(); }
   // Whether it would have to be copied out to leave.
-  bool is_dirty() const { return !is_clean() && !usage_.is_cached; }
+  bool is_dirty() const { return !is_clean(); }
+  // Whether its block was recycled from a larger value.
+  bool is_padded() const { return on_device() && block_->bytes > budget_bytes(); }
 
   const std::shared_ptr<const void> source_;
   std::shared_ptr<void> adopted_;
   bool is_adopted_ = false;
   bool is_spilling_ = false;
+
   std::optional<Block> block_;
   std::optional<Pieces> host_copy_;
   std::optional<DiskCopy> disk_copy_;
@@ -85,6 +90,9 @@ class Resident : public std::enable_shared_from_this<Resident> {
   Usage usage_;
   absl::btree_set<uint64_t> queued_steps_;
   std::optional<Listing> listing_;  // Set while it is a candidate victim.
+  std::optional<Worth> worth_;      // Set while it is cached: as far as the actor knows, unclaimed.
+  Shelf* shelf_ = nullptr;          // Set, with `slot_`, while it is cached and not pinned.
+  Shelf::Slot slot_ = {};
 };
 
 }  // namespace weir

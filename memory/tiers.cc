@@ -24,13 +24,13 @@ Tiers::~Tiers() {
 void Tiers::Pin(Resident& resident) {
   ++resident.pins_;
   Unlist(resident);
-  SetCached(resident, false);
+  resident.worth_.reset();
 }
 
 void Tiers::Unpin(Resident& resident) {
   if (--resident.pins_ > 0) return;
   if (resident.is_discarded_) return Discard(resident);
-  if (resident.usage_.is_cached) return MarkCached(resident);
+  if (resident.is_cached()) return Shelve(resident);
   List(resident);
 }
 
@@ -50,6 +50,7 @@ void Tiers::HandOver(Resident& from, Resident& to) {
 }
 
 void Tiers::Expect(Resident& resident, uint64_t step) {
+  MarkNeeded(resident);
   resident.queued_steps_.insert(step);
   if (resident.usage_.next_step.has_value()) return;  // Steps arrive in order.
   resident.usage_.next_step = step;
@@ -74,20 +75,21 @@ void Tiers::NoteUse(Resident& resident, uint64_t request) {
   usage.last_request = request;
 }
 
-Tiers::Target Tiers::TargetFor(const Resident& resident) const {
+Tiers::Target Tiers::TargetFor(size_t bytes) const {
   constexpr int kMostFailedSpills = 3;
   if (failed_spills_ >= kMostFailedSpills) return Target::kNowhere;
-  const size_t host_bytes = counts_.host_bytes + resident.bytes();
+  const size_t host_bytes = counts_.host_bytes + bytes;
   if (host_bytes <= limits_.host_bytes) return Target::kHost;
-  if (host_bytes - releasing_bytes_ - pinned_input_bytes_ <= limits_.host_bytes)
-    return Target::kHostSoon;
-  const bool fits_disk = counts_.disk_bytes + resident.bytes() <= limits_.disk_bytes;
+  const size_t giving_way =
+      releasing_bytes_ + pinned_input_bytes_ + host_cached_bytes() + demoting_bytes_;
+  if (host_bytes <= limits_.host_bytes + giving_way) return Target::kHostSoon;
+  const bool fits_disk = counts_.disk_bytes + bytes <= limits_.disk_bytes;
   return fits_disk ? Target::kDisk : Target::kNowhere;
 }
 
 Resident* Tiers::ChooseVictim(size_t bytes) {
   const auto can_leave = [this](const Resident& resident) {
-    return !resident.is_dirty() || TargetFor(resident) != Target::kNowhere;
+    return !resident.is_dirty() || TargetFor(resident.bytes()) != Target::kNowhere;
   };
   Resident* const best = victims_.Choose(bytes, latest_request_);
   if (best == nullptr || can_leave(*best)) return best;
@@ -98,48 +100,60 @@ Resident* Tiers::ChooseVictim(size_t bytes) {
   return victims_.First(can_leave);
 }
 
+void Tiers::CountEviction(const Resident& resident) {
+  ++counts_.evictions;
+  counts_.evicted_bytes += resident.block_->bytes;
+}
+
 bool Tiers::MakeRoom(size_t bytes) {
   constexpr int kWriteBackTurns = 256;
   const size_t before = pool_.used_bytes();
   while (pool_.used_bytes() + bytes > before) {
     const size_t lacking = pool_.used_bytes() + bytes - before;
+    if (demoting_bytes_ >= lacking) return false;
+    if (Resident* const cached = device_shelf_.Lowest()) {
+      Retire(*cached);
+      continue;
+    }
     const bool is_covered = spilling_bytes_ >= lacking;
     Resident* const victim = ChooseVictim(is_covered ? lacking : lacking - spilling_bytes_);
     if (victim == nullptr) return false;
-    if (victim->usage_.is_cached) {
-      DropCached(*victim);
-      continue;
-    }
     // A copy under way will soon offer a victim that is needed less.
     if (victim->usage_.next_step.has_value() && (is_covered || uploads_ > 0)) return false;
     if (!victim->is_dirty()) {
-      ++counts_.evictions;
+      CountEviction(*victim);
       DropBlock(*victim);
       continue;
     }
     if (is_covered) return false;
     write_back_turns_ = kWriteBackTurns;
-    if (!StartSpill(*victim)) return false;
+    if (!StartSpill(*victim) && TargetFor(victim->bytes()) != Target::kNowhere) return false;
   }
   return true;
 }
 
-// The resident must have somewhere to go. False if that has first to wait for a copy to end.
+// False if it has first to wait for a copy to end, or turns out to have nowhere to go.
 bool Tiers::StartSpill(Resident& resident) {
-  Target target = TargetFor(resident);
-  for (; target == Target::kHostSoon; target = TargetFor(resident)) {
+  Target target = TargetFor(resident.bytes());
+  for (; target == Target::kHostSoon; target = TargetFor(resident.bytes())) {
+    if (counts_.host_bytes - releasing_bytes_ + resident.bytes() <= limits_.host_bytes)
+      return false;
     const auto idle = std::ranges::find(pinned_inputs_, false, &Resident::is_loading_);
-    const bool needs_more =
-        counts_.host_bytes - releasing_bytes_ + resident.bytes() > limits_.host_bytes;
-    if (!needs_more || idle == pinned_inputs_.end()) return false;
-    DropCopy(**idle);
+    if (idle != pinned_inputs_.end()) {
+      DropCopy(**idle);
+    } else if (Resident* const cached = host_shelf_.Lowest()) {
+      DropCached(*cached);
+    } else {
+      return false;
+    }
   }
+  if (target == Target::kNowhere) return false;
   Spill(resident, target);
   return true;
 }
 
 std::optional<absl::Status> Tiers::Evict(Resident& resident, bool& has_tried) {
-  if (resident.usage_.is_cached && !resident.is_pinned()) DropCached(resident);
+  if (resident.shelf_ == &device_shelf_) Retire(resident);
   if (!resident.on_device() || resident.bytes() == 0) return absl::OkStatus();
   if (resident.is_spilling_ || resident.is_loading_) return std::nullopt;
   if (resident.is_pinned() || resident.is_adopted()) {
@@ -147,18 +161,18 @@ std::optional<absl::Status> Tiers::Evict(Resident& resident, bool& has_tried) {
         "Evict: the matrix is adopted, or leased by a user or a step");
   }
   if (!resident.is_dirty()) {
-    ++counts_.evictions;
+    CountEviction(resident);
     DropBlock(resident);
     return absl::OkStatus();
   }
-  if (has_tried || TargetFor(resident) == Target::kNowhere) {
-    absl::Status cause = has_tried ? obstacle_ : absl::OkStatus();
-    cause.Update(absl::ResourceExhaustedError("the lower tiers cannot take the matrix"));
-    ResetObstacle();
-    return Annotate(cause, "Evict");
+  if (!has_tried) {
+    has_tried = StartSpill(resident);
+    if (has_tried || TargetFor(resident.bytes()) != Target::kNowhere) return std::nullopt;
   }
-  has_tried = StartSpill(resident);
-  return std::nullopt;
+  absl::Status cause = has_tried ? obstacle_ : absl::OkStatus();
+  cause.Update(absl::ResourceExhaustedError("the lower tiers cannot take the matrix"));
+  ResetObstacle();
+  return Annotate(cause, "Evict");
 }
 
 bool Tiers::DropSecondCopy(Resident& resident) {
@@ -183,7 +197,7 @@ void Tiers::WriteBack() {
     Resident* const victim = dirty_.Choose(pool_.budget() / 4 - at_hand(), latest_request_);
     // What a queued step reads may be gone before its room is needed.
     if (victim == nullptr || victim->usage_.next_step.has_value()) return;
-    if (TargetFor(*victim) != Target::kHost) return;
+    if (TargetFor(victim->bytes()) != Target::kHost) return;
     Spill(*victim, Target::kHost);
   }
 }
@@ -274,44 +288,16 @@ void Tiers::EndSpill(Resident& resident, const absl::Status& status) {
     ++failed_spills_;
     write_back_turns_ = 0;
   }
+  if (demoting_.erase(&resident) > 0) EndDemotion(resident, status.ok());
   Unpin(resident);
-}
-
-void Tiers::MarkCached(Resident& resident) {
-  // The lower tiers keep only what must not be lost.
-  if (!resident.on_device()) return DropCached(resident);
-  DropSecondCopy(resident);
-  Unlist(resident);
-  SetCached(resident, true);
-  resident.usage_.last_use = ++uses_;
-  List(resident);
-  TrimCached(limits_.cached_bytes, limits_.cached_values);
-}
-
-void Tiers::TrimCached(size_t bytes, size_t values) {
-  while (counts_.cached_bytes > bytes || counts_.cached_values > values) {
-    Resident* const oldest = victims_.Choose(0, latest_request_);
-    if (oldest == nullptr || !oldest->usage_.is_cached) return;
-    DropCached(*oldest);
-  }
-}
-
-void Tiers::DropCached(Resident& resident) {
-  if (resident.TryForget()) {
-    ++counts_.evictions;
-    return Discard(resident);
-  }
-  Unlist(resident);
-  SetCached(resident, false);
-  List(resident);
 }
 
 void Tiers::Discard(Resident& resident) {
   resident.is_discarded_ = true;
+  resident.worth_.reset();
   if (resident.pins_ > 0) return;
   DropBlock(resident);
   DropCopy(resident);
-  SetCached(resident, false);
   stored_.erase(resident.shared_from_this());
 }
 
@@ -349,36 +335,28 @@ void Tiers::DropCopy(Resident& resident) {
 
 // Lists it afresh, if it can be a victim.
 void Tiers::List(Resident& resident) {
+  if (resident.is_cached()) return;
   Unlist(resident);
-  const bool frees_nothing = resident.budget_bytes() == 0 && !resident.usage_.is_cached;
-  if (resident.pins_ > 0 || !resident.on_device() || frees_nothing) return;
+  if (resident.pins_ > 0 || !resident.on_device() || resident.budget_bytes() == 0) return;
   const Resident::Listing listing = {victims_.Add(&resident, resident.usage_), resident.is_dirty()};
   resident.listing_ = listing;
   if (listing.is_dirty) {
     dirty_.Add(&resident, resident.usage_);
   } else {
-    (listing.rank.tier == Rank::kCached ? cached_on_device_ : clean_victim_bytes_) +=
-        resident.block_->bytes;
+    clean_victim_bytes_ += resident.block_->bytes;
   }
 }
 
 void Tiers::Unlist(Resident& resident) {
+  if (Shelf* const shelf = std::exchange(resident.shelf_, nullptr)) shelf->Remove(resident.slot_);
   if (!resident.listing_.has_value()) return;
   const Resident::Listing listing = *std::exchange(resident.listing_, std::nullopt);
   victims_.Remove(listing.rank);
   if (listing.is_dirty) {
     dirty_.Remove(listing.rank);
   } else {
-    (listing.rank.tier == Rank::kCached ? cached_on_device_ : clean_victim_bytes_) -=
-        resident.block_->bytes;
+    clean_victim_bytes_ -= resident.block_->bytes;
   }
-}
-
-void Tiers::SetCached(Resident& resident, bool is_cached) {
-  if (std::exchange(resident.usage_.is_cached, is_cached) == is_cached) return;
-  const size_t bytes = BlockBytes(resident.bytes());
-  counts_.cached_bytes = is_cached ? counts_.cached_bytes + bytes : counts_.cached_bytes - bytes;
-  counts_.cached_values = is_cached ? counts_.cached_values + 1 : counts_.cached_values - 1;
 }
 
 }  // namespace weir

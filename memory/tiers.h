@@ -17,21 +17,22 @@ struct MemoryLimits {
   size_t host_bytes = 0;
   size_t disk_bytes = 0;
   size_t cached_bytes = 0;
-  size_t cached_values = 0;
+  size_t host_cached_bytes = 0;
+  size_t cached_values = 0;  // In both tiers.
   EvictionPolicy policy = EvictionPolicy::kNextUse;
 };
 
 struct MemoryCounts {
   int64_t evictions = 0;
+  size_t evicted_bytes = 0;
   size_t uploaded_bytes = 0;
   size_t spilled_bytes = 0;
   size_t host_bytes = 0;  // Now, as are the rest.
   size_t disk_bytes = 0;
-  size_t cached_bytes = 0;
-  size_t cached_values = 0;
 };
 
-// Owned by a device's actor. A block that is on the device and not pinned is listed as a victim.
+// Owned by a device's actor. A block that is on the device and not pinned is listed as a victim or,
+// if it is cached, on a shelf. So is a cached value that is only on the host.
 //
 // Copying a block out only makes it clean. Evicting only drops a clean block. So a value that is
 // wanted again on its way out is simply used where it is.
@@ -62,6 +63,8 @@ class Tiers {
   std::optional<absl::Status> Evict(Resident& resident, bool& has_tried);
   // Frees the host or disk copy of a value that is on the device too. Says whether it had one.
   bool DropSecondCopy(Resident& resident);
+  // Whether a lower tier could take that many bytes.
+  bool HasRoomBelow(size_t bytes) const { return TargetFor(bytes) != Target::kNowhere; }
   bool is_copying() const { return copies_ > 0; }
 
   // Why MakeRoom() has failed since the last reset. It gives up on copies after a few failures.
@@ -71,35 +74,52 @@ class Tiers {
   // If values have lately had to be copied out, copies out more before their room is needed.
   void WriteBack();
 
-  // Nobody needs the value now, but it may be wanted again: it is the first to go.
-  void MarkCached(Resident& resident);
+  // Nobody needs the value now, but it may be wanted again: it goes before any that is needed.
+  void MarkCached(Resident& resident, const Worth& worth);
+  // Someone needs it again.
+  void MarkNeeded(Resident& resident);
   // Nobody can want the value again.
   void Discard(Resident& resident);
-  // Drops cached values, oldest first, until both limits hold.
-  void TrimCached(size_t bytes, size_t values);
+  // Frees a cached value's block that suits `bytes`, if there is one that can go at once.
+  void Recycle(size_t bytes);
+  // Each drops `fraction` of a tier's cached bytes, lowest scores first, and copies nothing.
+  void TrimDeviceShelf(double fraction) { Trim(device_shelf_, fraction); }
+  void TrimHostShelf(double fraction) { Trim(host_shelf_, fraction); }
+  // Drops the cached values that are on their way from one shelf to the other.
+  void DropDemoting();
+  size_t cached_bytes() const { return device_shelf_.bytes(); }
+  size_t host_cached_bytes() const { return host_shelf_.bytes(); }
 
   // What can be had without evicting anything but cached values.
   size_t available_bytes() const {
-    return pool_.budget() - std::min(pool_.budget(), pool_.used_bytes() - cached_on_device_);
+    return pool_.budget() - std::min(pool_.budget(), pool_.used_bytes() - cached_bytes());
   }
   const MemoryCounts& counts() const { return counts_; }
 
  private:
   enum class Target : uint8_t { kHost, kDisk, kHostSoon, kNowhere };
 
-  Target TargetFor(const Resident& resident) const;
+  Target TargetFor(size_t bytes) const;
+  void CountEviction(const Resident& resident);
   Resident* ChooseVictim(size_t bytes);
   bool StartSpill(Resident& resident);
   void Load(Resident& resident);
   void Spill(Resident& resident, Target target);
   void EndSpill(Resident& resident, const absl::Status& status);
-  void DropCached(Resident& resident);
+
   void DropBlock(Resident& resident);
   void DropCopy(Resident& resident);
 
   void List(Resident& resident);
   void Unlist(Resident& resident);
-  void SetCached(Resident& resident, bool is_cached);
+
+  // In tiers_cached.cc.
+  void Shelve(Resident& resident);
+  void Retire(Resident& resident);
+  bool MayDemote(const Resident& resident) const;
+  void EndDemotion(Resident& resident, bool has_copy);
+  void DropCached(Resident& resident);
+  void Trim(Shelf& shelf, double fraction);
 
   Timelines& timelines_;
   BlockPool& pool_;
@@ -110,6 +130,8 @@ class Tiers {
   absl::flat_hash_set<std::shared_ptr<Resident>> stored_;  // All that have memory in any tier.
   Victims victims_;
   Victims dirty_;  // The victims that would have to be copied out.
+  Shelf device_shelf_, host_shelf_;
+  absl::flat_hash_set<Resident*> demoting_;  // Spilling because they were cached and cold.
   // Inputs with a pinned copy, which is only a convenience and gives way to any other.
   absl::flat_hash_set<Resident*> pinned_inputs_;
   size_t pinned_input_bytes_ = 0;
@@ -118,7 +140,7 @@ class Tiers {
 
   int copies_ = 0;
   int uploads_ = 0;  // Not yet enqueued.
-  size_t cached_on_device_ = 0;
+  size_t demoting_bytes_ = 0;
   size_t clean_victim_bytes_ = 0;
   size_t spilling_bytes_ = 0;
   size_t releasing_bytes_ = 0;  // Host copies that wait for their last reload.

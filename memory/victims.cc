@@ -5,7 +5,6 @@
 namespace weir {
 
 Rank Victims::RankOf(const Usage& usage) const {
-  if (usage.is_cached) return {Rank::kCached, 0, usage.last_use};
   switch (policy_) {
     case EvictionPolicy::kLeastRecentlyUsed:
       return {Rank::kPlain, 0, usage.last_use};
@@ -32,7 +31,7 @@ Rank Victims::Add(Resident* resident, const Usage& usage) {
 Resident* Victims::Choose(size_t bytes, uint64_t request) const {
   if (ranked_.empty()) return nullptr;
   auto chosen = ranked_.begin();
-  if (chosen->first.tier == Rank::kCached) return chosen->second.resident;
+
   if (policy_ == EvictionPolicy::kFewestBlocks) {
     chosen = ranked_.lower_bound({Rank::kPlain, bytes});
     if (chosen == ranked_.end()) --chosen;

@@ -18,7 +18,7 @@ class Resident;
 // What is known about a value's uses.
 struct Usage {
   size_t bytes = 0;
-  bool is_cached = false;
+
   uint64_t last_use = 0;  // No two values have the same.
   uint64_t uses = 0;
   std::optional<uint64_t> next_step;  // The first queued step that reads it.
@@ -28,15 +28,16 @@ struct Usage {
 
 // Lower ranks leave first.
 struct Rank {
-  enum Tier : uint8_t { kCached, kPlain, kForeseen, kQueued };
+  enum Tier : uint8_t { kPlain, kForeseen, kQueued };
 
-  Tier tier = kCached;
+  Tier tier = kPlain;
   uint64_t key = 0;
   uint64_t tie = 0;
   auto operator<=>(const Rank&) const = default;
 };
 
-// The values that may leave, in order. Each call takes logarithmic time, except First().
+// The inputs and held values that may leave, in order. Each call takes logarithmic time, except
+// First().
 class Victims {
  public:
   explicit Victims(EvictionPolicy policy) : policy_(policy) {}

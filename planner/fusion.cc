@@ -19,9 +19,10 @@ void Insert(Cluster::Indices& set, int index) {
 // that reads its outputs; nothing is done that would break that, so there is never a cycle.
 class Fuser {
  public:
-  Fuser(const Graph& graph, const PlanOptions& options)
+  Fuser(const Graph& graph, const PlanOptions& options, std::vector<bool> kept_apart)
       : graph_(graph),
         options_(options),
+        kept_apart_(std::move(kept_apart)),
         uses_(graph.vertices.size()),
         consumers_(graph.vertices.size()),
         stored_bytes_(graph.vertices.size()) {
@@ -82,7 +83,7 @@ class Fuser {
     const Vertex& vertex = graph_.vertices[v];
     const Role role = RoleOf(graph_, vertex);
     if (role != Role::kRowProduct && role != Role::kCrossProduct) return role;
-    if (!options_.fusion) return Role::kNone;
+    if (!options_.fusion || kept_apart_[v]) return Role::kNone;
     int wide = vertex.inputs[0];
     int64_t narrow = vertex.shape().cols;
     if (role == Role::kCrossProduct && narrow > vertex.shape().rows) {
@@ -276,6 +277,7 @@ class Fuser {
 
   const Graph& graph_;
   const PlanOptions& options_;
+  const std::vector<bool> kept_apart_;
   Grouping result_;
   std::vector<Uses> uses_;  // By vertex, as are the next two.
   std::vector<int> consumers_;
@@ -286,8 +288,8 @@ class Fuser {
 
 }  // namespace
 
-Grouping Fuse(const Graph& graph, const PlanOptions& options) {
-  return Fuser(graph, options).Run();
+Grouping Fuse(const Graph& graph, const PlanOptions& options, std::vector<bool> kept_apart) {
+  return Fuser(graph, options, std::move(kept_apart)).Run();
 }
 
 }  // namespace weir

@@ -26,8 +26,8 @@ struct Grouping {
 
 // Takes time linear in the graph. A vertex joins the kernel that uses it, is computed again in each
 // of several if that moves fewer bytes than storing it, and kernels that read the same matrix
-// merge.
-Grouping Fuse(const Graph& graph, const PlanOptions& options);
+// merge. Vertices marked in `kept_apart` join nothing.
+Grouping Fuse(const Graph& graph, const PlanOptions& options, std::vector<bool> kept_apart);
 
 }  // namespace weir
 

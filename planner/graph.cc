@@ -8,25 +8,17 @@
 #include "absl/container/flat_hash_map.h"
 #include "base/status.h"
 #include "lineage/task_call.h"
+#include "planner/keeping.h"
 #include "planner/panels.h"
 #include "planner/rewrites.h"
 
 namespace weir {
 namespace {
 
-// A node that a user can still reach is kept once it is this far from the last kept value: six
-// steps, or four times as many operators of the kind that fuse.
-constexpr int kCheckpointDistance = 24;
-
-int DistanceOf(const Node& node) {
-  const Op op = node.op().op;
-  if (IsSource(node) || op == Op::kOutput) return 0;
-  return op == Op::kCell || op == Op::kCast || IsView(node) ? 1 : 4;
-}
-
 class Walk {
  public:
-  Walk(const PlanOptions& options, Probe probe) : options_(options), probe_(probe) {}
+  Walk(const PlanOptions& options, Probe probe)
+      : options_(options), probe_(probe), rewriter_(options) {}
 
   Graph Run(absl::Span<const NodePtr> roots) && {
     for (const NodePtr& root : roots) {
@@ -41,6 +33,7 @@ class Walk {
       Vertex& vertex = graph_.vertices[index];
       vertex.must_store |= options_.keeps_roots || !IsView(*vertex.node);
     }
+    keeping_.Choose(options_.budget, graph_);
     return std::move(graph_);
   }
 
@@ -48,6 +41,7 @@ class Walk {
   struct Frame {
     const NodePtr* node;
     NodePtr replacement;
+    bool joins_parts = false;
     size_t visited = 0;
   };
 
@@ -63,6 +57,7 @@ class Walk {
         ++frame.visited;
         WEIR_RETURN_IF_ERROR(Enter(frame.replacement));
       } else {
+        keeping_.NoteUse(**frame.node, *inputs[frame.visited]);
         WEIR_RETURN_IF_ERROR(Enter(inputs[frame.visited++]));
       }
     }
@@ -74,14 +69,20 @@ class Walk {
     if (index_.contains(node->key())) return absl::OkStatus();
     WEIR_ASSIGN_OR_RETURN(Claim claim, probe_(node));
     if (claim) {
-      Add({.node = node.get(), .claim = std::move(claim)}, 0);
+      const int index = Add({.node = node.get(), .claim = std::move(claim)});
+      if (!node->inputs().empty()) keeping_.NoteNode(node, index);
       return absl::OkStatus();
     }
     Frame frame = {.node = &node};
-    std::optional<Matrix> better = SplitIntoPanels(node, options_.budget);
-    if (!better.has_value() && options_.rewrites) better = Rewrite(*node);
+    std::optional<Replacement> better;
+    if (std::optional<Matrix> panels = SplitIntoPanels(node, options_.budget)) {
+      better = Replacement{*std::move(panels)};
+    } else if (options_.rewrites) {
+      better = rewriter_.Rewrite(*node);
+    }
     if (better.has_value()) {
-      frame.replacement = NodeOf(*better);
+      frame.replacement = NodeOf(better->matrix);
+      frame.joins_parts = better->joins_parts;
       graph_.rewritten.push_back(frame.replacement);
     }
     stack_.push_back(std::move(frame));
@@ -94,25 +95,27 @@ class Walk {
     if (frame.replacement != nullptr) {
       index = index_[frame.replacement->key()];
       index_[node->key()] = index;
+      if (frame.joins_parts) StandIn(graph_.vertices[index], *node);
     } else {
       Vertex vertex = {.node = node.get()};
-      int distance = 0;
-      for (const NodePtr& input : node->inputs()) {
-        vertex.inputs.push_back(index_[input->key()]);
-        distance = std::max(distance, distances_[vertex.inputs.back()]);
-      }
-      index = Add(std::move(vertex), RunsOnce(*node) ? 0 : distance + DistanceOf(*node));
+      for (const NodePtr& input : node->inputs()) vertex.inputs.push_back(index_[input->key()]);
+      index = Add(std::move(vertex));
     }
-    // A larger value may exist only inside a fused kernel.
-    const bool fits = node->shape().bytes() <= options_.budget / 2;
-    if (distances_[index] > kCheckpointDistance && node->has_handle() && fits) {
-      graph_.checkpoints.push_back({node, index});
-      graph_.vertices[index].must_store = true;
-      distances_[index] = 0;
-    }
+    keeping_.NoteNode(node, index);
   }
 
-  int Add(Vertex vertex, int distance) {
+  // A result that is small beside its inputs is stored even if it could be fused, so that the next
+  // append starts from it.
+  void StandIn(Vertex& vertex, const Node& replaced) const {
+    if (vertex.claim || !options_.reuse) return;
+    vertex.replaced = &replaced;
+    size_t input_bytes = 0;
+    for (const NodePtr& input : replaced.inputs()) input_bytes += input->shape().bytes();
+    vertex.must_store |=
+        replaced.op().op != Op::kSlice && replaced.shape().bytes() <= input_bytes / 16;
+  }
+
+  int Add(Vertex vertex) {
     const int index = static_cast<int>(graph_.vertices.size());
     index_[vertex.node->key()] = index;
     vertex.awaits_user =
@@ -120,14 +123,15 @@ class Walk {
                      : vertex.op() == Op::kTask && TaskCallOf(*vertex.node).task->options.blocking;
     for (int input : vertex.inputs) vertex.awaits_user |= graph_.vertices[input].awaits_user;
     graph_.vertices.push_back(std::move(vertex));
-    distances_.push_back(distance);
+
     return index;
   }
 
   const PlanOptions& options_;
   const Probe probe_;
+  Rewriter rewriter_;
   Graph graph_;
-  std::vector<int> distances_;
+  Keeping keeping_;
   absl::flat_hash_map<Key, int> index_;
   std::deque<Frame> stack_;  // A frame may point into the one below it.
 };

@@ -21,6 +21,11 @@ struct Vertex {
   bool must_store = false;
   bool awaits_user = false;  // It comes from a blocking task that may not have ended.
 
+  int distance = 0;  // From kept values. See keeping.h.
+  // The node that this one was rewritten from, if the value is to be cached under its key.
+  const Node* replaced = nullptr;
+
+  const Node& known_as() const { return replaced != nullptr ? *replaced : *node; }
   Op op() const { return node->op().op; }
   const Shape& shape() const { return node->shape(); }
 };
@@ -31,6 +36,7 @@ struct Graph {
   struct Checkpoint {
     NodePtr node;
     int vertex;
+    bool is_lasting;  // It stays while the node lives, needed or not.
   };
 
   std::vector<Vertex> vertices;  // One for each key, after its inputs.

@@ -9,6 +9,7 @@ namespace weir {
 struct PlanOptions {
   bool rewrites = true;
   bool fusion = true;
+  bool batching = true;
   bool reuse = true;
   bool keeps_roots = false;  // Each root gets a block of its own, and is never a view of another.
   size_t budget = std::numeric_limits<size_t>::max() / 2;

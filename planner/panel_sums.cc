@@ -13,7 +13,8 @@ Matrix Wide(const Matrix& x) { return Cast(x, DType::kDouble); }
 
 // How many of a panel's cells go into each result.
 double CountIn(const Matrix& panel, Axis axis) {
-  return static_cast<double>(axis == Axis::kAll ? panel.shape().cells() : panel.rows());
+  if (axis == Axis::kAll) return static_cast<double>(panel.shape().cells());
+  return static_cast<double>(axis == Axis::kEachCol ? panel.rows() : panel.cols());
 }
 
 Matrix Fold(Panels panels, Axis axis, Matrix (*reduce)(const Matrix&, Axis),

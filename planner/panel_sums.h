@@ -1,4 +1,4 @@
-// A reduction over all cells or down the columns, put together from panels of rows.
+// A reduction, put together from panels that each have some of the cells of every result.
 
 #ifndef WEIR_PLANNER_PANEL_SUMS_H_
 #define WEIR_PLANNER_PANEL_SUMS_H_
@@ -11,7 +11,7 @@
 namespace weir {
 
 // Takes in the panels one after another, so only one partial result is alive. Partial results are
-// doubles, as they are inside a kernel.
+// doubles, as they are inside a kernel. For a variance or a position, the panels must be rows.
 Matrix ReducePanels(Reducer reducer, Axis axis, const std::vector<Matrix>& panels);
 
 }  // namespace weir

@@ -75,13 +75,6 @@ bool IsCut(const Node& node, size_t input) {
   }
 }
 
-// `node`'s operator on other inputs.
-Matrix Reapply(const Node& node, const Operator& op, Nodes inputs, const Shape& shape) {
-  Application application(Name(op), std::move(inputs));
-  if (node.payload() != nullptr) application.With(node.payload(), node.key());
-  return application.Build(op, shape);
-}
-
 Matrix MarkedSlice(const NodePtr& node, Range rows, int64_t mark) {
   const Shape& shape = node->shape();
   return Application("Slice", Nodes{node})
@@ -104,7 +97,8 @@ class Splitter {
     // A stack of panels that still does not fit would only be split into the same panels again.
     const bool is_stack = node->op().op == Op::kRBind && ranges.size() >= node->inputs().size() &&
                           std::ranges::all_of(node->inputs(), is_request);
-    if (ranges.empty() || is_stack) return std::nullopt;
+    if (is_stack) return std::nullopt;
+    if (ranges.empty()) return OnCopies(*node);
     if (form == Form::kByRows) return RBind(Panels(node, ranges));
     if (node->op().op == Op::kReduce) {
       std::vector<Matrix> panels;
@@ -166,6 +160,17 @@ class Splitter {
     if (IsView(node)) return !IsStreamed(BaseOf(node));
     const auto is_streamed = [this](const NodePtr& input) { return IsStreamed(*input); };
     return Footprint(node) <= budget_ && std::ranges::none_of(node.inputs(), is_streamed);
+  }
+
+  // The same operator, on copies of its small views of large values.
+  std::optional<Matrix> OnCopies(const Node& node) const {
+    Nodes inputs = node.inputs();
+    for (NodePtr& input : inputs) {
+      if (IsLarge(*input) || !IsLarge(BaseOf(*input))) continue;
+      input = NodeOf(MarkedSlice(input, {0, input->shape().rows}, kCopy));
+    }
+    if (node.op().op == Op::kSlice || inputs == node.inputs()) return std::nullopt;
+    return Reapply(node, node.op(), std::move(inputs), node.shape());
   }
 
   // A power of two, so that the panels of matrices of different widths line up.

@@ -6,8 +6,11 @@
 #include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_map.h"
 #include "lineage/build.h"
+#include "planner/batching.h"
+#include "planner/effort.h"
 #include "planner/fusion.h"
 #include "planner/lowering.h"
+#include "planner/order.h"
 
 namespace weir {
 namespace {
@@ -15,7 +18,9 @@ namespace {
 class Planner {
  public:
   Planner(const Graph& graph, const PlanOptions& options)
-      : graph_(graph), grouping_(Fuse(graph, options)), is_planned_(grouping_.groups.size()) {
+      : graph_(graph),
+        grouping_(Fuse(graph, options, BetterBatched(graph, options))),
+        is_planned_(grouping_.groups.size()) {
     places_.reserve(graph.vertices.size());
     for (int v = 0; v < std::ssize(graph.vertices); ++v) {
       const Vertex& vertex = graph.vertices[v];
@@ -108,8 +113,9 @@ class Planner {
       work.is_aligned &= step.inputs[instruction.lane.matrix].offset % 16 == 0;
     }
     for (size_t i = 0; i < cluster.outputs.size(); ++i) {
-      const Node& node = *graph_.vertices[cluster.outputs[i]].node;
-      step.outputs.push_back({cluster.outputs[i], node.key(), node.shape(), lowered.reads[i]});
+      const Node& node = graph_.vertices[cluster.outputs[i]].known_as();
+      step.outputs.push_back(
+          {cluster.outputs[i], node.key(), node.shape(), {.bits = lowered.reads[i]}, &node});
     }
     step.work = std::move(work);
   }
@@ -118,11 +124,15 @@ class Planner {
     const Vertex& vertex = graph_.vertices[v];
     Node& node = *vertex.node;
     for (int input : vertex.inputs) step.inputs.push_back(places_[input]);
-    if (node.results().empty()) step.outputs.push_back({v, node.key(), node.shape()});
+    if (node.results().empty())
+      step.outputs.push_back({v, vertex.known_as().key(), node.shape(), {}, &vertex.known_as()});
     for (int64_t i = 0; i < std::ssize(node.results()); ++i) {
       const auto asked = results_.find({v, i});
       step.outputs.push_back({asked != results_.end() ? asked->second : PlanOutput::kUnasked,
-                              OutputKey(node, i), node.results()[i]});
+                              OutputKey(node.key(), i),
+                              node.results()[i],
+                              {},
+                              &node});
     }
     if (vertex.op() == Op::kTask || vertex.op() == Op::kUserRow) {
       step.work = &node;
@@ -147,7 +157,11 @@ class Planner {
 }  // namespace
 
 Plan MakePlan(const Graph& graph, const PlanOptions& options) {
-  return Planner(graph, options).Run();
+  Plan plan = Planner(graph, options).Run();
+  HoistConsumers(graph, plan);
+  if (options.reuse) EstimateEfforts(graph, plan);
+  if (options.batching) MergeBatches(graph, options, plan);
+  return plan;
 }
 
 }  // namespace weir

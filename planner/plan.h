@@ -4,6 +4,7 @@
 #define WEIR_PLANNER_PLAN_H_
 
 #include <cstdint>
+#include <limits>
 #include <variant>
 #include <vector>
 
@@ -20,14 +21,25 @@ struct PlanInput {
   Shape shape;
 };
 
+// The inputs of a step that can fail one of its outputs. By default, all.
+struct Reads {
+  size_t begin = 0;
+  size_t end = std::numeric_limits<size_t>::max();
+  uint64_t bits = ~uint64_t{0};  // For those among the first 64.
+
+  bool Has(size_t input) const { return input >= 64 || (bits >> input & 1) != 0; }
+};
+
 struct PlanOutput {
   static constexpr int kUnasked = -1;  // One of an operator's several results, which nobody wants.
 
   int vertex = kUnasked;
   Key key;
   Shape shape;
-  // A bit for each input that can fail it; all of them for any input past the 64th.
-  uint64_t reads = ~uint64_t{0};
+  Reads reads;
+  const Node* node = nullptr;  // What it is known as.
+  double effort = 0;           // Its share of the step's. See effort.h.
+  bool is_expensive = false;
 };
 
 struct FusedWork {
@@ -36,8 +48,8 @@ struct FusedWork {
 };
 
 struct PlanStep {
-  std::variant<KernelSpec, FusedWork, Node*> work;  // The node has a user's code.
-  absl::InlinedVector<int, 8> members;              // The vertices that it computes.
+  std::variant<KernelSpec, BatchSpec, FusedWork, Node*> work;  // The node has a user's code.
+  absl::InlinedVector<int, 8> members;                         // The vertices that it computes.
   absl::InlinedVector<PlanInput, 3> inputs;
   absl::InlinedVector<PlanOutput, 1> outputs;
 };

@@ -5,13 +5,43 @@
 
 #include <optional>
 
+#include "absl/container/flat_hash_set.h"
 #include "lineage/node.h"
+#include "planner/options.h"
+#include "planner/partitions.h"
 
 namespace weir {
 
-// An equivalent of `node` that does not use it, if a rule applies. Rules look only at the graph,
-// never at what is cached, so every request arrives at the same keys.
-std::optional<Matrix> Rewrite(const Node& node);
+// An equivalent of a node that does not use it.
+struct Replacement {
+  Matrix matrix;
+  // It puts results for parts together, and is cached under the key of the node that it replaces.
+  // So a request with one more part finds it.
+  bool joins_parts = false;
+};
+
+// For one request. Rules look at the graph and the options, never at what is cached.
+class Rewriter {
+ public:
+  explicit Rewriter(const PlanOptions& options) : options_(options) {}
+
+  std::optional<Replacement> Rewrite(const Node& node);
+
+ private:
+  class Product;
+
+  const Partition* OfRepeated(const NodePtr& node, Side side);
+  std::optional<Replacement> SplitProduct(const Node& node);
+  std::optional<Replacement> SplitInner(const Product& product);
+  std::optional<Replacement> SplitGram(const Product& product);
+  std::optional<Replacement> SplitOuter(const Product& product, int operand);
+  std::optional<Replacement> SplitAggregate(const Node& node, Side side);
+  std::optional<Partition> Flattened(const Partition& partition);
+
+  const PlanOptions& options_;
+  Partitions partitions_;
+  absl::flat_hash_set<Key> left_whole_;
+};
 
 }  // namespace weir
 

@@ -20,6 +20,7 @@ class ComputeStreams {
  public:
   // A reply up to this size travels on the compute stream, and the actor reads it like a verdict.
   static constexpr size_t kSlotBytes = 4096;
+  static_assert(kSlotBytes >= BatchSpec::kMostMembers * sizeof(Verdict));
 
   struct Seat {
     int index;  // Of the stream.

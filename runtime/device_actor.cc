@@ -21,13 +21,12 @@ constexpr std::chrono::seconds kTidyInterval{1};
 
 // Set on an actor's thread.
 thread_local const Mailbox* own_mailbox = nullptr;
-thread_local Scheduler* own_scheduler = nullptr;
+thread_local CacheKeeper* own_cache = nullptr;
 
 // The actor hears of its own releases at once, so that the next step can recycle the block.
 void ReportUnclaimed(Mailbox& actor, std::shared_ptr<Value> value) {
-  if (own_mailbox == &actor) return own_scheduler->NoteUnclaimed(std::move(value));
-  actor.Post(
-      [value = std::move(value)]() mutable { own_scheduler->NoteUnclaimed(std::move(value)); });
+  if (own_mailbox == &actor) return own_cache->NoteUnclaimed(std::move(value));
+  actor.Post([value = std::move(value)]() mutable { own_cache->NoteUnclaimed(std::move(value)); });
 }
 
 }  // namespace
@@ -41,6 +40,7 @@ struct DeviceActor::State {
   std::unique_ptr<Transfers> transfers;
   std::unique_ptr<Tiers> tiers;
   std::unique_ptr<Residency> residency;
+  std::unique_ptr<CacheKeeper> cache;
   std::unique_ptr<Scheduler> scheduler;
   std::list<std::pair<absl::AnyInvocable<ChoreResult(Tiers&, BlockPool&)>, Promise<void>>> chores;
   bool is_stopping = false;
@@ -75,18 +75,25 @@ absl::Status DeviceActor::Open() {
   WEIR_ASSIGN_OR_RETURN(
       state.transfers,
       Transfers::Create(*device_, *mailbox_, options_.host_budget, options_.disk, chunk_bytes));
-  state.tiers = std::make_unique<Tiers>(state.timelines, *state.pool, *state.transfers,
-                                        MemoryLimits{.host_bytes = options_.host_budget,
-                                                     .disk_bytes = options_.disk.budget,
-                                                     .cached_bytes = budget / 2,
-                                                     .cached_values = kMostCachedValues,
-                                                     .policy = options_.eviction});
+  state.tiers = std::make_unique<Tiers>(
+      state.timelines, *state.pool, *state.transfers,
+      MemoryLimits{
+          .host_bytes = options_.host_budget,
+          .disk_bytes = options_.disk.budget,
+          .cached_bytes = options_.cache_budget,
+          .host_cached_bytes = std::min(options_.host_budget / 2, 4 * options_.cache_budget),
+          .cached_values = kMostCachedValues,
+          .policy = options_.eviction});
   state.residency = std::make_unique<Residency>(state.timelines, *state.pool, *state.tiers);
+  state.cache = std::make_unique<CacheKeeper>(
+      CacheKeeper::Parts{state.timelines, *state.tiers, *store_, *options_.executor},
+      Appraiser(options_.cache_policy, options_.cache_budget, kMostCachedValues),
+      CostModel(device_->Describe().kind));
   WEIR_ASSIGN_OR_RETURN(ComputeStreams streams, ComputeStreams::Create(*device_, state.timelines,
                                                                        options_.compute_streams));
   state.scheduler = std::make_unique<Scheduler>(
       Scheduler::Parts{*device_, *mailbox_, state.timelines, *state.transfers, *state.tiers,
-                       *state.residency, *store_, gate_, *options_.executor, budget,
+                       *state.residency, *store_, *state.cache, gate_, *options_.executor, budget,
                        options_.memory_wait},
       std::move(streams));
   return absl::OkStatus();
@@ -105,9 +112,11 @@ void DeviceActor::Stop() {
   });
 }
 
-void DeviceActor::Admit(std::vector<StepPtr> steps) {
-  mailbox_->Post(
-      [this, steps = std::move(steps)]() mutable { state_->scheduler->Admit(std::move(steps)); });
+void DeviceActor::Admit(std::vector<StepPtr> steps, Values hits) {
+  mailbox_->Post([this, steps = std::move(steps), hits = std::move(hits)]() mutable {
+    state_->cache->NoteHits(hits);
+    state_->scheduler->Admit(std::move(steps));
+  });
 }
 
 void DeviceActor::Ask(Promise<void> promise, absl::AnyInvocable<void(Promise<void>)> work) {
@@ -136,7 +145,7 @@ Future<void> DeviceActor::RunChore(absl::AnyInvocable<ChoreResult(Tiers&, BlockP
 
 bool DeviceActor::DoChores() {
   return state_->chores.remove_if([this](auto& waiting) {
-    state_->scheduler->ReleaseUnclaimed();
+    state_->cache->ReleaseUnclaimed();
     const ChoreResult result =
         state_->is_stopping ? ShutDownError() : waiting.first(*state_->tiers, *state_->pool);
     if (result.has_value()) waiting.second.Set(*result);
@@ -145,12 +154,19 @@ bool DeviceActor::DoChores() {
 }
 
 Future<void> DeviceActor::TrimCache(double fraction) {
-  return RunChore([fraction](Tiers& tiers, BlockPool&) {
-    const auto cached = static_cast<double>(tiers.counts().cached_bytes);
-    tiers.TrimCached(static_cast<size_t>(cached * (1 - fraction)),
-                     fraction < 1 ? kMostCachedValues : 0);
+  return RunChore([this, fraction](Tiers&, BlockPool&) {
+    state_->cache->Trim(fraction);
     return absl::OkStatus();
   });
+}
+
+Future<std::vector<CacheEntry>> DeviceActor::ListCache() {
+  const auto entries = std::make_shared<std::vector<CacheEntry>>();
+  return RunChore([this, entries](Tiers&, BlockPool&) {
+           state_->cache->AddEntries(options_.index, *entries);
+           return absl::OkStatus();
+         })
+      .Then([entries] { return std::move(*entries); });
 }
 
 Future<void> DeviceActor::TrimPool() {
@@ -165,7 +181,7 @@ Future<void> DeviceActor::TrimPool() {
 RuntimeStats DeviceActor::Stats() {
   auto [promise, future] = Promise<void>::Create();
   Ask(std::move(promise), [this](Promise<void> published) {
-    state_->scheduler->ReleaseUnclaimed();
+    state_->cache->ReleaseUnclaimed();
     PublishStats();
     published.Set(absl::OkStatus());
   });
@@ -182,12 +198,14 @@ void DeviceActor::PublishStats() {
                         .uploaded_bytes = counts.uploaded_bytes,
                         .spilled_bytes = counts.spilled_bytes,
                         .device_bytes = pool.used_bytes(),
-                        .cached_bytes = counts.cached_bytes,
+                        .cached_bytes = state_->tiers->cached_bytes(),
                         .spare_bytes = pool.spare_bytes(),
                         .peak_device_bytes = pool.peak_bytes(),
                         .slack_bytes = device_->SlackBytes(),
                         .host_bytes = counts.host_bytes,
+                        .host_cached_bytes = state_->tiers->host_cached_bytes(),
                         .disk_bytes = counts.disk_bytes};
+  state_->cache->AddTo(stats);
   for (const auto& [name, count] : state_->scheduler->launches()) {
     stats.steps_by_name[name] = count;
     stats.steps += count;
@@ -203,7 +221,7 @@ void DeviceActor::Run() {
   RefuseWaits policy;
   State& state = *state_;
   own_mailbox = mailbox_.get();
-  own_scheduler = state.scheduler.get();
+  own_cache = state.cache.get();
   for (Clock::time_point last_progress = Clock::now();;) {
     bool progressed = mailbox_->RunPending();
     progressed |= state.timelines.Poll();
@@ -240,7 +258,7 @@ void DeviceActor::Rest(Clock::time_point last_progress) {
     // A caller that has just been answered often asks again at once.
     if (SpinUntil([this] { return mailbox_->HasMail(); }, last_progress + kSpinTime - now)) return;
   }
-  if (state_->pool->spare_bytes() + state_->tiers->counts().cached_bytes > 0) {
+  if (state_->pool->spare_bytes() + state_->tiers->cached_bytes() > 0) {
     wake_by(state_->next_tidy);
   }
   mailbox_->Wait(wake);
@@ -253,7 +271,7 @@ void DeviceActor::Tidy() {
   const DeviceInfo info = device_->Describe();
   const bool is_short = info.free_bytes < info.total_bytes / 32;
   if (is_short) {
-    state_->tiers->TrimCached(state_->tiers->counts().cached_bytes / 2, kMostCachedValues);
+    state_->tiers->TrimDeviceShelf(0.5);
     pool.FreeSpares(0);
   }
   if (is_short || pool.used_bytes() + pool.spare_bytes() + device_->SlackBytes() > pool.budget()) {

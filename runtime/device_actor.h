@@ -13,6 +13,7 @@
 #include "lineage/value_store.h"
 #include "memory/tiers.h"
 #include "runtime/blocking_gate.h"
+#include "runtime/cache_keeper.h"
 #include "runtime/step.h"
 #include "weir/runtime.h"
 
@@ -33,6 +34,8 @@ class DeviceActor {
     size_t host_budget = 0;
     DiskOptions disk;
     EvictionPolicy eviction = EvictionPolicy::kNextUse;
+    size_t cache_budget = 0;
+    CachePolicy cache_policy = CachePolicy::kBenefit;
     int compute_streams = 0;
     Clock::duration memory_wait{};
     std::shared_ptr<Executor> executor;
@@ -43,13 +46,14 @@ class DeviceActor {
   ~DeviceActor();
 
   // The inputs of each step must be outputs of these or of earlier steps, or settled. Not after
-  // Stop() has been called.
-  void Admit(std::vector<StepPtr> steps);
+  // Stop() has been called. `hits` are what the request found in the cache.
+  void Admit(std::vector<StepPtr> steps, Values hits);
 
   // `promise` gets the value's status once it is settled.
   void WhenSettled(const Claim& claim, Promise<void> promise);
 
   Future<void> TrimCache(double fraction);
+  Future<std::vector<CacheEntry>> ListCache();
   // Gives the blocks that have been freed so far back to the driver.
   Future<void> TrimPool();
 

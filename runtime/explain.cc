@@ -25,7 +25,7 @@ class Explanation {
       : graph_(Gather({NodeOf(matrix)}, options,
                       [&](const NodePtr& node) -> absl::StatusOr<Claim> {
                         if (!IsAtHand(*node, store, options.reuse)) return Claim();
-                        return stand_ins_->Create(node->key(), 0, /*listed=*/false);
+                        return stand_ins_->Create(node->key(), {}, /*listed=*/false);
                       })),
         plan_(MakePlan(graph_, options)) {}
 
@@ -79,9 +79,8 @@ class Explanation {
     const Op op = node.op().op;
     if (op == Op::kInput || op == Op::kHeld) return true;
     if (store == nullptr || !node.results().empty()) return false;
-    const Node& holder =
-        op == Op::kOutput && RunsOnce(*node.inputs()[0]) ? *node.inputs()[0] : node;
-    return holder.FindAttachment(store) != nullptr || (reuse && store->Peek(node.key()) != nullptr);
+    return KeeperOf(node).first->FindAttachment(store) != nullptr ||
+           (reuse && store->Peek(node.key()) != nullptr);
   }
 
   static std::string Quoted(std::string_view text) {
@@ -116,7 +115,11 @@ class Explanation {
     std::ranges::sort(members);
     const std::string names =
         absl::StrJoin(members, ", ", [&](std::string* out, int member) { *out += NameOf(member); });
-    return StrCat(members.size() > 1 ? "fused " : "", names, " (", BytesMoved(step), " bytes)");
+    const bool is_batch = std::holds_alternative<BatchSpec>(step.work);
+    return StrCat(is_batch             ? "batched "
+                  : members.size() > 1 ? "fused "
+                                       : "",
+                  names, " (", BytesMoved(step), " bytes)");
   }
 
   std::string Describe(const PlanInput& input) const {

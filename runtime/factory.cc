@@ -78,8 +78,10 @@ absl::StatusOr<std::unique_ptr<Runtime>> RuntimeFactory::Create(ChosenDevices ch
                                                                 const RuntimeOptions& options) {
   WEIR_RETURN_IF_ERROR(CheckOptions(options));
   auto impl = std::make_unique<Runtime::Impl>();
-  impl->plan_options = {
-      .rewrites = options.rewrites, .fusion = options.fusion, .reuse = options.reuse};
+  impl->plan_options = {.rewrites = options.rewrites,
+                        .fusion = options.fusion,
+                        .batching = options.batching,
+                        .reuse = options.reuse};
   impl->note = std::move(chosen.note);
   impl->executor = std::make_shared<ArenaExecutor>(
       options.continuation_threads > 0 ? options.continuation_threads : CoreCount());
@@ -99,10 +101,13 @@ absl::StatusOr<std::unique_ptr<Runtime>> RuntimeFactory::Create(ChosenDevices ch
                  options.spill_folder.empty() ? 0 : options.disk_memory / chosen.devices.size(),
                  chosen.disk_fault},
         .eviction = options.eviction,
+        .cache_budget = std::min(options.cache_memory.value_or(budget / 2), budget),
+        .cache_policy = options.cache_policy,
         .compute_streams = options.compute_streams,
         .memory_wait = absl::ToChronoNanoseconds(options.memory_wait),
         .executor = impl->executor};
     Destination& destination = impl->destinations.emplace_back();
+    destination.info = info;
     destination.modules = ModulesFor(info, options);
     WEIR_ASSIGN_OR_RETURN(destination.actor, DeviceActor::Create(std::move(device), actor_options));
   }

@@ -32,9 +32,11 @@ std::unique_ptr<Kernel> MakeKernel(PlanStep& step, ModuleCache* modules, Blockin
     if (modules == nullptr) return MakeCpuFused(std::move(fused->program));
     return MakeCudaFused(std::move(fused->program), fused->is_aligned, *modules);
   }
-  if (const auto* spec = std::get_if<KernelSpec>(&step.work)) {
-    return MakeLibraryKernel(*spec, modules == nullptr ? DeviceKind::kCpu : DeviceKind::kCuda);
-  }
+  const DeviceKind device = modules == nullptr ? DeviceKind::kCpu : DeviceKind::kCuda;
+  if (const auto* spec = std::get_if<KernelSpec>(&step.work))
+    return MakeLibraryKernel(*spec, device);
+  if (auto* batch = std::get_if<BatchSpec>(&step.work))
+    return MakeBatchKernel(std::move(*batch), device);
   const Node& node = *std::get<Node*>(step.work);
   if (node.op().op == Op::kUserRow) return MakeUserRow(RowSpecOf(node), modules);
   return MakeTaskKernel(node, gate);

@@ -22,6 +22,7 @@ struct Variable::State {
   }
 
   void Publish(Matrix version, bool from_lease = false) {
+    NodeOf(version)->MarkVersion();
     const std::scoped_lock lock(mutex);
     is_from_lease = from_lease;
     std::swap(current, version);
@@ -37,7 +38,7 @@ struct Variable::State {
 };
 
 Variable::Variable(Matrix initial) : state_(std::make_shared<State>()) {
-  state_->current = std::move(initial);
+  state_->Publish(std::move(initial));
 }
 
 Matrix Variable::Snapshot() const {

@@ -17,10 +17,8 @@ namespace {
 
 // The value that a device has for `node`, if any. It may be dropped at any time.
 std::shared_ptr<Value> ValueOf(const Node& node, ValueStore& store) {
-  const bool is_task_output = node.op().op == Op::kOutput && RunsOnce(*node.inputs()[0]);
-  if (const auto kept = (is_task_output ? *node.inputs()[0] : node).FindAttachment(&store)) {
-    return kept->claims[is_task_output ? node.op().ints[0] : 0].value();
-  }
+  const auto [keeper, index] = KeeperOf(node);
+  if (const auto kept = keeper->FindAttachment(&store)) return kept->claims[index].value();
   return store.Peek(node.key());
 }
 
@@ -91,7 +89,7 @@ Matrix Runtime::Adopt(const View& memory, absl::AnyInvocable<void()> release, CU
     return ErrorMatrix(absl::InvalidArgumentError(
         "Adopt: the memory must start at a multiple of 16 bytes, and not at 0"));
   }
-  const auto event = RecordOn((*destination)->actor->device().Describe(), ready_on);
+  const auto event = RecordOn((*destination)->info, ready_on);
   if (!event.ok()) return ErrorMatrix(event.status());
   const auto await = [event = *event](const TaskContext& context) {
     if (event == nullptr) return absl::OkStatus();
@@ -136,10 +134,14 @@ Future<size_t> Runtime::Evict(size_t bytes, const SubmitOptions& options) {
   const auto freed = std::make_shared<size_t>(0);
   return (*destination)
       ->actor
-      ->RunChore([bytes, freed](Tiers& tiers, BlockPool& pool) -> ChoreResult {
-        const size_t before = pool.used_bytes();
-        const bool is_done = tiers.MakeRoom(std::min(bytes - *freed, before));
-        *freed += before - pool.used_bytes();
+      ->RunChore([bytes, freed, start = std::optional<size_t>()](
+                     Tiers& tiers, BlockPool& pool) mutable -> ChoreResult {
+        // A cached value that goes to the host leaves the device between two calls.
+        const size_t& evicted = tiers.counts().evicted_bytes;
+        start = start.value_or(evicted);
+        const bool is_done =
+            tiers.MakeRoom(std::min(bytes - std::min(bytes, evicted - *start), pool.used_bytes()));
+        *freed = evicted - *start;
         if (is_done || !tiers.is_copying()) return absl::OkStatus();
         return std::nullopt;
       })

@@ -1,8 +1,10 @@
 #include "runtime/request.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
+#include "absl/hash/hash.h"
 #include "base/status.h"
 #include "lineage/task_call.h"
 #include "runtime/kernel_choice.h"
@@ -14,6 +16,30 @@ namespace {
 Node* TaskThatRunsOnce(const PlanStep& step) {
   Node* const* task = std::get_if<Node*>(&step.work);
   return task != nullptr && RunsOnce(**task) ? *task : nullptr;
+}
+
+Provenance ProvenanceOf(const PlanOutput& output, int distance) {
+  const Node& node = *output.node;
+  Provenance provenance = {node.name(), output.shape,        node.height(),
+                           distance,    output.is_expensive, node.anchors()};
+  if (node.op().op == Op::kCall) {
+    const auto& [index, results, nanoseconds] = node.op().ints;
+    provenance.height = 1;  // It is found by its arguments, however it was computed.
+    provenance.results = results;
+    provenance.host_seconds = static_cast<double>(nanoseconds) / 1e9 / static_cast<double>(results);
+  }
+  return provenance;
+}
+
+StepCost CostOf(const PlanStep& planned, const Kernel& kernel) {
+  StepCost cost;
+  for (const PlanOutput& output : planned.outputs) cost.effort += output.effort;
+  const Node& first = *planned.outputs[0].node;
+  const bool is_task = first.op().op == Op::kTask;
+  cost.is_opaque = is_task || first.op().op == Op::kUserRow;
+  cost.kind = absl::HashOf(kernel.traits().name, std::ilogb(cost.effort + 1),
+                           is_task ? TaskCallOf(first).task->identity : Key());
+  return cost;
 }
 
 }  // namespace
@@ -30,19 +56,19 @@ Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
     Step& step = *steps_.emplace_back(std::make_shared<Step>());
     step.kernel = MakeKernel(planned, destination.modules.get(), destination.actor->gate());
     step.compiled = step.kernel->Prepare();
+    if (options.reuse && TaskThatRunsOnce(planned) == nullptr)
+      step.cost = CostOf(planned, *step.kernel);
   }
 }
 
 absl::StatusOr<Claim> Request::Probe(const NodePtr& node) {
   const Op op = node->op().op;
   if (op == Op::kInput) return ClaimInput(*node);
-  if (op == Op::kHeld) return ClaimAttached(*node, 0);
-  if (op == Op::kOutput && RunsOnce(*node->inputs()[0])) {
-    return ClaimAttached(*node->inputs()[0], node->op().ints[0]);
-  }
+  const auto [keeper, index] = KeeperOf(*node);
+  if (op == Op::kHeld || keeper != node.get()) return ClaimAttached(*keeper, index);
   if (IsSource(*node) || !node->results().empty()) return Claim();
   if (const auto kept = node->FindAttachment(&store_); kept && !kept->claims[0]->has_failed()) {
-    trail_.Reach(node, *kept);
+    if (kept->is_checkpoint) trail_.Reach(node, *kept);
     return kept->claims[0];
   }
   return FindShared(node->key());
@@ -52,9 +78,12 @@ Claim Request::ClaimInput(Node& input) {
   if (const auto kept = input.FindAttachment(&store_)) return kept->claims[0];
   const std::scoped_lock lock(destination_.commit_mutex);
   if (const auto kept = input.FindAttachment(&store_)) return kept->claims[0];
-  Claim claim = store_.CreateInput(input.key(), input.shape().bytes(), input.payload());
+  Claim claim = input.is_unique() ? Claim() : store_.Find(input.key());
+  if (!claim) {
+    claim = store_.CreateInput(input.key(), input.shape(), input.payload(), !input.is_unique());
+    new_input_bytes_ += input.shape().bytes();
+  }
   input.Attach({.claims = {claim}});
-  new_input_bytes_ += input.shape().bytes();
   return claim;
 }
 
@@ -76,7 +105,7 @@ absl::StatusOr<Claim> Request::ClaimAttached(const Node& node, size_t index) con
 
 Claim Request::FindShared(const Key& key) {
   Claim claim = options_.reuse ? store_.Find(key) : Claim();
-  if (claim) ++hits_;
+  if (claim) hits_.push_back(claim.value());
   return claim;
 }
 
@@ -103,8 +132,10 @@ std::vector<StepPtr> Request::Commit() {
       steps_[i]->inputs.push_back(InputAt(input));
     wanted.push_back(std::move(steps_[i]));
   }
-  for (const auto& [node, vertex] : graph_.checkpoints) {
-    if (const Claim& claim = graph_.vertices[vertex].claim) trail_.Place(*node, claim);
+  for (const auto& [node, vertex, is_lasting] : graph_.checkpoints) {
+    const Claim& claim = graph_.vertices[vertex].claim;
+    if (claim && is_lasting) node->Attach({.claims = {claim}});
+    if (claim && !is_lasting) trail_.Place(*node, claim);
   }
   return wanted;
 }
@@ -136,9 +167,12 @@ void Request::CreateOutputs(const PlanStep& planned, Step& step) {
         output.vertex != PlanOutput::kUnasked ? &graph_.vertices[output.vertex] : nullptr;
     const bool is_shared =
         options_.reuse && once == nullptr && (vertex == nullptr || !IsSource(*vertex->node));
-    const Claim claim = store_.Create(output.key, output.shape.bytes(), is_shared,
-                                      graph_.vertices[planned.members[0]].awaits_user);
-    step.outputs.emplace_back(claim, output.shape).reads = output.reads;
+    const Claim claim =
+        store_.Create(output.key, ProvenanceOf(output, vertex != nullptr ? vertex->distance : 0),
+                      is_shared, graph_.vertices[planned.members[0]].awaits_user);
+    StepOutput& added = step.outputs.emplace_back(claim, output.shape);
+    added.reads = output.reads;
+    added.effort = output.effort;
     if (vertex != nullptr && !vertex->claim) vertex->claim = claim;
     if (once != nullptr) held.claims.push_back(claim);
   }

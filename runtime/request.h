@@ -17,6 +17,7 @@ namespace weir {
 
 // What callers share for one device.
 struct Destination {
+  DeviceInfo info;  // As at the start.
   std::unique_ptr<DeviceActor> actor;
   std::unique_ptr<ModuleCache> modules;  // Null on the CPU.
 
@@ -44,7 +45,7 @@ class Request {
   // Call before the steps are admitted, or their intermediates could not be recycled.
   void ReleaseClaims();
 
-  int64_t hits() const { return hits_; }
+  Values TakeHits() { return std::move(hits_); }
   size_t new_input_bytes() const { return new_input_bytes_; }
 
  private:
@@ -61,7 +62,7 @@ class Request {
   ValueStore& store_;
   const PlanOptions options_;
   CheckpointTrail trail_;
-  int64_t hits_ = 0;
+  Values hits_;
   size_t new_input_bytes_ = 0;
   Graph graph_;
   Plan plan_;

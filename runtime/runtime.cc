@@ -1,5 +1,7 @@
 #include "weir/runtime.h"
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "base/status.h"
@@ -17,11 +19,18 @@ namespace {
 StepPtr UploadStep(ValueStore& store, StepInput input) {
   auto step = std::make_shared<Step>();
   step->inputs.push_back(std::move(input));
-  step->outputs.emplace_back(store.Create(Key::Unique(), 0, /*listed=*/false), Shape{});
+  step->outputs.emplace_back(store.Create(Key::Unique(), {}, /*listed=*/false), Shape{});
   return step;
 }
 
 }  // namespace
+
+Matrix HeldMatrix(const Shape& shape, const Key& key, Anchors anchors, Attachment attachment) {
+  auto node = std::make_shared<Node>(Node::Description{
+      .op = {Op::kHeld}, .shape = shape, .key = key, .anchors = std::move(anchors)});
+  node->Attach(std::move(attachment));
+  return MatrixOf(std::move(node));
+}
 
 absl::StatusOr<Destination*> Runtime::Impl::DestinationFor(const SubmitOptions& options) {
   if (options.device >= 0 && options.device < std::ssize(destinations)) {
@@ -56,20 +65,21 @@ size_t Runtime::Impl::Start(absl::Span<const Matrix> results, const SubmitOption
   Destination& destination = **found;
   PlanOptions planning = PlanOptionsFor(destination);
   planning.keeps_roots = keeps_roots;
+  planning.reuse &= options.reuse;
   const Nodes roots = NodesOf(results);
   Request request(destination, roots, planning);
 
   const std::scoped_lock lock(destination.commit_mutex);
   if (destination.is_closed) return fail_all(ShutDownError());
   steps = request.Commit();
-  hits += request.hits();
+
   for (size_t i = 0; i < results.size(); ++i) {
     absl::StatusOr<StepInput> place = request.Root(i);
     const bool is_input = place.ok() && request.IsInput(i);
     finish(i, std::move(place), is_input, steps);
   }
   request.ReleaseClaims();
-  destination.actor->Admit(std::move(steps));
+  destination.actor->Admit(std::move(steps), request.TakeHits());
   return request.new_input_bytes();
 }
 
@@ -162,10 +172,8 @@ LeaseDesk::Held Runtime::Impl::Hold(absl::Span<const Matrix> results, const Subm
           steps.push_back(UploadStep(store, *std::move(place)));
           attachment.claims.push_back(steps.back()->outputs[0].claim);
         }
-        const auto node = std::make_shared<Node>(Node::Description{
-            .op = {Op::kHeld}, .shape = results[i].shape(), .key = NodeOf(results[i])->key()});
-        node->Attach(std::move(attachment));
-        held[i] = MatrixOf(node);
+        const Node& node = *NodeOf(results[i]);
+        held[i] = HeldMatrix(node.shape(), node.key(), node.anchors(), std::move(attachment));
       });
   std::vector<Future<void>> finished;
   finished.reserve(held.size());
@@ -212,6 +220,21 @@ Future<void> Runtime::TrimCache(double fraction) {
   return WhenAll(std::move(trimmed));
 }
 
+Future<std::vector<CacheEntry>> Runtime::ListCache() {
+  std::vector<Future<std::vector<CacheEntry>>> listed;
+  listed.reserve(impl_->destinations.size());
+  for (Destination& destination : impl_->destinations)
+    listed.push_back(destination.actor->ListCache());
+  return WhenAll(std::move(listed)).Then([](std::vector<std::vector<CacheEntry>> devices) {
+    std::vector<CacheEntry> all;
+    for (std::vector<CacheEntry>& entries : devices)
+      std::ranges::move(entries, std::back_inserter(all));
+    std::ranges::sort(all, std::greater(),
+                      [](const CacheEntry& entry) { return std::tie(entry.bytes, entry.name); });
+    return all;
+  });
+}
+
 std::vector<DeviceInfo> Runtime::devices() const {
   std::vector<DeviceInfo> devices;
   for (const Destination& destination : impl_->destinations) {
@@ -223,7 +246,7 @@ std::vector<DeviceInfo> Runtime::devices() const {
 }
 
 RuntimeStats Runtime::stats() const {
-  RuntimeStats total = {.requests = impl_->requests, .reuse_hits = impl_->hits};
+  RuntimeStats total = {.requests = impl_->requests};
   for (Destination& destination : impl_->destinations) {
     Accumulate(total, destination.actor->Stats());
     if (destination.modules != nullptr) total.compilations += destination.modules->compilations();

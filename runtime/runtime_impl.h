@@ -41,8 +41,10 @@ struct Runtime::Impl {
   Throttle throttle;
   std::deque<Destination> destinations;
   std::atomic<int64_t> requests = 0;
-  std::atomic<int64_t> hits = 0;
 };
+
+// A Matrix with no inputs, whose value is `attachment`'s.
+Matrix HeldMatrix(const Shape& shape, const Key& key, Anchors anchors, Attachment attachment);
 
 }  // namespace weir
 

@@ -102,36 +102,13 @@ bool Scheduler::Work() {
       absl::AnyInvocable<void()> callback = std::move(due_.front());
       due_.pop_front();
       callback();
-    } else if (!ReleaseUnclaimed() && !parts_.residency.Pump()) {
+    } else if (!parts_.cache.ReleaseUnclaimed() && !parts_.residency.Pump()) {
       if (!StartNext()) break;
       ++starts;
     }
     worked = true;
   }
   return worked;
-}
-
-bool Scheduler::ReleaseUnclaimed() {
-  if (unclaimed_.empty()) return false;
-  while (!unclaimed_.empty()) {
-    std::shared_ptr<Value> value = std::move(unclaimed_.back());
-    unclaimed_.pop_back();
-    if (value->is_claimed()) continue;
-    if (ValueStore::IsListed(*value)) {
-      parts_.tiers.MarkCached(*value);
-      continue;
-    }
-    parts_.tiers.Discard(*value);
-    constexpr size_t kSlowToFree = size_t{1} << 20;
-    if (value->has_source() && (value->bytes() >= kSlowToFree || value->has_pinned_source())) {
-      // Its upload may still be reading it.
-      const Ticket last_upload = value->last_upload();
-      parts_.timelines.WhenPassed(last_upload, [this, input = std::move(value)]() mutable {
-        parts_.disposal.Execute([input = std::move(input)] {});
-      });
-    }
-  }
-  return true;
 }
 
 bool Scheduler::StartNext() {
@@ -206,8 +183,18 @@ void Scheduler::Start(const StepPtr& step) {
 
 void Scheduler::Launch(const StepPtr& step, Lease lease, const ComputeStreams::Seat& seat) {
   absl::Status enqueued = WaitForAll(*seat.stream, lease.Prerequisites(seat.line));
+  const std::shared_ptr<Event> start =
+      parts_.cache.NoteLaunch(*step) ? seat.stream->RecordTimed().value_or(nullptr) : nullptr;
   if (enqueued.ok()) enqueued = Enqueue(*step, *seat.stream, seat.slot);
-  const Ticket ticket = parts_.timelines.Append(seat.line, seat.stream->Record());
+  const absl::StatusOr<std::shared_ptr<Event>> end =
+      start != nullptr ? seat.stream->RecordTimed() : seat.stream->Record();
+  const Ticket ticket = parts_.timelines.Append(seat.line, end);
+  if (start != nullptr && end.ok()) {
+    parts_.timelines.WhenPassed(ticket, [this, step, start, end = *end] {
+      const absl::StatusOr<double> seconds = end->SecondsSince(*start);
+      if (seconds.ok()) parts_.cache.NoteTime(*step, *seconds);
+    });
+  }
   lease.MarkUsed(ticket);
 
   const bool ran_well = step->has_run.load(std::memory_order_acquire) && step->run_status.ok();
@@ -223,7 +210,11 @@ void Scheduler::Launch(const StepPtr& step, Lease lease, const ComputeStreams::S
 void Scheduler::RunBlocking(const StepPtr& step, Lease lease) {
   Events after = lease.Prerequisites(kNoStream);
   blocking_.Run(*step, std::move(after),
-                [this, step, lease = std::move(lease)](const absl::Status& outcome) {
+                [this, step, lease = std::move(lease), is_timed = parts_.cache.NoteLaunch(*step),
+                 start = Clock::now()](const absl::Status& outcome) {
+                  if (is_timed)
+                    parts_.cache.NoteTime(
+                        *step, std::chrono::duration<double>(Clock::now() - start).count());
                   parts_.gate.Leave();
                   Unpark(step->order);
                   MarkLaunched(*step, !outcome.ok());
@@ -284,10 +275,11 @@ void Scheduler::Conclude(Step& step) {
     value.set_awaits_user(false);
     progress.status = InputFailure(step, output.reads);
     progress.status.Update(step.status);
+    progress.status.Update(output.verdict);
     if (!progress.status.ok()) {
       parts_.store.Unlist(value);
       value.PublishFailure(step.has_run);
-      NoteUnclaimed(output.value);
+      parts_.cache.NoteUnclaimed(output.value);
     }
     Queue(progress.on_settled);
   }

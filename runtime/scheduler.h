@@ -13,6 +13,7 @@
 #include "memory/residency.h"
 #include "runtime/blocking_gate.h"
 #include "runtime/blocking_pool.h"
+#include "runtime/cache_keeper.h"
 #include "runtime/compute_streams.h"
 #include "runtime/ready_queue.h"
 #include "runtime/step.h"
@@ -37,6 +38,7 @@ class Scheduler {
     Tiers& tiers;
     Residency& residency;
     ValueStore& store;
+    CacheKeeper& cache;
     BlockingGate& gate;
     Executor& disposal;  // Destroys what may be slow to destroy, or may run users' code.
     size_t budget;
@@ -50,11 +52,6 @@ class Scheduler {
   // Calls `callback` once `value` is settled.
   static void WhenSettled(Value& value, absl::AnyInvocable<void()> callback);
 
-  // Notes that `value` lost its last claim. Safe to call from anywhere on the actor.
-  void NoteUnclaimed(std::shared_ptr<Value> value) { unclaimed_.push_back(std::move(value)); }
-  // Caches or discards those values. Says whether there were any.
-  bool ReleaseUnclaimed();
-
   // Does a bounded amount of work, and says whether there was any.
   bool Work();
 
@@ -64,7 +61,7 @@ class Scheduler {
   // When Work() must be called even if nothing happens.
   std::optional<Clock::time_point> deadline() const { return next_give_up_; }
 
-  bool idle() const { return live_steps_ == 0 && unclaimed_.empty(); }
+  bool idle() const { return live_steps_ == 0 && parts_.cache.idle(); }
   const absl::flat_hash_map<std::string, int64_t>& launches() const { return launches_; }
 
  private:
@@ -95,7 +92,7 @@ class Scheduler {
   std::vector<StepPtr> parked_;
   std::optional<Clock::time_point> next_give_up_;
   std::deque<absl::AnyInvocable<void()>> due_;  // Run from Work(), so that chains never recurse.
-  std::vector<std::shared_ptr<Value>> unclaimed_;
+
   absl::Status aborted_;
   uint64_t arrivals_ = 0;
   uint64_t requests_ = 0;

@@ -3,6 +3,7 @@
 #include <ostream>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 
 namespace weir {
@@ -13,6 +14,10 @@ void ForEachFigure(Visit visit) {
   visit("requests", &RuntimeStats::requests);
   visit("steps", &RuntimeStats::steps);
   visit("reuse hits", &RuntimeStats::reuse_hits);
+  visit("hits in flight", &RuntimeStats::hits_in_flight);
+  visit("hits on the device", &RuntimeStats::hits_on_device);
+  visit("hits on the host", &RuntimeStats::hits_on_host);
+  visit("seconds saved", &RuntimeStats::seconds_saved);
   visit("evictions", &RuntimeStats::evictions);
   visit("compilations", &RuntimeStats::compilations);
   visit("allocations", &RuntimeStats::allocations);
@@ -24,6 +29,7 @@ void ForEachFigure(Visit visit) {
   visit("peak device bytes", &RuntimeStats::peak_device_bytes);
   visit("slack bytes", &RuntimeStats::slack_bytes);
   visit("host bytes", &RuntimeStats::host_bytes);
+  visit("host cached bytes", &RuntimeStats::host_cached_bytes);
   visit("disk bytes", &RuntimeStats::disk_bytes);
 }
 
@@ -36,7 +42,7 @@ void Accumulate(RuntimeStats& total, const RuntimeStats& part) {
 
 std::ostream& operator<<(std::ostream& out, const RuntimeStats& stats) {
   ForEachFigure([&](const char* label, auto figure) {
-    out << absl::StreamFormat("%14d  %s\n", stats.*figure, label);
+    out << absl::StreamFormat("%14s  %s\n", absl::StrCat(stats.*figure), label);
   });
   for (const auto& [name, count] : stats.steps_by_name) {
     out << absl::StreamFormat("%14d  steps of %s\n", count, absl::Utf8SafeCEscape(name));

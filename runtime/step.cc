@@ -9,8 +9,7 @@ namespace weir {
 namespace {
 
 size_t VerdictBytes(const Step& step) {
-  return step.kernel != nullptr && step.kernel->traits().has_verdict ? BlockBytes(sizeof(Verdict))
-                                                                     : 0;
+  return step.kernel != nullptr ? BlockBytes(step.kernel->traits().verdicts * sizeof(Verdict)) : 0;
 }
 
 size_t StandInBytes(const Step& step) {
@@ -37,10 +36,10 @@ void ApplyTerms(Step& step, LeaseRequest& request) {
 
 }  // namespace
 
-absl::Status InputFailure(const Step& step, uint64_t reads) {
-  for (size_t i = 0; i < step.inputs.size(); ++i) {
+absl::Status InputFailure(const Step& step, const Reads& reads) {
+  for (size_t i = reads.begin; i < std::min(reads.end, step.inputs.size()); ++i) {
     const Value& input = *step.inputs[i].value;
-    if (input.has_failed() && (i >= 64 || (reads >> i & 1) != 0)) return input.failure();
+    if (input.has_failed() && reads.Has(i)) return input.failure();
   }
   return absl::OkStatus();
 }
@@ -109,13 +108,17 @@ absl::Status Enqueue(Step& step, Stream& stream, void* slot) {
     step.has_run.store(true, std::memory_order_release);
   }));
   if (step.args.verdict == nullptr) return absl::OkStatus();
-  return stream.Copy(slot, step.args.verdict, sizeof(Verdict));
+  return stream.Copy(slot, step.args.verdict, step.kernel->traits().verdicts * sizeof(Verdict));
 }
 
-absl::Status Outcome(const Step& step, const void* slot) {
+absl::Status Outcome(Step& step, const void* slot) {
   WEIR_RETURN_IF_ERROR(step.run_status);
   if (step.args.verdict == nullptr) return absl::OkStatus();
-  return step.kernel->Judge(*static_cast<const Verdict*>(slot));
+  const auto* verdict = static_cast<const Verdict*>(slot);
+  if (step.kernel->traits().verdicts == 1) return step.kernel->Judge(*verdict);
+  for (StepOutput& output : step.outputs)
+    output.verdict = Blame(step, step.kernel->Judge(*verdict++));
+  return absl::OkStatus();
 }
 
 absl::Status Blame(const Step& step, const absl::Status& status) {

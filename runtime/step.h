@@ -14,6 +14,8 @@
 #include "lineage/task_call.h"
 #include "lineage/value.h"
 #include "memory/lease.h"
+#include "planner/plan.h"
+#include "runtime/cost_model.h"
 #include "weir/future.h"
 #include "weir/host_matrix.h"
 
@@ -38,7 +40,9 @@ struct StepInput : Port {
 
 struct StepOutput : Port {
   using Port::Port;
-  uint64_t reads = ~uint64_t{0};  // As in PlanOutput.
+  Reads reads;
+  double effort = 0;
+  absl::Status verdict;  // If it has one of its own.
 };
 
 // Runs a kernel, or sends its one input to a caller, or, with neither, only brings its inputs to
@@ -50,6 +54,7 @@ struct Step {
   std::shared_ptr<TaskTerms> terms;
   absl::InlinedVector<StepInput, 3> inputs;
   absl::InlinedVector<StepOutput, 1> outputs;
+  StepCost cost;
 
   uint64_t order = 0;
   uint64_t request = 0;
@@ -69,7 +74,7 @@ struct Step {
 using StepPtr = std::shared_ptr<Step>;
 
 // The failure of the first input among `reads` that is known to have failed.
-absl::Status InputFailure(const Step& step, uint64_t reads = ~uint64_t{0});
+absl::Status InputFailure(const Step& step, const Reads& reads = {});
 
 // What the step must lease. Marks missing inputs, and sizes the workspace.
 absl::StatusOr<LeaseRequest> RequestFor(Step& step, const StreamContext& context, size_t budget);
@@ -81,8 +86,9 @@ void Bind(Step& step, Lease& lease);
 // pinned. The step must live until the stream has passed it.
 absl::Status Enqueue(Step& step, Stream& stream, void* slot);
 
-// Once the stream has passed: whether the kernel ran, and what its verdict in `slot` says.
-absl::Status Outcome(const Step& step, const void* slot);
+// Once the stream has passed: whether the kernel ran, and what its verdict in `slot` says. Outputs
+// with verdicts of their own are given those.
+absl::Status Outcome(Step& step, const void* slot);
 
 // `status`, naming the step.
 absl::Status Blame(const Step& step, const absl::Status& status);

@@ -40,6 +40,11 @@ class CheckedEvent final : public Event {
     return Passed().status();
   }
 
+  // No time passes here, so what a test sees does not depend on the delays that are injected.
+  absl::StatusOr<double> SecondsSince(const Event&) const override {
+    return absl::UnimplementedError("the checked device has no clock");
+  }
+
  private:
   Checker& checker_;
   const std::shared_ptr<Event> inner_;

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "async/parallel.h"
+#include "async/spin.h"
 #include "async/worker.h"
 #include "base/host_memory.h"
 #include "base/shape.h"
@@ -22,13 +23,21 @@ class CpuEvent final : public Event {
     return absl::OkStatus();
   }
 
+  absl::StatusOr<double> SecondsSince(const Event& start) const override {
+    return Seconds(passed_at_ - static_cast<const CpuEvent&>(start).passed_at_).count();
+  }
+
   void Pass() {
+    passed_at_ = Clock::now();
     passed_ = true;
     passed_.notify_all();
   }
 
  private:
+  using Seconds = std::chrono::duration<double>;
+
   std::atomic<bool> passed_ = false;
+  Clock::time_point passed_at_;
 };
 
 class CpuStream final : public Stream {

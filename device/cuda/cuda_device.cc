@@ -30,6 +30,8 @@ using OwnedEvent = Owned<cudaEvent_t, cudaEventDestroy>;
 // Events that nobody refers to any more. A wait already enqueued is not disturbed by reuse.
 class EventPool {
  public:
+  explicit EventPool(unsigned flags) : flags_(flags) {}
+
   absl::StatusOr<OwnedEvent> Take() {
     if (const std::scoped_lock lock(mutex_); !spare_.empty()) {
       OwnedEvent event = std::move(spare_.back());
@@ -37,8 +39,7 @@ class EventPool {
       return event;
     }
     cudaEvent_t event = nullptr;
-    WEIR_RETURN_IF_ERROR(
-        ToStatus(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreate"));
+    WEIR_RETURN_IF_ERROR(ToStatus(cudaEventCreateWithFlags(&event, flags_), "cudaEventCreate"));
     return OwnedEvent(event);
   }
 
@@ -50,8 +51,14 @@ class EventPool {
   }
 
  private:
+  const unsigned flags_;
   std::mutex mutex_;
   std::vector<OwnedEvent> spare_;
+};
+
+struct EventPools {
+  EventPool plain{cudaEventDisableTiming};
+  EventPool timed{cudaEventDefault};
 };
 
 class CudaEvent final : public Event {
@@ -83,6 +90,14 @@ class CudaEvent final : public Event {
                        : passed.status();
   }
 
+  absl::StatusOr<double> SecondsSince(const Event& start) const override {
+    float milliseconds = 0;
+    WEIR_RETURN_IF_ERROR(ToStatus(
+        cudaEventElapsedTime(&milliseconds, static_cast<const CudaEvent&>(start).get(), get()),
+        "cudaEventElapsedTime"));
+    return milliseconds / 1e3;
+  }
+
  private:
   EventPool& pool_;
   OwnedEvent event_;
@@ -90,7 +105,7 @@ class CudaEvent final : public Event {
 
 class CudaStream final : public Stream {
  public:
-  CudaStream(int ordinal, cudaMemPool_t pool, EventPool& events)
+  CudaStream(int ordinal, cudaMemPool_t pool, EventPools& events)
       : ordinal_(ordinal), pool_(pool), events_(events) {}
 
   ~CudaStream() override {
@@ -136,10 +151,9 @@ class CudaStream final : public Stream {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::shared_ptr<Event>> Record() override {
-    WEIR_ASSIGN_OR_RETURN(OwnedEvent event, events_.Take());
-    WEIR_RETURN_IF_ERROR(ToStatus(cudaEventRecord(event.get(), stream_.get()), "cudaEventRecord"));
-    return std::make_shared<CudaEvent>(events_, std::move(event));
+  absl::StatusOr<std::shared_ptr<Event>> Record() override { return RecordFrom(events_.plain); }
+  absl::StatusOr<std::shared_ptr<Event>> RecordTimed() override {
+    return RecordFrom(events_.timed);
   }
 
   absl::Status Wait(const std::shared_ptr<Event>& event) override {
@@ -150,9 +164,15 @@ class CudaStream final : public Stream {
   const StreamContext& context() const override { return context_; }
 
  private:
+  absl::StatusOr<std::shared_ptr<Event>> RecordFrom(EventPool& events) {
+    WEIR_ASSIGN_OR_RETURN(OwnedEvent event, events.Take());
+    WEIR_RETURN_IF_ERROR(ToStatus(cudaEventRecord(event.get(), stream_.get()), "cudaEventRecord"));
+    return std::make_shared<CudaEvent>(events, std::move(event));
+  }
+
   const int ordinal_;
   cudaMemPool_t pool_;
-  EventPool& events_;
+  EventPools& events_;
   StreamContext context_;
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
   Owned<cublasHandle_t, cublasDestroy> blas_;
@@ -166,7 +186,8 @@ class CudaDevice final : public Device {
 
   ~CudaDevice() override {
     const ScopedCudaThread scope(info_.ordinal);
-    events_.Clear();
+    events_.plain.Clear();
+    events_.timed.Clear();
     pool_.reset();
   }
 
@@ -218,7 +239,7 @@ class CudaDevice final : public Device {
   const DeviceInfo info_;
   const int multiprocessors_;
   Owned<cudaMemPool_t, cudaMemPoolDestroy> pool_;
-  EventPool events_;
+  EventPools events_;
 };
 
 // A pool of Weir's own, which keeps freed memory until Trim() and never makes a stream wait.

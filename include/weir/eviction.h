@@ -7,7 +7,7 @@
 
 namespace weir {
 
-// Under every policy, cached results that nothing needs go first, least recently used first.
+// Under every policy, cached results that nothing needs go first, in the order of CachePolicy.
 enum class EvictionPolicy : uint8_t {
   // The value that will be needed last: known for queued steps, and otherwise foreseen from the
   // requests between its last two uses. A scan larger than the budget keeps what fits.

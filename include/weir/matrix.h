@@ -51,9 +51,19 @@ class Matrix {
 
 std::ostream& operator<<(std::ostream& out, const Matrix& matrix);
 
-// An input. Each call makes a new one, which shares results with no other. A device uploads it when
-// first needed, and may keep it while the Matrix, or any built on it, lives.
-Matrix FromHost(const HostMatrix& cells);
+// Everything that `matrix` is computed from, one operator to a line, inputs first. The wording may
+// change between releases.
+std::string Lineage(const Matrix& matrix);
+
+struct InputOptions {
+  // Inputs of the same shape and bytes are then one input, and share their results. This reads
+  // every cell, at about 1 GB/s on each core.
+  bool key_by_content = false;
+};
+
+// An input. By default each call makes a new one, which shares results with no other. A device
+// uploads it when first needed, and may keep it while the Matrix, or any built on it, lives.
+Matrix FromHost(const HostMatrix& cells, const InputOptions& options = {});
 
 }  // namespace weir
 

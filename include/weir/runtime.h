@@ -17,10 +17,12 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "absl/types/span.h"
+#include "weir/cache.h"
 #include "weir/device_info.h"
 #include "weir/eviction.h"
 #include "weir/executor.h"
 #include "weir/explain.h"
+#include "weir/function.h"
 #include "weir/future.h"
 #include "weir/host_matrix.h"
 #include "weir/lease.h"
@@ -51,6 +53,11 @@ struct RuntimeOptions {
   bool reuse = true;     // Share results between requests, finished or in flight.
   bool rewrites = true;  // Replace parts of a graph with cheaper equivalents.
   bool fusion = true;    // Compute several operators in one kernel.
+  bool batching = true;  // Run like products and solves of one request as one call.
+
+  // The most of each device's budget that results which nothing needs may take. By default, half.
+  std::optional<size_t> cache_memory;
+  CachePolicy cache_policy = CachePolicy::kBenefit;
 
   int compute_streams = 4;       // For each device, from 1 to 32.
   int continuation_threads = 0;  // 0 means one for each core.
@@ -61,15 +68,20 @@ struct RuntimeOptions {
 };
 
 struct SubmitOptions {
-  int device = 0;  // A position in Runtime::devices().
+  int device = 0;     // A position in Runtime::devices().
+  bool reuse = true;  // If not, the request takes nothing from the cache and leaves nothing there.
 };
 
 // Summed over the devices.
 struct RuntimeStats {
-  int64_t requests = 0;    // Results asked for.
-  int64_t steps = 0;       // Kernels and tasks launched.
-  int64_t reuse_hits = 0;  // Values that a request found computed, or being computed.
-  int64_t evictions = 0;   // Values that left the device for lack of room.
+  int64_t requests = 0;        // Results asked for.
+  int64_t steps = 0;           // Kernels and tasks launched.
+  int64_t reuse_hits = 0;      // Values that a request found computed, or being computed.
+  int64_t hits_in_flight = 0;  // Those hits, by where the value was.
+  int64_t hits_on_device = 0;
+  int64_t hits_on_host = 0;  // Or on disk.
+  double seconds_saved = 0;  // An estimate of what computing them again would have taken.
+  int64_t evictions = 0;     // Values that left the device for lack of room.
   int64_t compilations = 0;
   int64_t allocations = 0;  // Blocks that came from the driver, and were not recycled.
   size_t uploaded_bytes = 0;
@@ -81,7 +93,8 @@ struct RuntimeStats {
   size_t peak_device_bytes = 0;  // The most that device_bytes + spare_bytes has been.
   size_t slack_bytes = 0;        // What CUDA's pool has taken beyond that sum.
   size_t host_bytes = 0;         // Copies in the host cache now.
-  size_t disk_bytes = 0;         // And on disk.
+  size_t host_cached_bytes = 0;  // Of those, the results that nothing needs.
+  size_t disk_bytes = 0;         // Copies on disk now.
 
   // Steps by operator or task name. A fused kernel's name joins its operators with "+".
   std::map<std::string, int64_t> steps_by_name;
@@ -122,6 +135,14 @@ class Runtime {
 
   // Completes when a Matrix from Materialize() is computed, or has failed.
   Future<void> Ready(const Matrix& materialized);
+
+  // The function's results, materialised. If they are cached for inputs with the same keys and the
+  // same scalars, its body does not run; otherwise it runs on this thread. An error or an exception
+  // from it is returned, and is not cached.
+  absl::StatusOr<std::vector<Matrix>> Call(const Function& function,
+                                           absl::Span<const Matrix> inputs,
+                                           absl::Span<const double> scalars = {},
+                                           const SubmitOptions& options = {});
 
   // Leases all the operands at once, or none, computing and uploading them as needed. Readers
   // share. Writers of a variable take turns in the order of their calls, and write in place only if
@@ -166,9 +187,11 @@ class Runtime {
   absl::StatusOr<HostMatrix> MakePinned(const Shape& shape,
                                         absl::FunctionRef<void(const View&)> fill);
 
-  // Drops the least recently used cached results, about `fraction` of them by size. Never drops a
-  // held value, or one that a request is using.
+  // Drops about `fraction` of the cached bytes in each tier, in the order of the cache's policy.
+  // Never drops a held value, or one that a request is using.
   Future<void> TrimCache(double fraction = 1);
+  // On all devices, largest first.
+  Future<std::vector<CacheEntry>> ListCache();
 
   // As weir::Explain, for this runtime's options and what its first device has now.
   std::string Explain(const Matrix& matrix, const ExplainOptions& options = {}) const;

@@ -4,8 +4,10 @@
 #define WEIR_WEIR_H_
 
 // IWYU pragma: begin_exports
+#include "weir/cache.h"
 #include "weir/cellwise.h"
 #include "weir/explain.h"
+#include "weir/function.h"
 #include "weir/future.h"
 #include "weir/host_matrix.h"
 #include "weir/lease.h"

@@ -8,19 +8,29 @@ cuda_library(
     deps = ["//kernels:launch"],
 )
 
+cuda_library(
+    name = "small_products_cuda",
+    srcs = ["small_products_cuda.cu"],
+    hdrs = ["small_products_cuda.h"],
+    deps = ["//kernels:launch"],
+)
+
 cc_library(
     name = "dense",
     srcs = [
+        "batches.cc",
         "matmul.cc",
         "move.cc",
     ],
     hdrs = [
+        "batches.h",
         "matmul.h",
         "move.h",
     ],
     visibility = ["//:kernels_users"],
     deps = [
         ":move_cuda",
+        ":small_products_cuda",
         "//device/cuda",
         "//kernels:kernel",
         "@env//:openblas",

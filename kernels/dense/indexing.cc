@@ -34,7 +34,7 @@ absl::Status Encode(const StreamContext& context, const IndexList& indices, cons
 class Indexing final : public Kernel {
  public:
   explicit Indexing(const KernelSpec& spec)
-      : Kernel({.name = std::string(Name(spec.op)), .has_verdict = true}),
+      : Kernel({.name = std::string(Name(spec.op)), .verdicts = 1}),
         gathers_(spec.op.op == Op::kGatherRows),
         count_(spec.inputs.back().cells()),
         limit_(gathers_ ? spec.inputs[0].rows : spec.outputs[0].cols) {}

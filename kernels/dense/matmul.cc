@@ -13,9 +13,6 @@
 namespace weir {
 namespace {
 
-// What NVIDIA recommends for Hopper. It lets cuBLAS split a long inner dimension.
-constexpr size_t kBlasWorkspace = size_t{32} << 20;
-
 // c is m x n, and the inner size is k.
 struct Gemm {
   Gemm(const Operator& op, const KernelArgs& args)
@@ -31,7 +28,7 @@ struct Gemm {
   int64_t k;
 };
 
-absl::Status RunOnCpu(const Operator& op, const StreamContext&, const KernelArgs& args) {
+absl::Status RunOnCpu(const Operator& op, const KernelArgs& args) {
   const Gemm gemm(op, args);
   if (gemm.c.cells() == 0) return absl::OkStatus();
   if (gemm.k == 0) {
@@ -88,9 +85,13 @@ absl::Status SetBlasWorkspace(const StreamContext& context, void* workspace, siz
                   "cublasSetWorkspace");
 }
 
+absl::Status RunMatMul(const Operator& op, const StreamContext& context, const KernelArgs& args) {
+  return context.stream != nullptr ? RunOnCuda(op, context, args) : RunOnCpu(op, args);
+}
+
 std::unique_ptr<Kernel> MakeMatMul(const KernelSpec& spec, DeviceKind device) {
-  if (device == DeviceKind::kCpu) return std::make_unique<FunctionKernel>(spec.op, RunOnCpu);
-  return std::make_unique<FunctionKernel>(spec.op, RunOnCuda, kBlasWorkspace);
+  return std::make_unique<FunctionKernel>(spec.op, RunMatMul,
+                                          device == DeviceKind::kCuda ? kBlasWorkspace : 0);
 }
 
 }  // namespace weir

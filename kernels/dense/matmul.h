@@ -13,6 +13,11 @@ namespace weir {
 // handle goes back to the workspace that it was created with.
 absl::Status SetBlasWorkspace(const StreamContext& context, void* workspace, size_t bytes);
 
+// What NVIDIA recommends for Hopper. It lets cuBLAS split a long inner dimension.
+inline constexpr size_t kBlasWorkspace = size_t{32} << 20;
+
+absl::Status RunMatMul(const Operator& op, const StreamContext& context, const KernelArgs& args);
+
 std::unique_ptr<Kernel> MakeMatMul(const KernelSpec& spec, DeviceKind device);
 
 }  // namespace weir

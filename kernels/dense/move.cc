@@ -76,6 +76,39 @@ absl::Status TransposeInto(const StreamContext& context, void* to, const View& f
   return absl::OkStatus();
 }
 
+absl::Status MoveAll(const StreamContext& context, absl::Span<const Move> moves, DType dtype) {
+  constexpr int64_t kMostCellsShared = 1 << 19;  // A larger move is worth a launch of its own.
+  std::vector<Move> small;
+  for (const Move& move : moves) {
+    if (context.stream != nullptr && move.rows * move.cols <= kMostCellsShared) {
+      if (move.rows * move.cols > 0) small.push_back(move);
+      continue;
+    }
+    void* const from = const_cast<void*>(move.from);
+    WEIR_RETURN_IF_ERROR(
+        move.is_transposed
+            ? TransposeInto(context, move.to, {{move.cols, move.rows, dtype}, from})
+            : CopyRectangle(context, {View{{move.rows, move.to_cols, dtype}, move.to}},
+                            {View{{move.rows, move.cols, dtype}, from}}, move.rows, move.cols));
+  }
+  return ToStatus(CudaMoveAll(context.stream, small.data(), small.size(), SizeOf(dtype)),
+                  "copying cells");
+}
+
+void AddBindMoves(Op op, absl::Span<const View> parts, const View& whole,
+                  std::vector<Move>& moves) {
+  Corner next = {whole};
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const View& part = parts[i];
+    moves.push_back({AddressOf(next), whole.cols, part.data, part.rows, part.cols});
+    next.col += part.cols;
+    if (op == Op::kRBind || (op == Op::kBlocks && i == 1)) {
+      next.row += part.rows;
+      next.col = 0;
+    }
+  }
+}
+
 absl::Status ZeroBytes(const StreamContext& context, void* to, size_t bytes) {
   if (bytes == 0) return absl::OkStatus();
   if (context.stream != nullptr)
@@ -100,16 +133,9 @@ absl::Status RunTranspose(const Operator&, const StreamContext& context, const K
 }
 
 absl::Status RunBind(const Operator& op, const StreamContext& context, const KernelArgs& args) {
-  Corner next = {args.outputs[0]};
-  for (const View& part : args.inputs) {
-    WEIR_RETURN_IF_ERROR(CopyRectangle(context, next, {part}, part.rows, part.cols));
-    if (op.op == Op::kRBind) {
-      next.row += part.rows;
-    } else {
-      next.col += part.cols;
-    }
-  }
-  return absl::OkStatus();
+  std::vector<Move> moves;
+  AddBindMoves(op.op, args.inputs, args.outputs[0], moves);
+  return MoveAll(context, moves, args.outputs[0].dtype);
 }
 
 absl::Status RunReplaceSlice(const Operator& op, const StreamContext& context,

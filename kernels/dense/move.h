@@ -4,7 +4,9 @@
 #define WEIR_KERNELS_DENSE_MOVE_H_
 
 #include <cstdint>
+#include <vector>
 
+#include "kernels/dense/move_cuda.h"
 #include "kernels/kernel.h"
 
 namespace weir {
@@ -20,6 +22,9 @@ struct Corner {
 absl::Status CopyRectangle(const StreamContext& context, Corner to, Corner from, int64_t rows,
                            int64_t cols);
 absl::Status TransposeInto(const StreamContext& context, void* to, const View& from);
+absl::Status MoveAll(const StreamContext& context, absl::Span<const Move> moves, DType dtype);
+// Adds the moves that make up a kRBind, kCBind or kBlocks.
+void AddBindMoves(Op op, absl::Span<const View> parts, const View& whole, std::vector<Move>& moves);
 absl::Status ZeroBytes(const StreamContext& context, void* to, size_t bytes);
 
 absl::Status RunSlice(const Operator& op, const StreamContext& context, const KernelArgs& args);

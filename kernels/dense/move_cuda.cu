@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "kernels/dense/move_cuda.h"
 #include "kernels/launch.cuh"
 
@@ -53,7 +55,30 @@ void LaunchTranspose(cudaStream_t stream, void* to, const void* from, int64_t ro
       static_cast<Cell*>(to), static_cast<const Cell*>(from), rows, cols, tiles_across, tiles);
 }
 
+template <typename Cell>
+__global__ void MoveEach(const __grid_constant__ Table<Move> table) {
+  const Move& move = table.items[blockIdx.y];
+  const unsigned rows = move.rows;
+  const unsigned cols = move.cols;
+  for (unsigned i = GridThread(); i < rows * cols; i += GridThreads()) {
+    const unsigned row = i / cols;
+    const unsigned col = i - row * cols;
+    static_cast<Cell*>(move.to)[row * move.to_cols + col] =
+        static_cast<const Cell*>(move.from)[move.is_transposed ? col * rows + row : i];
+  }
+}
+
 }  // namespace
+
+cudaError_t CudaMoveAll(cudaStream_t stream, const Move* moves, size_t count, size_t cell_bytes) {
+  return ForEachTable(moves, count, [&](const Table<Move>& table, unsigned size) {
+    int64_t most = 0;
+    for (unsigned i = 0; i < size; ++i)
+      most = std::max(most, table.items[i].rows * table.items[i].cols);
+    const auto kernel = cell_bytes == 4 ? MoveEach<uint32_t> : MoveEach<uint64_t>;
+    kernel<<<dim3(BlocksFor(most, 8 * kThreads), size), kThreads, 0, stream>>>(table);
+  });
+}
 
 cudaError_t CudaCopyRuns(cudaStream_t stream, void* to, size_t to_pitch, const void* from,
                          size_t from_pitch, size_t run_bytes, int64_t rows) {

@@ -100,7 +100,7 @@ class ReducingSink final : public Sink {
         continue;
       }
       State* __restrict const states = states_.data();
-      const int64_t index = piece_.program.row_offset + row;
+      const int64_t index = row;
       for (int64_t col = 0; col < tile.cols; ++col) R::Add(states[col], cells[col], index);
     }
   }

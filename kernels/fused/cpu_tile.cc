@@ -155,7 +155,7 @@ const void* TileValues::Evaluate(const Instruction& instruction, void* out) {
       break;
     case Code::kIndex: {
       const int64_t* line = &program_.constants[instruction.constant];
-      const int64_t first = instruction.extent == Extent::kRow   ? program_.row_offset + tile_.top
+      const int64_t first = instruction.extent == Extent::kRow   ? tile_.top
                             : instruction.extent == Extent::kCol ? tile_.left
                                                                  : instruction.lane.index;
       for (int64_t i = 0; i < count; ++i) {

@@ -42,13 +42,10 @@ class CudaFused final : public Kernel {
     const Partials::Counts parts = Parts(context);
     const auto [blocks, tiles, chunks] = parts;
     WEIR_RETURN_IF_ERROR(ToInt(blocks, "the number of thread blocks").status());
-    absl::InlinedVector<int64_t, 32> arguments = {tiling_.rows,
-                                                  tiling_.cols,
-                                                  program_.rows * program_.cols,
-                                                  program_.row_offset,
-                                                  tiling_.group,
-                                                  tiles,
-                                                  chunks};
+    absl::InlinedVector<int64_t, 32> arguments = {
+        tiling_.rows,  tiling_.cols, program_.rows * program_.cols,
+
+        tiling_.group, tiles,        chunks};
     const size_t first_word = arguments.size();
     arguments.resize(first_word + ArgumentLayout(program_).size());
     FillWords(args, Partials(program_, parts), &arguments[first_word]);

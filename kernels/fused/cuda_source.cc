@@ -150,7 +150,7 @@ $1
         return Word(type, constant);
       case Code::kIndex:
         return Substitute("a.words[$0] + a.words[$1] * $2", constant, constant + 1,
-                          extent == Extent::kRow   ? "(a.row_offset + turn.row[r])"
+                          extent == Extent::kRow   ? "turn.row[r]"
                           : extent == Extent::kCol ? "place.Col(e)"
                                                    : StrCat(instruction.lane.index));
       case Code::kCell:
@@ -254,7 +254,7 @@ $1
       const std::string state = Substitute("state$0[e]", id);
       Line(before_, 1, Substitute("$0::State state$1[kCells];", name, id));
       Line(before_, 1, Substitute("EACH(e, kCells) $0 = $1::Start();", state, name));
-      Inside(each_cell + Add(reducer, store.operands, state, "a.row_offset + turn.row[r]"));
+      Inside(each_cell + Add(reducer, store.operands, state, "turn.row[r]"));
       Line(after_, 1,
            Substitute("$0.PutCols(state$1, place, a.cols, $2, $3);", output, id,
                       OffsetIn(lane, "0", "a.cols"), lane.is_contiguous ? 1 : lane.count));

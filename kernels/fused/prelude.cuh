@@ -12,7 +12,7 @@ constexpr int kWarp = 32;
 
 struct Arguments {
   int64_t rows, cols;  // As tiled.
-  int64_t cells, row_offset;
+  int64_t cells;
   int64_t group, tiles, chunks;
   int64_t words[kArguments];  // Addresses and constants.
 };

@@ -82,7 +82,7 @@ struct UserCode {
 struct Program {
   int64_t rows = 0;
   int64_t cols = 0;
-  int64_t row_offset = 0;  // The first row's index, if this is a panel of a larger matrix.
+
   int input_count = 0;
   int output_count = 0;
   std::vector<Instruction> instructions;

@@ -31,6 +31,7 @@ cuda_library(
 cc_library(
     name = "solvers",
     srcs = [
+        "batched_lu.cc",
         "least_squares.cc",
         "lu.cc",
         "solver.cc",
@@ -39,6 +40,7 @@ cc_library(
         "vectors.h",
     ],
     hdrs = [
+        "batched_lu.h",
         "least_squares.h",
         "lu.h",
         "solver.h",

@@ -12,7 +12,7 @@
 namespace weir {
 
 SolverKernel::SolverKernel(const KernelSpec& spec, bool blocking)
-    : Kernel({.name = std::string(Name(spec.op)), .has_verdict = true, .blocking = blocking}),
+    : Kernel({.name = std::string(Name(spec.op)), .verdicts = 1, .blocking = blocking}),
       spec_(spec) {}
 
 absl::Status SolverKernel::Run(const StreamContext& context, const KernelArgs& args) const {

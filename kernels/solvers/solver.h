@@ -24,13 +24,13 @@ auto ByType(ForFloat for_float, ForDouble for_double) {
 // Refuses inputs that are not finite, which libraries may silently turn into finite answers.
 class SolverKernel : public Kernel {
  public:
+  // Words of the verdict. All start as 0.
+  enum Word : uint8_t { kNonFinite, kFinding, kLibraryInfo };
+
   absl::Status Run(const StreamContext& context, const KernelArgs& args) const final;
   absl::Status Judge(const Verdict& verdict) const final;
 
  protected:
-  // Words of the verdict. All start as 0.
-  enum Word : uint8_t { kNonFinite, kFinding, kLibraryInfo };
-
   explicit SolverKernel(const KernelSpec& spec, bool blocking = false);
 
   // Whether Solve() sees to kNonFinite for this input, because it reads only part of it.

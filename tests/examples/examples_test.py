@@ -47,6 +47,35 @@ class ExampleTest(unittest.TestCase):
         self.assertIn(cause, done.stderr)
 
 
+class StepwiseTest(ExampleTest):
+    def test_picks_what_numpy_picks_with_reuse_and_rewrites_on_and_off(self):
+        random = np.random.default_rng(1)
+        x = random.normal(size=(40000, 14)) @ (np.eye(14) + 0.3)
+        y = x @ random.normal(size=14) + random.normal(size=40000)
+
+        def mse(columns):
+            return np.linalg.lstsq(x[:, columns], y, rcond=None)[1][0] / len(y)
+
+        columns = []
+        for _ in range(11):
+            columns.append(min(set(range(14)) - set(columns), key=lambda j: mse([*columns, j])))
+        errors = [mse(columns[: k + 1]) for k in range(11)]
+        data = self.saved(np.column_stack([x, y]))
+        for flags in ([], ["--reuse=false"], ["--reuse=false", "--rewrites=false"]):
+            got = report("stepwise", data, "--select=11", *flags)
+            self.assertEqual(got["columns"], columns)
+            np.testing.assert_allclose(got["mse"], errors, rtol=1e-9)
+
+    def test_passes_over_columns_that_add_nothing(self):
+        a, b = np.arange(1.0, 9), np.array([3.0, 1, 4, 1, 5, 9, 2, 6])
+        got = report("stepwise", self.saved(np.column_stack([0 * a, a, a, b, 9 * a + b])))
+        self.assertEqual(got["columns"], [1, 3])
+
+    def test_names_what_is_wrong(self):
+        self.assert_refused(run("stepwise", "--select=9"), "the data's 8 features")
+        self.assert_refused(run("stepwise", self.saved(np.full((5, 4), np.nan))), "NaN")
+
+
 class RidgeCvTest(ExampleTest):
     def on_wine(self, *flags):
         answer = expected("npy/wine_white.npy", "ridge_cv")

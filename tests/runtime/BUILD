@@ -16,7 +16,7 @@ weir_test(
         tags = ["concurrent"],
         deps = [
             ":squares",
-            "//examples:ridge",
+            "//examples:models",
             "//tests/support:random_graph",
             "//tests/support:tasks",
         ],
@@ -36,5 +36,6 @@ cc_library(
     name = "squares",
     testonly = True,
     hdrs = ["squares.h"],
+    visibility = ["//tests:__subpackages__"],
     deps = ["//tests/support:runtime_test"],
 )

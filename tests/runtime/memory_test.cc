@@ -79,7 +79,7 @@ TEST_P(MemoryTest, ALoopRecyclesItsBlocks) {
 TEST_P(MemoryTest, CachedResultsTakeAtMostHalfTheBudget) {
   const TestRuntime runtime(GetParam(), {.device_memory = kBytes * 10});
   const Matrix x = Square(0);
-  for (int i = 0; i < 20; ++i) EXPECT_OK(runtime.Get(x + i));
+  for (int i = 0; i < 40; ++i) EXPECT_OK(runtime.Get(x + i % 20));  // Kept at second sight.
   EXPECT_EQ(runtime->stats().cached_bytes, kBytes * 5);
   EXPECT_OK(runtime->TrimCache(0.5).Get(kPatience));
   EXPECT_EQ(runtime->stats().cached_bytes, kBytes * 2);

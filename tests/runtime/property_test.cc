@@ -141,6 +141,8 @@ void RunSeed(TestDevice device, int seed, Tally& tally) {
        .reuse = below(4) > 0,
        .rewrites = below(4) > 0,
        .fusion = below(4) > 0,
+       .batching = below(4) > 0,
+       .cache_policy = static_cast<CachePolicy>(below(4)),
        .compute_streams = static_cast<int>(1 + below(4))},
       seed);
   const bool has_faults = device == TestDevice::kChecked && below(4) == 0;

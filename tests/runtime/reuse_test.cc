@@ -76,7 +76,8 @@ TEST_P(ReuseTest, AFusedPlanAlsoComputesEachGramMatrixOnce) {
     });
   }
   clients.clear();
-  EXPECT_EQ(runtime().Steps("MatMul"), 8);
+  // One for the rows above each fold but the first, and one for those below each.
+  EXPECT_EQ(runtime().Steps("MatMul"), 7 + 8);
 }
 
 TEST_P(ReuseTest, WorkInFlightIsShared) {
@@ -123,9 +124,10 @@ TEST_P(ReuseTest, AMaterialisedMatrixHasTheSameKeyAndNoInputs) {
   const std::weak_ptr<double> watch = cells;
   Matrix source = FromHost(HostMatrix::Shared({1, 1}, std::exchange(cells, nullptr))) * 2;
   const Matrix held = runtime()->Materialize(source);
-  EXPECT_THAT(Cells(RBind({source, source})), ElementsAre(6, 6));
-  EXPECT_THAT(Cells(RBind({held, held})), ElementsAre(6, 6));
-  EXPECT_EQ(runtime().Steps("RBind"), 1);
+  EXPECT_EQ(Scalar(MatMul(source, source)), 36);
+  EXPECT_EQ(Scalar(MatMul(held, held)), 36);
+  EXPECT_EQ(runtime()->stats().reuse_hits,
+            2);  // `source` found what is held, and then `held` the product.
   source = {};
   EXPECT_OK(runtime()->TrimCache().Get(kPatience));
   EXPECT_EQ(Scalar(held + 1), 7);

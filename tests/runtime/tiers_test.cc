@@ -28,7 +28,7 @@ size_t Chosen(EvictionPolicy policy, const std::vector<Usage>& usages, size_t la
   return victims.Choose(lacking, request)->bytes();
 }
 
-TEST(VictimsTest, EachPolicyHasItsOwnOrderAfterCachedValues) {
+TEST(VictimsTest, EachPolicyHasItsOwnOrder) {
   std::vector<Usage> usages = {{.bytes = 100, .last_use = 1, .uses = 5, .next_step = 1},
                                {.bytes = 900, .last_use = 2, .uses = 1, .next_step = 2},
                                {.bytes = 500, .last_use = 3, .uses = 4, .next_step = 3},
@@ -38,10 +38,6 @@ TEST(VictimsTest, EachPolicyHasItsOwnOrderAfterCachedValues) {
   EXPECT_EQ(Chosen(EvictionPolicy::kFewestBlocks, usages, 300), 2);
   EXPECT_EQ(Chosen(EvictionPolicy::kFewestBlocks, usages, 2000), 1);
   EXPECT_EQ(Chosen(EvictionPolicy::kNextUse, usages), 3);
-  usages.push_back({.bytes = 1, .is_cached = true, .last_use = 5, .uses = 99});
-  for (int policy = 0; policy < 4; ++policy) {
-    EXPECT_EQ(Chosen(static_cast<EvictionPolicy>(policy), usages, 300), 4);
-  }
 }
 
 TEST(VictimsTest, TheDefaultTakesStaleThenNewThenDistantValues) {

@@ -60,15 +60,51 @@ Term Derived(Matrix matrix, Table expected, std::initializer_list<Term> from,
     term.is_cellwise &= input.is_cellwise;
     term.must_fail |= input.must_fail;
     term.may_fail |= input.may_fail;
+    term.has_bind |= input.has_bind;
   }
   return term;
 }
 
-// A slice of a row bind may be read from one part, and never meet another part's failure.
-Term Sliced(Term term) {
-  if (term.matrix.ToString().starts_with("RBind"))
+// A slice of a bind may be read from some parts, and never meet another part's failure. Nor is an
+// empty part of a bind ever read.
+Term Sliced(const Term& a, Range rows, Range cols) {
+  const Matrix slice = Slice(a.matrix, rows, cols);
+  const auto cell = [&](int64_t row, int64_t col) {
+    return a.expected->at(rows.begin + row, cols.begin + col);
+  };
+  Term term = Derived(slice, reference::Generate(slice.shape(), cell), {a});
+  if (a.has_bind || slice.shape().cells() == 0)
     term.may_fail |= std::exchange(term.must_fail, false);
   return term;
+}
+
+Term Piece(const Term& a, bool by_rows, Range range) {
+  return by_rows ? Sliced(a, range, {0, a.matrix.cols()}) : Sliced(a, {0, a.matrix.rows()}, range);
+}
+
+Term Bound(bool by_rows, const std::vector<Term>& parts) {
+  std::vector<Matrix> matrices;
+  matrices.reserve(parts.size());
+  for (const Term& part : parts) matrices.push_back(part.matrix);
+  const Matrix bound = by_rows ? RBind(matrices) : CBind(matrices);
+  const auto cell = [&](int64_t row, int64_t col) {
+    const Term* part = parts.data();
+    for (; row >= part->matrix.rows() || col >= part->matrix.cols(); ++part) {
+      (by_rows ? row : col) -= by_rows ? part->matrix.rows() : part->matrix.cols();
+    }
+    return part->expected->at(row, col);
+  };
+  Term term = Derived(bound, reference::Generate(bound.shape(), cell), {});
+  term.has_bind = true;
+  for (const Term& part : parts) {
+    term.must_fail |= part.must_fail;
+    term.may_fail |= part.may_fail;
+  }
+  return term;
+}
+
+Term Times(const Term& x, const Term& y) {
+  return Derived(MatMul(x.matrix, y.matrix), reference::Product(*x.expected, *y.expected), {x, y});
 }
 
 Term Flipped(const Term& a) {
@@ -105,6 +141,15 @@ const Term& RandomGraph::Grow() {
       &RandomGraph::Reduction,      &RandomGraph::Reduction,     &RandomGraph::Multiplication,
       &RandomGraph::Multiplication, &RandomGraph::Rearrangement, &RandomGraph::Rearrangement,
       &RandomGraph::Solution,       &RandomGraph::CustomTask};
+  constexpr Term (RandomGraph::* kReuseMoves[])(const Term&) = {
+      &RandomGraph::NestedBind, &RandomGraph::NestedBind, &RandomGraph::Window, &RandomGraph::Gram,
+      &RandomGraph::Siblings};
+  if (options_.is_for_reuse && Below(2) == 0) {
+    constexpr int64_t kLongestSide = 256;
+    const bool is_large = std::max(a.matrix.rows(), a.matrix.cols()) > kLongestSide;
+    Add((this->*kReuseMoves[Below(is_large ? 3 : std::ssize(kReuseMoves))])(a));
+    return terms_.back();
+  }
   Add((this->*kMoves[Below(options_.only_fusible ? 10 : std::ssize(kMoves))])(a));
   return terms_.back();
 }
@@ -121,10 +166,13 @@ Term RandomGraph::Input(int64_t rows, int64_t cols) {
   const int64_t skip = kind == 1 ? 1 + Below(3) : 0;
   if (skip == 0) {
     const HostMatrix whole = RandomHost(rows, cols, random_(), options_.dtype);
-    return Derived(FromHost(whole), reference::Exactly(whole), {}, true);
+    return Derived(FromHost(whole, {.key_by_content = options_.is_for_reuse}),
+                   reference::Exactly(whole), {}, true);
   }
   const HostMatrix cells = RandomHost(skip + rows * cols, 1, random_(), options_.dtype);
-  return Derived(Reshape(Slice(FromHost(cells), {skip, cells.rows()}), rows, cols),
+  return Derived(Reshape(Slice(FromHost(cells, {.key_by_content = options_.is_for_reuse}),
+                               {skip, cells.rows()}),
+                         rows, cols),
                  reference::Generate({rows, cols, options_.dtype},
                                      [&](int64_t row, int64_t col) {
                                        return Cell{cells.at(skip + row * cols + col, 0)};
@@ -191,24 +239,20 @@ Term RandomGraph::Reduction(const Term& a) {
 
 Term RandomGraph::Multiplication(const Term& a) {
   const int64_t width = Below(2) == 0 ? 1 : options_.narrow;
-  const auto times = [](const Term& x, const Term& y) {
-    return Derived(MatMul(x.matrix, y.matrix), reference::Product(*x.expected, *y.expected),
-                   {x, y});
-  };
   switch (Below(6)) {
     case 0:
-      return times(Flipped(a), Shaped(a.matrix.rows(), width));
+      return Times(Flipped(a), Shaped(a.matrix.rows(), width));
     case 1:
-      return times(Flipped(Shaped(a.matrix.rows(), width)), a);
+      return Times(Flipped(Shaped(a.matrix.rows(), width)), a);
     case 2:
       if (a.matrix.cols() > options_.narrow || a.matrix.rows() != options_.rows) break;
-      return times(Flipped(Shaped(options_.rows, options_.cols)), a);
+      return Times(Flipped(Shaped(options_.rows, options_.cols)), a);
     case 3:
-      return times(a, Flipped(Shaped(width, a.matrix.cols())));
+      return Times(a, Flipped(Shaped(width, a.matrix.cols())));
     default:
       break;
   }
-  return times(a, Shaped(a.matrix.cols(), width));
+  return Times(a, Shaped(a.matrix.cols(), width));
 }
 
 // Cuts the matrix in two, and binds a piece of it to a piece of another.
@@ -218,17 +262,54 @@ Term RandomGraph::Rearrangement(const Term& a) {
   const Term b = Shaped(rows, cols);
   const bool by_rows = Below(2) == 0;
   const int64_t cut = Below((by_rows ? rows : cols) + 1);
-  const Matrix bound =
-      by_rows
-          ? RBind({Slice(a.matrix, {0, cut}), Slice(b.matrix, {cut, rows})})
-          : CBind({Slice(a.matrix, {0, rows}, {0, cut}), Slice(b.matrix, {0, rows}, {cut, cols})});
-  return Derived(
-      bound,
-      reference::Generate(a.matrix.shape(),
-                          [&](int64_t row, int64_t col) {
-                            return ((by_rows ? row : col) < cut ? a : b).expected->at(row, col);
-                          }),
-      {Sliced(a), Sliced(b)});
+  return Bound(by_rows,
+               {Piece(a, by_rows, {0, cut}), Piece(b, by_rows, {cut, by_rows ? rows : cols})});
+}
+
+// A matrix of the same shape, appended to piece by piece, with some appends in one bind.
+Term RandomGraph::NestedBind(const Term& a) {
+  const bool by_rows = Below(2) == 0;
+  const int64_t length = by_rows ? a.matrix.rows() : a.matrix.cols();
+  std::vector<Term> parts;
+  for (int64_t begin = 0; begin < length;) {
+    const int64_t end = parts.size() > 5 ? length : begin + 1 + Below(length - begin);
+    if (Below(2) == 0) {
+      parts.push_back(Piece(a, by_rows, {begin, end}));
+    } else {
+      parts.push_back(by_rows ? Input(end - begin, a.matrix.cols())
+                              : Input(a.matrix.rows(), end - begin));
+    }
+    if (Below(2) == 0) parts = {Bound(by_rows, parts)};
+    begin = end;
+  }
+  return Bound(by_rows, parts);
+}
+
+Term RandomGraph::Window(const Term& a) {
+  const auto range = [&](int64_t size) {
+    const int64_t begin = Below(size);
+    return Below(2) == 0 ? Range{0, size} : Range{begin, begin + 1 + Below(size - begin)};
+  };
+  const Range rows = range(a.matrix.rows());
+  return Sliced(a, rows, range(a.matrix.cols()));
+}
+
+Term RandomGraph::Gram(const Term& a) {
+  const Term b = Below(3) == 0 ? NestedBind(a) : a;
+  return Below(3) == 0 ? Times(a, Flipped(b)) : Times(Flipped(a), b);
+}
+
+// A bind of several like products or solves that share an operand.
+Term RandomGraph::Siblings(const Term& a) {
+  const int64_t kind = Below(4);
+  const auto one = [&] {
+    if (kind == 0) return Times(a, Input(a.matrix.cols(), 1));
+    if (kind == 1) return Times(Flipped(a), Input(a.matrix.rows(), 2));
+    return kind == 2 ? Times(Flipped(Input(a.matrix.rows(), 2)), a) : Solution(a);
+  };
+  std::vector<Term> terms(2 + Below(4));
+  for (Term& term : terms) term = one();
+  return Bound(terms[0].matrix.rows() < terms[0].matrix.cols(), terms);
 }
 
 Term RandomGraph::Solution(const Term& b) {

@@ -18,7 +18,8 @@ struct Term {
   std::shared_ptr<const reference::Table> expected;
   bool is_cellwise = false;  // Nothing but cell-wise operators lies between it and the inputs.
   bool must_fail = false;    // It depends on a singular Solve.
-  bool may_fail = false;     // It does, unless a rewrite finds that it reads other rows.
+  bool may_fail = false;     // It does, unless a rewrite finds that it reads other parts.
+  bool has_bind = false;
 };
 
 // Grows a pool of terms over a rows x cols space, with a third, narrow side.
@@ -28,6 +29,8 @@ class RandomGraph {
     int64_t rows = 1, cols = 1, narrow = 1;
     DType dtype = DType::kDouble;
     bool only_fusible = false;  // No binds, solves or custom tasks.
+    // Half of the moves are for rewrites and batches, and the same seed gives the same keys.
+    bool is_for_reuse = false;
   };
 
   RandomGraph(const Options& options, uint64_t seed);
@@ -49,6 +52,10 @@ class RandomGraph {
   Term Reduction(const Term& a);
   Term Multiplication(const Term& a);
   Term Rearrangement(const Term& a);
+  Term NestedBind(const Term& a);
+  Term Window(const Term& a);
+  Term Gram(const Term& a);
+  Term Siblings(const Term& a);
   Term Solution(const Term& b);
   Term CustomTask(const Term& a);
 

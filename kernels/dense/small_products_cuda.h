@@ -1,0 +1,27 @@
+// Many products on a GPU, each too small to be worth a launch.
+
+#ifndef WEIR_KERNELS_DENSE_SMALL_PRODUCTS_CUDA_H_
+#define WEIR_KERNELS_DENSE_SMALL_PRODUCTS_CUDA_H_
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+
+namespace weir {
+
+// c is m x n, and the inner size is k.
+struct SmallProduct {
+  const void* a;
+  const void* b;
+  void* c;
+  int m, n, k;
+  bool flip_a, flip_b;
+};
+
+// Of floats or doubles, as `cell_bytes` says.
+cudaError_t CudaSmallProducts(cudaStream_t stream, const SmallProduct* products, size_t count,
+                              size_t cell_bytes);
+
+}  // namespace weir
+
+#endif  // WEIR_KERNELS_DENSE_SMALL_PRODUCTS_CUDA_H_

@@ -1,0 +1,107 @@
+#include "lineage/anchors.h"
+
+#include <algorithm>
+#include <atomic>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "lineage/value_store.h"
+
+namespace weir {
+
+class Lifeline {
+ public:
+  uint64_t birth() const { return birth_; }
+  bool is_cut() const { return is_cut_; }
+
+  void Add(const std::shared_ptr<Value>& value) {
+    const std::scoped_lock lock(mutex_);
+    if (is_cut_) return;
+    if (tied_.size() >= prune_at_) {
+      std::erase_if(tied_, [](const std::weak_ptr<Value>& old) { return old.expired(); });
+      prune_at_ = 2 * tied_.size() + 8;
+    }
+    tied_.push_back(value);
+  }
+
+  std::vector<std::weak_ptr<Value>> Cut() {
+    const std::scoped_lock lock(mutex_);
+    is_cut_ = true;
+    return std::move(tied_);
+  }
+
+ private:
+  const uint64_t birth_ = Key::Unique().words[0];
+  std::atomic<bool> is_cut_ = false;
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<Value>> tied_;
+  size_t prune_at_ = 8;
+};
+
+namespace {
+
+using AnchorList = std::remove_const_t<Anchors::element_type>;
+
+constexpr size_t kMostAnchors = 6;
+
+bool IsYounger(const Anchor& a, const Anchor& b) {
+  const auto births = [](const Anchor& anchor) {
+    return std::pair(anchor.origin->birth(), anchor.copy != nullptr ? anchor.copy->birth() : 0);
+  };
+  return births(a) > births(b);
+}
+
+bool IsLost(const Value& value) {
+  return std::ranges::any_of(*value.provenance().anchors, [](const Anchor& anchor) {
+    return anchor.origin->is_cut() && (anchor.copy == nullptr || anchor.copy->is_cut());
+  });
+}
+
+}  // namespace
+
+Anchors Join(const Anchors& a, const Anchors& b) {
+  if (b == nullptr || a == b) return a;
+  if (a == nullptr) return b;
+  if (std::ranges::includes(*a, *b, IsYounger)) return a;
+  if (std::ranges::includes(*b, *a, IsYounger)) return b;
+  auto both = std::make_shared<AnchorList>();
+  both->reserve(a->size() + b->size());
+  std::ranges::set_union(*a, *b, std::back_inserter(*both), IsYounger);
+  both->resize(std::min(both->size(), kMostAnchors));
+  return both;
+}
+
+// A cut that comes before the last line is seen there, and a later one finds the value.
+bool Tie(const std::shared_ptr<Value>& value) {
+  if (value->provenance().anchors == nullptr) return true;
+  if (IsLost(*value)) return false;
+  for (const Anchor& anchor : *value->provenance().anchors) {
+    anchor.origin->Add(value);
+    if (anchor.copy != nullptr) anchor.copy->Add(value);
+  }
+  return !IsLost(*value);
+}
+
+Mooring::Mooring(Role role, const Anchors& others) : lifeline_(std::make_shared<Lifeline>()) {
+  auto own = std::make_shared<AnchorList>();
+  if (role == Role::kOrigin) {
+    own->push_back({lifeline_});
+    anchors_ = Join(std::move(own), others);
+    return;
+  }
+  for (const Anchor& anchor : *others) {
+    if (own->empty() || own->back().origin != anchor.origin)
+      own->push_back({anchor.origin, lifeline_});
+  }
+  anchors_ = std::move(own);
+}
+
+Mooring::~Mooring() {
+  for (const std::weak_ptr<Value>& tied : lifeline_->Cut()) {
+    std::shared_ptr<Value> value = tied.lock();
+    if (value != nullptr && IsLost(*value)) ValueStore::Abandon(value);
+  }
+}
+
+}  // namespace weir

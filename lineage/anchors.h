@@ -1,0 +1,54 @@
+// Knowing when nobody can ask for a value again.
+
+#ifndef WEIR_LINEAGE_ANCHORS_H_
+#define WEIR_LINEAGE_ANCHORS_H_
+
+#include <cstdint>
+#include <memory>
+
+#include "absl/container/inlined_vector.h"
+
+namespace weir {
+
+class Lifeline;
+class Value;
+
+// Something that cannot be built twice, such as an input. A graph over it can be built while
+// it lives, or while `copy` does: a materialised matrix that was computed from it.
+struct Anchor {
+  std::shared_ptr<Lifeline> origin;
+  std::shared_ptr<Lifeline> copy;  // May be null.
+};
+
+// The youngest few that a value comes from, or null for none. With one left out, a value that is
+// lost with it is only found to be cold.
+using Anchors = std::shared_ptr<const absl::InlinedVector<Anchor, 2>>;
+
+Anchors Join(const Anchors& a, const Anchors& b);
+
+// Has `value` abandoned to its store once it loses an anchor. False if it has lost one already.
+bool Tie(const std::shared_ptr<Value>& value);
+
+// Lives as long as the thing that it stands for. Any thread may destroy one.
+class Mooring {
+ public:
+  enum class Role : uint8_t {
+    kOrigin,  // anchors() has this one, besides `others`.
+    kCopy,    // anchors() are `others`, each with this as its copy.
+  };
+
+  explicit Mooring(Role role = Role::kOrigin, const Anchors& others = nullptr);
+  Mooring(const Mooring&) = delete;
+  Mooring& operator=(const Mooring&) = delete;
+  ~Mooring();
+
+  const Anchors& anchors() const { return anchors_; }
+
+ private:
+  std::shared_ptr<Lifeline> lifeline_;
+  Anchors anchors_;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_LINEAGE_ANCHORS_H_

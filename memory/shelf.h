@@ -1,0 +1,55 @@
+// The cached values of one tier, in the order in which they leave.
+
+#ifndef WEIR_MEMORY_SHELF_H_
+#define WEIR_MEMORY_SHELF_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "absl/container/btree_map.h"
+
+namespace weir {
+
+class Resident;
+
+// What the owner of a cached value thinks of it.
+struct Worth {
+  double score = 0;            // The lowest leaves first.
+  bool deserves_copy = false;  // It is better reloaded from the host than computed again.
+};
+
+// Whether a block of `larger` bytes may be recycled for `bytes`.
+constexpr bool IsNearSize(size_t larger, size_t bytes) { return larger - bytes <= bytes / 4; }
+
+// Each call takes logarithmic time.
+class Shelf {
+ public:
+  struct Slot {
+    double score;
+    uint64_t tie;  // No two have the same.
+    size_t bytes;
+
+    auto operator<=>(const Slot&) const = default;
+  };
+
+  void Add(const Slot& slot, Resident* resident);
+  void Remove(const Slot& slot);
+
+  // These two give null if there is none.
+  Resident* Lowest() const { return by_score_.empty() ? nullptr : by_score_.begin()->second; }
+  // The lowest of exactly this size, or else of the nearest larger one that IsNearSize().
+  Resident* LowestFor(size_t bytes) const;
+
+  size_t size() const { return by_score_.size(); }
+  size_t bytes() const { return bytes_; }
+
+ private:
+  absl::btree_map<Slot, Resident*> by_score_;
+  absl::btree_map<std::pair<size_t, Slot>, Resident*> by_size_;
+  size_t bytes_ = 0;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_MEMORY_SHELF_H_

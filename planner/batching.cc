@@ -1,0 +1,266 @@
+#include "planner/batching.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <tuple>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+
+namespace weir {
+namespace {
+
+using Kind = BatchSpec::Kind;
+
+constexpr int64_t kLargestSolve = 256;
+constexpr int64_t kSmallProductFlops = 1 << 16;
+constexpr int64_t kSmallProductInner = 256;
+constexpr size_t kSmallBindBytes = size_t{1} << 20;
+
+// The operand that is worth sharing: the other one and the result are copied, so must be far
+// smaller.
+std::optional<int> SharedOperand(const Shape& a, const Shape& b, const Shape& result) {
+  const size_t copied = std::min(a.bytes(), b.bytes()) + result.bytes();
+  if (a.cells() == 0 || b.cells() == 0 || copied > std::max(a.bytes(), b.bytes()) / 4)
+    return std::nullopt;
+  return a.bytes() >= b.bytes() ? 0 : 1;
+}
+
+// What the members of a batch have in common.
+using Likeness = std::tuple<Kind, DType, std::array<int64_t, 5>>;
+
+std::optional<Likeness> LikenessOf(const PlanStep& step) {
+  const KernelSpec* const spec = std::get_if<KernelSpec>(&step.work);
+  if (spec == nullptr || spec->outputs[0].cells() == 0) return std::nullopt;
+  const Op op = spec->op.op;
+  const Shape& result = spec->outputs[0];
+  if ((op == Op::kRBind || op == Op::kCBind || op == Op::kBlocks) &&
+      result.bytes() <= kSmallBindBytes && spec->inputs.size() <= 64) {
+    return Likeness{Kind::kBinds, result.dtype, {}};
+  }
+  if (op == Op::kSolve && std::max(result.rows, result.cols) <= kLargestSolve) {
+    return Likeness{Kind::kSolves, result.dtype, {result.rows, result.cols}};
+  }
+  if (op != Op::kMatMul) return std::nullopt;
+  const int64_t inner = spec->inputs[0].cells() / result.rows;
+  if (inner <= kSmallProductInner && result.cells() <= kSmallProductFlops / (2 * inner + 1)) {
+    return Likeness{Kind::kSmallProducts, result.dtype, {}};
+  }
+  const std::optional<int> shared = SharedOperand(spec->inputs[0], spec->inputs[1], result);
+  if (!shared.has_value()) return std::nullopt;
+  const PlanInput& place = step.inputs[*shared];
+  return Likeness{*shared == 0 ? Kind::kSharedLeft : Kind::kSharedRight,
+                  result.dtype,
+                  {place.vertex, static_cast<int64_t>(place.offset), place.shape.rows,
+                   place.shape.cols, spec->op.ints[*shared] + 2 * spec->op.ints[2]}};
+}
+
+// The bytes that are alive, by the step that wrote them: a Fenwick tree.
+class LiveBytes {
+ public:
+  explicit LiveBytes(size_t steps) : sums_(steps + 1) {}
+
+  void Add(size_t step, int64_t bytes) {
+    for (size_t i = step + 1; i < sums_.size(); i += i & -i) sums_[i] += bytes;
+  }
+
+  int64_t Before(size_t step) const {
+    int64_t sum = 0;
+    for (size_t i = step; i > 0; i -= i & -i) sum += sums_[i];
+    return sum;
+  }
+
+ private:
+  std::vector<int64_t> sums_;
+};
+
+class Batcher {
+ public:
+  Batcher(const Graph& graph, size_t budget, std::vector<PlanStep>& steps)
+      : graph_(graph),
+        budget_(budget),
+        steps_(steps),
+        writers_(graph.vertices.size(), kNone),
+        last_readers_(graph.vertices.size(), kNone),
+        levels_(steps.size()),
+        homes_(steps.size(), kNone) {
+    for (int s = 0; s < std::ssize(steps); ++s) {
+      for (const PlanInput& input : steps[s].inputs) last_readers_[input.vertex] = s;
+      for (const PlanOutput& output : steps[s].outputs) {
+        if (output.vertex != PlanOutput::kUnasked) writers_[output.vertex] = s;
+      }
+    }
+    for (int s = static_cast<int>(steps.size()) - 1; s >= 0; --s) {
+      for (const PlanInput& input : steps[s].inputs) {
+        const int writer = writers_[input.vertex];
+        if (writer != kNone) levels_[writer] = std::max(levels_[writer], levels_[s] + 1);
+      }
+    }
+  }
+
+  void Run() && {
+    Collect();
+    bool has_merged = false;
+    for (const Gathering& batch : batches_) has_merged |= Merge(batch);
+    if (has_merged) Reorder();
+  }
+
+ private:
+  static constexpr int kNone = -1;
+
+  struct Gathering {
+    Kind kind;
+    std::vector<int> steps;
+    absl::flat_hash_set<int> inputs;
+    size_t bytes = 0;
+    size_t most_bytes = 0;
+  };
+
+  int64_t StoredBytes(int vertex) const {
+    return static_cast<int64_t>(BlockBytes(graph_.vertices[vertex].shape().bytes()));
+  }
+
+  void Collect() {
+    absl::flat_hash_map<std::pair<int, Likeness>, size_t> open;
+    LiveBytes live(steps_.size());
+    for (int s = 0; s < std::ssize(steps_); ++s) {
+      const PlanStep& step = steps_[s];
+      for (const PlanInput& input : step.inputs) {
+        if (writers_[input.vertex] == kNone || last_readers_[input.vertex] != s) continue;
+        live.Add(writers_[input.vertex], -StoredBytes(input.vertex));
+        last_readers_[input.vertex] = kNone;
+      }
+      // A result must not wait for a task that it does not depend on.
+      const std::optional<Likeness> likeness =
+          graph_.vertices[step.members[0]].awaits_user ? std::nullopt : LikenessOf(step);
+      if (likeness.has_value()) {
+        const auto [found, is_new] = open.try_emplace({levels_[s], *likeness});
+        if (is_new || !TryAdding(batches_[found->second], s, live)) {
+          found->second = batches_.size();
+          TryAdding(batches_.emplace_back(std::get<Kind>(*likeness)), s, live);
+        }
+      }
+      for (const PlanOutput& output : step.outputs) {
+        if (output.vertex != PlanOutput::kUnasked && last_readers_[output.vertex] != kNone)
+          live.Add(s, StoredBytes(output.vertex));
+      }
+    }
+  }
+
+  bool TryAdding(Gathering& batch, int s, const LiveBytes& live) const {
+    const PlanStep& step = steps_[s];
+    // Twice, for its copy in the workspace.
+    size_t bytes = 2 * StoredBytes(step.outputs[0].vertex);
+    for (size_t i = 0; i < step.inputs.size(); ++i) {
+      const PlanInput& input = step.inputs[i];
+      const bool is_shared = batch.kind == (i == 0 ? Kind::kSharedLeft : Kind::kSharedRight);
+      bytes += (batch.inputs.contains(input.vertex) ? 0 : StoredBytes(input.vertex)) +
+               (is_shared ? 0 : BlockBytes(input.shape.bytes()));
+    }
+    if (batch.steps.empty()) {
+      batch.most_bytes = std::min(bytes + budget_ / 8, budget_ / 4 * 3);
+    } else {
+      bytes += live.Before(s) - live.Before(batch.steps.back() + 1);
+      if (batch.bytes + bytes > batch.most_bytes || batch.steps.size() == BatchSpec::kMostMembers)
+        return false;
+    }
+    batch.bytes += bytes;
+    batch.steps.push_back(s);
+    for (const PlanInput& input : step.inputs) batch.inputs.insert(input.vertex);
+    return true;
+  }
+
+  // The first member becomes the batch.
+  bool Merge(const Gathering& batch) {
+    const int first = batch.steps[0];
+    // cuBLAS gives each solve of a batch one multiprocessor, so a few large ones are faster apart.
+    const int64_t least =
+        batch.kind == Kind::kSolves ? steps_[first].outputs[0].shape.rows / 32 : 0;
+    if (std::ssize(batch.steps) < std::max<int64_t>(least, 2)) return false;
+    BatchSpec spec = {batch.kind};
+    PlanStep merged;
+    for (int s : batch.steps) {
+      PlanStep& step = steps_[s];
+      spec.members.push_back(std::get<KernelSpec>(std::move(step.work)));
+      merged.members.push_back(step.members[0]);
+      merged.outputs.emplace_back(step.outputs[0]).reads = {
+          merged.inputs.size(), merged.inputs.size() + step.inputs.size()};
+      merged.inputs.insert(merged.inputs.end(), step.inputs.begin(), step.inputs.end());
+      homes_[s] = first;
+    }
+    merged.work = std::move(spec);
+    steps_[first] = std::move(merged);
+    return true;
+  }
+
+  int HomeOf(int s) const { return homes_[s] == kNone ? s : homes_[s]; }
+
+  // Keeps the order, except that a batch's first member brings forward what the others need.
+  void Reorder() {
+    std::vector<PlanStep> ordered;
+    std::vector<bool> is_placed(steps_.size());
+    std::vector<std::pair<int, bool>> stack;
+    for (int s = static_cast<int>(steps_.size()) - 1; s >= 0; --s)
+      stack.emplace_back(HomeOf(s), false);
+    while (!stack.empty()) {
+      const auto [s, has_inputs] = stack.back();
+      stack.pop_back();
+      if (is_placed[s]) continue;
+      if (has_inputs) {
+        is_placed[s] = true;
+        ordered.push_back(std::move(steps_[s]));
+        continue;
+      }
+      stack.emplace_back(s, true);
+      const auto first_input = std::ssize(stack);
+      for (const PlanInput& input : steps_[s].inputs) {
+        if (writers_[input.vertex] != kNone)
+          stack.emplace_back(HomeOf(writers_[input.vertex]), false);
+      }
+      std::sort(stack.begin() + first_input, stack.end(), std::greater());
+    }
+    steps_ = std::move(ordered);
+  }
+
+  const Graph& graph_;
+  const size_t budget_;
+  std::vector<PlanStep>& steps_;
+  std::vector<int> writers_;  // By vertex, as is the next.
+  std::vector<int> last_readers_;
+  std::vector<int> levels_;  // By step, as is the next. The most steps that follow it in a chain.
+  std::vector<int> homes_;   // The batch that it has joined.
+  std::vector<Gathering> batches_;
+};
+
+}  // namespace
+
+std::vector<bool> BetterBatched(const Graph& graph, const PlanOptions& options) {
+  constexpr size_t kLeastMembers = 4;  // Fewer can share one pass in a fused kernel.
+  std::vector<bool> is_batched(graph.vertices.size());
+  if (!options.batching) return is_batched;
+  std::vector<int> levels(graph.vertices.size());
+  absl::flat_hash_map<std::array<int64_t, 4>, std::vector<int>> sharers;
+  for (int v = static_cast<int>(graph.vertices.size()) - 1; v >= 0; --v) {
+    const Vertex& vertex = graph.vertices[v];
+    for (int input : vertex.inputs) levels[input] = std::max(levels[input], levels[v] + 1);
+    if (vertex.claim || vertex.awaits_user || vertex.op() != Op::kMatMul) continue;
+    const std::optional<int> shared =
+        SharedOperand(graph.vertices[vertex.inputs[0]].shape(),
+                      graph.vertices[vertex.inputs[1]].shape(), vertex.shape());
+    if (!shared.has_value()) continue;
+    sharers[{levels[v], *shared, vertex.inputs[*shared], vertex.node->op().ints[*shared]}]
+        .push_back(v);
+  }
+  for (const auto& [likeness, products] : sharers) {
+    for (int v : products) is_batched[v] = products.size() >= kLeastMembers;
+  }
+  return is_batched;
+}
+
+void MergeBatches(const Graph& graph, const PlanOptions& options, Plan& plan) {
+  if (plan.steps.size() > 1) Batcher(graph, options.budget, plan.steps).Run();
+}
+
+}  // namespace weir

@@ -1,0 +1,23 @@
+// Running like steps of one request as one.
+
+#ifndef WEIR_PLANNER_BATCHING_H_
+#define WEIR_PLANNER_BATCHING_H_
+
+#include <vector>
+
+#include "planner/plan.h"
+
+namespace weir {
+
+// For each vertex, whether it is one of so many products with one operand that a batch of them
+// beats fusing each.
+std::vector<bool> BetterBatched(const Graph& graph, const PlanOptions& options);
+
+// Merges products that share an operand, small solves of one shape, small products, and small
+// binds. Only steps equally far from the end of the plan merge, so none of them needs another. A
+// batch stops growing when it, and what must stay alive for it, take a real share of the budget.
+void MergeBatches(const Graph& graph, const PlanOptions& options, Plan& plan);
+
+}  // namespace weir
+
+#endif  // WEIR_PLANNER_BATCHING_H_

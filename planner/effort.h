@@ -1,0 +1,18 @@
+// What a step costs, before anything has been timed.
+
+#ifndef WEIR_PLANNER_EFFORT_H_
+#define WEIR_PLANNER_EFFORT_H_
+
+#include "planner/plan.h"
+
+namespace weir {
+
+// Effort is the bytes that a step moves, and those that could be moved in the time of its
+// arithmetic. Sets each output's, and whether it is expensive. The results of products, reductions,
+// solvers, sorts and users' code are; so is a bind that had to be built, since an append starts
+// from it; and so is any whose effort, with that of the cheap steps before it, is 8 times its size.
+void EstimateEfforts(const Graph& graph, Plan& plan);
+
+}  // namespace weir
+
+#endif  // WEIR_PLANNER_EFFORT_H_

@@ -1,0 +1,70 @@
+#include "planner/keeping.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "lineage/task_call.h"
+
+namespace weir {
+namespace {
+
+// Six steps, or four times as many operators of the kind that fuse.
+constexpr int kFar = 24;
+constexpr int kStep = 4;
+// Of the nodes that only other nodes need, a request keeps its last few.
+constexpr int kMostWithoutHandles = 16;
+
+int DistanceOf(const Node& node) {
+  const Op op = node.op().op;
+  if (IsSource(node) || op == Op::kOutput) return 0;
+  return op == Op::kCell || op == Op::kCast || IsView(node) ? 1 : kStep;
+}
+
+bool IsSmallAggregate(const Node& node) {
+  const Op op = node.op().op;
+  if (op != Op::kReduce && op != Op::kMatMul) return false;
+  return node.shape().bytes() <= kBlockAlignment &&
+         node.inputs()[0]->shape().cells() > node.shape().cells();
+}
+
+}  // namespace
+
+void Keeping::NoteUse(const Node& consumer, const Node& input) {
+  if (input.height() > kFar / kStep && consumer.needs_inputs()) ++uses_[&input];
+}
+
+void Keeping::Choose(size_t budget, Graph& graph) {
+  std::vector<Graph::Checkpoint> chosen;
+  for (Visited& visited : nodes_) {
+    const Node& node = *visited.node;
+    Vertex& vertex = graph.vertices[visited.vertex];
+    if (vertex.node == &node && vertex.claim) {
+      if (node.FindAttachment(&vertex.claim->store()) != nullptr) continue;
+      vertex.distance = vertex.claim->provenance().distance;
+    } else if (vertex.node == &node && !RunsOnce(node)) {
+      for (int input : vertex.inputs)
+        vertex.distance = std::max(vertex.distance, graph.vertices[input].distance);
+      vertex.distance += DistanceOf(node);
+    } else if (vertex.node != &node) {
+      ++vertex.distance;  // A rewrite takes time too.
+    }
+    const bool is_lasting = node.height() > kFar && node.is_needed() && IsSmallAggregate(node);
+    // A larger value may exist only inside a fused kernel.
+    const bool is_due =
+        vertex.distance > kFar && node.results().empty() && node.shape().bytes() <= budget / 2;
+    if (!is_lasting && !(is_due && (node.has_handle() || node.needs() > uses_[&node]))) continue;
+    vertex.distance = 0;
+    chosen.push_back({std::move(visited.node), visited.vertex, is_lasting});
+  }
+  int without_handles = 0;
+  for (Graph::Checkpoint& checkpoint : std::views::reverse(chosen)) {
+    if (!checkpoint.is_lasting && !checkpoint.node->has_handle() &&
+        ++without_handles > kMostWithoutHandles)
+      continue;
+    graph.vertices[checkpoint.vertex].must_store = true;
+    graph.checkpoints.push_back(std::move(checkpoint));
+  }
+  std::ranges::reverse(graph.checkpoints);
+}
+
+}  // namespace weir

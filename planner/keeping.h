@@ -1,0 +1,42 @@
+// Which values of a long graph stay with their nodes, so that a loop does not start over.
+
+#ifndef WEIR_PLANNER_KEEPING_H_
+#define WEIR_PLANNER_KEEPING_H_
+
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "planner/graph.h"
+
+namespace weir {
+
+// Follows a walk over one request's nodes, and then chooses.
+//
+// A *checkpoint* is a value that a later request could start from, because something outside this
+// request needs its node, and that is about six steps from the last kept values. A cached value is
+// not a kept one, since it may be gone by then.
+//
+// A small *aggregate* high in a graph is kept for good. It may round differently when computed
+// again, and an iteration that is replayed with only some of its old scalars can blow up.
+class Keeping {
+ public:
+  void NoteUse(const Node& consumer, const Node& input);
+  // Each after its inputs.
+  void NoteNode(const NodePtr& node, int vertex) { nodes_.push_back({node, vertex}); }
+
+  // Sets the graph's checkpoints, and its vertices' distances.
+  void Choose(size_t budget, Graph& graph);
+
+ private:
+  struct Visited {
+    NodePtr node;
+    int vertex;
+  };
+
+  std::vector<Visited> nodes_;
+  absl::flat_hash_map<const Node*, int> uses_;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_PLANNER_KEEPING_H_
