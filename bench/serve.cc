@@ -172,8 +172,6 @@ void Serve(benchmark::State& state, Shift shift, int64_t requests, size_t budget
   Service plain({.device_memory = budget, .reuse = false}, shift, requests);
   Measure(state, {OnWeir(reusing.runtime(), [&] { reusing.Run(); }),
                   {"reference_ms", [&] { plain.Run(); }}});
-  state.counters["cached_gib"] =
-      static_cast<double>(reusing.runtime().stats().cached_bytes) / 0x1p30;
   const double products = reusing.Check();
   plain.Check();
   if (shift != Shift::kNone) return;

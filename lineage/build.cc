@@ -57,14 +57,15 @@ Application& Application::With(std::shared_ptr<const void> payload, const Key& p
 
 // The first word gives the length of each part, so no two applications have the same words.
 Key Application::KeyOf(const Operator& op, absl::Span<const Shape> results) const {
-  absl::InlinedVector<uint64_t, 20> words = {Word(op.op) | Word(payload_key_.has_value()) << 8 |
+  absl::InlinedVector<uint64_t, 64> words = {Word(op.op) | Word(payload_key_.has_value()) << 8 |
                                              Word(results.size()) << 16};
+  words.reserve(8 + 3 * results.size() + 4 * inputs_.size());
   words.insert(words.end(), op.ints.begin(), op.ints.end());
   for (const Shape& shape : results) {
     words.insert(words.end(), {Word(shape.rows), Word(shape.cols), Word(shape.dtype)});
   }
   const auto add = [&](const Key& key) {
-    words.insert(words.end(), key.words.begin(), key.words.end());
+    for (uint64_t word : key.words) words.push_back(word);
   };
   if (payload_key_.has_value()) add(*payload_key_);
   for (const NodePtr& input : inputs_) add(input->key());

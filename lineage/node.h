@@ -26,19 +26,12 @@ using Nodes = absl::InlinedVector<NodePtr, 2>;
 
 // A node's value, kept on one device on the node's behalf.
 struct Attachment {
-  // An earlier checkpoint of the same loop.
-  struct Ancestor {
-    std::weak_ptr<Node> node;
-    int64_t generation;
-  };
-
   absl::InlinedVector<Claim, 1> claims;  // One for each result.
 
   // A checkpoint only saves recomputing, and goes when the node is no longer needed. Any other
   // attachment stays while the node lives.
   bool is_checkpoint = false;
-  int64_t generation = 0;
-  std::shared_ptr<const std::vector<Ancestor>> ancestors;  // One list for a request's checkpoints.
+  std::shared_ptr<const Trail> trail;  // Of a checkpoint.
 };
 
 // The description is immutable. Attachments and counts change, and are thread-safe.

@@ -20,6 +20,19 @@ namespace weir {
 
 class ValueStore;
 
+class Node;
+
+// The recent checkpoints of the loop that a value is part of.
+struct Trail {
+  struct Mark {
+    std::weak_ptr<Node> node;
+    int64_t generation;
+  };
+
+  std::vector<Mark> marks;
+  int64_t generation = 0;  // Of the next.
+};
+
 // What the cache goes by, and reports.
 struct Provenance {
   std::string name;
@@ -28,6 +41,7 @@ struct Provenance {
   int distance = 0;  // From values that were kept. See planner/keeping.h.
   bool is_expensive = false;
   Anchors anchors;
+  std::shared_ptr<const Trail> trail;
   // Of a function's result: how many the function gave, and this one's share of its time.
   int64_t results = 0;
   double host_seconds = 0;

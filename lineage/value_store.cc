@@ -65,6 +65,7 @@ void ValueStore::Unlist(Value& value) {
 }
 
 bool ValueStore::UnlistIfUnclaimed(Value& value) {
+  if (!value.is_listed_) return !value.is_claimed();
   const std::scoped_lock lock(mutex_);
   if (value.is_claimed()) return false;
   Erase(value);

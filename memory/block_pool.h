@@ -30,6 +30,12 @@ class BlockPool {
   // IsNearSize() and has at most `most_padding` bytes more.
   absl::StatusOr<std::optional<Block>> Take(size_t bytes, int stream, size_t most_padding);
 
+  // Whether Take() would neither make `stream` wait nor have to free spares.
+  bool CanTakeAtOnce(size_t bytes, int stream) const {
+    return used_ + spare_ + bytes <= budget_ ||
+           FindSpare(bytes, stream, /*may_wait=*/false).has_value();
+  }
+
   // Makes the block a spare at once, even if streams still use it.
   void Give(Block block);
 

@@ -83,7 +83,11 @@ Residency::Outcome Residency::Reserve(Waiter& waiter) {
   const auto sizes = Missing(waiter.request);
   size_t wanted = std::reduce(sizes.begin(), sizes.end());
   for (size_t bytes : sizes) {
-    if (bytes > 0 && pool_.used_bytes() + wanted > pool_.budget()) tiers_.Recycle(bytes);
+    if (bytes == 0) continue;
+    // With too few spares, streams would take turns at the same blocks.
+    const bool lacks_spares = pool_.spare_bytes() + bytes <= pool_.budget() / 16 &&
+                              !pool_.CanTakeAtOnce(bytes, waiter.request.stream);
+    if (lacks_spares || pool_.used_bytes() + wanted > pool_.budget()) tiers_.Recycle(bytes);
   }
   if (const size_t total = pool_.used_bytes() + wanted; total > pool_.budget()) {
     const Outcome room = MakeRoom(total - pool_.budget(), waiter);
@@ -127,18 +131,20 @@ Residency::Outcome Residency::MakeRoom(size_t bytes, Waiter& waiter) {
 void Residency::Grant(Waiter waiter) {
   auto block = std::make_move_iterator(waiter.taken.begin());
   Block scratch = *block++;
+  absl::Status status;
   for (const auto& write : waiter.request.writes) {
     tiers_.Pin(*write);
-    tiers_.Place(*write, *block++);
+    status.Update(tiers_.Place(*write, *block++));
   }
   absl::InlinedVector<Resident*, 4> loading;
   for (const auto& read : waiter.request.reads) {
-    if (!read->on_device()) tiers_.Place(*read, *block++);
+    if (!read->on_device()) status.Update(tiers_.Place(*read, *block++));
     tiers_.NoteUse(*read, waiter.request.request);
     if (read->is_loading_) loading.push_back(read.get());
   }
   ++(waiter.request.is_open_ended ? open_leases_ : closed_leases_);
   Lease lease(*this, std::move(waiter.request), std::move(scratch));
+  if (!status.ok()) return waiter.promise.Set(status);
   if (loading.empty()) return waiter.promise.Set(std::move(lease));
 
   struct Arrival {
@@ -149,8 +155,8 @@ void Residency::Grant(Waiter waiter) {
   auto arrival =
       std::make_shared<Arrival>(std::move(waiter.promise), std::move(lease), loading.size());
   for (Resident* read : loading) {
-    read->on_loaded_.emplace_back([arrival](const absl::Status& status) {
-      if (!status.ok()) arrival->lease = status;
+    read->on_loaded_.emplace_back([arrival](const absl::Status& upload) {
+      if (!upload.ok()) arrival->lease = upload;
       if (--arrival->missing == 0) arrival->promise.Set(std::move(arrival->lease));
     });
   }

@@ -9,11 +9,11 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/btree_set.h"
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
 #include "memory/block.h"
 #include "memory/pinned.h"
+#include "memory/queued_steps.h"
 #include "memory/shelf.h"
 #include "memory/spill_file.h"
 #include "memory/victims.h"
@@ -88,7 +88,7 @@ class Resident : public std::enable_shared_from_this<Resident> {
   std::vector<absl::AnyInvocable<void(const absl::Status&)>> on_loaded_;
 
   Usage usage_;
-  absl::btree_set<uint64_t> queued_steps_;
+  QueuedSteps queued_steps_;
   std::optional<Listing> listing_;  // Set while it is a candidate victim.
   std::optional<Worth> worth_;      // Set while it is cached: as far as the actor knows, unclaimed.
   Shelf* shelf_ = nullptr;          // Set, with `slot_`, while it is cached and not pinned.

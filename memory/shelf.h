@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "absl/container/btree_map.h"
+#include "memory/lazy_order.h"
 
 namespace weir {
 
@@ -31,22 +31,26 @@ class Shelf {
     size_t bytes;
 
     auto operator<=>(const Slot&) const = default;
+    template <typename Hash>
+    friend Hash AbslHashValue(Hash hash, const Slot& slot) {
+      return Hash::combine(std::move(hash), slot.tie);
+    }
   };
 
   void Add(const Slot& slot, Resident* resident);
   void Remove(const Slot& slot);
 
   // These two give null if there is none.
-  Resident* Lowest() const { return by_score_.empty() ? nullptr : by_score_.begin()->second; }
+  Resident* Lowest() { return size() == 0 ? nullptr : by_score_.Sorted().begin()->second; }
   // The lowest of exactly this size, or else of the nearest larger one that IsNearSize().
-  Resident* LowestFor(size_t bytes) const;
+  Resident* LowestFor(size_t bytes);
 
   size_t size() const { return by_score_.size(); }
   size_t bytes() const { return bytes_; }
 
  private:
-  absl::btree_map<Slot, Resident*> by_score_;
-  absl::btree_map<std::pair<size_t, Slot>, Resident*> by_size_;
+  LazyOrder<Slot, Resident*> by_score_;
+  LazyOrder<std::pair<size_t, Slot>, Resident*> by_size_;
   size_t bytes_ = 0;
 };
 

@@ -8,10 +8,11 @@
 namespace weir {
 
 Tiers::Tiers(Timelines& timelines, BlockPool& pool, Transfers& transfers,
-             const MemoryLimits& limits)
+             SmallUploads small_uploads, const MemoryLimits& limits)
     : timelines_(timelines),
       pool_(pool),
       transfers_(transfers),
+      small_uploads_(std::move(small_uploads)),
       limits_(limits),
       upload_line_(timelines.AddStream()),
       victims_(limits.policy),
@@ -34,34 +35,42 @@ void Tiers::Unpin(Resident& resident) {
   List(resident);
 }
 
-void Tiers::Place(Resident& resident, Block block) {
+absl::Status Tiers::Place(Resident& resident, Block block) {
   if (resident.is_adopted()) block.data = resident.adopted_.get();
   resident.block_ = std::move(block);
   resident.usage_.last_use = ++uses_;
   stored_.insert(resident.shared_from_this());
-  if (resident.is_clean() && resident.bytes() > 0) Load(resident);
+  if (!resident.is_clean() || resident.bytes() == 0) return absl::OkStatus();
+  counts_.uploaded_bytes += resident.bytes();
+  if (!resident.has_source() || !small_uploads_.CanTake(resident.bytes())) {
+    Load(resident);
+    return absl::OkStatus();
+  }
+  absl::Status status =
+      small_uploads_.Upload(*resident.block_, resident.source_.get(), resident.bytes());
+  if (!status.ok()) DropBlock(resident);
+  return status;
 }
 
 void Tiers::HandOver(Resident& from, Resident& to) {
   DropCopy(from);
   Pin(to);
-  Place(to, *std::exchange(from.block_, std::nullopt));
+  Place(to, *std::exchange(from.block_, std::nullopt)).IgnoreError();  // It has nothing to upload.
   Unpin(from);
 }
 
 void Tiers::Expect(Resident& resident, uint64_t step) {
   MarkNeeded(resident);
-  resident.queued_steps_.insert(step);
+  resident.queued_steps_.Add(step);
   if (resident.usage_.next_step.has_value()) return;  // Steps arrive in order.
   resident.usage_.next_step = step;
   List(resident);
 }
 
 void Tiers::Forget(Resident& resident, uint64_t step) {
-  absl::btree_set<uint64_t>& queued = resident.queued_steps_;
-  queued.erase(step);
+  resident.queued_steps_.Remove(step);
   if (resident.usage_.next_step != step) return;
-  resident.usage_.next_step = queued.empty() ? std::nullopt : std::optional(*queued.begin());
+  resident.usage_.next_step = resident.queued_steps_.first();
   List(resident);
 }
 
@@ -207,7 +216,6 @@ void Tiers::Load(Resident& resident) {
   Pin(resident);
   ++copies_;
   ++uploads_;
-  counts_.uploaded_bytes += resident.bytes();
   Events after;
   resident.block_->RequireForWrite(timelines_, upload_line_, after);
   auto done = [this, loaded = resident.shared_from_this()](Transfers::Enqueued upload) {

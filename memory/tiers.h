@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "memory/block_pool.h"
 #include "memory/resident.h"
+#include "memory/small_uploads.h"
 #include "memory/transfers.h"
 #include "memory/victims.h"
 
@@ -38,15 +39,18 @@ struct MemoryCounts {
 // wanted again on its way out is simply used where it is.
 class Tiers {
  public:
-  Tiers(Timelines& timelines, BlockPool& pool, Transfers& transfers, const MemoryLimits& limits);
+  Tiers(Timelines& timelines, BlockPool& pool, Transfers& transfers, SmallUploads small_uploads,
+        const MemoryLimits& limits);
   // Requires that nothing is pinned or being copied.
   ~Tiers();
 
   void Pin(Resident& resident);
   void Unpin(Resident& resident);
 
-  // Gives a pinned resident its block. One that has a clean copy is uploaded into it.
-  void Place(Resident& resident, Block block);
+  // Gives a pinned resident its block. One that has a clean copy is uploaded into it. After an
+  // error
+  // it has no block.
+  absl::Status Place(Resident& resident, Block block);
   // Moves the block, and one pin, from a value that nobody will read again.
   void HandOver(Resident& from, Resident& to);
   int upload_line() const { return upload_line_; }
@@ -116,7 +120,7 @@ class Tiers {
   // In tiers_cached.cc.
   void Shelve(Resident& resident);
   void Retire(Resident& resident);
-  bool MayDemote(const Resident& resident) const;
+  bool MayDemote(const Resident& resident);
   void EndDemotion(Resident& resident, bool has_copy);
   void DropCached(Resident& resident);
   void Trim(Shelf& shelf, double fraction);
@@ -124,6 +128,7 @@ class Tiers {
   Timelines& timelines_;
   BlockPool& pool_;
   Transfers& transfers_;
+  SmallUploads small_uploads_;
   const MemoryLimits limits_;
   const int upload_line_;
 

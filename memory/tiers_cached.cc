@@ -51,7 +51,7 @@ void Tiers::Retire(Resident& resident) {
   resident.worth_ = worth;
 }
 
-bool Tiers::MayDemote(const Resident& resident) const {
+bool Tiers::MayDemote(const Resident& resident) {
   const size_t bytes = resident.bytes();
   if (!resident.on_device() || !resident.worth_->deserves_copy || bytes == 0 ||
       bytes > limits_.host_cached_bytes || TargetFor(resident.bytes()) != Target::kHost) {

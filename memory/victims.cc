@@ -24,18 +24,19 @@ Rank Victims::RankOf(const Usage& usage) const {
 
 Rank Victims::Add(Resident* resident, const Usage& usage) {
   const Rank rank = RankOf(usage);
-  ranked_.emplace(rank, Entry{resident, usage.last_request + 3 * usage.period});
+  ranked_.Add(rank, Entry{resident, usage.last_request + 3 * usage.period});
   return rank;
 }
 
-Resident* Victims::Choose(size_t bytes, uint64_t request) const {
-  if (ranked_.empty()) return nullptr;
-  auto chosen = ranked_.begin();
+Resident* Victims::Choose(size_t bytes, uint64_t request) {
+  const auto& ranked = ranked_.Sorted();
+  if (ranked.empty()) return nullptr;
+  auto chosen = ranked.begin();
 
   if (policy_ == EvictionPolicy::kFewestBlocks) {
-    chosen = ranked_.lower_bound({Rank::kPlain, bytes});
-    if (chosen == ranked_.end()) --chosen;
-  } else if (const auto queued = ranked_.lower_bound({Rank::kQueued}); queued != ranked_.begin()) {
+    chosen = ranked.lower_bound({Rank::kPlain, bytes});
+    if (chosen == ranked.end()) --chosen;
+  } else if (const auto queued = ranked.lower_bound({Rank::kQueued}); queued != ranked.begin()) {
     // The value foreseen soonest may have been expected long ago, and never come.
     const auto soonest = std::prev(queued);
     if (soonest->first.tier == Rank::kForeseen && request > soonest->second.stale_after) {
@@ -45,8 +46,8 @@ Resident* Victims::Choose(size_t bytes, uint64_t request) const {
   return chosen->second.resident;
 }
 
-Resident* Victims::First(absl::FunctionRef<bool(const Resident&)> accepts) const {
-  for (const auto& [rank, entry] : ranked_) {
+Resident* Victims::First(absl::FunctionRef<bool(const Resident&)> accepts) {
+  for (const auto& [rank, entry] : ranked_.Sorted()) {
     if (accepts(*entry.resident)) return entry.resident;
   }
   return nullptr;

@@ -6,9 +6,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <utility>
 
-#include "absl/container/btree_map.h"
 #include "absl/functional/function_ref.h"
+#include "memory/lazy_order.h"
 #include "weir/eviction.h"
 
 namespace weir {
@@ -34,6 +35,10 @@ struct Rank {
   uint64_t key = 0;
   uint64_t tie = 0;
   auto operator<=>(const Rank&) const = default;
+  template <typename Hash>
+  friend Hash AbslHashValue(Hash hash, const Rank& rank) {
+    return Hash::combine(std::move(hash), rank.tie);
+  }
 };
 
 // The inputs and held values that may leave, in order. Each call takes logarithmic time, except
@@ -43,13 +48,13 @@ class Victims {
   explicit Victims(EvictionPolicy policy) : policy_(policy) {}
 
   Rank Add(Resident* resident, const Usage& usage);
-  void Remove(const Rank& rank) { ranked_.erase(rank); }
+  void Remove(const Rank& rank) { ranked_.Remove(rank); }
 
   // The value to evict when `bytes` are lacking and `request` is the latest. Null if there is none.
-  Resident* Choose(size_t bytes, uint64_t request) const;
+  Resident* Choose(size_t bytes, uint64_t request);
 
   // The lowest ranked that `accepts`, or null.
-  Resident* First(absl::FunctionRef<bool(const Resident&)> accepts) const;
+  Resident* First(absl::FunctionRef<bool(const Resident&)> accepts);
 
  private:
   struct Entry {
@@ -60,7 +65,7 @@ class Victims {
   Rank RankOf(const Usage& usage) const;
 
   const EvictionPolicy policy_;
-  absl::btree_map<Rank, Entry> ranked_;
+  LazyOrder<Rank, Entry> ranked_;
 };
 
 }  // namespace weir

@@ -117,6 +117,8 @@ const Partition* Partitions::Find(const NodePtr& node, Side side, int reach) {
   std::optional<Partition>& partition = found->second;
   if (is_new && node->op().op == BindOp(side)) {
     partition = Partition{side};
+    partition->parts.reserve(node->inputs().size());
+    partition->ends.reserve(node->inputs().size());
     for (const NodePtr& part : node->inputs()) partition->Add(part);
   } else if (is_new) {
     partition = Spread(*node, side, reach - 1);

@@ -15,12 +15,6 @@ Replacement Joined(const Partition& partition) {
   return {partition.Bound(), partition.parts.size() > 1};
 }
 
-// All parts but the last as one, which is what the matrix was before its last append.
-NodePtr HeadOf(const Partition& partition) {
-  return Cut(nullptr, &partition, partition.side,
-             {0, partition.RangeOf(partition.parts.size() - 1).begin});
-}
-
 // Whether it is a bind, nested or not, of many thin parts.
 bool IsManyThinParts(const Node& node, Op bind, Side side) {
   constexpr size_t kFew = 4;
@@ -89,6 +83,19 @@ std::optional<Replacement> Rewriter::Rewrite(const Node& node) {
     if (std::optional<Replacement> folded = SplitAggregate(node, side)) return folded;
   }
   return std::nullopt;
+}
+
+// All parts but the last as one, which is what the matrix was before its last append. The binds of
+// one request often differ only in that part.
+NodePtr Rewriter::HeadOf(const Partition& partition) {
+  const auto parts = absl::MakeConstSpan(partition.parts).first(partition.parts.size() - 1);
+  if (last_head_ == nullptr || last_head_side_ != partition.side ||
+      !std::ranges::equal(parts, last_head_->inputs(), {}, &Node::key, &Node::key)) {
+    if (parts.size() == 1) return parts[0];
+    last_head_ = Cut(nullptr, &partition, partition.side, {0, partition.ends[parts.size() - 1]});
+    last_head_side_ = partition.side;
+  }
+  return last_head_;
 }
 
 // For an operator that takes nothing but bound matrices, and so is the same after each append.

@@ -30,6 +30,7 @@ class Rewriter {
  private:
   class Product;
 
+  NodePtr HeadOf(const Partition& partition);
   const Partition* OfRepeated(const NodePtr& node, Side side);
   std::optional<Replacement> SplitProduct(const Node& node);
   std::optional<Replacement> SplitInner(const Product& product);
@@ -41,6 +42,8 @@ class Rewriter {
   const PlanOptions& options_;
   Partitions partitions_;
   absl::flat_hash_set<Key> left_whole_;
+  NodePtr last_head_;
+  Side last_head_side_ = Side::kRows;
 };
 
 }  // namespace weir

@@ -1,37 +1,49 @@
 #include "runtime/checkpoints.h"
 
 #include <algorithm>
-#include <utility>
+
+#include "absl/container/flat_hash_map.h"
 
 namespace weir {
 
-void CheckpointTrail::Reach(const NodePtr& node, const Attachment& checkpoint) {
-  ancestors_.push_back({node, checkpoint.generation});
-  if (lists_.insert(checkpoint.ancestors).second) {
-    ancestors_.insert(ancestors_.end(), checkpoint.ancestors->begin(), checkpoint.ancestors->end());
-  }
-  generation_ = std::max(generation_, checkpoint.generation + 1);
-  starts_.insert(node.get());
+void CheckpointTrail::Reach(const Node& node, const Attachment& checkpoint) {
+  Follow(checkpoint.trail);
+  starts_.insert(&node);
 }
 
-void CheckpointTrail::Place(Node& node, Claim claim) {
+void CheckpointTrail::Follow(const std::shared_ptr<const Trail>& trail) {
+  if (trail != nullptr) followed_.insert(trail);
+}
+
+std::shared_ptr<const Trail> CheckpointTrail::Extend(
+    const std::vector<Graph::Checkpoint>& added) const {
   constexpr int64_t kGenerationsKept = 8;
-  if (pruned_ == nullptr) {
-    absl::flat_hash_set<const Node*> seen;
-    std::erase_if(ancestors_, [&](Attachment::Ancestor& ancestor) {
-      const NodePtr old = ancestor.node.lock();
-      if (old == nullptr || !old->is_needed() || !seen.insert(old.get()).second) return true;
-      if (starts_.contains(old.get())) ancestor.generation = generation_ - 1;
-      if (generation_ - ancestor.generation <= kGenerationsKept) return false;
-      if (!old->has_handle()) old->DropCheckpoints();
-      return true;
-    });
-    pruned_ = std::make_shared<const Ancestors>(std::move(ancestors_));
+  const bool adds = !std::ranges::all_of(added, &Graph::Checkpoint::is_lasting);
+  if (!adds && followed_.size() <= 1) return followed_.empty() ? nullptr : *followed_.begin();
+  int64_t generation = 0;
+  absl::flat_hash_map<NodePtr, int64_t> generations;
+  for (const std::shared_ptr<const Trail>& trail : followed_) {
+    generation = std::max(generation, trail->generation);
+    for (const Trail::Mark& mark : trail->marks) {
+      NodePtr node = mark.node.lock();
+      if (node == nullptr || !node->is_needed()) continue;
+      int64_t& latest = generations[std::move(node)];
+      latest = std::max(latest, mark.generation);
+    }
   }
-  node.Attach({.claims = {std::move(claim)},
-               .is_checkpoint = true,
-               .generation = generation_,
-               .ancestors = pruned_});
+  for (const Graph::Checkpoint& checkpoint : added) {
+    if (!checkpoint.is_lasting) generations[checkpoint.node] = generation;
+  }
+  auto trail = std::make_shared<Trail>(Trail{.generation = generation + (adds ? 1 : 0)});
+  for (auto& [node, own] : generations) {
+    if (starts_.contains(node.get())) own = std::max(own, generation - 1);
+    if (generation - own <= kGenerationsKept) {
+      trail->marks.push_back({node, own});
+    } else if (!node->has_handle()) {
+      node->DropCheckpoints();
+    }
+  }
+  return trail;
 }
 
 }  // namespace weir

@@ -8,13 +8,15 @@
 namespace weir {
 
 absl::StatusOr<ComputeStreams> ComputeStreams::Create(Device& device, Timelines& timelines,
-                                                      int count) {
+                                                      int count, size_t slot_bytes) {
+  slot_bytes = std::max(slot_bytes, BatchSpec::kMostMembers * sizeof(Verdict));
   // CUDA makes a launch wait once about a thousand are queued, and a solver takes a dozen.
   constexpr size_t kSeats = 64;
   ComputeStreams streams(timelines);
-  WEIR_ASSIGN_OR_RETURN(streams.slots_, device.AllocateHost(kSeats * kSlotBytes));
+  streams.slot_bytes_ = slot_bytes;
+  WEIR_ASSIGN_OR_RETURN(streams.slots_, device.AllocateHost(kSeats * slot_bytes));
   for (size_t i = 0; i < kSeats; ++i) {
-    streams.free_slots_.push_back(static_cast<char*>(streams.slots_.get()) + i * kSlotBytes);
+    streams.free_slots_.push_back(static_cast<char*>(streams.slots_.get()) + i * slot_bytes);
   }
   for (int i = 0; i < count; ++i) {
     WEIR_ASSIGN_OR_RETURN(

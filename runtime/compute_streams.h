@@ -18,18 +18,18 @@ namespace weir {
 // it, so the seats bound how far the actor runs ahead of the device.
 class ComputeStreams {
  public:
-  // A reply up to this size travels on the compute stream, and the actor reads it like a verdict.
-  static constexpr size_t kSlotBytes = 4096;
-  static_assert(kSlotBytes >= BatchSpec::kMostMembers * sizeof(Verdict));
-
   struct Seat {
     int index;  // Of the stream.
     int line;   // Its timeline.
     Stream* stream;
-    void* slot;  // kSlotBytes of pinned memory.
+    void* slot;  // slot_bytes() of pinned memory.
   };
 
-  static absl::StatusOr<ComputeStreams> Create(Device& device, Timelines& timelines, int count);
+  static absl::StatusOr<ComputeStreams> Create(Device& device, Timelines& timelines, int count,
+                                               size_t slot_bytes);
+
+  // A reply up to this size travels on the compute stream, and the actor reads it like a verdict.
+  size_t slot_bytes() const { return slot_bytes_; }
 
   bool has_seat() const { return !free_slots_.empty(); }
 
@@ -54,6 +54,7 @@ class ComputeStreams {
   explicit ComputeStreams(Timelines& timelines) : timelines_(timelines) {}
 
   Timelines& timelines_;
+  size_t slot_bytes_ = 0;
   std::shared_ptr<void> slots_;
   std::vector<void*> free_slots_;
   std::vector<Lane> lanes_;

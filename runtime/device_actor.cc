@@ -75,8 +75,10 @@ absl::Status DeviceActor::Open() {
   WEIR_ASSIGN_OR_RETURN(
       state.transfers,
       Transfers::Create(*device_, *mailbox_, options_.host_budget, options_.disk, chunk_bytes));
+  WEIR_ASSIGN_OR_RETURN(SmallUploads small_uploads,
+                        SmallUploads::Create(*device_, state.timelines, SmallCopyBytes(budget)));
   state.tiers = std::make_unique<Tiers>(
-      state.timelines, *state.pool, *state.transfers,
+      state.timelines, *state.pool, *state.transfers, std::move(small_uploads),
       MemoryLimits{
           .host_bytes = options_.host_budget,
           .disk_bytes = options_.disk.budget,
@@ -89,8 +91,9 @@ absl::Status DeviceActor::Open() {
       CacheKeeper::Parts{state.timelines, *state.tiers, *store_, *options_.executor},
       Appraiser(options_.cache_policy, options_.cache_budget, kMostCachedValues),
       CostModel(device_->Describe().kind));
-  WEIR_ASSIGN_OR_RETURN(ComputeStreams streams, ComputeStreams::Create(*device_, state.timelines,
-                                                                       options_.compute_streams));
+  WEIR_ASSIGN_OR_RETURN(ComputeStreams streams,
+                        ComputeStreams::Create(*device_, state.timelines, options_.compute_streams,
+                                               SmallCopyBytes(budget)));
   state.scheduler = std::make_unique<Scheduler>(
       Scheduler::Parts{*device_, *mailbox_, state.timelines, *state.transfers, *state.tiers,
                        *state.residency, *store_, *state.cache, gate_, *options_.executor, budget,

@@ -18,10 +18,11 @@ Node* TaskThatRunsOnce(const PlanStep& step) {
   return task != nullptr && RunsOnce(**task) ? *task : nullptr;
 }
 
-Provenance ProvenanceOf(const PlanOutput& output, int distance) {
+Provenance ProvenanceOf(const PlanOutput& output, int distance,
+                        std::shared_ptr<const Trail> trail) {
   const Node& node = *output.node;
-  Provenance provenance = {node.name(), output.shape,        node.height(),
-                           distance,    output.is_expensive, node.anchors()};
+  Provenance provenance = {node.name(),         output.shape,   node.height(),   distance,
+                           output.is_expensive, node.anchors(), std::move(trail)};
   if (node.op().op == Op::kCall) {
     const auto& [index, results, nanoseconds] = node.op().ints;
     provenance.height = 1;  // It is found by its arguments, however it was computed.
@@ -50,7 +51,8 @@ Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
       store_(destination.actor->store()),
       options_(options),
       graph_(Gather(roots, options, [this](const NodePtr& node) { return Probe(node); })),
-      plan_(MakePlan(graph_, options)) {
+      plan_(MakePlan(graph_, options)),
+      trail_after_(trail_.Extend(graph_.checkpoints)) {
   steps_.reserve(plan_.steps.size());
   for (PlanStep& planned : plan_.steps) {
     Step& step = *steps_.emplace_back(std::make_shared<Step>());
@@ -68,10 +70,12 @@ absl::StatusOr<Claim> Request::Probe(const NodePtr& node) {
   if (op == Op::kHeld || keeper != node.get()) return ClaimAttached(*keeper, index);
   if (IsSource(*node) || !node->results().empty()) return Claim();
   if (const auto kept = node->FindAttachment(&store_); kept && !kept->claims[0]->has_failed()) {
-    if (kept->is_checkpoint) trail_.Reach(node, *kept);
+    if (kept->is_checkpoint) trail_.Reach(*node, *kept);
     return kept->claims[0];
   }
-  return FindShared(node->key());
+  Claim shared = FindShared(node->key());
+  if (shared) trail_.Follow(shared->provenance().trail);
+  return shared;
 }
 
 Claim Request::ClaimInput(Node& input) {
@@ -134,8 +138,7 @@ std::vector<StepPtr> Request::Commit() {
   }
   for (const auto& [node, vertex, is_lasting] : graph_.checkpoints) {
     const Claim& claim = graph_.vertices[vertex].claim;
-    if (claim && is_lasting) node->Attach({.claims = {claim}});
-    if (claim && !is_lasting) trail_.Place(*node, claim);
+    if (claim) node->Attach({{claim}, !is_lasting, is_lasting ? nullptr : trail_after_});
   }
   return wanted;
 }
@@ -167,9 +170,9 @@ void Request::CreateOutputs(const PlanStep& planned, Step& step) {
         output.vertex != PlanOutput::kUnasked ? &graph_.vertices[output.vertex] : nullptr;
     const bool is_shared =
         options_.reuse && once == nullptr && (vertex == nullptr || !IsSource(*vertex->node));
-    const Claim claim =
-        store_.Create(output.key, ProvenanceOf(output, vertex != nullptr ? vertex->distance : 0),
-                      is_shared, graph_.vertices[planned.members[0]].awaits_user);
+    const Claim claim = store_.Create(
+        output.key, ProvenanceOf(output, vertex != nullptr ? vertex->distance : 0, trail_after_),
+        is_shared, graph_.vertices[planned.members[0]].awaits_user);
     StepOutput& added = step.outputs.emplace_back(claim, output.shape);
     added.reads = output.reads;
     added.effort = output.effort;

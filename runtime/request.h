@@ -66,6 +66,7 @@ class Request {
   size_t new_input_bytes_ = 0;
   Graph graph_;
   Plan plan_;
+  const std::shared_ptr<const Trail> trail_after_;
   std::vector<StepPtr> steps_;  // One for each of the plan's.
 };
 

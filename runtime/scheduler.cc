@@ -15,10 +15,6 @@ bool IsBlocking(const Step& step) {
   return step.kernel != nullptr && step.kernel->traits().blocking;
 }
 
-bool IsLargeReply(const Step& step) {
-  return step.reply.has_value() && step.inputs[0].shape.bytes() > ComputeStreams::kSlotBytes;
-}
-
 // Whether failed inputs leave it nothing to compute.
 bool IsPointless(const Step& step) {
   if (step.outputs.empty()) return !InputFailure(step).ok();
@@ -68,6 +64,10 @@ void Scheduler::Admit(std::vector<StepPtr> steps) {
 void Scheduler::WhenSettled(Value& value, absl::AnyInvocable<void()> callback) {
   if (value.progress().stage == Stage::kSettled) return callback();
   value.progress().on_settled.push_back(std::move(callback));
+}
+
+bool Scheduler::IsLargeReply(const Step& step) const {
+  return step.reply.has_value() && step.inputs[0].shape.bytes() > streams_.slot_bytes();
 }
 
 Stage Scheduler::StageAwaited(const Step& step, Value& input) const {

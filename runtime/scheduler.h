@@ -67,6 +67,7 @@ class Scheduler {
  private:
   void Advance(StepPtr step);
   Value::Stage StageAwaited(const Step& step, Value& input) const;
+  bool IsLargeReply(const Step& step) const;
   bool StartNext();
   void Start(const StepPtr& step);
   bool Park(const StepPtr& step);

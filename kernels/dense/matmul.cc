@@ -8,6 +8,7 @@
 #include "base/shape.h"
 #include "base/status.h"
 #include "device/cuda/cuda_status.h"
+#include "kernels/dense/small_products_cuda.h"
 #include "kernels/function_kernel.h"
 
 namespace weir {
@@ -58,6 +59,15 @@ absl::Status RunOnCuda(const Operator& op, const StreamContext& context, const K
   if (gemm.c.cells() == 0) return absl::OkStatus();
   if (gemm.k == 0) {
     return ToStatus(cudaMemsetAsync(gemm.c.data, 0, gemm.c.bytes(), context.stream), "cudaMemset");
+  }
+  // Calling cuBLAS takes the actor three times as long as a plain launch.
+  if (gemm.c.cols == 1 && !gemm.flip_a && gemm.k <= 2048 &&
+      gemm.c.rows * std::max<int64_t>(gemm.k, 64) <= 1 << 21) {
+    return ToStatus(CudaMatVec(context.stream,
+                               {gemm.a.data, gemm.b.data, gemm.c.data,
+                                static_cast<int>(gemm.c.rows), 1, static_cast<int>(gemm.k)},
+                               SizeOf(gemm.c.dtype)),
+                    "multiplying");
   }
   WEIR_RETURN_IF_ERROR(SetBlasWorkspace(context, args.workspace, args.workspace_bytes));
   const bool is_float = gemm.c.dtype == DType::kFloat;

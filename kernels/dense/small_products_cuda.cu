@@ -20,7 +20,29 @@ __global__ void MultiplyEach(const __grid_constant__ Table<SmallProduct> table) 
   }
 }
 
+constexpr int kWarp = 32;
+
+// A warp for each row.
+template <typename T>
+__global__ void MatVec(const SmallProduct product) {
+  const int row = GridThread() / kWarp;
+  if (row >= product.m) return;
+  const T* const a = static_cast<const T*>(product.a) + row * product.k;
+  T sum = 0;
+#pragma unroll 4
+  for (int i = threadIdx.x % kWarp; i < product.k; i += kWarp)
+    sum = fma(a[i], static_cast<const T*>(product.b)[i], sum);
+  for (int offset = kWarp / 2; offset > 0; offset /= 2) sum += __shfl_xor_sync(~0U, sum, offset);
+  if (threadIdx.x % kWarp == 0) static_cast<T*>(product.c)[row] = sum;
+}
+
 }  // namespace
+
+cudaError_t CudaMatVec(cudaStream_t stream, const SmallProduct& product, size_t cell_bytes) {
+  const auto kernel = cell_bytes == 4 ? MatVec<float> : MatVec<double>;
+  kernel<<<BlocksFor(int64_t{product.m} * kWarp), kThreads, 0, stream>>>(product);
+  return cudaGetLastError();
+}
 
 cudaError_t CudaSmallProducts(cudaStream_t stream, const SmallProduct* products, size_t count,
                               size_t cell_bytes) {

@@ -1,4 +1,4 @@
-// Many products on a GPU, each too small to be worth a launch.
+// Products on a GPU that take less time than a call to cuBLAS does.
 
 #ifndef WEIR_KERNELS_DENSE_SMALL_PRODUCTS_CUDA_H_
 #define WEIR_KERNELS_DENSE_SMALL_PRODUCTS_CUDA_H_
@@ -21,6 +21,9 @@ struct SmallProduct {
 // Of floats or doubles, as `cell_bytes` says.
 cudaError_t CudaSmallProducts(cudaStream_t stream, const SmallProduct* products, size_t count,
                               size_t cell_bytes);
+
+// For a column `b`, and an `a` that is not transposed.
+cudaError_t CudaMatVec(cudaStream_t stream, const SmallProduct& product, size_t cell_bytes);
 
 }  // namespace weir
 

@@ -117,6 +117,7 @@ TEST_P(BatchingTest, ABatchDoesNotKeepManyLargeValuesAlive) {
   const Matrix x = Input(5000, 20);
   const TestRuntime runtime(
       GetParam(), {.device_memory = 12 * x.shape().bytes(), .reuse = false, .fusion = false});
+  EXPECT_OK(runtime->Ready(runtime->Materialize(x)).Get(kPatience));
   std::vector<Matrix> results;
   for (int i = 0; i < 40; ++i) {
     const Matrix large = Exp(x * (1 + i / 40.0));

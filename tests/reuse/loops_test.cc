@@ -44,14 +44,14 @@ TEST_P(LoopsTest, RequestsThatNeverRepeatTakeFlatMemoryAndWork) {
     }
     return runtime->stats();
   };
-  const RuntimeStats early = serve(0);
+  serve(0);
+  const RuntimeStats early = serve(kRequests);
   const size_t heap = HeapBytes();
-  serve(kRequests);
   const RuntimeStats late = serve(2 * kRequests);
   EXPECT_GT(early.cached_bytes, 60 << 10);
-  EXPECT_LT(HeapBytes(), heap + (512 << 10));
+  EXPECT_LT(HeapBytes(), heap + (256 << 10));
   EXPECT_LE(late.allocations, early.allocations + 16);
-  EXPECT_EQ(late.steps, 3 * early.steps);
+  EXPECT_EQ(late.steps - early.steps, early.steps / 2);
   EXPECT_EQ(late.reuse_hits, 0);
 }
 

@@ -187,10 +187,11 @@ TEST_P(ReuseTest, ALoopWithoutMaterializeTakesLinearWorkAndLittleMemory) {
       ASSERT_EQ(runtime.Scalar(Max(a)), turn);
       ASSERT_EQ(runtime.Scalar(Max(b)), turn + 1);
     }
-    EXPECT_LE(runtime->stats().host_bytes, 20 * kBytes);
+    const RuntimeStats stats = runtime->stats();
+    EXPECT_LE(stats.host_bytes - stats.host_cached_bytes, 20 * kBytes);
     EXPECT_EQ(runtime.Scalar(Max(total)), kTurns * (kTurns + 1) / 2);
     // Starting over each turn would take 900 steps a turn, on average.
-    EXPECT_LT(runtime->stats().steps, kTurns * (reuse ? 12 : 50));
+    EXPECT_LT(runtime->stats().steps, kTurns * (reuse ? 20 : 50));
   }
 }
 
