@@ -87,6 +87,7 @@ struct BatchSpec {
     kBinds,          // Of one cell size.
     kSolves,         // Of one shape.
     kSmallProducts,  // Of one cell type.
+    kDots,           // Long products with one cell each, of one length.
     kSharedLeft,     // Products with the same first operand, transposed alike.
     kSharedRight,    // Or the same second.
   };

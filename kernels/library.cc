@@ -75,6 +75,7 @@ std::unique_ptr<Kernel> MakeBatchKernel(BatchSpec spec, DeviceKind device) {
     case BatchSpec::Kind::kSolves:
       return MakeBatchedSolves(spec, device);
     case BatchSpec::Kind::kSmallProducts:
+    case BatchSpec::Kind::kDots:
       return MakeSmallProducts(std::move(spec));
     default:
       return MakeSharedProducts(std::move(spec), device);

@@ -2,18 +2,21 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <optional>
 #include <tuple>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "planner/space.h"
 
 namespace weir {
 namespace {
 
 using Kind = BatchSpec::Kind;
 
+constexpr int64_t kLeastDots = 8;  // Fewer do not fill a GPU.
 constexpr int64_t kLargestSolve = 256;
 constexpr int64_t kSmallProductFlops = 1 << 16;
 constexpr int64_t kSmallProductInner = 256;
@@ -26,6 +29,10 @@ std::optional<int> SharedOperand(const Shape& a, const Shape& b, const Shape& re
   if (a.cells() == 0 || b.cells() == 0 || copied > std::max(a.bytes(), b.bytes()) / 4)
     return std::nullopt;
   return a.bytes() >= b.bytes() ? 0 : 1;
+}
+
+bool IsDot(const Shape& a, const Shape& result) {
+  return result.cells() == 1 && a.cells() <= std::numeric_limits<int>::max();
 }
 
 // What the members of a batch have in common.
@@ -48,6 +55,7 @@ std::optional<Likeness> LikenessOf(const PlanStep& step) {
   if (inner <= kSmallProductInner && result.cells() <= kSmallProductFlops / (2 * inner + 1)) {
     return Likeness{Kind::kSmallProducts, result.dtype, {}};
   }
+  if (IsDot(spec->inputs[0], result)) return Likeness{Kind::kDots, result.dtype, {inner}};
   const std::optional<int> shared = SharedOperand(spec->inputs[0], spec->inputs[1], result);
   if (!shared.has_value()) return std::nullopt;
   const PlanInput& place = step.inputs[*shared];
@@ -155,9 +163,10 @@ class Batcher {
     size_t bytes = 2 * StoredBytes(step.outputs[0].vertex);
     for (size_t i = 0; i < step.inputs.size(); ++i) {
       const PlanInput& input = step.inputs[i];
-      const bool is_shared = batch.kind == (i == 0 ? Kind::kSharedLeft : Kind::kSharedRight);
+      const bool is_in_place = batch.kind == Kind::kDots ||
+                               batch.kind == (i == 0 ? Kind::kSharedLeft : Kind::kSharedRight);
       bytes += (batch.inputs.contains(input.vertex) ? 0 : StoredBytes(input.vertex)) +
-               (is_shared ? 0 : BlockBytes(input.shape.bytes()));
+               (is_in_place ? 0 : BlockBytes(input.shape.bytes()));
     }
     if (batch.steps.empty()) {
       batch.most_bytes = std::min(bytes + budget_ / 8, budget_ / 4 * 3);
@@ -176,8 +185,9 @@ class Batcher {
   bool Merge(const Gathering& batch) {
     const int first = batch.steps[0];
     // cuBLAS gives each solve of a batch one multiprocessor, so a few large ones are faster apart.
-    const int64_t least =
-        batch.kind == Kind::kSolves ? steps_[first].outputs[0].shape.rows / 32 : 0;
+    const int64_t least = batch.kind == Kind::kSolves ? steps_[first].outputs[0].shape.rows / 32
+                          : batch.kind == Kind::kDots ? kLeastDots
+                                                      : 0;
     if (std::ssize(batch.steps) < std::max<int64_t>(least, 2)) return false;
     BatchSpec spec = {batch.kind};
     PlanStep merged;
@@ -237,7 +247,8 @@ class Batcher {
 }  // namespace
 
 std::vector<bool> BetterBatched(const Graph& graph, const PlanOptions& options) {
-  constexpr size_t kLeastMembers = 4;  // Fewer can share one pass in a fused kernel.
+  constexpr int64_t kLeastMembers = 4;  // Fewer can share one pass in a fused kernel.
+  constexpr int64_t kDots = 2;          // In place of the operand that is shared.
   std::vector<bool> is_batched(graph.vertices.size());
   if (!options.batching) return is_batched;
   std::vector<int> levels(graph.vertices.size());
@@ -246,6 +257,14 @@ std::vector<bool> BetterBatched(const Graph& graph, const PlanOptions& options) 
     const Vertex& vertex = graph.vertices[v];
     for (int input : vertex.inputs) levels[input] = std::max(levels[input], levels[v] + 1);
     if (vertex.claim || vertex.awaits_user || vertex.op() != Op::kMatMul) continue;
+    const auto is_stored = [&](int input) {
+      return RoleOf(graph, graph.vertices[input]) == Role::kNone;
+    };
+    if (const Shape& a = graph.vertices[vertex.inputs[0]].shape();
+        IsDot(a, vertex.shape()) && std::ranges::all_of(vertex.inputs, is_stored)) {
+      sharers[{levels[v], kDots, a.cells()}].push_back(v);
+      continue;
+    }
     const std::optional<int> shared =
         SharedOperand(graph.vertices[vertex.inputs[0]].shape(),
                       graph.vertices[vertex.inputs[1]].shape(), vertex.shape());
@@ -254,7 +273,8 @@ std::vector<bool> BetterBatched(const Graph& graph, const PlanOptions& options) 
         .push_back(v);
   }
   for (const auto& [likeness, products] : sharers) {
-    for (int v : products) is_batched[v] = products.size() >= kLeastMembers;
+    for (int v : products)
+      is_batched[v] = std::ssize(products) >= (likeness[1] == kDots ? kLeastDots : kLeastMembers);
   }
   return is_batched;
 }

@@ -89,13 +89,12 @@ std::optional<Replacement> Rewriter::Rewrite(const Node& node) {
 // one request often differ only in that part.
 NodePtr Rewriter::HeadOf(const Partition& partition) {
   const auto parts = absl::MakeConstSpan(partition.parts).first(partition.parts.size() - 1);
-  if (last_head_ == nullptr || last_head_side_ != partition.side ||
-      !std::ranges::equal(parts, last_head_->inputs(), {}, &Node::key, &Node::key)) {
-    if (parts.size() == 1) return parts[0];
-    last_head_ = Cut(nullptr, &partition, partition.side, {0, partition.ends[parts.size() - 1]});
-    last_head_side_ = partition.side;
+  if (parts.size() == 1) return parts[0];
+  NodePtr& head = heads_[{parts.back()->key(), partition.side}];
+  if (head == nullptr || !std::ranges::equal(parts, head->inputs(), {}, &Node::key, &Node::key)) {
+    head = Cut(nullptr, &partition, partition.side, {0, partition.ends[parts.size() - 1]});
   }
-  return last_head_;
+  return head;
 }
 
 // For an operator that takes nothing but bound matrices, and so is the same after each append.

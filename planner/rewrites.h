@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "lineage/node.h"
 #include "planner/options.h"
@@ -42,8 +43,7 @@ class Rewriter {
   const PlanOptions& options_;
   Partitions partitions_;
   absl::flat_hash_set<Key> left_whole_;
-  NodePtr last_head_;
-  Side last_head_side_ = Side::kRows;
+  absl::flat_hash_map<std::pair<Key, Side>, NodePtr> heads_;  // By their last parts.
 };
 
 }  // namespace weir

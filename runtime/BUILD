@@ -10,6 +10,7 @@ cc_library(
         "//device/cuda",
         "//include:runtime",
         "//kernels:library",
+        "//kernels/dense",
         "//kernels/fused:cpu",
         "//kernels/fused:cuda",
         "//kernels/fused:user_row",

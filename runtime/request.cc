@@ -114,6 +114,7 @@ Claim Request::FindShared(const Key& key) {
 }
 
 std::vector<StepPtr> Request::Commit() {
+  writers_.resize(graph_.vertices.size());
   std::vector<bool> is_needed(graph_.vertices.size());
   for (size_t i = 0; i < plan_.roots.size(); ++i) {
     if (graph_.roots[i].ok()) is_needed[plan_.roots[i].vertex] = true;
@@ -176,7 +177,10 @@ void Request::CreateOutputs(const PlanStep& planned, Step& step) {
     StepOutput& added = step.outputs.emplace_back(claim, output.shape);
     added.reads = output.reads;
     added.effort = output.effort;
-    if (vertex != nullptr && !vertex->claim) vertex->claim = claim;
+    if (vertex != nullptr && !vertex->claim) {
+      vertex->claim = claim;
+      writers_[output.vertex] = {&step, step.outputs.size() - 1};
+    }
     if (once != nullptr) held.claims.push_back(claim);
   }
   if (once == nullptr) return;
@@ -196,6 +200,11 @@ StepInput Request::InputAt(const PlanInput& place) const {
 absl::StatusOr<StepInput> Request::Root(size_t index) const {
   WEIR_RETURN_IF_ERROR(graph_.roots[index].status());
   return InputAt(plan_.roots[index]);
+}
+
+bool Request::SendWithStep(size_t root, const StepInput& place, Promise<HostMatrix>& reply) {
+  const auto [step, output] = writers_[plan_.roots[root].vertex];
+  return step != nullptr && AddRider(*step, output, place, SmallCopyBytes(options_.budget), reply);
 }
 
 void Request::ReleaseClaims() {

@@ -41,6 +41,8 @@ class Request {
   // After Commit(): where a root's cells will be.
   absl::StatusOr<StepInput> Root(size_t index) const;
   bool IsInput(size_t root) const;
+  // Has the step that computes a root send it too, if it can. Takes `reply` only if so.
+  bool SendWithStep(size_t root, const StepInput& place, Promise<HostMatrix>& reply);
 
   // Call before the steps are admitted, or their intermediates could not be recycled.
   void ReleaseClaims();
@@ -67,7 +69,8 @@ class Request {
   Graph graph_;
   Plan plan_;
   const std::shared_ptr<const Trail> trail_after_;
-  std::vector<StepPtr> steps_;  // One for each of the plan's.
+  std::vector<StepPtr> steps_;                     // One for each of the plan's.
+  std::vector<std::pair<Step*, size_t>> writers_;  // By vertex, with the output. Set by Commit().
 };
 
 }  // namespace weir

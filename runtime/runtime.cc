@@ -57,7 +57,7 @@ size_t Runtime::Impl::Start(absl::Span<const Matrix> results, const SubmitOption
   requests += std::ssize(results);
   std::vector<StepPtr> steps;
   const auto fail_all = [&](const absl::Status& status) {
-    for (size_t i = 0; i < results.size(); ++i) finish(i, status, false, steps);
+    for (size_t i = 0; i < results.size(); ++i) finish(i, status, nullptr, steps);
     return 0;
   };
   const absl::StatusOr<Destination*> found = DestinationFor(options);
@@ -74,9 +74,7 @@ size_t Runtime::Impl::Start(absl::Span<const Matrix> results, const SubmitOption
   steps = request.Commit();
 
   for (size_t i = 0; i < results.size(); ++i) {
-    absl::StatusOr<StepInput> place = request.Root(i);
-    const bool is_input = place.ok() && request.IsInput(i);
-    finish(i, std::move(place), is_input, steps);
+    finish(i, request.Root(i), &request, steps);
   }
   request.ReleaseClaims();
   destination.actor->Admit(std::move(steps), request.TakeHits());
@@ -112,13 +110,15 @@ std::vector<Future<HostMatrix>> Runtime::Submit(absl::Span<const Matrix> matrice
   const std::vector<Matrix>& results = split.roots();
   std::vector<Future<HostMatrix>> futures(results.size());
   impl_->Start(results, options, /*keeps_roots=*/false,
-               [&](size_t i, absl::StatusOr<StepInput> place, bool, std::vector<StepPtr>& steps) {
+               [&](size_t i, absl::StatusOr<StepInput> place, Request* request,
+                   std::vector<StepPtr>& steps) {
                  auto [promise, future] = Promise<HostMatrix>::Create(impl_->executor);
                  futures[i] = std::move(future);
                  if (!place.ok()) return promise.Set(place.status());
                  if (const Node& node = *NodeOf(results[i]); node.op().op == Op::kInput) {
                    return promise.Set(HostMatrix::Shared(node.shape(), node.payload()));
                  }
+                 if (request->SendWithStep(i, *place, promise)) return;
                  Step& reply = *steps.emplace_back(std::make_shared<Step>());
                  reply.inputs.push_back(*std::move(place));
                  reply.reply = std::move(promise);
@@ -156,25 +156,26 @@ LeaseDesk::Held Runtime::Impl::Hold(absl::Span<const Matrix> results, const Subm
                                     size_t* new_input_bytes) {
   std::vector<Matrix> held(results.size());
   const absl::StatusOr<Destination*> destination = DestinationFor(options);
-  const size_t bytes = Start(
-      results, options, /*keeps_roots=*/true,
-      [&](size_t i, absl::StatusOr<StepInput> place, bool is_input, std::vector<StepPtr>& steps) {
-        if (!results[i].status().ok() || !destination.ok()) {
-          held[i] = ErrorMatrix(place.status());
-          return;
-        }
-        // A failure at run time marks the handle in one way, whether it is known by now or not.
-        // The last claim is the one that Ready() waits for.
-        ValueStore& store = (*destination)->actor->store();
-        Attachment attachment = {
-            .claims = {place.ok() ? place->claim : store.CreateFailed(place.status())}};
-        if (is_input) {
-          steps.push_back(UploadStep(store, *std::move(place)));
-          attachment.claims.push_back(steps.back()->outputs[0].claim);
-        }
-        const Node& node = *NodeOf(results[i]);
-        held[i] = HeldMatrix(node.shape(), node.key(), node.anchors(), std::move(attachment));
-      });
+  const size_t bytes =
+      Start(results, options, /*keeps_roots=*/true,
+            [&](size_t i, absl::StatusOr<StepInput> place, Request* request,
+                std::vector<StepPtr>& steps) {
+              if (!results[i].status().ok() || !destination.ok()) {
+                held[i] = ErrorMatrix(place.status());
+                return;
+              }
+              // A failure at run time marks the handle in one way, whether it is known by now or
+              // not. The last claim is the one that Ready() waits for.
+              ValueStore& store = (*destination)->actor->store();
+              Attachment attachment = {
+                  .claims = {place.ok() ? place->claim : store.CreateFailed(place.status())}};
+              if (place.ok() && request->IsInput(i)) {
+                steps.push_back(UploadStep(store, *std::move(place)));
+                attachment.claims.push_back(steps.back()->outputs[0].claim);
+              }
+              const Node& node = *NodeOf(results[i]);
+              held[i] = HeldMatrix(node.shape(), node.key(), node.anchors(), std::move(attachment));
+            });
   std::vector<Future<void>> finished;
   finished.reserve(held.size());
   for (const Matrix& matrix : held) finished.push_back(Ready(matrix));

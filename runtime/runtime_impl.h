@@ -22,9 +22,10 @@ struct Runtime::Impl {
   size_t BudgetFor(const SubmitOptions& options);  // No limit, if there is no such device.
   PlanOptions PlanOptionsFor(const Destination& destination) const;
 
-  // Plans and admits `results`. `finish` may add steps for each root, given where it will be.
-  using Finish = absl::FunctionRef<void(size_t root, absl::StatusOr<StepInput> place, bool is_input,
-                                        std::vector<StepPtr>& steps)>;
+  // Plans and admits `results`. `finish` may add steps for each root, given where it will be. The
+  // request may be null if that is an error.
+  using Finish = absl::FunctionRef<void(size_t root, absl::StatusOr<StepInput> place,
+                                        Request* request, std::vector<StepPtr>& steps)>;
   // Returns the bytes of the inputs that are new to the device.
   size_t Start(absl::Span<const Matrix> results, const SubmitOptions& options, bool keeps_roots,
                Finish finish);

@@ -202,6 +202,8 @@ void Scheduler::Launch(const StepPtr& step, Lease lease, const ComputeStreams::S
   parts_.timelines.WhenPassed(ticket, [this, step, seat, outcome = std::move(enqueued)]() mutable {
     if (outcome.ok()) outcome = Outcome(*step, seat.slot);
     if (step->reply.has_value()) step->answer = ReadSlot(step->inputs[0].shape, seat.slot);
+    for (Rider& rider : step->riders)
+      rider.answer = ReadSlot(rider.shape, static_cast<char*>(seat.slot) + rider.slot_offset);
     streams_.Give(seat);
     Finish(step, outcome);
   });
@@ -282,6 +284,11 @@ void Scheduler::Conclude(Step& step) {
       parts_.cache.NoteUnclaimed(output.value);
     }
     Queue(progress.on_settled);
+  }
+  for (Rider& rider : step.riders) {
+    absl::Status status = step.outputs[rider.output].value->progress().status;
+    status.Update(step.riders_status);
+    rider.reply.Set(status.ok() ? Result<HostMatrix>(std::move(rider.answer)) : status);
   }
   if (step.reply.has_value()) {
     absl::Status status = InputFailure(step);

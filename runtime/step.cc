@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "base/trace.h"
+#include "kernels/dense/move.h"
 
 namespace weir {
 namespace {
@@ -34,7 +35,39 @@ void ApplyTerms(Step& step, LeaseRequest& request) {
   }
 }
 
+// A GPU writes to pinned memory directly, so one launch serves any number.
+absl::Status EnqueueRiders(Step& step, Stream& stream, char* slot) {
+  std::vector<Region> reads;
+  std::vector<Move> moves;
+  for (const Rider& rider : step.riders) {
+    const auto words = static_cast<int64_t>(rider.shape.bytes() / sizeof(float));
+    reads.push_back({static_cast<char*>(step.args.outputs[rider.output].data) + rider.offset,
+                     rider.shape.bytes()});
+    moves.push_back({slot + rider.slot_offset, words, reads.back().data, 1, words});
+  }
+  if (moves.size() == 1) return stream.Copy(moves[0].to, reads[0].data, reads[0].bytes);
+  const Rider& last = step.riders.back();
+  const Region written = {moves[0].to,
+                          last.slot_offset + last.shape.bytes() - step.riders[0].slot_offset};
+  return stream.Launch(reads, {written},
+                       [&step, moves = std::move(moves)](const StreamContext& context) {
+                         step.riders_status = MoveAll(context, moves, DType::kFloat);
+                       });
+}
+
 }  // namespace
+
+bool AddRider(Step& step, size_t output, const StepInput& cells, size_t slot_bytes,
+              Promise<HostMatrix>& reply) {
+  const size_t start = step.riders.empty()
+                           ? step.kernel->traits().verdicts * sizeof(Verdict)
+                           : step.riders.back().slot_offset + step.riders.back().shape.bytes();
+  if (step.kernel->traits().blocking || cells.shape.cells() == 0 ||
+      start + cells.shape.bytes() > slot_bytes)
+    return false;
+  step.riders.push_back({std::move(reply), output, cells.offset, start, cells.shape});
+  return true;
+}
 
 absl::Status InputFailure(const Step& step, const Reads& reads) {
   for (size_t i = reads.begin; i < std::min(reads.end, step.inputs.size()); ++i) {
@@ -107,6 +140,8 @@ absl::Status Enqueue(Step& step, Stream& stream, void* slot) {
     step.run_status = CatchExceptions([&] { return step.kernel->Run(context, step.args); });
     step.has_run.store(true, std::memory_order_release);
   }));
+  if (!step.riders.empty())
+    WEIR_RETURN_IF_ERROR(EnqueueRiders(step, stream, static_cast<char*>(slot)));
   if (step.args.verdict == nullptr) return absl::OkStatus();
   return stream.Copy(slot, step.args.verdict, step.kernel->traits().verdicts * sizeof(Verdict));
 }

@@ -45,6 +45,16 @@ struct StepOutput : Port {
   absl::Status verdict;  // If it has one of its own.
 };
 
+// A small result that is sent by the step which computes it.
+struct Rider {
+  Promise<HostMatrix> reply;
+  size_t output;
+  size_t offset;  // In the output, as is the next in the step's slot.
+  size_t slot_offset;
+  Shape shape;
+  HostMatrix answer;
+};
+
 // Runs a kernel, or sends its one input to a caller, or, with neither, only brings its inputs to
 // the device. A caller fills in the first part and hands it to the actor.
 struct Step {
@@ -54,6 +64,7 @@ struct Step {
   std::shared_ptr<TaskTerms> terms;
   absl::InlinedVector<StepInput, 3> inputs;
   absl::InlinedVector<StepOutput, 1> outputs;
+  std::vector<Rider> riders;
   StepCost cost;
 
   uint64_t order = 0;
@@ -69,6 +80,7 @@ struct Step {
   KernelArgs args;
   absl::Status run_status;  // Written by the thread that runs the kernel, before `has_run`.
   std::atomic<bool> has_run = false;
+  absl::Status riders_status;  // Written by that thread too, before the stream passes the step.
 };
 
 using StepPtr = std::shared_ptr<Step>;
@@ -76,14 +88,18 @@ using StepPtr = std::shared_ptr<Step>;
 // The failure of the first input among `reads` that is known to have failed.
 absl::Status InputFailure(const Step& step, const Reads& reads = {});
 
+// Has `step` send these cells of an output, if there is room in a slot. Takes `reply` only if so.
+bool AddRider(Step& step, size_t output, const StepInput& cells, size_t slot_bytes,
+              Promise<HostMatrix>& reply);
+
 // What the step must lease. Marks missing inputs, and sizes the workspace.
 absl::StatusOr<LeaseRequest> RequestFor(Step& step, const StreamContext& context, size_t budget);
 
 // Points the step's views and arguments into the leased blocks.
 void Bind(Step& step, Lease& lease);
 
-// Enqueues a bound step. Its verdict or, for a reply, its input is then copied to `slot`, which is
-// pinned. The step must live until the stream has passed it.
+// Enqueues a bound step. Its verdicts and riders or, for a reply, its input are then copied to
+// `slot`, which is pinned. The step must live until the stream has passed it.
 absl::Status Enqueue(Step& step, Stream& stream, void* slot);
 
 // Once the stream has passed: whether the kernel ran, and what its verdict in `slot` says. Outputs

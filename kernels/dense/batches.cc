@@ -36,6 +36,11 @@ class SmallProducts final : public Kernel {
  public:
   explicit SmallProducts(BatchSpec spec) : Kernel({.name = "MatMul"}), spec_(std::move(spec)) {}
 
+  absl::StatusOr<size_t> WorkspaceBytes(const StreamContext&) const override {
+    return spec_.kind == BatchSpec::Kind::kDots ? spec_.members.size() * kDotParts * sizeof(double)
+                                                : 0;
+  }
+
   absl::Status Run(const StreamContext& context, const KernelArgs& args) const override {
     std::vector<SmallProduct> products;
     for (size_t i = 0; i < spec_.members.size(); ++i) {
@@ -51,8 +56,11 @@ class SmallProducts final : public Kernel {
           {a.data, operands[1].data, c.data, static_cast<int>(c.rows), static_cast<int>(c.cols),
            static_cast<int>(op.ints[0] != 0 ? a.rows : a.cols), op.ints[0] != 0, op.ints[1] != 0});
     }
-    return ToStatus(CudaSmallProducts(context.stream, products.data(), products.size(),
-                                      SizeOf(args.outputs[0].dtype)),
+    const size_t cell = SizeOf(args.outputs[0].dtype);
+    return ToStatus(spec_.kind == BatchSpec::Kind::kDots
+                        ? CudaDots(context.stream, products.data(), products.size(), cell,
+                                   static_cast<double*>(args.workspace))
+                        : CudaSmallProducts(context.stream, products.data(), products.size(), cell),
                     "multiplying");
   }
 

@@ -1,3 +1,5 @@
+#include <cub/block/block_reduce.cuh>
+
 #include "kernels/dense/small_products_cuda.h"
 #include "kernels/launch.cuh"
 
@@ -20,6 +22,26 @@ __global__ void MultiplyEach(const __grid_constant__ Table<SmallProduct> table) 
   }
 }
 
+template <typename T>
+__global__ void DotParts(const __grid_constant__ Table<SmallProduct> table, double* parts) {
+  const SmallProduct& dot = table.items[blockIdx.y];
+  double sum = 0;
+#pragma unroll 8
+  for (int64_t i = GridThread(); i < dot.k; i += kDotParts * kThreads) {
+    sum =
+        fma(double{static_cast<const T*>(dot.a)[i]}, double{static_cast<const T*>(dot.b)[i]}, sum);
+  }
+  sum = cub::BlockReduce<double, kThreads>().Sum(sum);
+  if (threadIdx.x == 0) parts[blockIdx.y * kDotParts + blockIdx.x] = sum;
+}
+
+template <typename T>
+__global__ void JoinDots(const __grid_constant__ Table<SmallProduct> table, const double* parts) {
+  const double sum =
+      cub::BlockReduce<double, kDotParts>().Sum(parts[blockIdx.x * kDotParts + threadIdx.x]);
+  if (threadIdx.x == 0) *static_cast<T*>(table.items[blockIdx.x].c) = sum;
+}
+
 constexpr int kWarp = 32;
 
 // A warp for each row.
@@ -37,6 +59,16 @@ __global__ void MatVec(const SmallProduct product) {
 }
 
 }  // namespace
+
+cudaError_t CudaDots(cudaStream_t stream, const SmallProduct* products, size_t count,
+                     size_t cell_bytes, double* parts) {
+  const auto split = cell_bytes == 4 ? DotParts<float> : DotParts<double>;
+  const auto join = cell_bytes == 4 ? JoinDots<float> : JoinDots<double>;
+  return ForEachTable(products, count, [&](const Table<SmallProduct>& table, unsigned size) {
+    split<<<dim3(kDotParts, size), kThreads, 0, stream>>>(table, parts);
+    join<<<size, kDotParts, 0, stream>>>(table, parts);
+  });
+}
 
 cudaError_t CudaMatVec(cudaStream_t stream, const SmallProduct& product, size_t cell_bytes) {
   const auto kernel = cell_bytes == 4 ? MatVec<float> : MatVec<double>;

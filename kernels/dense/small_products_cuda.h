@@ -22,6 +22,11 @@ struct SmallProduct {
 cudaError_t CudaSmallProducts(cudaStream_t stream, const SmallProduct* products, size_t count,
                               size_t cell_bytes);
 
+// Products of one cell and one inner size. Each is added up in a fixed order, from kDotParts sums.
+inline constexpr int kDotParts = 64;
+cudaError_t CudaDots(cudaStream_t stream, const SmallProduct* products, size_t count,
+                     size_t cell_bytes, double* parts);
+
 // For a column `b`, and an `a` that is not transposed.
 cudaError_t CudaMatVec(cudaStream_t stream, const SmallProduct& product, size_t cell_bytes);
 

@@ -66,6 +66,15 @@ TEST_P(BatchingTest, SmallProductsAndBindsBecomeOneOfEach) {
   }
 }
 
+TEST_P(BatchingTest, LongDotsBecomeOne) {
+  const Matrix shared = Input(20001, 1);
+  std::vector<Matrix> dots;
+  dots.reserve(110);
+  for (int i = 0; i < 110; ++i)
+    dots.push_back(MatMul(Input(1, 20001, DType::kDouble, i % 2 == 0), shared));
+  EXPECT_EQ(StepsFor(dots, "MatMul"), 1);
+}
+
 TEST_P(BatchingTest, SolvesOfOneShapeBecomeOneAndFailApart) {
   for (const DType dtype : kFloatTypes) {
     for (const int64_t n : {1, 7, 33, 130}) {
@@ -117,12 +126,13 @@ TEST_P(BatchingTest, ABatchDoesNotKeepManyLargeValuesAlive) {
   const Matrix x = Input(5000, 20);
   const TestRuntime runtime(
       GetParam(), {.device_memory = 12 * x.shape().bytes(), .reuse = false, .fusion = false});
-  EXPECT_OK(runtime->Ready(runtime->Materialize(x)).Get(kPatience));
+
   std::vector<Matrix> results;
   for (int i = 0; i < 40; ++i) {
     const Matrix large = Exp(x * (1 + i / 40.0));
     results.push_back(Sum(MatMul(large, Solve(MatMul(Transpose(large), large), Fill(20, 1, 1)))));
   }
+  EXPECT_OK(runtime.Get(results[0]));  // Other steps would run ahead of an upload or the compiler.
   EXPECT_OK(WhenAll(runtime->Submit(results)).Get(kPatience));
   EXPECT_EQ(runtime->stats().spilled_bytes, 0);
 }
