@@ -40,7 +40,7 @@ WITHOUT_REFERENCE = ["million_nodes", "million_steps"]
 WORKLOADS = [*PEER_TARGETS, *OWN_REFERENCES, *WITHOUT_REFERENCE, "first_call"]
 # Peers whose code an expert has restructured. They are reported, and are not the reference.
 BY_HAND = "by hand"
-OTHER_COUNTERS = ("_gib", "_mib", "_per_pair")
+OTHER_COUNTERS = ("_gib", "_mib", "_per_pair", "_client_ms")
 
 
 def output_of(command: list[str], **variables: str) -> str:

@@ -7,6 +7,7 @@
 #include "examples/cli.h"
 
 ABSL_FLAG(int64_t, select, 3, "How many features to pick");
+ABSL_FLAG(int, clients, 4, "The number of client threads, from 1 to 1024");
 
 namespace examples {
 namespace {
@@ -20,7 +21,10 @@ absl::StatusOr<Report> Select(weir::Runtime& runtime, const weir::Matrix& data) 
     return absl::InvalidArgumentError(
         absl::StrCat("--select must be from 1 to the data's ", x.cols(), " features"));
   }
-  const absl::StatusOr<Selection> selection = SelectStepwise(runtime, x, y, count);
+  const int clients = absl::GetFlag(FLAGS_clients);
+  if (clients < 1 || clients > 1024)
+    return absl::InvalidArgumentError("--clients must be from 1 to 1024");
+  const absl::StatusOr<Selection> selection = SelectStepwise(runtime, x, y, count, clients);
   if (!selection.ok()) return selection.status();
   const absl::StatusOr<double> total = runtime.GetScalar(SumOfSquares(y));
   if (!total.ok()) return total.status();

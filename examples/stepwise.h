@@ -4,8 +4,10 @@
 #ifndef WEIR_EXAMPLES_STEPWISE_H_
 #define WEIR_EXAMPLES_STEPWISE_H_
 
+#include <algorithm>
 #include <numeric>
 #include <optional>
+#include <thread>
 #include <vector>
 
 #include "absl/strings/match.h"
@@ -21,6 +23,33 @@ inline weir::Matrix Explained(const std::vector<weir::Matrix>& columns, const we
   return MatMul(Transpose(beta), moments);
 }
 
+inline weir::Matrix Column(const weir::Matrix& x, int64_t index) {
+  return Slice(x, {0, x.rows()}, {index, index + 1});
+}
+
+// Tries each candidate beside the chosen columns. Every client thread builds and submits a share.
+inline std::vector<weir::Future<weir::HostMatrix>> TryEach(
+    weir::Runtime& runtime, const weir::Matrix& x, const weir::Matrix& y,
+    const std::vector<int64_t>& chosen, const std::vector<int64_t>& candidates, int clients) {
+  std::vector<weir::Future<weir::HostMatrix>> fits(candidates.size());
+  const auto submit = [&](int64_t begin, int64_t end) {
+    std::vector<weir::Matrix> columns(chosen.size() + 1);
+    for (size_t i = 0; i < chosen.size(); ++i) columns[i] = Column(x, chosen[i]);
+    std::vector<weir::Matrix> trials;
+    for (int64_t i = begin; i < end; ++i) {
+      columns.back() = Column(x, candidates[i]);
+      trials.push_back(Explained(columns, y));
+    }
+    std::ranges::move(runtime.Submit(trials), fits.begin() + begin);
+  };
+  std::vector<std::jthread> threads(clients);
+  const int64_t count = std::ssize(candidates);
+  for (int i = 0; i < clients; ++i)
+    threads[i] = std::jthread(submit, count * i / clients, count * (i + 1) / clients);
+  threads.clear();
+  return fits;
+}
+
 struct Selection {
   std::vector<int64_t> columns;
   std::vector<double> explained;  // After each was added.
@@ -28,20 +57,12 @@ struct Selection {
 
 // Adds the column that explains most, `count` times or until no other can be fitted.
 inline absl::StatusOr<Selection> SelectStepwise(weir::Runtime& runtime, const weir::Matrix& x,
-                                                const weir::Matrix& y, int64_t count) {
-  const auto column = [&](int64_t index) { return Slice(x, {0, x.rows()}, {index, index + 1}); };
+                                                const weir::Matrix& y, int64_t count, int clients) {
   std::vector<int64_t> candidates(x.cols());
   std::iota(candidates.begin(), candidates.end(), 0);
-  std::vector<weir::Matrix> chosen;
   Selection selection;
-  while (std::ssize(chosen) < count) {
-    std::vector<weir::Matrix> trials;
-    for (int64_t candidate : candidates) {
-      chosen.push_back(column(candidate));
-      trials.push_back(Explained(chosen, y));
-      chosen.pop_back();
-    }
-    std::vector<weir::Future<weir::HostMatrix>> fits = runtime.Submit(trials);
+  while (std::ssize(selection.columns) < count) {
+    auto fits = TryEach(runtime, x, y, selection.columns, candidates, clients);
     std::optional<size_t> best;
     double most = 0;
     for (size_t i = 0; i < fits.size(); ++i) {
@@ -53,7 +74,7 @@ inline absl::StatusOr<Selection> SelectStepwise(weir::Runtime& runtime, const we
       most = fit->at(0, 0);
     }
     if (!best.has_value()) break;
-    chosen.push_back(column(candidates[*best]));
+
     selection.columns.push_back(candidates[*best]);
     selection.explained.push_back(most);
     std::erase(candidates, selection.columns.back());
