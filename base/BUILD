@@ -4,7 +4,9 @@ package(default_visibility = ["//:base_users"])
 
 # Compiled for the device as well, so free of other libraries.
 SCALAR_HEADERS = [
+    # do not sort
     "cell_ops.h",
+    "csr.h",
     "reducers.h",
 ]
 
@@ -23,6 +25,7 @@ cc_library(
     srcs = [
         "host_matrix.cc",
         "host_memory.cc",
+        "host_sparse.cc",
         "op.cc",
         "shape.cc",
         "trace.cc",

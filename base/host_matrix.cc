@@ -50,11 +50,23 @@ HostMatrix::HostMatrix(const Shape& shape, std::shared_ptr<const void> cells, si
 }
 
 HostMatrix HostMatrix::Shared(const Shape& shape, std::shared_ptr<const void> cells) {
+  if (shape.is_sparse())
+    return HostMatrix(absl::InvalidArgumentError("HostMatrix: Shared takes dense cells; use Csr"));
   const size_t count = cells != nullptr && CheckShape(shape).ok() ? shape.cells() : 0;
   return {shape, std::move(cells), count};
 }
 
+HostMatrix HostMatrixOver(const Shape& shape, std::shared_ptr<const void> block) {
+  return {shape, std::move(block), static_cast<size_t>(shape.cells())};
+}
+
+int64_t HostMatrix::offset(int64_t row) const { return CsrOf(*this).Offset(row); }
+int64_t HostMatrix::column(int64_t entry) const { return CsrOf(*this).Column(entry); }
+
 double HostMatrix::at(int64_t row, int64_t col) const {
+  if (is_sparse())
+    return WithFloatType(dtype(),
+                         [&]<typename T>(T) -> double { return CsrOf(*this).At<T>(row, col); });
   return WithCellType(
       dtype(), [&]<typename T>(T) { return static_cast<double>(values<T>()[row * cols() + col]); });
 }

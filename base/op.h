@@ -16,43 +16,57 @@ namespace weir {
 
 // X(name), each with its inputs and then the meaning of Operator::ints. An operator with several
 // results is read through kOutput nodes.
-#define WEIR_OPS(X)                                                                       \
-  X(Input)           /* host cells */                                                     \
-  X(Held)            /* a materialised value */                                           \
-  X(Task)            /* a custom task */                                                  \
-  X(Call)            /* (a result of a function); which one, of how many, nanoseconds */  \
-  X(Output)          /* (operator with several results); which one */                     \
-  X(Fill)            /* the bits of a double, or of an int64 in an int64 matrix */        \
-  X(Index)           /* int64 along the one side that is not 1; the first, the step */    \
-  X(Cell)            /* (operands, broadcast); CellOp */                                  \
-  X(UserCell)        /* (x, sides, scalars, row index, column index); how many sides */   \
-  X(UserRow)         /* (x, sides); the width that is summed or -1, Axis, row offset */   \
-  X(Cast)            /* (x) */                                                            \
-  X(Reduce)          /* (x); Reducer, Axis */                                             \
-  X(Slice)           /* (x); first row, first column */                                   \
-  X(Reshape)         /* (x) */                                                            \
-  X(Transpose)       /* (x) */                                                            \
-  X(RBind)           /* (parts) */                                                        \
-  X(CBind)           /* (parts) */                                                        \
-  X(Blocks)          /* (top left, top right, bottom left, bottom right) */               \
-  X(MatMul)          /* (a, b); whether a is transposed, b is, TF32 is allowed */         \
-  X(Solve)           /* (a, b) */                                                         \
-  X(SolveTriangular) /* (a, b); whether a is upper, is transposed, has a unit diagonal */ \
-  X(Cholesky)        /* (a) */                                                            \
-  X(LeastSquares)    /* (a, b) */                                                         \
-  X(SymmetricEigen)  /* (a), giving values and vectors */                                 \
-  X(Svd)             /* (a), giving u, s and vt */                                        \
-  X(CumSum)          /* (x); unused, Axis */                                              \
-  X(CumProduct)      /* the same */                                                       \
-  X(CumMin)          /* the same */                                                       \
-  X(CumMax)          /* the same */                                                       \
-  X(Sort)            /* (x); whether descending, Axis */                                  \
-  X(TopK)            /* (x), giving values and indices; k, Axis */                        \
-  X(Diag)            /* (x) */                                                            \
-  X(GatherRows)      /* (x, indices) */                                                   \
-  X(ReplaceSlice)    /* (x, patch); first row, first column */                            \
-  X(OneHot)          /* (indices) */                                                      \
-  X(RandomUniform)   /* in [0, 1); the seed */                                            \
+#define WEIR_OPS(X)                                                                                \
+  X(Input)           /* host cells */                                                              \
+  X(Held)            /* a materialised value */                                                    \
+  X(Task)            /* a custom task */                                                           \
+  X(Call)            /* (a result of a function); which one, of how many, nanoseconds */           \
+  X(Output)          /* (operator with several results); which one */                              \
+  X(Fill)            /* the bits of a double, or of an int64 in an int64 matrix */                 \
+  X(Index)           /* int64 along the one side that is not 1; the first, the step */             \
+  X(Cell)            /* (operands, broadcast); CellOp */                                           \
+  X(UserCell)        /* (x, sides, scalars, row index, column index); how many sides */            \
+  X(UserRow)         /* (x, sides); the width that is summed or -1, Axis, row offset */            \
+  X(Cast)            /* (x) */                                                                     \
+  X(Reduce)          /* (x); Reducer, Axis */                                                      \
+  X(Slice)           /* (x); first row, first column */                                            \
+  X(Reshape)         /* (x) */                                                                     \
+  X(Transpose)       /* (x) */                                                                     \
+  X(RBind)           /* (parts) */                                                                 \
+  X(CBind)           /* (parts) */                                                                 \
+  X(Blocks)          /* (top left, top right, bottom left, bottom right) */                        \
+  X(MatMul)          /* (a, b); whether a is transposed, b is, TF32 is allowed */                  \
+  X(Solve)           /* (a, b) */                                                                  \
+  X(SolveTriangular) /* (a, b); whether a is upper, is transposed, has a unit diagonal */          \
+  X(Cholesky)        /* (a) */                                                                     \
+  X(LeastSquares)    /* (a, b) */                                                                  \
+  X(SymmetricEigen)  /* (a), giving values and vectors */                                          \
+  X(Svd)             /* (a), giving u, s and vt */                                                 \
+  X(CumSum)          /* (x); unused, Axis */                                                       \
+  X(CumProduct)      /* the same */                                                                \
+  X(CumMin)          /* the same */                                                                \
+  X(CumMax)          /* the same */                                                                \
+  X(Sort)            /* (x); whether descending, Axis */                                           \
+  X(TopK)            /* (x), giving values and indices; k, Axis */                                 \
+  X(Diag)            /* (x) */                                                                     \
+  X(GatherRows)      /* (x, indices) */                                                            \
+  X(ReplaceSlice)    /* (x, patch); first row, first column */                                     \
+  X(OneHot)          /* (indices) */                                                               \
+  X(ToDense)         /* (sparse x) */                                                              \
+  X(ToSparse)        /* (x, dense or sparse), less its zeros */                                    \
+  X(SparseCell)    /* (operands, broadcast); CellOp, which has the pattern, which are absorbing */ \
+  X(SparseCast)    /* (sparse x) */                                                                \
+  X(SparseReduce)  /* (sparse x), each row; Reducer */                                             \
+  X(SparseMatMul)  /* (sparse a, dense b) */                                                       \
+  X(SparseFused)   /* (what an EntryProgram reads), in place of a tree of the last four */         \
+  X(SparseProduct) /* (sparse a, sparse b) */                                                      \
+  X(SparseUnion)   /* (sparse a, sparse b): a, with stored zeros where only b has entries */       \
+  X(SparseTranspose) /* (sparse x) */                                                              \
+  X(SparseSlice)     /* (sparse x); first row, first column */                                     \
+  X(SparseGather)    /* (sparse x, indices) */                                                     \
+  X(SparseRBind)     /* (sparse top, sparse bottom) */                                             \
+  X(SparseCBind)     /* (sparse left, sparse right) */                                             \
+  X(RandomUniform)   /* in [0, 1); the seed */                                                     \
   X(RandomNormal)    /* of mean 0 and variance 1; the seed */
 
 #define WEIR_ENUMERATOR(name, ...) k##name,

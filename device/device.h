@@ -16,6 +16,7 @@
 
 struct cublasContext;
 struct cusolverDnContext;
+struct cusparseContext;
 
 namespace weir {
 
@@ -30,6 +31,7 @@ struct StreamContext {
   CUstream_st* stream = nullptr;
   cublasContext* blas = nullptr;
   cusolverDnContext* solver = nullptr;
+  cusparseContext* sparse = nullptr;
   int multiprocessors = 0;
 };
 

@@ -49,7 +49,7 @@ struct KernelTraits {
   bool runs_user_code = false;
 };
 
-// Immutable once prepared.
+// Immutable once prepared, except that it may learn its sparse inputs' sizes before it runs.
 class Kernel {
  public:
   explicit Kernel(KernelTraits traits) : traits_(std::move(traits)) {}
@@ -59,6 +59,13 @@ class Kernel {
 
   // Starts any compiling, once, before Run(). Returns nothing if there is none to wait for.
   virtual std::optional<Future<void>> Prepare() { return std::nullopt; }
+
+  // Only for a step with a sparse input or output, where the planner had estimates: these are the
+  // inputs as they are.
+  virtual void Learn(absl::Span<const Shape> /*inputs*/) {}
+  // After that, the entries of a sparse output. With nothing, Run() is first called without
+  // outputs, and must leave the count in the verdict's last word.
+  virtual std::optional<int64_t> Entries(size_t /*output*/) const { return std::nullopt; }
 
   // The workspace that Run() cannot do without. Enqueues nothing.
   virtual absl::StatusOr<size_t> WorkspaceBytes(const StreamContext&) const { return 0; }

@@ -11,6 +11,7 @@ cc_library(
         "@env//:cublas",
         "@env//:cudart",
         "@env//:cusolver",
+        "@env//:cusparse",
         "@env//:nvtx",
     ],
 )

@@ -16,7 +16,8 @@
 
 namespace weir {
 
-// Immutable row-major cells. Copies share the cells, and may be used from any thread.
+// Immutable cells: dense and row-major, or sparse. Copies share the cells, and may be used from any
+// thread.
 class HostMatrix {
  public:
   // 0 x 0 doubles.
@@ -30,7 +31,19 @@ class HostMatrix {
     return HostMatrix({rows, cols, kDTypeOf<T>}, {owner, owner->data()}, owner->size());
   }
 
-  // Shares row-major cells without copying them. Nobody may change them afterwards.
+  // Sparse, from compressed rows: row i has the entries from offsets[i] up to offsets[i + 1]. They
+  // are sorted by column, and those in one cell are added up. A bad offset or column makes a result
+  // that carries the error.
+  template <std::floating_point T = double>
+  static HostMatrix Csr(int64_t rows, int64_t cols, std::vector<int64_t> offsets,
+                        std::vector<int64_t> columns, std::vector<T> values);
+
+  // The same, from each entry's row and column, in any order.
+  template <std::floating_point T = double>
+  static HostMatrix Triplets(int64_t rows, int64_t cols, std::vector<int64_t> entry_rows,
+                             std::vector<int64_t> columns, std::vector<T> values);
+
+  // Shares dense, row-major cells without copying them. Nobody may change them afterwards.
   static HostMatrix Shared(const Shape& shape, std::shared_ptr<const void> cells);
 
   const absl::Status& status() const { return status_; }
@@ -39,12 +52,22 @@ class HostMatrix {
   int64_t cols() const { return shape_.cols; }
   DType dtype() const { return shape_.dtype; }
 
-  // The cells, valid while this matrix or a copy lives. Empty if T is not the cell type.
+  bool is_sparse() const { return shape_.is_sparse(); }
+
+  // The cells or, if it is sparse, the entries. Valid while this matrix or a copy lives. Empty if T
+  // is not the cell type.
   template <CellType T>
   absl::Span<const T> values() const {
     if (kDTypeOf<T> != dtype()) return {};
+    if (is_sparse())
+      return {static_cast<const T*>(View{shape_, const_cast<void*>(cells_.get())}.csr().values),
+              static_cast<size_t>(shape_.entries)};
     return {static_cast<const T*>(cells_.get()), static_cast<size_t>(shape_.cells())};
   }
+
+  // Of a sparse matrix: where a row's entries start, from row 0 to rows(), and an entry's column.
+  int64_t offset(int64_t row) const;
+  int64_t column(int64_t entry) const;
 
   // The cells, of whichever type, with a share in their ownership.
   const std::shared_ptr<const void>& cells() const { return cells_; }
@@ -56,6 +79,10 @@ class HostMatrix {
   std::string ToString() const;
 
  private:
+  // Takes a sparse block on trust.
+  friend HostMatrix HostMatrixOver(const Shape& shape, std::shared_ptr<const void> block);
+
+  explicit HostMatrix(absl::Status error) : status_(std::move(error)) {}
   HostMatrix(const Shape& shape, std::shared_ptr<const void> cells, size_t count);
 
   Shape shape_;

@@ -33,20 +33,41 @@ enum class Axis : uint8_t {
   kEachCol,  // Each column by itself. A reduction gives 1 x cols.
 };
 
-// The size and cell type of a matrix.
+// The size, cell type and format of a matrix.
 struct Shape {
+  static constexpr int64_t kDense = -1;
+
   int64_t rows = 0;
   int64_t cols = 0;
   DType dtype = DType::kDouble;
+  // How many cells a sparse matrix stores. For a Matrix that is computed, this is an estimate.
+  int64_t entries = kDense;
 
+  bool is_sparse() const { return entries != kDense; }
   int64_t cells() const { return rows * cols; }
-  size_t bytes() const { return static_cast<size_t>(cells()) * SizeOf(dtype); }
+  size_t bytes() const {
+    return is_sparse() ? SparseBytes() : static_cast<size_t>(cells()) * SizeOf(dtype);
+  }
+  // Of a sparse matrix's offsets and columns: 4 where they fit, and otherwise 8.
+  size_t index_bytes() const;
 
   friend bool operator==(const Shape&, const Shape&) = default;
+
+ private:
+  size_t SparseBytes() const;
 };
 
-// Row-major, contiguous cells that someone else owns, in the memory of the device that runs the
-// code receiving the view. `data` is aligned to one cell, and may be null if there are no cells.
+// Compressed sparse rows. Row i has the entries from offsets[i] up to offsets[i + 1], in ascending
+// order of their columns. Indices are int32_t or int64_t, as Shape::index_bytes() says.
+struct CsrArrays {
+  void* offsets = nullptr;  // One more than there are rows. The first is 0.
+  void* columns = nullptr;
+  void* values = nullptr;
+};
+
+// Cells that someone else owns, in the memory of the device that runs the code receiving the view.
+// Dense ones are row-major and contiguous; `data` is aligned to one cell, and may be null if there
+// are no cells. A sparse matrix's three arrays lie in one block, which starts at `data`.
 struct View : Shape {
   void* data = nullptr;
 
@@ -54,6 +75,7 @@ struct View : Shape {
   T* as() const {
     return static_cast<T*>(data);
   }
+  CsrArrays csr() const;
 };
 
 }  // namespace weir

@@ -18,7 +18,7 @@ struct Tally {
 
 // Replaces the variable with an input, a bind or a held value, or writes it through a lease.
 void Write(Runtime& runtime, Variable& variable, std::mt19937_64& random) {
-  const auto [rows, cols, dtype] = variable.Snapshot().shape();
+  const auto [rows, cols, dtype, entries] = variable.Snapshot().shape();
   const Matrix fresh = FromHost(RandomHost(rows, cols, random(), dtype));
   const uint64_t move = random() % 4;
   if (move == 0) {

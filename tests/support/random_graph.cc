@@ -257,7 +257,7 @@ Term RandomGraph::Multiplication(const Term& a) {
 
 // Cuts the matrix in two, and binds a piece of it to a piece of another.
 Term RandomGraph::Rearrangement(const Term& a) {
-  const auto [rows, cols, dtype] = a.matrix.shape();
+  const auto [rows, cols, dtype, entries] = a.matrix.shape();
   if (Below(4) == 0) return Flipped(Flipped(a));
   const Term b = Shaped(rows, cols);
   const bool by_rows = Below(2) == 0;
