@@ -31,8 +31,8 @@ bool TakesInt64(CellOp op) { return kCellOps[static_cast<int>(op)].takes_int64; 
 bool HasEmptyValue(Reducer reducer) { return kReducers[static_cast<int>(reducer)].has_empty_value; }
 
 std::string_view Name(const Operator& op) {
-  if (op.op == Op::kCell) return Name(op.cell_op());
-  if (op.op == Op::kReduce) return Name(op.reducer());
+  if (op.op == Op::kCell || op.op == Op::kSparseCell) return Name(op.cell_op());
+  if (op.op == Op::kReduce || op.op == Op::kSparseReduce) return Name(op.reducer());
   return Name(op.op);
 }
 

@@ -24,6 +24,12 @@ BENCHMARKS = {
     ],
     "loops": [],
     "serve": [],
+    "sparse": [
+        "//examples:models",
+        "@env//:cublas",
+        "@env//:cudart",
+        "@env//:cusparse",
+    ],
     "stepwise": ["//examples:models"],
     "sweep": [],
     "tiers": ["@env//:cudart"],

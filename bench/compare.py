@@ -24,6 +24,7 @@ PEER_TARGETS = {
     "row_chain": 1.7,
     "logreg_gradient": 1.6,
     "out_of_core": 0.95,
+    "sparse_cg": 1.5,
 }
 # Workloads that time their own reference. Each has several cases, and reports its worst.
 OWN_REFERENCES = {
@@ -32,6 +33,7 @@ OWN_REFERENCES = {
     "serve_reuse": ("reuse off", 5.0),
     "serve_no_reuse": ("reuse off", 0.97),
     "stepwise": ("reuse and rewrites off", 10.0),
+    "sparse_outer": ("cuSPARSE", 1.0),
     "spill": ("pinned download", 0.85),
     "bookkeeping": ("1,000 blocks", 0.8),
 }

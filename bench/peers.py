@@ -129,6 +129,32 @@ def ridge_cv() -> Times:
     }
 
 
+def sparse_cg() -> Times:
+    side = 2000
+    grid = torch.arange(side * side, device="cuda").view(side, side)
+    first = torch.cat([grid[:-1].flatten(), grid[:, :-1].flatten()])
+    second = torch.cat([grid[1:].flatten(), grid[:, 1:].flatten()])
+    rows = torch.cat([grid.flatten(), first, second])
+    columns = torch.cat([grid.flatten(), second, first])
+    weights = torch.where(rows == columns, 4.0, -1.0).double()
+    wide = torch.sparse_coo_tensor(torch.stack([rows, columns]), weights).to_sparse_csr()
+    a = torch.sparse_csr_tensor(wide.crow_indices().int(), wide.col_indices().int(), wide.values())
+    b = uniform(side * side)
+
+    def solve() -> None:
+        x, residual, direction, squares = torch.zeros_like(b), b, b, b @ b
+        for _ in range(100):
+            image = a @ direction
+            length = squares / (direction @ image)
+            x = x + length * direction
+            residual = residual - length * image
+            squares, before = residual @ residual, squares
+            direction = residual + squares / before * direction
+        torch.cuda.synchronize()
+
+    return {"PyTorch eager": median_ms(solve, 9)}
+
+
 def out_of_core() -> Times:
     """Keeps 14 of 24 blocks on the card, and streams the rest through two buffers."""
     blocks = [uniform(131072, 256).cpu().pin_memory() for _ in range(24)]
@@ -169,6 +195,7 @@ PEERS: dict[str, Callable[[], Times]] = {
         row_chain,
         logreg_gradient,
         out_of_core,
+        sparse_cg,
     )
 }
 

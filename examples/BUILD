@@ -6,7 +6,10 @@ package(default_visibility = [
 ])
 
 EXAMPLES = [
+    "conjugate_gradients",
     "describe",
+    "nmf",
+    "pagerank",
     "least_squares",
     "out_of_core",
     "ridge_cv",
@@ -15,7 +18,10 @@ EXAMPLES = [
 
 cc_library(
     name = "cli",
-    srcs = ["cli.cc"],
+    srcs = [
+        "cli.cc",
+        "samples.cc",
+    ],
     hdrs = ["cli.h"],
     deps = [
         "//:weir",
@@ -27,6 +33,7 @@ cc_library(
 cc_library(
     name = "models",
     hdrs = [
+        "conjugate_gradients.h",
         "ridge.h",
         "stepwise.h",
     ],

@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <iostream>
 #include <nlohmann/json.hpp>
-#include <random>
 
 #include "absl/flags/flag.h"
 #include "absl/flags/parse.h"
@@ -14,7 +13,7 @@
 #include "absl/strings/str_format.h"
 #include "weir/npy.h"
 
-ABSL_FLAG(std::string, data, "", "A .npy file. By default, seeded data is generated");
+ABSL_FLAG(std::string, data, "", "A .npy or .mtx file. By default, seeded data is generated");
 ABSL_FLAG(std::string, device, "auto", "auto, cpu or cuda");
 ABSL_FLAG(uint64_t, device_memory, 0, "The device budget in bytes; 0 for 80% of what is free");
 ABSL_FLAG(bool, reuse, true, "Share results between requests");
@@ -24,25 +23,9 @@ ABSL_FLAG(bool, json, false, "Print one JSON object and nothing else");
 namespace examples {
 namespace {
 
-weir::HostMatrix Generate() {
-  constexpr int64_t kRows = 20000;
-  constexpr int64_t kFeatures = 8;
-  std::mt19937_64 random(1);
-  std::normal_distribution normal;
-  std::vector<double> cells;
-  for (int64_t row = 0; row < kRows; ++row) {
-    double target = normal(random);
-    for (int feature = 1; feature <= kFeatures; ++feature) {
-      target += cells.emplace_back(normal(random)) / feature;
-    }
-    cells.push_back(target);
-  }
-  return weir::HostMatrix::Dense(kRows, kFeatures + 1, std::move(cells));
-}
-
-absl::StatusOr<weir::HostMatrix> ReadData() {
+absl::StatusOr<weir::HostMatrix> ReadData(weir::HostMatrix (*sample)()) {
   std::filesystem::path path = absl::GetFlag(FLAGS_data);
-  if (path.empty()) return Generate();
+  if (path.empty()) return sample();
   // `bazel run` starts the program somewhere else than where the user stands.
   if (const char* folder = std::getenv("BUILD_WORKING_DIRECTORY")) path = folder / path;
   return weir::ReadNpy(path, {.dtype = weir::DType::kDouble});
@@ -94,14 +77,15 @@ int Fail(std::string_view message) {
 }  // namespace
 
 int Main(int argc, char** argv, const std::string& usage,
-         const std::function<absl::StatusOr<Report>(weir::Runtime&, const weir::Matrix&)>& body) {
+         const std::function<absl::StatusOr<Report>(weir::Runtime&, const weir::Matrix&)>& body,
+         weir::HostMatrix (*sample)()) {
   absl::SetProgramUsageMessage(usage);
   absl::SetFlagsUsageConfig(
       {.contains_help_flags = [](std::string_view file) { return file.starts_with("examples/"); }});
   if (const std::vector<char*> rest = absl::ParseCommandLine(argc, argv); rest.size() > 1) {
     return Fail(absl::StrCat("unexpected argument ", rest[1], "; a file is given as --data=FILE"));
   }
-  const absl::StatusOr<weir::HostMatrix> data = ReadData();
+  const absl::StatusOr<weir::HostMatrix> data = ReadData(sample);
   if (!data.ok()) return Fail(data.status().message());
   const absl::StatusOr<std::unique_ptr<weir::Runtime>> runtime = CreateRuntime();
   if (!runtime.ok()) return Fail(runtime.status().message());

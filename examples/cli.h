@@ -19,11 +19,18 @@ namespace examples {
 using Report = std::vector<std::pair<
     std::string, std::variant<int64_t, double, std::vector<int64_t>, std::vector<double>>>>;
 
+// Seeded data: features and a last column that depends on them; a sparse graph of 100 nodes; and
+// the second difference on 100 points.
+weir::HostMatrix SampleRegression();
+weir::HostMatrix SampleGraph();
+weir::HostMatrix SampleLaplacian();
+
 // Parses the flags, makes the runtime that they describe, reads --data as doubles, and prints what
-// `body` reports. Without --data, it generates features and a last column that depends on them.
+// `body` reports. Without --data, it takes `sample`.
 int Main(
     int argc, char** argv, const std::string& usage,
-    const std::function<absl::StatusOr<Report>(weir::Runtime&, const weir::Matrix& data)>& body);
+    const std::function<absl::StatusOr<Report>(weir::Runtime&, const weir::Matrix& data)>& body,
+    weir::HostMatrix (*sample)() = SampleRegression);
 
 struct Regression {
   weir::Matrix x, y;

@@ -30,6 +30,7 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
             "reductions",
             "scans",
             "sorting",
+            "sparse",
             "structure",
             "task",
             "user_ops",

@@ -5,6 +5,7 @@ package(default_visibility = ["//:kernels_users"])
 cc_library(
     name = "kernel",
     hdrs = [
+        "addresses.h",
         "function_kernel.h",
         "kernel.h",
         "workspace.h",
@@ -48,5 +49,6 @@ cc_library(
         "//kernels/dense:scan",
         "//kernels/dense:sort",
         "//kernels/solvers",
+        "//kernels/sparse:structure",
     ],
 )

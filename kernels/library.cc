@@ -15,6 +15,7 @@
 #include "kernels/solvers/lu.h"
 #include "kernels/solvers/spectral.h"
 #include "kernels/solvers/triangular.h"
+#include "kernels/sparse/structure.h"
 
 namespace weir {
 
@@ -23,6 +24,8 @@ std::unique_ptr<Kernel> MakeLibraryKernel(const KernelSpec& spec, DeviceKind dev
     case Op::kSlice:
       return std::make_unique<FunctionKernel>(spec.op, RunSlice);
     case Op::kCall:
+      if (spec.outputs[0].is_sparse()) return MakeSparseRows(spec);
+      [[fallthrough]];
     case Op::kReshape:
       return std::make_unique<FunctionKernel>(spec.op, RunReshape);
     case Op::kTranspose:
@@ -63,6 +66,21 @@ std::unique_ptr<Kernel> MakeLibraryKernel(const KernelSpec& spec, DeviceKind dev
     case Op::kRandomUniform:
     case Op::kRandomNormal:
       return std::make_unique<FunctionKernel>(spec.op, RunRandom);
+    case Op::kToDense:
+      return std::make_unique<FunctionKernel>(spec.op, RunToDense);
+    case Op::kToSparse:
+      return MakeToSparse(spec);
+    case Op::kSparseProduct:
+      return MakeSparseProduct(spec, device);
+    case Op::kSparseUnion:
+      return MakeSparseUnion(spec);
+    case Op::kSparseTranspose:
+      return MakeSparseTranspose(spec);
+    case Op::kSparseSlice:
+    case Op::kSparseGather:
+    case Op::kSparseRBind:
+    case Op::kSparseCBind:
+      return MakeSparseRows(spec);
     default:
       return nullptr;
   }

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/shape.h"
+#include "weir/sparse.h"
 
 namespace weir {
 namespace {
@@ -62,7 +63,8 @@ Key Application::KeyOf(const Operator& op, absl::Span<const Shape> results) cons
   words.reserve(8 + 3 * results.size() + 4 * inputs_.size());
   words.insert(words.end(), op.ints.begin(), op.ints.end());
   for (const Shape& shape : results) {
-    words.insert(words.end(), {Word(shape.rows), Word(shape.cols), Word(shape.dtype)});
+    words.insert(words.end(), {Word(shape.rows), Word(shape.cols),
+                               Word(shape.dtype) | Word(shape.entries + 1) << 8});
   }
   const auto add = [&](const Key& key) {
     for (uint64_t word : key.words) words.push_back(word);
@@ -72,8 +74,25 @@ Key Application::KeyOf(const Operator& op, absl::Span<const Shape> results) cons
   return Key::Digest(words);
 }
 
-Matrix Application::Build(const Operator& op, const Shape& shape) {
-  if (const absl::Status fits = CheckShape(shape); !fits.ok()) Require(false, fits.message());
+bool Application::has_sparse() const {
+  return std::ranges::any_of(inputs_,
+                             [](const NodePtr& input) { return input->shape().is_sparse(); });
+}
+
+void Application::Complete(absl::Span<Shape> results) {
+  for (Shape& shape : results) {
+    if (!takes_sparse_) shape = AsDense(shape);
+    if (const absl::Status fits = CheckShape(shape); !fits.ok()) Require(false, fits.message());
+  }
+  for (NodePtr& input : inputs_) {
+    if (takes_sparse_ || !ok() || !input->shape().is_sparse()) continue;
+    const Matrix dense = ToDense(MatrixOf(input));
+    if (Require(dense.status().ok(), dense.status().message()).ok()) input = NodeOf(dense);
+  }
+}
+
+Matrix Application::Build(const Operator& op, Shape shape) {
+  Complete({&shape, 1});
   if (!ok()) return ErrorMatrix(status_);
   const Key key = KeyOf(op, {shape});
   return MatrixOf(std::make_shared<Node>(Node::Description{.op = op,
@@ -85,9 +104,7 @@ Matrix Application::Build(const Operator& op, const Shape& shape) {
 }
 
 std::vector<Matrix> Application::BuildMany(const Operator& op, std::vector<Shape> results) {
-  for (const Shape& shape : results) {
-    if (const absl::Status fits = CheckShape(shape); !fits.ok()) Require(false, fits.message());
-  }
+  Complete(absl::MakeSpan(results));
   std::vector<Matrix> outputs(results.size(), ErrorMatrix(status_));
   if (!ok()) return outputs;
   const Key key = KeyOf(op, results);

@@ -39,6 +39,15 @@ class Application {
   // Adds what else decides the value, for an operator whose attributes do not fit its ints.
   Application& With(std::shared_ptr<const void> payload, const Key& payload_key);
 
+  // Otherwise Build() gives the operator a dense copy of each sparse input, and its results are
+  // dense.
+  Application& TakingSparse(bool takes = true) {
+    takes_sparse_ = takes;
+    return *this;
+  }
+  bool has_sparse() const;
+  const Nodes& inputs() const { return inputs_; }
+
   // With `is_unique`, the key has something in it that will never be drawn again.
   Application& Unique(bool is_unique) {
     is_unique_ = is_unique;
@@ -46,10 +55,11 @@ class Application {
   }
 
   // The node, or a Matrix that carries the error. Call one of these once.
-  Matrix Build(const Operator& op, const Shape& shape);
+  Matrix Build(const Operator& op, Shape shape);
   std::vector<Matrix> BuildMany(const Operator& op, std::vector<Shape> results);
 
  private:
+  void Complete(absl::Span<Shape> results);
   Key KeyOf(const Operator& op, absl::Span<const Shape> results) const;
 
   std::string_view name_;
@@ -58,6 +68,7 @@ class Application {
   std::shared_ptr<const void> payload_;
   std::optional<Key> payload_key_;
   bool is_unique_ = false;
+  bool takes_sparse_ = false;
 };
 
 Matrix ErrorMatrix(absl::Status status);

@@ -4,6 +4,7 @@
 
 #include "lineage/build.h"
 #include "lineage/constants.h"
+#include "lineage/sparse_ops.h"
 
 namespace weir {
 namespace {
@@ -45,8 +46,12 @@ Matrix Cell(CellOp op, std::initializer_list<Operand> operands) {
   }
   Application application(Name(op), std::move(inputs));
   application.Require(broadcasts, "each side must be the same in all operands, or 1");
-  return (TakesInt64(op) ? application.RequireOneType() : application.RequireFloating())
-      .Build({Op::kCell, {static_cast<int64_t>(op)}}, shape);
+  if ((TakesInt64(op) ? application.RequireOneType() : application.RequireFloating()).ok() &&
+      application.has_sparse()) {
+    if (std::optional<Matrix> sparse = SparseCell(op, application.inputs(), shape))
+      return *std::move(sparse);
+  }
+  return application.Build({Op::kCell, {static_cast<int64_t>(op)}}, shape);
 }
 
 }  // namespace
@@ -118,6 +123,7 @@ Matrix Where(const Matrix& condition, Operand if_true, Operand if_false) {
 
 Matrix Cast(const Matrix& a, DType dtype) {
   if (a.dtype() == dtype) return a;
+  if (a.is_sparse() && dtype != DType::kInt64) return SparseCast(a, dtype);
   return Application("Cast", a).Build({Op::kCast}, {a.rows(), a.cols(), dtype});
 }
 

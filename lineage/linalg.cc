@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "lineage/build.h"
+#include "lineage/sparse_ops.h"
 
 namespace weir {
 namespace {
@@ -31,6 +32,7 @@ Matrix MatMul(const Matrix& a, const Matrix& b, const MatMulOptions& options) {
   Application as_written("MatMul", a, b);
   as_written.RequireFloating().Require(a.cols() == b.rows(), "the inner sizes differ");
   if (!as_written.ok()) return ErrorMatrix(as_written.status());
+  if (as_written.has_sparse()) return SparseMatMul(a, b);
   Nodes stored = {NodeOf(a), NodeOf(b)};
   const Operator op = {Op::kMatMul,
                        {Untranspose(stored[0]), Untranspose(stored[1]),

@@ -18,7 +18,8 @@ Key ContentKey(const HostMatrix& cells) {
   const std::string_view bytes(static_cast<const char*>(cells.cells().get()), shape.bytes());
   std::vector<Key> parts(1 + CeilDiv(bytes.size(), kPiece));
   parts[0] = {{static_cast<uint64_t>(Op::kInput), static_cast<uint64_t>(shape.rows),
-               static_cast<uint64_t>(shape.cols), static_cast<uint64_t>(shape.dtype)}};
+               static_cast<uint64_t>(shape.cols),
+               static_cast<uint64_t>(shape.dtype) | static_cast<uint64_t>(shape.entries + 1) << 8}};
   ParallelFor(std::ssize(parts) - 1, 1, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i)
       parts[i + 1] = Key::Digest(bytes.substr(i * kPiece, kPiece));

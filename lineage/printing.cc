@@ -37,6 +37,7 @@ std::string Attributes(const Node& node) {
     case Op::kIndex:
       return StrCat(" from ", first, " by ", second);
     case Op::kSlice:
+    case Op::kSparseSlice:
     case Op::kReplaceSlice:
       return StrCat(" at row ", first, ", column ", second);
     case Op::kMatMul:

@@ -4,6 +4,7 @@
 
 #include "lineage/build.h"
 #include "lineage/constants.h"
+#include "lineage/sparse_ops.h"
 #include "weir/cellwise.h"
 
 namespace weir {
@@ -25,6 +26,7 @@ Matrix Reduce(Reducer reducer, const Matrix& x, Axis axis) {
                     : reducer == Reducer::kProduct ? 1.0
                                                    : std::numeric_limits<double>::quiet_NaN());
   }
+  if (application.ok() && x.is_sparse()) return SparseReduce(reducer, x, axis);
   return application.Build(
       {Op::kReduce, {static_cast<int64_t>(reducer), static_cast<int64_t>(axis)}}, shape);
 }

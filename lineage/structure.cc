@@ -6,7 +6,9 @@
 #include "base/shape.h"
 #include "lineage/build.h"
 #include "lineage/constants.h"
+#include "lineage/sparse_ops.h"
 #include "weir/cellwise.h"
+#include "weir/reductions.h"
 
 namespace weir {
 namespace {
@@ -29,6 +31,7 @@ Matrix Bind(Op op, absl::Span<const Matrix> parts, int64_t Shape::* along,
                         op == Op::kRBind ? "the column counts differ" : "the row counts differ");
     shape.*along = std::min(shape.*along + part.shape().*along, kMaxCells + 1);
   }
+  if (application.ok() && application.has_sparse()) return SparseBind(op, parts);
   return application.Build({op}, shape);
 }
 
@@ -65,12 +68,13 @@ Matrix Sequence(int64_t count, double first, double step, DType dtype) {
 }
 
 Matrix Transpose(const Matrix& x) {
+  if (x.is_sparse()) return SparseTranspose(x);
   return Application("Transpose", x).Build({Op::kTranspose}, {x.cols(), x.rows(), x.dtype()});
 }
 
 Matrix Reshape(const Matrix& x, int64_t rows, int64_t cols) {
   const Shape shape = {rows, cols, x.dtype()};
-  if (shape == x.shape()) return x;
+  if (shape == AsDense(x.shape())) return x;
   Application application("Reshape", x);
   if (CheckShape(shape).ok() && shape.cells() != x.shape().cells()) {
     application.Require(false, absl::StrCat(rows, "x", cols, " has another number of cells"));
@@ -89,7 +93,8 @@ Matrix Slice(const Matrix& x, Range rows, Range cols) {
     return ErrorMatrix(application.Require(false, problem).status());
   }
   const Shape shape = {rows.end - rows.begin, cols.end - cols.begin, x.dtype()};
-  if (shape == x.shape()) return x;
+  if (shape == AsDense(x.shape())) return x;
+  if (x.is_sparse()) return SparseSlice(x, rows, cols);
   return application.Build({Op::kSlice, {rows.begin, cols.begin}}, shape);
 }
 
@@ -114,13 +119,18 @@ Matrix Diag(const Matrix& x) {
   const int64_t cells = x.shape().cells();
   const Shape shape = IsVector(x) ? Shape{cells, cells, x.dtype()}
                                   : Shape{std::min(x.rows(), x.cols()), 1, x.dtype()};
+  if (x.is_sparse() && !IsVector(x)) {
+    const Matrix square = Slice(x, {0, shape.rows}, {0, shape.rows});
+    const Matrix eye = Eye(shape.rows, x.dtype());
+    if (eye.status().ok()) return Sum(Where(eye, square, 0), Axis::kEachRow);
+  }
   return Application("Diag", x).Build({Op::kDiag}, shape);
 }
 
 Matrix GatherRows(const Matrix& x, const Matrix& indices) {
   Application application("GatherRows", x, indices);
-  return RequireIndices(application, indices)
-      .Build({Op::kGatherRows}, {indices.shape().cells(), x.cols(), x.dtype()});
+  if (RequireIndices(application, indices).ok() && x.is_sparse()) return SparseGather(x, indices);
+  return application.Build({Op::kGatherRows}, {indices.shape().cells(), x.cols(), x.dtype()});
 }
 
 Matrix OneHot(const Matrix& indices, int64_t classes, DType dtype) {

@@ -21,6 +21,7 @@ std::vector<Matrix> BuildTask(const std::shared_ptr<const TaskDefinition>& task,
       .Require(task->callback != nullptr, "the task has no callback")
       .Require(std::cmp_less_equal(options.scratch_bytes, kMaxCells), "the scratch is too large")
       .With(std::make_shared<const TaskCall>(task, std::string(parameters)), key)
+      .TakingSparse(options.sparse)
       .Unique(!options.pure)
       .BuildMany({Op::kTask}, std::move(outputs));
 }

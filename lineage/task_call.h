@@ -19,6 +19,8 @@ namespace weir {
 struct TaskTerms {
   // (input, output): the output takes over the input's block, of which it is the only reader left.
   std::vector<std::pair<size_t, size_t>> overwrites;
+  // (input, output): a sparse output has as many entries as that input turns out to have.
+  std::vector<std::pair<size_t, size_t>> sized_alike;
   std::shared_ptr<void> adopted;  // Outside memory, which is the first output's block.
 
   std::vector<bool> loaded;  // For each input, whether it had to be uploaded.

@@ -76,6 +76,16 @@ class Value final : public Resident {
         provenance_(std::move(provenance)) {}
 
   Progress& progress() { return progress_; }
+  // For the actor: the shape, with the entries that a sparse value has turned out to have.
+  Shape shape() const {
+    Shape shape = provenance_.shape;
+    shape.entries = entries_;
+    return shape;
+  }
+  void SetEntries(int64_t entries) {
+    entries_ = entries;
+    Resize(shape().bytes());
+  }
   const Key& key() const { return key_; }
   const Provenance& provenance() const { return provenance_; }
   const ValueStore& store() const { return *store_; }
@@ -107,6 +117,7 @@ class Value final : public Resident {
   const std::shared_ptr<ValueStore> store_;
   const Key key_;
   const Provenance provenance_;
+  int64_t entries_ = provenance_.shape.entries;
   std::atomic<int> claims_ = 0;
   std::atomic<bool> is_listed_ = false;  // In the store, under its key.
   std::atomic<bool> has_failed_ = false;

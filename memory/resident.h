@@ -51,6 +51,9 @@ class Resident : public std::enable_shared_from_this<Resident> {
   size_t budget_bytes() const { return is_adopted_ ? 0 : BlockBytes(bytes()); }
 
  protected:
+  // Only before it has memory in any tier.
+  void Resize(size_t bytes) { usage_.bytes = bytes; }
+
   // Asks the owner of a cached value to forget it. False if someone has claimed it meanwhile.
   virtual bool TryForget() { return false; }
 

@@ -8,6 +8,7 @@ cc_library(
     deps = [
         "//kernels:kernel",
         "//kernels/fused:program",
+        "//kernels/sparse:program",
         "//lineage",
     ],
 )

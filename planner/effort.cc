@@ -35,9 +35,11 @@ std::optional<double> Flops(const Node& node) {
     case Op::kCall:
     case Op::kUserCell:
     case Op::kUserRow:
+    case Op::kSparseFused:
+    case Op::kToSparse:
       return 0;
     default:
-      return std::nullopt;
+      return node.shape().is_sparse() ? std::optional(0.0) : std::nullopt;
   }
 }
 

@@ -9,8 +9,9 @@ namespace weir {
 
 // Effort is the bytes that a step moves, and those that could be moved in the time of its
 // arithmetic. Sets each output's, and whether it is expensive. The results of products, reductions,
-// solvers, sorts and users' code are; so is a bind that had to be built, since an append starts
-// from it; and so is any whose effort, with that of the cheap steps before it, is 8 times its size.
+// solvers, sorts, sparse operators and users' code are; so is a bind that had to be built, since an
+// append starts from it; and so is any whose effort, with that of the cheap steps before it, is 8
+// times its size.
 void EstimateEfforts(const Graph& graph, Plan& plan);
 
 }  // namespace weir

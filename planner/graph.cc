@@ -6,11 +6,13 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "base/shape.h"
 #include "base/status.h"
 #include "lineage/task_call.h"
 #include "planner/keeping.h"
 #include "planner/panels.h"
 #include "planner/rewrites.h"
+#include "planner/sparse_fusion.h"
 
 namespace weir {
 namespace {
@@ -41,7 +43,7 @@ class Walk {
   struct Frame {
     const NodePtr* node;
     NodePtr replacement;
-    bool joins_parts = false;
+    bool takes_key = false;
     size_t visited = 0;
   };
 
@@ -73,16 +75,25 @@ class Walk {
       if (!node->inputs().empty()) keeping_.NoteNode(node, index);
       return absl::OkStatus();
     }
+    if (node->op().op == Op::kToDense && node->shape().bytes() > options_.budget) {
+      return absl::ResourceExhaustedError(absl::StrCat(
+          "ToDense: the graph needs a dense copy of a ", ToString(node->inputs()[0]->shape()),
+          " matrix, which takes ", node->shape().bytes(), " bytes, and the device budget is ",
+          options_.budget));
+    }
     Frame frame = {.node = &node};
     std::optional<Replacement> better;
-    if (std::optional<Matrix> panels = SplitIntoPanels(node, options_.budget)) {
+    if (std::optional<Matrix> fused = FuseEntries(*node, options_.fusion)) {
+      better = Replacement{*std::move(fused), /*takes_key=*/true};
+    } else if (std::optional<Matrix> panels = SplitIntoPanels(node, options_.budget)) {
       better = Replacement{*std::move(panels)};
     } else if (options_.rewrites) {
       better = rewriter_.Rewrite(*node);
     }
     if (better.has_value()) {
       frame.replacement = NodeOf(better->matrix);
-      frame.joins_parts = better->joins_parts;
+      frame.takes_key = better->takes_key;
+      for (const NodePtr& input : node->inputs()) keeping_.NoteUse(*node, *input);
       graph_.rewritten.push_back(frame.replacement);
     }
     stack_.push_back(std::move(frame));
@@ -95,7 +106,7 @@ class Walk {
     if (frame.replacement != nullptr) {
       index = index_[frame.replacement->key()];
       index_[node->key()] = index;
-      if (frame.joins_parts) StandIn(graph_.vertices[index], *node);
+      if (frame.takes_key) StandIn(graph_.vertices[index], *node);
     } else {
       Vertex vertex = {.node = node.get()};
       for (const NodePtr& input : node->inputs()) vertex.inputs.push_back(index_[input->key()]);

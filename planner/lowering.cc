@@ -134,6 +134,14 @@ class Lowering {
   Value Compute(const Vertex& vertex) {
     if (IsSource(*vertex.node)) return Source(vertex);
     const Operator& op = vertex.node->op();
+    if (op.op == Op::kToDense) {
+      const int slot = SlotOf(vertex.inputs[0]);
+      return {{Add({.code = Code::kLookUp,
+                    .dtype = vertex.shape().dtype,
+                    .extent = Extent::kFull,
+                    .lane = {slot}})},
+              uint64_t{1} << slot};
+    }
     absl::InlinedVector<Value, 3> inputs;
     Value value;
     for (int input : vertex.inputs) {

@@ -37,6 +37,7 @@ enum class Form : uint8_t {
 };
 
 Form FormOf(const Node& node) {
+  if (node.shape().is_sparse()) return Form::kWhole;
   const Operator& op = node.op();
   switch (op.op) {
     case Op::kInput:

@@ -88,8 +88,9 @@ class Planner {
     if (IsReadInPlace(first) || first.op() == Op::kOutput) return;
     PlanStep& step = plan_.steps.emplace_back();
     step.members = cluster.members;
-    const bool is_bare_product = cluster.members.size() == 1 && first.op() == Op::kMatMul;
-    if (group.space.has_value() && (!is_bare_product || ReadsSource(first))) {
+    const bool is_bare =
+        cluster.members.size() == 1 && (first.op() == Op::kMatMul || first.op() == Op::kToDense);
+    if (group.space.has_value() && (!is_bare || ReadsSource(first))) {
       DescribeFused(cluster, *group.space, step);
     } else {
       DescribeSingle(cluster.members[0], step);
@@ -134,7 +135,8 @@ class Planner {
                               {},
                               &node});
     }
-    if (vertex.op() == Op::kTask || vertex.op() == Op::kUserRow) {
+    if (vertex.op() == Op::kTask || vertex.op() == Op::kUserRow ||
+        vertex.op() == Op::kSparseFused) {
       step.work = &node;
       return;
     }

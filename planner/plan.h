@@ -48,7 +48,7 @@ struct FusedWork {
 };
 
 struct PlanStep {
-  std::variant<KernelSpec, BatchSpec, FusedWork, Node*> work;  // The node has a user's code.
+  std::variant<KernelSpec, BatchSpec, FusedWork, Node*> work;  // The node has its own code.
   absl::InlinedVector<int, 8> members;                         // The vertices that it computes.
   absl::InlinedVector<PlanInput, 3> inputs;
   absl::InlinedVector<PlanOutput, 1> outputs;

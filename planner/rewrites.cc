@@ -145,7 +145,7 @@ std::optional<Replacement> Rewriter::SplitInner(const Product& product) {
     const Matrix term = product.Term(std::move(operands));
     total = part == 0 ? term : total + term;
   }
-  return Replacement{total, /*joins_parts=*/true};
+  return Replacement{total, /*takes_key=*/true};
 }
 
 // [A B]'[A B] has the blocks A'A, A'B, its transpose, and B'B.
@@ -166,7 +166,7 @@ std::optional<Replacement> Rewriter::SplitGram(const Product& product) {
   return Replacement{
       Application("Blocks", corner, border, Transpose(border), product.Of({tail, tail}))
           .Build({Op::kBlocks}, product.shape()),
-      /*joins_parts=*/true};
+      /*takes_key=*/true};
 }
 
 // [A; B]C = [AC; BC], and A[B C] = [AB AC].
@@ -205,7 +205,7 @@ std::optional<Replacement> Rewriter::SplitAggregate(const Node& node, Side side)
   if (!folded.has_value()) return std::nullopt;
   std::vector<Matrix> parts;
   for (const NodePtr& part : folded->parts) parts.push_back(MatrixOf(part));
-  return Replacement{ReducePanels(reducer, axis, parts), /*joins_parts=*/true};
+  return Replacement{ReducePanels(reducer, axis, parts), /*takes_key=*/true};
 }
 
 // Variances are joined from one origin, so nested parts are taken all at once, if they are few.

@@ -16,9 +16,9 @@ namespace weir {
 // An equivalent of a node that does not use it.
 struct Replacement {
   Matrix matrix;
-  // It puts results for parts together, and is cached under the key of the node that it replaces.
-  // So a request with one more part finds it.
-  bool joins_parts = false;
+  // It is cached under the key of the node that it replaces, where a request with one more part
+  // finds it.
+  bool takes_key = false;
 };
 
 // For one request. Rules look at the graph and the options, never at what is cached.

@@ -31,7 +31,10 @@ struct Need {
 };
 
 Need NeedOf(const Graph& graph, const Vertex& vertex, Role role) {
-  if (role == Role::kCell) return {vertex.shape().rows, vertex.shape().cols};
+  if (role == Role::kCell)
+    return {.rows = vertex.shape().rows,
+            .cols = vertex.shape().cols,
+            .fixes_cols = vertex.op() == Op::kToDense};
   const Shape& x = graph.vertices[vertex.inputs[0]].shape();
   Need need = {x.rows, x.cols};
   if (role == Role::kRowProduct) {
@@ -67,6 +70,8 @@ Role RoleOf(const Graph& graph, const Vertex& vertex) {
       IsSource(*vertex.node)) {
     return Role::kCell;
   }
+  if (op.op == Op::kToDense)
+    return vertex.shape().rows > 1 && vertex.shape().cols > 1 ? Role::kCell : Role::kNone;
   if (op.op == Op::kReduce) {
     return op.axis() == Axis::kEachRow ? Role::kRowReduction : Role::kAggregate;
   }
@@ -90,8 +95,11 @@ std::optional<Space> SpaceOf(const Graph& graph, const Cluster& cluster) {
   absl::InlinedVector<Need, 16> needs;
   for (int member : cluster.members) {
     const Vertex& vertex = graph.vertices[member];
-    // A body that does not compile must fail nothing but what depends on it.
-    if (vertex.op() == Op::kUserCell && cluster.outputs.size() > 1) return std::nullopt;
+    // A body that does not compile must fail nothing but what depends on it. Nor can garbage stand
+    // in
+    // for a sparse input that has failed.
+    if ((vertex.op() == Op::kUserCell || vertex.op() == Op::kToDense) && cluster.outputs.size() > 1)
+      return std::nullopt;
     const Role role = RoleOf(graph, vertex);
     const Need& need = needs.emplace_back(NeedOf(graph, vertex, role));
     if (needs.size() == 1) space = {need.rows, need.cols};

@@ -14,6 +14,8 @@ cc_library(
         "//kernels/fused:cpu",
         "//kernels/fused:cuda",
         "//kernels/fused:user_row",
+        "//kernels/sparse:entries",
+        "//kernels/sparse:structure",
         "//planner",
     ],
 )

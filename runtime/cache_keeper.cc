@@ -106,7 +106,7 @@ void CacheKeeper::Trim(double fraction) {
 void CacheKeeper::AddEntries(int device, std::vector<CacheEntry>& entries) const {
   for (const std::shared_ptr<Value>& value : parts_.store.PeekAll()) {
     if (value->has_source()) continue;
-    entries.push_back({value->provenance().name, value->provenance().shape, value->bytes(), device,
+    entries.push_back({value->provenance().name, value->shape(), value->bytes(), device,
                        TierOf(*value), value->progress().hits, value->progress().seconds,
                        value->is_claimed()});
   }

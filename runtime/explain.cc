@@ -8,6 +8,7 @@
 #include "absl/strings/str_replace.h"
 #include "base/shape.h"
 #include "lineage/task_call.h"
+#include "planner/sparse_fusion.h"
 #include "runtime/kernel_choice.h"
 #include "runtime/runtime_impl.h"
 
@@ -101,7 +102,9 @@ class Explanation {
 
   // A task's name is the user's text, and stays on one line.
   std::string NameOf(size_t v) const {
-    return absl::Utf8SafeCEscape(graph_.vertices[v].node->name());
+    const Node& node = *graph_.vertices[v].node;
+    return node.op().op == Op::kSparseFused ? EntryProgramOf(node)->cells.name
+                                            : absl::Utf8SafeCEscape(node.name());
   }
 
   std::string LeafLabel(size_t v) const {

@@ -7,7 +7,9 @@
 #include "kernels/fused/cuda_source.h"
 #include "kernels/fused/user_row.h"
 #include "kernels/library.h"
+#include "kernels/sparse/entry_kernels.h"
 #include "lineage/user_call.h"
+#include "planner/sparse_fusion.h"
 #include "runtime/task_kernel.h"
 
 namespace weir {
@@ -25,6 +27,23 @@ UserRowSpec RowSpecOf(const Node& node) {
           .row_offset = row_offset};
 }
 
+// Only a stored matrix times another is cuSPARSE's. Its products misread cells that are not aligned
+// to 16 bytes, or very many columns.
+bool SuitsCusparse(const PlanStep& step, const EntryProgram& program) {
+  if (std::getenv("OWN")) return false;
+  return program.sink == EntryProgram::Sink::kProduct && program.cells.instructions.size() == 1 &&
+         step.inputs.size() == 2 && step.inputs[1].offset % 16 == 0 &&
+         step.inputs[1].shape.cols < 1 << 16;
+}
+
+std::unique_ptr<Kernel> MakeEntryKernel(const PlanStep& step, const Node& node,
+                                        ModuleCache* modules) {
+  std::shared_ptr<const EntryProgram> program = EntryProgramOf(node);
+  if (modules == nullptr) return MakeCpuEntries(std::move(program), node.shape());
+  if (SuitsCusparse(step, *program)) return MakeCusparseProduct(std::move(program), node.shape());
+  return MakeCudaEntries(std::move(program), node.shape(), *modules);
+}
+
 }  // namespace
 
 std::unique_ptr<Kernel> MakeKernel(PlanStep& step, ModuleCache* modules, BlockingGate& gate) {
@@ -39,12 +58,17 @@ std::unique_ptr<Kernel> MakeKernel(PlanStep& step, ModuleCache* modules, Blockin
     return MakeBatchKernel(std::move(*batch), device);
   const Node& node = *std::get<Node*>(step.work);
   if (node.op().op == Op::kUserRow) return MakeUserRow(RowSpecOf(node), modules);
+  if (node.op().op == Op::kSparseFused) return MakeEntryKernel(step, node, modules);
   return MakeTaskKernel(node, gate);
 }
 
 std::string GeneratedSource(const PlanStep& step) {
   if (const auto* fused = std::get_if<FusedWork>(&step.work)) return CudaKernels(fused->program);
   Node* const* node = std::get_if<Node*>(&step.work);
+  if (node != nullptr && (*node)->op().op == Op::kSparseFused) {
+    const EntryProgram& program = *EntryProgramOf(**node);
+    return SuitsCusparse(step, program) ? "" : EntryKernels(program, (*node)->shape());
+  }
   if (node == nullptr || (*node)->op().op != Op::kUserRow) return "";
   const std::string source = UserRowSource(RowSpecOf(**node));
   return source.substr(source.find("extern \"C\" __global__ void __launch_bounds__"));

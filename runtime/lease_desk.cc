@@ -4,12 +4,12 @@
 #include <set>
 #include <utility>
 
-#include "async/parallel.h"
 #include "base/status.h"
 #include "device/cuda/cuda_status.h"
 #include "lineage/build.h"
 #include "lineage/task_call.h"
 #include "runtime/device_actor.h"
+#include "runtime/task_kernel.h"
 
 namespace weir {
 
@@ -104,16 +104,6 @@ bool IsAtHand(const NodePtr& node) {
   return !node->FindAttachment(nullptr)->claims[0]->awaits_user();
 }
 
-absl::Status CopyCells(const TaskContext& context, const View& to, const View& from) {
-  if (context.stream == nullptr) {
-    ParallelCopy(to.data, from.data, from.bytes());
-    return absl::OkStatus();
-  }
-  return ToStatus(
-      cudaMemcpyAsync(to.data, from.data, from.bytes(), cudaMemcpyDeviceToDevice, context.stream),
-      "copying the old version");
-}
-
 }  // namespace
 
 Future<DeviceLease> LeaseDesk::Acquire(std::vector<Matrix> reads, std::vector<Variable> modifies,
@@ -122,6 +112,10 @@ Future<DeviceLease> LeaseDesk::Acquire(std::vector<Matrix> reads, std::vector<Va
   for (const Variable& variable : modifies) {
     if (std::ranges::count(modifies, variable.state_, &Variable::state_) == 1) continue;
     granted.Set(absl::InvalidArgumentError(options.label + ": a variable is named twice"));
+    return std::move(lease);
+  }
+  if (options.entries.value_or(0) < 0) {
+    granted.Set(absl::InvalidArgumentError(options.label + ": the number of entries is negative"));
     return std::move(lease);
   }
   const auto loan = std::make_shared<Loan>();
@@ -164,16 +158,22 @@ void LeaseDesk::Start(const std::shared_ptr<Loan>& loan) {
     // The planner takes another operand with the same key for the same block.
     const bool is_unique =
         write.variable->is_from_lease || (inputs.empty() && loan->writes.size() == 1);
-    if (has_reads_at_hand && is_unique && IsUnseen(write.variable->current)) {
+    const std::optional<int64_t>& entries = loan->options.entries;
+    if (!entries.has_value()) loan->terms->sized_alike.emplace_back(inputs.size(), outputs.size());
+    if (!entries.has_value() && has_reads_at_hand && is_unique &&
+        IsUnseen(write.variable->current)) {
       loan->terms->overwrites.emplace_back(inputs.size(), outputs.size());
     }
     write.before = write.variable->current;
     inputs.push_back(NodeOf(write.before));
     outputs.push_back(write.before.shape());
+    outputs.back().entries = entries.value_or(outputs.back().entries);
   }
   outputs.emplace_back();  // So that a lease which only reads has something to be asked for.
-  const TaskOptions options = {
-      .name = loan->options.label, .blocking = true, .scratch_bytes = loan->options.scratch_bytes};
+  const TaskOptions options = {.name = loan->options.label,
+                               .blocking = true,
+                               .sparse = true,
+                               .scratch_bytes = loan->options.scratch_bytes};
   // The continuation below owns the loan until the task has ended.
   const auto lend = [this, weak = std::weak_ptr(loan)](const TaskContext& context) {
     return Lend(weak.lock(), context);
@@ -206,8 +206,9 @@ absl::Status LeaseDesk::Lend(const std::shared_ptr<Loan>& loan, const TaskContex
     }
     const View& output = context.outputs[i - read_count];
     const bool is_apart = output.data != input.data;
-    if (is_apart) WEIR_RETURN_IF_ERROR(CopyCells(context, output, input));
-    lease.modifies_.push_back({output, is_apart || was_loaded, is_apart || was_loaded});
+    const bool is_copied = is_apart && !loan->options.entries.has_value();
+    if (is_copied) WEIR_RETURN_IF_ERROR(CopyBytes(context, output.data, input.data, input.bytes()));
+    lease.modifies_.push_back({output, is_copied || was_loaded, is_apart || was_loaded});
   }
   if (loan->awaits_uploads && context.stream != nullptr) {
     WEIR_RETURN_IF_ERROR(ToStatus(cudaStreamSynchronize(context.stream), "uploading"));

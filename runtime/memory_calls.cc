@@ -10,6 +10,7 @@
 #include "lineage/task_call.h"
 #include "memory/pinned.h"
 #include "runtime/runtime_impl.h"
+#include "runtime/task_kernel.h"
 #include "weir/runtime.h"
 
 namespace weir {
@@ -38,11 +39,30 @@ absl::StatusOr<std::shared_ptr<CUevent_st>> RecordOn(const DeviceInfo& device,
   return event;
 }
 
+absl::Status Await(const TaskContext& context, const std::shared_ptr<CUevent_st>& event) {
+  return event == nullptr
+             ? absl::OkStatus()
+             : ToStatus(cudaStreamWaitEvent(context.stream, event.get()), "cudaStreamWaitEvent");
+}
+
+// Its last user may be the actor, which must not run users' code.
+std::shared_ptr<void> Lent(void* memory, std::shared_ptr<Executor> executor,
+                           absl::AnyInvocable<void()> release) {
+  return {memory, [executor = std::move(executor), release = std::move(release)](void*) mutable {
+            if (release == nullptr) return;
+            Future<void>(absl::OkStatus())
+                .OnReady(executor, [release = std::move(release)](const absl::Status&) mutable {
+                  release();
+                });
+          }};
+}
+
 }  // namespace
 
 absl::StatusOr<HostMatrix> Runtime::MakePinned(const Shape& shape,
                                                absl::FunctionRef<void(const View&)> fill) {
   WEIR_RETURN_IF_ERROR(Annotate(CheckShape(shape), "MakePinned"));
+  if (shape.is_sparse()) return absl::InvalidArgumentError("MakePinned: the shape must be dense");
   if (shape.bytes() > UsableHostBytes()) {
     return absl::ResourceExhaustedError(
         absl::StrCat("MakePinned: ", ToString(shape), " is larger than the host's memory"));
@@ -74,15 +94,11 @@ Future<HostLease> Runtime::AcquireHostRead(const Matrix& matrix, const SubmitOpt
 
 Matrix Runtime::Adopt(const View& memory, absl::AnyInvocable<void()> release, CUstream_st* ready_on,
                       const SubmitOptions& options) {
-  // The last user of the memory may be the actor, which must not run users' code.
   const auto terms = std::make_shared<TaskTerms>();
-  terms->adopted = std::shared_ptr<void>(
-      memory.data, [executor = impl_->executor, release = std::move(release)](void*) mutable {
-        if (release == nullptr) return;
-        Future<void>(absl::OkStatus())
-            .OnReady(executor,
-                     [release = std::move(release)](const absl::Status&) mutable { release(); });
-      });
+  terms->adopted = Lent(memory.data, impl_->executor, std::move(release));
+  if (memory.is_sparse())
+    return ErrorMatrix(
+        absl::InvalidArgumentError("Adopt: give a sparse matrix as its three arrays"));
   const absl::StatusOr<Destination*> destination = impl_->DestinationFor(options);
   if (!destination.ok()) return ErrorMatrix(destination.status());
   if (memory.data == nullptr || reinterpret_cast<uintptr_t>(memory.data) % 16 != 0) {
@@ -91,14 +107,39 @@ Matrix Runtime::Adopt(const View& memory, absl::AnyInvocable<void()> release, CU
   }
   const auto event = RecordOn((*destination)->info, ready_on);
   if (!event.ok()) return ErrorMatrix(event.status());
-  const auto await = [event = *event](const TaskContext& context) {
-    if (event == nullptr) return absl::OkStatus();
-    return ToStatus(cudaStreamWaitEvent(context.stream, event.get()), "cudaStreamWaitEvent");
-  };
+  const auto await = [event = *event](const TaskContext& context) { return Await(context, event); };
   // As a blocking task it holds up no stream of Weir's, however long the user's takes.
   const std::vector<Matrix> output =
       ApplyOnTerms({.name = "Adopt", .blocking = true}, await, terms, {}, {memory});
   return impl_->Hold(output, options).matrices[0];
+}
+
+Matrix Runtime::Adopt(const Shape& shape, const CsrArrays& arrays,
+                      absl::AnyInvocable<void()> release, CUstream_st* ready_on,
+                      const SubmitOptions& options) {
+  const std::shared_ptr<void> lent = Lent(arrays.offsets, impl_->executor, std::move(release));
+  const absl::StatusOr<Destination*> destination = impl_->DestinationFor(options);
+  if (!destination.ok()) return ErrorMatrix(destination.status());
+  if (!shape.is_sparse() || arrays.offsets == nullptr ||
+      (shape.entries > 0 && (arrays.columns == nullptr || arrays.values == nullptr))) {
+    return ErrorMatrix(absl::InvalidArgumentError(
+        "Adopt: the shape must give the number of entries, and no array may be null"));
+  }
+  const auto event = RecordOn((*destination)->info, ready_on);
+  if (!event.ok()) return ErrorMatrix(event.status());
+  const auto copy = [event = *event, arrays, lent](const TaskContext& context) {
+    const View& out = context.outputs[0];
+    WEIR_RETURN_IF_ERROR(Await(context, event));
+    WEIR_RETURN_IF_ERROR(
+        CopyBytes(context, out.csr().offsets, arrays.offsets, (out.rows + 1) * out.index_bytes()));
+    WEIR_RETURN_IF_ERROR(
+        CopyBytes(context, out.csr().columns, arrays.columns, out.entries * out.index_bytes()));
+    return CopyBytes(context, out.csr().values, arrays.values, out.entries * SizeOf(out.dtype));
+  };
+  return impl_
+      ->Hold({Task({.name = "Adopt", .blocking = true, .sparse = true}, copy).Apply({}, shape)},
+             options)
+      .matrices[0];
 }
 
 Future<Location> Runtime::Locate(const Matrix& matrix, const SubmitOptions& options) {

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <utility>
 
+#include "base/shape.h"
 #include "base/status.h"
 #include "base/trace.h"
 #include "lineage/build.h"
@@ -11,6 +12,7 @@
 #include "runtime/runtime_impl.h"
 #include "runtime/stats.h"
 #include "runtime/task_kernel.h"
+#include "weir/sparse.h"
 
 namespace weir {
 namespace {
@@ -116,7 +118,7 @@ std::vector<Future<HostMatrix>> Runtime::Submit(absl::Span<const Matrix> matrice
                  futures[i] = std::move(future);
                  if (!place.ok()) return promise.Set(place.status());
                  if (const Node& node = *NodeOf(results[i]); node.op().op == Op::kInput) {
-                   return promise.Set(HostMatrix::Shared(node.shape(), node.payload()));
+                   return promise.Set(HostMatrixOver(node.shape(), node.payload()));
                  }
                  if (request->SendWithStep(i, *place, promise)) return;
                  Step& reply = *steps.emplace_back(std::make_shared<Step>());
@@ -132,6 +134,17 @@ absl::StatusOr<double> Runtime::GetScalar(const Matrix& result, const SubmitOpti
                            .status());
   WEIR_ASSIGN_OR_RETURN(const HostMatrix cell, Submit(result, options).Get());
   return cell.at(0, 0);
+}
+
+Future<Matrix> Runtime::Compact(const Matrix& matrix, const SubmitOptions& options) {
+  return Submit(NonZeros(matrix), options).Then([matrix](const HostMatrix& count) {
+    Shape sparse = matrix.shape();
+    sparse.entries = count.values<int64_t>()[0];
+    const Shape dense = AsDense(sparse);
+    const bool is_smaller =
+        CheckShape(sparse).ok() && (!CheckShape(dense).ok() || sparse.bytes() < dense.bytes());
+    return is_smaller ? ToSparse(matrix) : ToDense(matrix);
+  });
 }
 
 Matrix Runtime::Materialize(const Matrix& result, const SubmitOptions& options) {

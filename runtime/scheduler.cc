@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/shape.h"
 #include "base/status.h"
 
 namespace weir {
@@ -32,7 +33,7 @@ HostMatrix ReadSlot(const Shape& shape, const void* slot) {
   const auto cells =
       std::make_shared_for_overwrite<double[]>(CeilDiv(shape.bytes(), sizeof(double)));
   std::memcpy(cells.get(), slot, shape.bytes());
-  return HostMatrix::Shared(shape, cells);
+  return HostMatrixOver(shape, cells);
 }
 
 }  // namespace
@@ -67,7 +68,10 @@ void Scheduler::WhenSettled(Value& value, absl::AnyInvocable<void()> callback) {
 }
 
 bool Scheduler::IsLargeReply(const Step& step) const {
-  return step.reply.has_value() && step.inputs[0].shape.bytes() > streams_.slot_bytes();
+  if (!step.reply.has_value()) return false;
+  const StepInput& input = step.inputs[0];
+  return (input.shape.is_sparse() ? input.value->bytes() : input.shape.bytes()) >
+         streams_.slot_bytes();
 }
 
 Stage Scheduler::StageAwaited(const Step& step, Value& input) const {
@@ -77,8 +81,10 @@ Stage Scheduler::StageAwaited(const Step& step, Value& input) const {
         input.progress().stage == Stage::kPlanned || streams_.StreamEndingWith(input).has_value();
     return can_follow && !IsLargeReply(step) ? Stage::kLaunched : Stage::kSettled;
   }
-  const bool runs_user_code = step.kernel != nullptr && step.kernel->traits().runs_user_code;
-  return runs_user_code && input.progress().is_doubtful ? Stage::kSettled : Stage::kLaunched;
+  // Garbage is not for users' code, and as indices it would lead a kernel out of its memory.
+  const bool needs_verdict = input.progress().is_doubtful && step.kernel != nullptr &&
+                             (step.kernel->traits().runs_user_code || HasSparse(step));
+  return needs_verdict ? Stage::kSettled : Stage::kLaunched;
 }
 
 void Scheduler::Advance(StepPtr step) {
@@ -174,6 +180,7 @@ void Scheduler::Start(const StepPtr& step) {
           return;
         }
         Bind(*step, *lease);
+        if (step->is_measuring) return Measure(step, *std::move(lease), *seat);
         if (step->kernel != nullptr) ++launches_[step->kernel->traits().name];
         if (seat.has_value()) return Launch(step, *std::move(lease), *seat);
         if (step->reply.has_value()) return Download(step, *std::move(lease));
@@ -209,6 +216,21 @@ void Scheduler::Launch(const StepPtr& step, Lease lease, const ComputeStreams::S
   });
 }
 
+void Scheduler::Measure(const StepPtr& step, Lease lease, const ComputeStreams::Seat& seat) {
+  absl::Status enqueued = WaitForAll(*seat.stream, lease.Prerequisites(seat.line));
+  if (enqueued.ok()) enqueued = Enqueue(*step, *seat.stream, seat.slot);
+  const Ticket ticket = parts_.timelines.Append(seat.line, seat.stream->Record());
+  lease.MarkUsed(ticket);
+  parts_.timelines.WhenPassed(ticket, [this, step, seat, outcome = std::move(enqueued)]() mutable {
+    outcome.Update(parts_.timelines.health());
+    if (outcome.ok()) outcome = Outcome(*step, seat.slot);
+    if (outcome.ok()) step->measured = static_cast<const Verdict*>(seat.slot)->back();
+    step->has_run = false;
+    streams_.Give(seat);
+    if (MayRun(step, outcome)) Advance(step);
+  });
+}
+
 void Scheduler::RunBlocking(const StepPtr& step, Lease lease) {
   Events after = lease.Prerequisites(kNoStream);
   blocking_.Run(*step, std::move(after),
@@ -230,7 +252,7 @@ void Scheduler::Download(const StepPtr& step, Lease lease) {
   parts_.transfers.Download(
       {answer.data, answer.bytes()}, std::move(after),
       [this, step, lease = std::move(lease)](const absl::StatusOr<std::shared_ptr<void>>& cells) {
-        if (cells.ok()) step->answer = HostMatrix::Shared(step->inputs[0].shape, *cells);
+        if (cells.ok()) step->answer = HostMatrixOver(step->inputs[0].shape, *cells);
         MarkLaunched(*step, /*is_doubtful=*/false);
         Finish(step, cells.status());
       });

@@ -25,6 +25,7 @@ namespace weir {
 //   ready     for a seat,
 //   started   while its lease is granted,
 //   parked    without a seat, and then ready again, if blocking tasks hold the memory it needs,
+//   measuring and then ready again, if only the device can count its sparse output's entries,
 //   launched  until its stream passes it, and
 //   settling  until its inputs are settled. Only then are its outputs settled, or its reply sent.
 // It may fail at any point before launch, and then settles at once.
@@ -76,6 +77,7 @@ class Scheduler {
   bool MayRun(const StepPtr& step, const absl::Status& obstacle);
 
   void Launch(const StepPtr& step, Lease lease, const ComputeStreams::Seat& seat);
+  void Measure(const StepPtr& step, Lease lease, const ComputeStreams::Seat& seat);
   void RunBlocking(const StepPtr& step, Lease lease);
   void Download(const StepPtr& step, Lease lease);
 

@@ -25,6 +25,26 @@ size_t ScratchBytes(const Step& step) {
   return VerdictBytes(step) + step.workspace_bytes + StandInBytes(step);
 }
 
+void SizeSparse(Step& step) {
+  std::vector<Shape> inputs;
+  for (StepInput& input : step.inputs) {
+    if (input.shape.is_sparse()) input.shape = input.value->shape();
+    inputs.push_back(input.shape);
+  }
+  if (step.kernel == nullptr) return;
+  step.kernel->Learn(inputs);
+  for (size_t i = 0; i < step.outputs.size(); ++i) {
+    StepOutput& output = step.outputs[i];
+    if (!output.shape.is_sparse()) continue;
+    const std::optional<int64_t> entries =
+        step.measured.has_value() ? step.measured : step.kernel->Entries(i);
+    step.is_measuring = !entries.has_value();
+    if (step.is_measuring) return;
+    output.shape.entries = *entries;
+    output.value->SetEntries(*entries);
+  }
+}
+
 void ApplyTerms(Step& step, LeaseRequest& request) {
   step.terms->loaded.clear();
   for (const StepInput& input : step.inputs)
@@ -57,12 +77,18 @@ absl::Status EnqueueRiders(Step& step, Stream& stream, char* slot) {
 
 }  // namespace
 
+bool HasSparse(const Step& step) {
+  const auto is_sparse = [](const Port& port) { return port.shape.is_sparse(); };
+  return std::ranges::any_of(step.inputs, is_sparse) ||
+         std::ranges::any_of(step.outputs, is_sparse);
+}
+
 bool AddRider(Step& step, size_t output, const StepInput& cells, size_t slot_bytes,
               Promise<HostMatrix>& reply) {
   const size_t start = step.riders.empty()
                            ? step.kernel->traits().verdicts * sizeof(Verdict)
                            : step.riders.back().slot_offset + step.riders.back().shape.bytes();
-  if (step.kernel->traits().blocking || cells.shape.cells() == 0 ||
+  if (step.kernel->traits().blocking || cells.shape.is_sparse() || cells.shape.cells() == 0 ||
       start + cells.shape.bytes() > slot_bytes)
     return false;
   step.riders.push_back({std::move(reply), output, cells.offset, start, cells.shape});
@@ -78,6 +104,7 @@ absl::Status InputFailure(const Step& step, const Reads& reads) {
 }
 
 absl::StatusOr<LeaseRequest> RequestFor(Step& step, const StreamContext& context, size_t budget) {
+  if (HasSparse(step)) SizeSparse(step);
   LeaseRequest request = {.request = step.request};
   for (StepInput& input : step.inputs) {
     input.is_missing = input.value->has_failed();
@@ -85,7 +112,9 @@ absl::StatusOr<LeaseRequest> RequestFor(Step& step, const StreamContext& context
   }
   std::ranges::sort(request.reads);
   request.reads.erase(std::ranges::unique(request.reads).begin(), request.reads.end());
-  for (const StepOutput& output : step.outputs) request.writes.push_back(output.value);
+  for (const StepOutput& output : step.outputs) {
+    if (!step.is_measuring) request.writes.push_back(output.value);
+  }
   if (step.kernel == nullptr) return request;
   if (step.terms != nullptr) ApplyTerms(step, request);
 
@@ -102,6 +131,7 @@ absl::StatusOr<LeaseRequest> RequestFor(Step& step, const StreamContext& context
 }
 
 void Bind(Step& step, Lease& lease) {
+  step.views.clear();
   char* const scratch = static_cast<char*>(lease.scratch());
   char* const workspace = scratch + VerdictBytes(step);
   for (const StepInput& input : step.inputs) {
@@ -113,11 +143,11 @@ void Bind(Step& step, Lease& lease) {
   lease.HandOver();
   if (step.terms != nullptr) step.terms->has_overwritten = true;
   for (const StepOutput& output : step.outputs) {
-    step.views.push_back({output.shape, Lease::DataOf(*output.value)});
+    if (!step.is_measuring) step.views.push_back({output.shape, Lease::DataOf(*output.value)});
   }
   const absl::Span<const View> views = step.views;
   step.args = {.inputs = views.first(step.inputs.size()),
-               .outputs = views.last(step.outputs.size()),
+               .outputs = views.subspan(step.inputs.size()),
                .workspace = workspace,
                .workspace_bytes = step.workspace_bytes,
                .verdict = VerdictBytes(step) > 0 ? reinterpret_cast<Verdict*>(scratch) : nullptr};

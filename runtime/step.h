@@ -72,6 +72,8 @@ struct Step {
   size_t inputs_met = 0;  // How many are known to have reached the stage that is waited for.
   absl::Status status;    // Its own failure.
   HostMatrix answer;
+  bool is_measuring = false;  // This launch only counts the entries of its sparse output.
+  std::optional<int64_t> measured;
   std::optional<Clock::time_point> give_up_at;  // Set while blocking tasks hold what it needs.
 
   // The scratch block holds the verdict, the workspace and a stand-in for missing inputs.
@@ -88,11 +90,13 @@ using StepPtr = std::shared_ptr<Step>;
 // The failure of the first input among `reads` that is known to have failed.
 absl::Status InputFailure(const Step& step, const Reads& reads = {});
 
+bool HasSparse(const Step& step);
+
 // Has `step` send these cells of an output, if there is room in a slot. Takes `reply` only if so.
 bool AddRider(Step& step, size_t output, const StepInput& cells, size_t slot_bytes,
               Promise<HostMatrix>& reply);
 
-// What the step must lease. Marks missing inputs, and sizes the workspace.
+// What the step must lease. Marks missing inputs, and sizes sparse values and the workspace.
 absl::StatusOr<LeaseRequest> RequestFor(Step& step, const StreamContext& context, size_t budget);
 
 // Points the step's views and arguments into the leased blocks.

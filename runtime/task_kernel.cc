@@ -1,9 +1,12 @@
 #include "runtime/task_kernel.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "async/parallel.h"
 #include "base/status.h"
 #include "device/cuda/cuda_status.h"
+#include "kernels/sparse/structure.h"
 #include "lineage/task_call.h"
 
 namespace weir {
@@ -13,12 +16,22 @@ thread_local bool inside_task = false;
 
 class TaskKernel final : public Kernel {
  public:
-  TaskKernel(TaskCall call, BlockingGate& gate)
+  TaskKernel(TaskCall call, std::vector<Shape> outputs, BlockingGate& gate)
       : Kernel({.name = call.task->options.name,
+                .verdicts = std::ranges::any_of(outputs, &Shape::is_sparse) ? 1U : 0U,
                 .blocking = call.task->options.blocking,
                 .runs_user_code = true}),
         call_(std::move(call)),
+        outputs_(std::move(outputs)),
         gate_(gate) {}
+
+  void Learn(absl::Span<const Shape> inputs) override {
+    if (call_.task->terms == nullptr) return;
+    for (const auto& [input, output] : call_.task->terms->sized_alike)
+      outputs_[output] = inputs[input];
+  }
+  std::optional<int64_t> Entries(size_t output) const override { return outputs_[output].entries; }
+  absl::Status Judge(const Verdict& verdict) const override { return JudgeSparse(verdict); }
 
   absl::StatusOr<size_t> WorkspaceBytes(const StreamContext&) const override {
     return call_.task->options.scratch_bytes;
@@ -48,17 +61,28 @@ class TaskKernel final : public Kernel {
     inside_task = false;
     // A launch that the callback did not check would leave the outputs unwritten.
     if (on_gpu) status.Update(ToStatus(cudaGetLastError(), "a CUDA call in the task"));
+    if (args.verdict != nullptr) status.Update(CheckSparse(context, args.outputs, args.verdict));
     return status;
   }
 
   const TaskCall call_;
+  std::vector<Shape> outputs_;
   BlockingGate& gate_;
 };
 
 }  // namespace
 
 std::unique_ptr<Kernel> MakeTaskKernel(const Node& task, BlockingGate& gate) {
-  return std::make_unique<TaskKernel>(TaskCallOf(task), gate);
+  return std::make_unique<TaskKernel>(TaskCallOf(task), task.results(), gate);
+}
+
+absl::Status CopyBytes(const TaskContext& context, void* to, const void* from, size_t bytes) {
+  if (context.stream == nullptr) {
+    ParallelCopy(to, from, bytes);
+    return absl::OkStatus();
+  }
+  return ToStatus(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, context.stream),
+                  "copying");
 }
 
 bool IsInsideTask() { return inside_task; }

@@ -8,10 +8,14 @@
 #include "kernels/kernel.h"
 #include "lineage/node.h"
 #include "runtime/blocking_gate.h"
+#include "weir/task.h"
 
 namespace weir {
 
 std::unique_ptr<Kernel> MakeTaskKernel(const Node& task, BlockingGate& gate);
+
+// Within the device's memory, as a task must: on the context's stream.
+absl::Status CopyBytes(const TaskContext& context, void* to, const void* from, size_t bytes);
 
 // Whether the calling thread is inside a custom task's callback.
 bool IsInsideTask();

@@ -30,6 +30,9 @@ cc_binary(
         "//tests/runtime:reuse_test_lib",
         "//tests/runtime:task_test_lib",
         "//tests/runtime:tiers_test_lib",
+        "//tests/sparse:memory_test_lib",
+        "//tests/sparse:property_test_lib",
+        "//tests/sparse:sparse_test_lib",
         "//tests/support:main",
     ],
 )

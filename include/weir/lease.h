@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -43,6 +44,9 @@ struct LeaseOptions {
   std::string label = "Lease";  // For errors, statistics and profiles.
   size_t scratch_bytes = 0;     // Counted against the budget.
   int device = 0;               // A position in Runtime::devices().
+  // If set, each variable that is modified becomes sparse with this many entries. Its arrays then
+  // start out as garbage. A sparse variable is checked when it is committed.
+  std::optional<int64_t> entries;
 };
 
 struct LeasedMatrix : View {

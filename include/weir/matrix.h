@@ -38,6 +38,8 @@ class Matrix {
   int64_t cols() const { return shape().cols; }
   DType dtype() const { return shape().dtype; }
 
+  bool is_sparse() const { return shape().is_sparse(); }
+
   // The operator and shapes, such as "MatMul(3x4 double, 4x1 double) -> 3x1 double". To see the
   // cells, print the HostMatrix that a runtime returns.
   std::string ToString() const;

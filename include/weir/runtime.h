@@ -123,6 +123,9 @@ class Runtime {
   // Computes a 1 x 1 result, and waits for it.
   absl::StatusOr<double> GetScalar(const Matrix& result, const SubmitOptions& options = {});
 
+  // Counts the cells that are not 0, and gives the same matrix in whichever format is smaller.
+  Future<Matrix> Compact(const Matrix& matrix, const SubmitOptions& options = {});
+
   // Starts the same work, but leaves the result on the device. The Matrix returned has the same
   // value and no inputs. The value is held while it lives: it may be spilled, and is never lost. It
   // can be used only on that device of this runtime.
@@ -166,6 +169,11 @@ class Runtime {
   // point, and not change afterwards. `release` runs on executor() when Weir has finished with it,
   // even if this call fails.
   Matrix Adopt(const View& memory, absl::AnyInvocable<void()> release,
+               CUstream_st* ready_on = nullptr, const SubmitOptions& options = {});
+
+  // The same for a sparse matrix, except that its arrays are copied into one block of Weir's, and
+  // checked. `release` runs once they have been.
+  Matrix Adopt(const Shape& shape, const CsrArrays& arrays, absl::AnyInvocable<void()> release,
                CUstream_st* ready_on = nullptr, const SubmitOptions& options = {});
 
   // For a matrix that is kept in panels, these two see nothing.

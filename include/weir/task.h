@@ -40,6 +40,10 @@ struct TaskOptions {
   // own. Otherwise, on a GPU, it runs on the device's actor and may only enqueue.
   bool blocking = false;
 
+  // The callback knows about View::csr(). It gets sparse inputs as they are, and may have sparse
+  // outputs, which are checked once written. Otherwise all its views are dense.
+  bool sparse = false;
+
   size_t scratch_bytes = 0;  // Counted against the budget while the task runs.
 };
 

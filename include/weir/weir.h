@@ -18,6 +18,7 @@
 #include "weir/runtime.h"
 #include "weir/scans.h"
 #include "weir/sorting.h"
+#include "weir/sparse.h"
 #include "weir/structure.h"
 #include "weir/task.h"
 #include "weir/user_ops.h"

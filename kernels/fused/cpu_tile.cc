@@ -94,6 +94,19 @@ const void* TileValues::Load(const Instruction& instruction, void* out) const {
   });
 }
 
+void TileValues::LookUp(const Instruction& instruction, void* out) const {
+  const Csr csr = CsrOf(inputs_[instruction.lane.matrix]);
+  WithFloatType(instruction.dtype, [&]<typename T>(T zero) {
+    T* cells = static_cast<T*>(out);
+    std::fill_n(cells, tile_.rows * tile_.cols, zero);
+    for (int64_t row = tile_.top; row < tile_.top + tile_.rows; ++row, cells += tile_.cols) {
+      const int64_t end = csr.Find(row, tile_.left + tile_.cols);
+      for (int64_t i = csr.Find(row, tile_.left); i < end; ++i)
+        cells[csr.Column(i) - tile_.left] = csr.Value<T>(i);
+    }
+  });
+}
+
 void TileValues::Reduce(const Instruction& instruction, void* out) {
   const Operands& operands = instruction.operands;
   WithFloatType(program_.instructions[operands[0]].dtype, [&]<typename T>(T) {
@@ -148,6 +161,9 @@ const void* TileValues::Evaluate(const Instruction& instruction, void* out) {
   switch (instruction.code) {
     case Code::kLoad:
       return Load(instruction, out);
+    case Code::kLookUp:
+      LookUp(instruction, out);
+      break;
     case Code::kConstant:
       WithCellType(instruction.dtype, [&]<typename T>(T) {
         *static_cast<T*>(out) = FillValue<T>(program_.constants[instruction.constant]);

@@ -39,6 +39,7 @@ class TileValues {
  private:
   const void* Evaluate(const Instruction& instruction, void* out);
   const void* Load(const Instruction& instruction, void* out) const;
+  void LookUp(const Instruction& instruction, void* out) const;
   void CallUser(const Instruction& instruction, void* out) const;
   void Reduce(const Instruction& instruction, void* out);
 

@@ -7,6 +7,7 @@
 
 #include "base/shape.h"
 #include "base/status.h"
+#include "kernels/addresses.h"
 #include "kernels/compiler/cuda_module.h"
 #include "kernels/fused/cuda_source.h"
 #include "kernels/fused/tiling.h"
@@ -77,7 +78,7 @@ class CudaFused final : public Kernel {
 
   void FillWords(const KernelArgs& args, const Partials& partials, int64_t* words) const {
     const ArgumentLayout layout(program_);
-    for (int i = 0; i < program_.input_count; ++i) words[i] = Word(args.inputs[i].data);
+    for (int i = 0; i < program_.input_count; ++i) words[i] = TaggedAddress(args.inputs[i]);
     for (const Store& store : program_.stores) {
       const int output = store.lane.matrix;
       words[layout.Output(output)] = Word(args.outputs[output].data);

@@ -158,6 +158,11 @@ $1
                           Uses(instruction.operands));
       case Code::kCast:
         return Substitute("scalar::Convert<$0>($1)", type, Uses(instruction.operands));
+      case Code::kLookUp:
+        return Substitute(
+            "turn.has[r][e / kPack] ? Csr::Tagged($0, a.rows).At<$1>(turn.row[r], place.Col(e)) : "
+            "1",
+            Word("char*", instruction.lane.matrix), type);
       case Code::kUser:
         return UserCall(instruction);
       default:

@@ -1,6 +1,7 @@
 // What generated kernels are written in. NVRTC gets this as text, after the constants kPack,
 // kPacks, kRows, kBlock, kFlat and kArguments.
 
+#include "base/csr.h"
 #include "base/reducers.h"
 
 namespace weir {

@@ -60,6 +60,7 @@ bool Program::NeedsWholeRows() const {
 
 bool Program::IsFlat() const {
   const auto flat_instruction = [](const Instruction& instruction) {
+    if (instruction.code == Instruction::Code::kLookUp) return false;
     return instruction.extent == Extent::kScalar || instruction.extent == Extent::kFull;
   };
   const auto flat_store = [](const Store& store) {

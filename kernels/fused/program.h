@@ -45,6 +45,7 @@ using Operands = absl::InlinedVector<int, 3>;
 struct Instruction {
   enum class Code : uint8_t {
     kLoad,      // From `lane`.
+    kLookUp,    // Each cell of the sparse input `lane.matrix`.
     kConstant,  // constants[constant], as a kFill attribute.
     kIndex,     // constants[constant] + constants[constant + 1] * the row, column or `lane.index`.
     kCell,

@@ -3,6 +3,7 @@
 
 import json
 import os
+import resource
 import subprocess
 import tempfile
 import unittest
@@ -158,6 +159,49 @@ class OutOfCoreTest(ExampleTest):
         got = report("out_of_core")
         self.assertLess(got["peak_device_bytes"], got["data_bytes"])
         self.assertGreater(got["accuracy"], 0.7)
+
+
+class SparseTest(ExampleTest):
+    @needs_data
+    def test_matches_known_answers_for_real_matrices(self):
+        known = json.loads((DATA / "expected.json").read_text())
+        checked = 0
+        for file, examples in known.items():
+            for example, answers in examples.items() if file.endswith(".mtx") else ():
+                got = report(example, f"--data={DATA / file}")
+                for key, answer in answers.items():
+                    np.testing.assert_allclose(got[key], answer, rtol=1e-9, err_msg=file + key)
+                checked += 1
+        self.assertGreaterEqual(checked, 8)
+        self.assert_refused(run("describe", f"--data={DATA / 'mtx/young1c.mtx'}"), "complex")
+
+    @needs_data
+    def test_conjugate_gradients_solves_a_power_network(self):
+        got = report("conjugate_gradients", f"--data={DATA / 'mtx/494_bus.mtx'}")
+        self.assertLessEqual(got["relative_residual"], 1e-8)
+        np.testing.assert_allclose(got["x"], np.ones(494), rtol=1e-3)
+
+    def test_conjugate_gradients_says_when_it_fails(self):
+        self.assertLessEqual(report("conjugate_gradients")["iterations"], 100)
+        self.assert_refused(run("conjugate_gradients", "--iterations=3"), "after 3 steps")
+
+    def test_nmf_lowers_the_divergence_and_recovers_a_product(self):
+        self.assertTrue(np.all(np.diff(report("nmf")["divergence"]) < 0))
+        product = np.outer([1, 0, 2, 5], [3.0, 1, 0])
+        self.assertAlmostEqual(report("nmf", self.saved(product), "--rank=1")["divergence"][-1], 0)
+        self.assert_refused(run("nmf", self.saved(-product)), "negative")
+
+    @unittest.skipUnless(DEVICE == "cpu", "CUDA's libraries take host memory of their own")
+    def test_a_million_nodes_take_under_a_gigabyte(self):
+        size, path = 1_000_000, self.folder / "large.mtx"
+        with path.open("w") as file:
+            file.write(f"%%MatrixMarket matrix coordinate real general\n{size} {size} {5 * size}\n")
+            for shift in (1, 17, 4001, 90007, 500009):
+                file.writelines(f"{i + 1} {(i + shift) % size + 1} 2\n" for i in range(size))
+        summary = report("describe", f"--data={path}")
+        self.assertEqual((summary["nonzeros"], summary["sum"]), (5 * size, 10 * size))
+        np.testing.assert_allclose(report("pagerank", f"--data={path}")["ranks"], 1 / size)
+        self.assertLess(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024, 1e9)
 
 
 class DescribeTest(ExampleTest):

@@ -5,9 +5,11 @@
 #include "absl/flags/flag.h"
 #include "kernels/compiler/nvrtc.h"
 #include "kernels/fused/cuda_source.h"
+#include "kernels/sparse/entry_kernels.h"
 #include "lineage/build.h"
 #include "lineage/value_store.h"
 #include "planner/plan.h"
+#include "planner/sparse_fusion.h"
 #include "tests/support/random_graph.h"
 
 ABSL_FLAG(int, codegen_seeds, 20, "How many random graphs to compile");
@@ -31,6 +33,9 @@ std::set<std::string> SourcesFor(const std::vector<Matrix>& results) {
     if (const auto* work = std::get_if<FusedWork>(&step.work)) {
       sources.insert(CudaSource(work->program, ChooseTiling(work->program, work->is_aligned)));
     }
+    Node* const* node = std::get_if<Node*>(&step.work);
+    if (node != nullptr && (*node)->op().op == Op::kSparseFused)
+      sources.insert(EntrySource(*EntryProgramOf(**node), (*node)->shape()));
   }
   return sources;
 }
@@ -41,6 +46,18 @@ void ExpectToCompile(const std::vector<Matrix>& results, int compute_capability 
     ASSERT_OK(CompileCubin(source, compute_capability))
         << source.substr(source.find("using namespace"));
   }
+}
+
+TEST(CodegenTest, EverySparseFetchAndSinkCompiles) {
+  const Matrix s = FromHost(HostMatrix::Triplets<float>(99, 99, {1}, {2}, {3}));
+  const Matrix u = Placeholder(99, 20);
+  const auto all = [&] {
+    return s * (MatMul(u, Transpose(u)) + Eye(99, DType::kFloat) + Placeholder(99, 1)) *
+           Transpose(s);
+  };
+  ExpectToCompile({all(), MatMul(all(), u), MatMul(all(), Placeholder(99, 1)),
+                   ArgMax(s, Axis::kEachRow), Variance(s), Sum(Exp(s))},
+                  75);
 }
 
 TEST(CodegenTest, EveryScalarFunctionAndReducerCompilesForTheOldestCard) {

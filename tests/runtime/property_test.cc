@@ -16,7 +16,7 @@ namespace {
 
 struct Tally {
   std::atomic<int64_t> cells = 0, tight = 0, injected = 0, singular = 0, evictions = 0, spilled = 0,
-                       hits = 0, on_disk = 0, in_place = 0;
+                       hits = 0, on_disk = 0, in_place = 0, sparse = 0;
 };
 
 bool IsInjected(const absl::Status& status) {
@@ -34,6 +34,7 @@ void Judge(const Term& term, const absl::StatusOr<HostMatrix>& result, bool has_
     ASSERT_OK(result);
     int64_t tight = 0;
     EXPECT_TRUE(reference::Agrees(*result, *term.expected, tight)) << term.matrix;
+    tally.sparse += result->is_sparse() ? 1 : 0;
     tally.cells += term.expected->cells();
     tally.tight += tight;
   }
@@ -71,7 +72,8 @@ void UseVariable(Runtime& runtime, Variable& variable, RandomGraph& graph, bool 
 }
 
 void ReadThroughLease(Runtime& runtime, const Term& term, bool has_faults, Tally& tally) {
-  const absl::StatusOr<DeviceLease> lease = runtime.AcquireDeviceRead(term.matrix).Get(kPatience);
+  const absl::StatusOr<DeviceLease> lease =
+      runtime.AcquireDeviceRead(ToDense(term.matrix)).Get(kPatience);
   Judge(term,
         lease.ok() ? Result<HostMatrix>(ReadCells(lease->stream(), lease->reads()[0]))
                    : lease.status(),
@@ -122,15 +124,18 @@ void RunClient(Runtime& runtime, RandomGraph graph, Variable variable, bool has_
 void RunSeed(TestDevice device, int seed, Tally& tally) {
   std::mt19937_64 random(seed);
   const auto below = [&](int64_t bound) { return static_cast<int64_t>(random() % bound); };
-  const RandomGraph::Options space = {1 + below(40), 1 + below(40), 1 + below(6)};
+  const RandomGraph::Options space = {.rows = 1 + below(40),
+                                      .cols = 1 + below(40),
+                                      .narrow = 1 + below(6),
+                                      .has_sparse = seed % 3 == 0};
   RandomGraph shared(space, seed);
   for (int i = 0; i < 8; ++i) shared.Grow();
 
   // No value is larger than a square on the longest side. No step needs more than six such values,
-  // and the odd blocks that go with them.
+  // and the odd blocks that go with them. A sparse value and its workspace take more.
   const int64_t side = std::max({space.rows, space.cols, space.narrow});
-  const size_t least =
-      6 * (side * side * sizeof(double) + 512) + (device == TestDevice::kCuda ? 1 << 15 : 0);
+  const size_t least = (space.has_sparse ? 12 : 6) * (side * side * sizeof(double) + 512) +
+                       (device == TestDevice::kCuda ? 1 << 15 : 0);
   const bool has_disk = below(2) == 0;
   const TestRuntime runtime(
       device,
@@ -202,6 +207,7 @@ TEST_P(SchedulerPropertyTest, RandomGraphsMatchTheReferenceAndLeakNothing) {
   EXPECT_GT(tally.hits, 0);
   EXPECT_GT(tally.in_place, 0);
   EXPECT_GT(tally.on_disk, 0);
+  EXPECT_GT(tally.sparse, 0);
   EXPECT_GT(tally.singular, 0);
   EXPECT_EQ(tally.injected > 0, is_checked);
 }

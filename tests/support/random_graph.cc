@@ -150,6 +150,12 @@ const Term& RandomGraph::Grow() {
     Add((this->*kReuseMoves[Below(is_large ? 3 : std::ssize(kReuseMoves))])(a));
     return terms_.back();
   }
+  if (options_.has_sparse && Below(4) == 0) {
+    const Table kept = reference::Map(*a.expected, *a.expected, options_.dtype, 0,
+                                      [](Real x, Real) { return std::max<Real>(x, 0); });
+    Add(Derived(ToSparse(Relu(a.matrix)), kept, {a}));
+    return terms_.back();
+  }
   Add((this->*kMoves[Below(options_.only_fusible ? 10 : std::ssize(kMoves))])(a));
   return terms_.back();
 }

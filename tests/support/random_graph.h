@@ -31,6 +31,7 @@ class RandomGraph {
     bool only_fusible = false;  // No binds, solves or custom tasks.
     // Half of the moves are for rewrites and batches, and the same seed gives the same keys.
     bool is_for_reuse = false;
+    bool has_sparse = false;  // Some terms are sparse.
   };
 
   RandomGraph(const Options& options, uint64_t seed);

@@ -1,5 +1,7 @@
 #include "tests/support/reference.h"
 
+#include "base/shape.h"
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -157,7 +159,8 @@ Table Solution(const Table& a, const Table& b) {
 }
 
 testing::AssertionResult Agrees(const HostMatrix& actual, const Table& expected, int64_t& tight) {
-  if (actual.shape() != expected) return testing::AssertionFailure() << "wrong shape: " << actual;
+  if (AsDense(actual.shape()) != AsDense(expected))
+    return testing::AssertionFailure() << "wrong shape: " << actual;
   for (int64_t i = 0; i < expected.cells(); ++i) {
     const Cell& cell = expected.data[i];
     const double got = actual.at(i / expected.cols, i % expected.cols);

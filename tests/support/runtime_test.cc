@@ -109,6 +109,21 @@ HostMatrix RandomHost(int64_t rows, int64_t cols, uint64_t seed, DType dtype) {
 }
 
 std::vector<double> CellsOf(const HostMatrix& matrix) {
+  if (matrix.is_sparse()) {
+    std::vector<double> cells(matrix.shape().cells());
+    for (int64_t row = 0; row < matrix.rows(); ++row) {
+      int64_t previous = -1;
+      for (int64_t i = matrix.offset(row); i < matrix.offset(row + 1);
+           previous = matrix.column(i++)) {
+        EXPECT_TRUE(previous < matrix.column(i) && matrix.column(i) < matrix.cols())
+            << "entry " << i;
+        cells.at(row * matrix.cols() + matrix.column(i)) = matrix.at(row, matrix.column(i));
+      }
+    }
+    EXPECT_EQ(matrix.offset(0), 0);
+    EXPECT_EQ(matrix.offset(matrix.rows()), matrix.shape().entries);
+    return cells;
+  }
   return WithCellType(matrix.dtype(), [&]<typename T>(T) {
     return std::vector<double>(matrix.values<T>().begin(), matrix.values<T>().end());
   });

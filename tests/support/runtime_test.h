@@ -77,6 +77,7 @@ Matrix Uniformly(int64_t rows, int64_t cols, double value, DType dtype = DType::
 // Uniform in [-1, 1).
 HostMatrix RandomHost(int64_t rows, int64_t cols, uint64_t seed, DType dtype = DType::kDouble);
 
+// A sparse matrix that is not sorted and free of duplicates fails the test.
 std::vector<double> CellsOf(const HostMatrix& matrix);
 bool BitEqual(const HostMatrix& a, const HostMatrix& b);
 

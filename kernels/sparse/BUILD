@@ -1,0 +1,71 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools:rules.bzl", "cuda_library", "embedded_text")
+
+package(default_visibility = ["//:kernels_users"])
+
+cc_library(
+    name = "program",
+    hdrs = ["entry_program.h"],
+    deps = ["//kernels/fused:program"],
+)
+
+embedded_text(
+    name = "entries_text",
+    srcs = [
+        # do not sort
+        "//base:scalar_headers",
+        "zeros.h",
+        "entries.cuh",
+    ],
+)
+
+cc_library(
+    name = "entries",
+    srcs = [
+        "cusparse_product.cc",
+        "entries_cpu.cc",
+        "entries_cuda.cc",
+        "zeros.h",
+    ],
+    hdrs = ["entry_kernels.h"],
+    deps = [
+        ":entries_text",
+        ":program",
+        "//kernels/compiler",
+        "//kernels/dense",
+        "//kernels/fused:cpu",
+    ],
+)
+
+cuda_library(
+    name = "loops_cuda",
+    srcs = ["loops_cuda.cu"],
+    hdrs = [
+        "product_loop.h",
+        "structure_loops.h",
+    ],
+    deps = ["//kernels:launch"],
+)
+
+cuda_library(
+    name = "primitives_cuda",
+    srcs = ["primitives_cuda.cu"],
+    hdrs = ["primitives_cuda.h"],
+)
+
+cc_library(
+    name = "structure",
+    srcs = [
+        "counted.cc",
+        "counted.h",
+        "product.cc",
+        "structure.cc",
+    ],
+    hdrs = ["structure.h"],
+    deps = [
+        ":loops_cuda",
+        ":primitives_cuda",
+        "//kernels:for_each",
+        "//kernels/dense",
+    ],
+)

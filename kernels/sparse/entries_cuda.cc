@@ -1,0 +1,173 @@
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/substitute.h"
+#include "base/shape.h"
+#include "base/status.h"
+#include "kernels/addresses.h"
+#include "kernels/dense/move.h"
+#include "kernels/sparse/entry_kernels.h"
+#include "kernels/workspace.h"
+
+namespace weir {
+namespace {
+
+using absl::Substitute;
+using Kind = Fetch::Kind;
+using Sink = EntryProgram::Sink;
+
+constexpr int kBlock = 128;
+constexpr int64_t kLaneCols = 4;  // As in entries.cuh.
+constexpr size_t kFetchWords = 4;
+
+constexpr std::string_view kPrelude =
+#include "kernels/sparse/entries_text.inc"
+    ;
+
+std::string_view TypeName(DType dtype) { return dtype == DType::kInt64 ? "int64_t" : Name(dtype); }
+
+// Its words are an address or the first value, by_row, by_col, and the next input's address.
+std::string FetchText(const Fetch& fetch, size_t word) {
+  constexpr std::string_view kByKind[] = {
+      "FromBits<$0>($1)",
+      "$1 + at.row * $2 + at.col * $3",
+      "FromBits<const $0*>($1)[at.row * $2 + at.col * $3]",
+      "a.CsrIn(FromBits<char*>($1 & ~1L)).Value<$0>(at.entry)",
+      "Csr::Tagged(FromBits<char*>($1), a.rows).At<$0>(at.row, at.col)",
+      "Dots(team, at, FromBits<const $0*>($1), FromBits<const $0*>($4), $2)"};
+  const auto at = [&](size_t i) { return absl::StrCat("a.words[", word + i, "]"); };
+  return Substitute(kByKind[static_cast<int>(fetch.kind)], TypeName(fetch.dtype), at(0), at(1),
+                    at(2), at(3));
+}
+
+std::string SinkText(const EntryProgram& program, const Shape& output) {
+  const std::string_view type = TypeName(program.dtype());
+  if (program.sink == Sink::kMap) return Substitute("MapSink<$0>", type);
+  if (output.cols > 1) return Substitute("ProductSink<$0>", type);
+  return Substitute("ReduceSink<$0, reducer::$1<$0>, $2>", type, Name(program.reducer),
+                    program.sink == Sink::kProduct);
+}
+
+class CudaEntries final : public EntryKernel {
+ public:
+  CudaEntries(std::shared_ptr<const EntryProgram> program, const Shape& output,
+              ModuleCache& modules)
+      : EntryKernel(std::move(program), output), modules_(modules) {}
+
+  std::optional<Future<void>> Prepare() override {
+    module_ = modules_.Get(EntryKernels(program(), output()),
+                           [&] { return ModuleSource{EntrySource(program(), output()), kBlock}; });
+    return module_->Pending();
+  }
+
+  absl::StatusOr<size_t> WorkspaceBytes(const StreamContext&) const override {
+    WorkspaceCursor cursor;
+    LayOut(cursor);
+    return cursor.used();
+  }
+
+  absl::Status Run(const StreamContext& context, const KernelArgs& args) const override {
+    const View& out = args.outputs[0];
+    if (out.is_sparse()) WEIR_RETURN_IF_ERROR(ZeroBytes(context, out.data, out.index_bytes()));
+    if (main().rows == 0 || width() == 0) return absl::OkStatus();
+    WorkspaceCursor cursor(args.workspace);
+    const auto [joined_rows, partials] = LayOut(cursor);
+    const auto word = [](const void* address) { return reinterpret_cast<intptr_t>(address); };
+    std::vector<int64_t> words = {main().rows,    main().cols,
+                                  main().entries, main().index_bytes() == 8,
+                                  team(),         tiles(),
+                                  tile_items(),   word(args.inputs[0].data),
+                                  word(out.data), word(args.inputs.back().data),
+                                  width(),        word(joined_rows),
+                                  word(partials)};
+    for (const Fetch& fetch : program().fetches) {
+      int64_t first =
+          fetch.kind > Kind::kIndex ? TaggedAddress(args.inputs[fetch.input]) : fetch.first;
+      if (fetch.kind == Kind::kConstant && fetch.dtype == DType::kFloat)
+        first = std::bit_cast<uint32_t>(FillValue<float>(first));
+      words.insert(words.end(),
+                   {first, fetch.by_row, fetch.by_col,
+                    fetch.kind == Kind::kDot ? word(args.inputs[fetch.input + 1].data) : 0});
+    }
+    WEIR_ASSIGN_OR_RETURN(const int across,
+                          ToInt(CeilDiv(width(), kLaneCols * team()), "the number of columns"));
+    const auto blocks = CeilDiv<int64_t>(tiles() * team(), kBlock);
+    WEIR_RETURN_IF_ERROR(
+        module_->code()->Launch(CudaModule::kMain, context.stream, blocks, across, words.data()));
+    return module_->code()->Launch(CudaModule::kJoin, context.stream, blocks, across, words.data());
+  }
+
+ private:
+  int64_t width() const { return program().sink == Sink::kProduct ? output().cols : 1; }
+  int64_t items() const { return main().rows + main().entries; }
+  int64_t tiles() const { return CeilDiv(items(), tile_items()); }
+
+  // Small matrices get small tiles, to fill the card. Partial results take at most 8 bytes an item.
+  int64_t tile_items() const {
+    return std::max(std::clamp<int64_t>(items() >> 14, 32, 256), 2 * width());
+  }
+
+  // As many lanes as a row has entries or, if they read dense rows together, as those need.
+  int64_t team() const {
+    int64_t longest = width() > 1 ? width() : 0;
+    for (const Fetch& fetch : program().fetches)
+      longest = std::max(longest, fetch.kind == Kind::kDot ? fetch.by_row : 0);
+    const int64_t wanted = longest > 0 ? std::max<int64_t>(CeilDiv(longest, kLaneCols), 8)
+                                       : main().entries / main().rows;
+    return static_cast<int64_t>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(wanted, 2, 32)));
+  }
+
+  std::pair<int64_t*, char*> LayOut(WorkspaceCursor& cursor) const {
+    const size_t state = program().sink == Sink::kMap
+                             ? 0
+                             : StateBytes(program().reducer, program().dtype()) * width();
+    return {cursor.Take<int64_t>(tiles()), cursor.Take<char>(2 * tiles() * state)};
+  }
+
+  ModuleCache& modules_;
+  std::shared_ptr<Module> module_;
+};
+
+}  // namespace
+
+std::string EntryKernels(const EntryProgram& program, const Shape& output) {
+  std::string body;
+  for (size_t id = 0; const Instruction& step : program.cells.instructions) {
+    const std::string_view type = TypeName(step.dtype);
+    const std::string operands = absl::StrCat("v", absl::StrJoin(step.operands, ", v"));
+    absl::SubstituteAndAppend(
+        &body, "    const $0 v$1 = $2;\n", type, id++,
+        step.code == Instruction::Code::kLoad
+            ? FetchText(program.fetches[step.lane.matrix], step.lane.matrix * kFetchWords)
+        : step.code == Instruction::Code::kCast
+            ? Substitute("scalar::Convert<$0>($1)", type, operands)
+            : Substitute("scalar::$0<$1>($2)", Name(step.cell_op), type, operands));
+  }
+  return Substitute(R"(using namespace weir;
+
+extern "C" __global__ void __launch_bounds__($0) weir_main(const Arguments a) {
+  VisitTile<$1>(a, [&](const Team& team, const Turn& at) {
+$2    return v$3;
+  });
+}
+
+extern "C" __global__ void __launch_bounds__($0) weir_join(const Arguments a) {
+  JoinTile<$1>(a);
+}
+)",
+                    kBlock, SinkText(program, output), body, program.result);
+}
+
+std::string EntrySource(const EntryProgram& program, const Shape& output) {
+  return absl::StrCat("constexpr int kArguments = ", program.fetches.size() * kFetchWords, ";\n",
+                      kPrelude, EntryKernels(program, output));
+}
+
+std::unique_ptr<Kernel> MakeCudaEntries(std::shared_ptr<const EntryProgram> program,
+                                        const Shape& output, ModuleCache& modules) {
+  return std::make_unique<CudaEntries>(std::move(program), output, modules);
+}
+
+}  // namespace weir

@@ -1,0 +1,221 @@
+#include "kernels/sparse/structure.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/shape.h"
+#include "base/status.h"
+#include "kernels/dense/move.h"
+#include "kernels/for_each.h"
+#include "kernels/sparse/counted.h"
+#include "kernels/sparse/primitives_cuda.h"
+#include "kernels/sparse/structure_loops.h"
+
+namespace weir {
+namespace {
+
+constexpr int64_t kSearchCost = 32;
+
+Sparse SparseOf(const View& view) { return {CsrOf(view), view.dtype == DType::kFloat}; }
+
+// `Self` has Describe(inputs), giving its units, and Pieces(output).
+template <typename Self>
+class UnitsKernel : public CountedKernel {
+  friend Self;
+  explicit UnitsKernel(const KernelSpec& spec) : CountedKernel(spec) {}
+
+  absl::Status Count(const StreamContext& context, const KernelArgs& args,
+                     int64_t* counts) const final {
+    const auto units = static_cast<const Self*>(this)->Describe(args.inputs);
+    return ForEach(context, 1, Units(),
+                   CountUnits<std::remove_const_t<decltype(units)>>{units, counts}, kSearchCost);
+  }
+
+  absl::Status Emit(const StreamContext& context, const KernelArgs& args,
+                    const int64_t* starts) const final {
+    const auto units = static_cast<const Self*>(this)->Describe(args.inputs);
+    const View& out = args.outputs[0];
+    const int64_t pieces = static_cast<const Self*>(this)->Pieces(out);
+    return ForEach(
+        context, 1, pieces + out.rows + 1,
+        EmitUnits<std::remove_const_t<decltype(units)>>{units, starts, SparseOf(out), pieces},
+        kSearchCost);
+  }
+};
+
+class SparseRows final : public UnitsKernel<SparseRows> {
+ public:
+  explicit SparseRows(const KernelSpec& spec) : UnitsKernel(spec) {}
+
+  std::optional<int64_t> Entries(size_t) const override {
+    if (op() == Op::kSparseSlice || op() == Op::kSparseGather) return std::nullopt;
+    return spec().inputs[0].entries + (op() == Op::kCall ? 0 : spec().inputs[1].entries);
+  }
+
+  int64_t Units() const override { return spec().outputs[0].rows; }
+  static int64_t Pieces(const Shape& output) { return output.entries; }
+
+  RowRuns Describe(absl::Span<const View> inputs) const {
+    RowRuns runs = {
+        .kind = RowRuns::Kind::kSlice, .a = SparseOf(inputs[0]), .right = inputs[0].cols};
+    if (op() == Op::kSparseSlice) {
+      runs.top = spec().op.ints[0];
+      runs.left = spec().op.ints[1];
+      runs.right = runs.left + spec().outputs[0].cols;
+    } else if (op() == Op::kSparseGather) {
+      runs.indices = inputs[1].as<int64_t>();
+    } else if (op() != Op::kCall) {
+      runs.kind = op() == Op::kSparseRBind ? RowRuns::Kind::kStacked : RowRuns::Kind::kBeside;
+      runs.b = SparseOf(inputs[1]);
+    }
+    return runs;
+  }
+
+ private:
+  Op op() const { return spec().op.op; }
+};
+
+class ToSparse final : public UnitsKernel<ToSparse> {
+ public:
+  explicit ToSparse(const KernelSpec& spec) : UnitsKernel(spec) {}
+
+  int64_t Units() const override { return CeilDiv(Candidates(), NonZeroCells::kChunk); }
+  int64_t Pieces(const Shape&) const { return Units(); }
+
+  NonZeroCells Describe(absl::Span<const View> inputs) const {
+    const View& x = inputs[0];
+    const Csr pattern = x.is_sparse() ? CsrOf(x) : Csr{};
+    return {{x.is_sparse() ? pattern.values : x.data, x.dtype == DType::kFloat},
+            Candidates(),
+            x.cols,
+            pattern};
+  }
+
+ private:
+  int64_t Candidates() const {
+    const Shape& x = spec().inputs[0];
+    return x.is_sparse() ? x.entries : x.cells();
+  }
+};
+
+class SparseUnion final : public UnitsKernel<SparseUnion> {
+ public:
+  explicit SparseUnion(const KernelSpec& spec) : UnitsKernel(spec) {}
+
+  int64_t Units() const override { return spec().inputs[1].entries; }
+  int64_t Uncounted() const override { return spec().inputs[0].entries; }
+  int64_t Pieces(const Shape&) const { return Units() + Uncounted(); }
+  static PatternUnion Describe(absl::Span<const View> inputs) {
+    return {SparseOf(inputs[0]), SparseOf(inputs[1])};
+  }
+};
+
+// A stable sort of the entries by column.
+class SparseTranspose final : public Kernel {
+ public:
+  explicit SparseTranspose(const KernelSpec& spec) : Kernel({.name = std::string(Name(spec.op))}) {}
+
+  void Learn(absl::Span<const Shape> inputs) override { x_ = inputs[0]; }
+  std::optional<int64_t> Entries(size_t) const override { return x_.entries; }
+
+  absl::StatusOr<size_t> WorkspaceBytes(const StreamContext& context) const override {
+    WorkspaceCursor cursor;
+    WEIR_RETURN_IF_ERROR(LayOut(context, cursor).status());
+    return cursor.used();
+  }
+
+  absl::Status Run(const StreamContext& context, const KernelArgs& args) const override {
+    WorkspaceCursor cursor(args.workspace);
+    WEIR_ASSIGN_OR_RETURN(Arrays arrays, LayOut(context, cursor));
+    const Sparse from = SparseOf(args.inputs[0]);
+    WEIR_RETURN_IF_ERROR(
+        ForEach(context, 1, x_.entries, KeyByColumn{from, arrays.keys, arrays.entries}));
+    if (context.stream != nullptr) {
+      WEIR_RETURN_IF_ERROR(SortOnCuda(context, arrays));
+    } else {
+      std::stable_sort(arrays.entries, arrays.entries + x_.entries,
+                       [&](int64_t a, int64_t b) { return arrays.keys[a] < arrays.keys[b]; });
+      std::transform(arrays.entries, arrays.entries + x_.entries, arrays.keys,
+                     [&](int64_t entry) { return from.Column(entry); });
+    }
+    return ForEach(
+        context, 1, x_.entries + x_.cols + 1,
+        PlaceTransposed{from, SparseOf(args.outputs[0]), arrays.keys, arrays.entries, x_.entries},
+        kSearchCost);
+  }
+
+ private:
+  struct Arrays {
+    int64_t* keys = nullptr;
+    int64_t* entries = nullptr;
+    void* scratch = nullptr;
+    size_t scratch_bytes = 0;
+  };
+
+  absl::Status SortOnCuda(const StreamContext& context, Arrays& arrays) const {
+    if (x_.entries == 0) return absl::OkStatus();
+    const auto bits = static_cast<int>(std::bit_width<uint64_t>(x_.cols));
+    return ToStatus(CudaSortPairs(context.stream, arrays.scratch, arrays.scratch_bytes, arrays.keys,
+                                  arrays.entries, x_.entries, bits),
+                    "sorting by column");
+  }
+
+  absl::StatusOr<Arrays> LayOut(const StreamContext& context, WorkspaceCursor& cursor) const {
+    Arrays sizing;
+    if (context.stream != nullptr) WEIR_RETURN_IF_ERROR(SortOnCuda(context, sizing));
+    const int64_t length = x_.entries * (context.stream != nullptr ? 2 : 1);
+    return Arrays{cursor.Take<int64_t>(length), cursor.Take<int64_t>(length),
+                  cursor.Take<char>(sizing.scratch_bytes), sizing.scratch_bytes};
+  }
+
+  Shape x_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> MakeSparseRows(const KernelSpec& spec) {
+  return std::make_unique<SparseRows>(spec);
+}
+std::unique_ptr<Kernel> MakeToSparse(const KernelSpec& spec) {
+  return std::make_unique<ToSparse>(spec);
+}
+std::unique_ptr<Kernel> MakeSparseUnion(const KernelSpec& spec) {
+  return std::make_unique<SparseUnion>(spec);
+}
+std::unique_ptr<Kernel> MakeSparseTranspose(const KernelSpec& spec) {
+  return std::make_unique<SparseTranspose>(spec);
+}
+
+absl::Status RunToDense(const Operator&, const StreamContext& context, const KernelArgs& args) {
+  const View& out = args.outputs[0];
+  WEIR_RETURN_IF_ERROR(ZeroBytes(context, out.data, out.bytes()));
+  return ForEach(
+      context, 1, args.inputs[0].entries,
+      ScatterEntries{SparseOf(args.inputs[0]), {out.data, out.dtype == DType::kFloat}, out.cols},
+      kSearchCost);
+}
+
+absl::Status CheckSparse(const StreamContext& context, absl::Span<const View> outputs,
+                         Verdict* verdict) {
+  WEIR_RETURN_IF_ERROR(ZeroBytes(context, verdict, sizeof(Verdict)));
+  for (const View& out : outputs) {
+    if (!out.is_sparse()) continue;
+    WEIR_RETURN_IF_ERROR(ForEach(
+        context, 1, out.entries + out.rows + 1,
+        FindFaults{CsrOf(out), out.entries, out.cols, reinterpret_cast<int64_t*>(verdict)}));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status JudgeSparse(const Verdict& verdict) {
+  if (verdict[0] != 0) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("offset ", verdict[0] - 1,
+                     " is wrong: the offsets must rise from 0 to the number of entries"));
+  }
+  if (verdict[1] == 0) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(
+      "the column of entry ", verdict[1] - 1, " is out of range, or not after the one before it"));
+}
+
+}  // namespace weir

@@ -1,0 +1,217 @@
+#include "lineage/sparse_ops.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "base/shape.h"
+#include "lineage/build.h"
+#include "weir/cellwise.h"
+#include "weir/reductions.h"
+#include "weir/sparse.h"
+
+namespace weir {
+namespace {
+
+double Real(int64_t count) { return static_cast<double>(count); }
+double Density(const Matrix& x) {
+  return Real(x.shape().entries) / std::max(Real(x.shape().cells()), 1.0);
+}
+
+Shape Estimated(int64_t rows, int64_t cols, DType dtype, double entries) {
+  return {rows, cols, dtype,
+          static_cast<int64_t>(std::min({entries, Real(rows) * Real(cols), Real(kMaxCells)}))};
+}
+
+template <typename... Inputs>
+Matrix Build(const Operator& op, const Shape& shape, const Inputs&... inputs) {
+  return Application(Name(op), inputs...).TakingSparse().Build(op, shape);
+}
+
+template <typename T>
+T Apply(CellOp op, const std::array<T, 3>& operands) {
+  switch (op) {
+#define WEIR_CELL_CASE(name, ...) \
+  case CellOp::k##name:           \
+    return scalar::name(operands[0], operands[1], operands[2]);
+    WEIR_CELL_OPS(WEIR_CELL_CASE)
+#undef WEIR_CELL_CASE
+  }
+  __builtin_unreachable();
+}
+
+bool IsFill(const NodePtr& node) { return node->op().op == Op::kFill; }
+bool IsSparse(const NodePtr& node) { return node->shape().is_sparse(); }
+
+// Whether the result is 0 wherever every sparse operand is, as far as the graph shows.
+bool KeepsZero(CellOp op, const Nodes& operands) {
+  if (!std::ranges::all_of(operands,
+                           [](const NodePtr& node) { return IsSparse(node) || IsFill(node); }))
+    return false;
+  return WithFloatType(operands[0]->shape().dtype, [&]<typename T>(T) {
+    std::array<T, 3> cells = {};
+    for (size_t i = 0; i < operands.size(); ++i)
+      cells[i] = IsFill(operands[i]) ? FillValue<T>(operands[i]->op().ints[0]) : 0;
+    return Apply(op, cells) == 0;
+  });
+}
+
+// A bit for each sparse operand whose zeros give 0, whatever the other operands are.
+int64_t AbsorbingOperands(CellOp op, const Nodes& operands) {
+  const auto bit = [&](int i) { return IsSparse(operands[i]) ? 1 << i : 0; };
+  if (op == CellOp::kMultiply || op == CellOp::kAnd) return bit(0) | bit(1);
+  if (op == CellOp::kDivide) return IsSparse(operands[1]) ? 0 : bit(0);
+  return op == CellOp::kWhere && IsFill(operands[2]) && operands[2]->op().ints[0] == 0
+             ? bit(0) | bit(1)
+             : 0;
+}
+
+Matrix EachRow(Reducer reducer, const Matrix& x) {
+  const bool is_position = reducer == Reducer::kArgMin || reducer == Reducer::kArgMax;
+  return Build({Op::kSparseReduce, {static_cast<int64_t>(reducer)}},
+               {x.rows(), 1, is_position ? DType::kInt64 : x.dtype()}, x);
+}
+
+// From each row's results, in double.
+Matrix OverAll(Reducer reducer, const Matrix& x) {
+  const double cells = Real(x.shape().cells());
+  switch (reducer) {
+    case Reducer::kSum:
+      return Sum(EachRow(reducer, x));
+    case Reducer::kProduct:
+      return Product(EachRow(reducer, x));
+    case Reducer::kMean:
+      return Mean(EachRow(reducer, x));
+    case Reducer::kMin:
+      return Min(EachRow(reducer, x));
+    case Reducer::kMax:
+      return Max(EachRow(reducer, x));
+    case Reducer::kVariance:
+      return Mean(EachRow(reducer, x)) + Variance(EachRow(Reducer::kMean, x));
+    case Reducer::kSampleVariance:
+      return OverAll(Reducer::kVariance, x) * cells / (cells - 1);
+    default:
+      break;
+  }
+  if (cells > 0x1p53)
+    return ErrorMatrix(
+        Application(Name(reducer), x).Require(false, "there are more than 2^53 cells").status());
+  const Matrix row = reducer == Reducer::kArgMin ? ArgMin(EachRow(Reducer::kMin, x))
+                                                 : ArgMax(EachRow(Reducer::kMax, x));
+  return Cast(row, DType::kDouble) * x.cols() +
+         Cast(GatherRows(EachRow(reducer, x), row), DType::kDouble);
+}
+
+}  // namespace
+
+const NodePtr* PatternOperand(const Node& node) {
+  if (node.op().op == Op::kSparseCell) return &node.inputs()[node.op().ints[1]];
+  return node.op().op == Op::kSparseCast ? node.inputs().data() : nullptr;
+}
+
+const Key& PatternOf(const Node& node) {
+  constexpr int kFurthest = 64;
+  const Node* source = &node;
+  for (int i = 0; i < kFurthest && PatternOperand(*source) != nullptr; ++i)
+    source = PatternOperand(*source)->get();
+  return source->key();
+}
+
+std::optional<Matrix> SparseCell(CellOp op, Nodes operands, const Shape& shape) {
+  for (NodePtr& operand : operands) {
+    if (IsSparse(operand) && AsDense(operand->shape()) != shape)
+      operand = NodeOf(ToDense(MatrixOf(operand)));
+  }
+  if (std::ranges::none_of(operands, IsSparse)) return std::nullopt;
+  const int64_t absorbing = AbsorbingOperands(op, operands);
+  if (absorbing == 0 && !KeepsZero(op, operands)) return std::nullopt;
+  int64_t lead = std::ranges::find_if(operands, IsSparse) - operands.begin();
+  for (int64_t i = lead + 1; i < std::ssize(operands); ++i) {
+    if (!IsSparse(operands[i]) || PatternOf(*operands[i]) == PatternOf(*operands[lead])) continue;
+    const int64_t own = operands[i]->shape().entries;
+    const int64_t leads = operands[lead]->shape().entries;
+    if (absorbing == 0) {
+      operands[lead] = NodeOf(Build(
+          {Op::kSparseUnion}, Estimated(shape.rows, shape.cols, shape.dtype, Real(own + leads)),
+          Nodes{operands[lead], operands[i]}));
+    } else if (own < leads) {
+      lead = i;
+    }
+  }
+  const Shape result = operands[lead]->shape();
+  return Build({Op::kSparseCell, {static_cast<int64_t>(op), lead, absorbing}}, result, operands);
+}
+
+Matrix SparseCast(const Matrix& x, DType dtype) {
+  return Build({Op::kSparseCast}, {x.rows(), x.cols(), dtype, x.shape().entries}, x);
+}
+
+Matrix SparseReduce(Reducer reducer, const Matrix& x, Axis axis) {
+  if (axis == Axis::kEachRow) return EachRow(reducer, x);
+  if (axis == Axis::kEachCol) return Transpose(EachRow(reducer, SparseTranspose(x)));
+  const bool is_position = reducer == Reducer::kArgMin || reducer == Reducer::kArgMax;
+  return Cast(OverAll(reducer, Cast(x, DType::kDouble)), is_position ? DType::kInt64 : x.dtype());
+}
+
+Matrix SparseMatMul(const Matrix& a, const Matrix& b) {
+  if (!a.is_sparse()) return Transpose(SparseMatMul(SparseTranspose(b), Transpose(a)));
+  if (!b.is_sparse()) return Build({Op::kSparseMatMul}, {a.rows(), b.cols(), a.dtype()}, a, b);
+  return Build({Op::kSparseProduct},
+               Estimated(a.rows(), b.cols(), a.dtype(),
+                         Real(a.shape().entries) * Density(b) * Real(b.cols())),
+               a, b);
+}
+
+Matrix SparseTranspose(const Matrix& x) {
+  if (NodeOf(x)->op().op == Op::kSparseTranspose) return MatrixOf(NodeOf(x)->inputs()[0]);
+  return Build({Op::kSparseTranspose}, {x.cols(), x.rows(), x.dtype(), x.shape().entries}, x);
+}
+
+Matrix SparseSlice(const Matrix& x, Range rows, Range cols) {
+  const int64_t height = rows.end - rows.begin;
+  const int64_t width = cols.end - cols.begin;
+  return Build({Op::kSparseSlice, {rows.begin, cols.begin}},
+               Estimated(height, width, x.dtype(), Density(x) * Real(height) * Real(width)), x);
+}
+
+// Gathering the row numbers first checks the indices, and fails as a dense gather does.
+Matrix SparseGather(const Matrix& x, const Matrix& indices) {
+  const Matrix rows = GatherRows(Sequence(x.rows(), 0, 1, DType::kInt64), indices);
+  return Build(
+      {Op::kSparseGather},
+      Estimated(rows.rows(), x.cols(), x.dtype(), Density(x) * Real(rows.rows()) * Real(x.cols())),
+      x, rows);
+}
+
+Matrix SparseBind(Op op, absl::Span<const Matrix> parts) {
+  if (parts.size() == 1) return parts[0].is_sparse() ? parts[0] : ToSparse(parts[0]);
+  const Matrix a = SparseBind(op, parts.first(parts.size() / 2));
+  const Matrix b = SparseBind(op, parts.subspan(parts.size() / 2));
+  const bool by_rows = op == Op::kRBind;
+  return Build({by_rows ? Op::kSparseRBind : Op::kSparseCBind},
+               Estimated(a.rows() + (by_rows ? b.rows() : 0), a.cols() + (by_rows ? 0 : b.cols()),
+                         a.dtype(), Real(a.shape().entries + b.shape().entries)),
+               a, b);
+}
+
+Matrix ToSparse(const Matrix& x, CellOrder order) {
+  constexpr double kGuessedDensity = 0.1;
+  if (order == CellOrder::kColumnMajor) return Transpose(ToSparse(x));
+  return Application("ToSparse", x)
+      .RequireFloating()
+      .TakingSparse()
+      .Build({Op::kToSparse}, x.is_sparse() ? x.shape()
+                                            : Estimated(x.rows(), x.cols(), x.dtype(),
+                                                        kGuessedDensity * Real(x.shape().cells())));
+}
+
+Matrix ToDense(const Matrix& x, CellOrder order) {
+  if (order == CellOrder::kColumnMajor) return ToDense(Transpose(x));
+  return x.is_sparse() ? Build({Op::kToDense}, AsDense(x.shape()), x) : x;
+}
+
+Matrix NonZeros(const Matrix& x) {
+  return Cast(Sum(Cast(NotEqual(x, 0), DType::kDouble)), DType::kInt64);
+}
+
+}  // namespace weir

@@ -1,0 +1,180 @@
+#include "planner/sparse_fusion.h"
+
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_cat.h"
+#include "lineage/build.h"
+#include "lineage/sparse_ops.h"
+
+namespace weir {
+namespace {
+
+using Code = Instruction::Code;
+using Sink = EntryProgram::Sink;
+
+constexpr int kMostOperators = 32;
+// Above this, a node that a loop could start from must be computed, to become its checkpoint.
+constexpr int kShallow = 32;
+// Denser than this, a whole product on cuBLAS beats a dot product for each entry.
+constexpr int64_t kLeastCellsPerEntry = 16;
+
+class Builder {
+ public:
+  Builder(const Node& root, bool fuses) : root_(root), fuses_(fuses) {}
+
+  Matrix Build() && {
+    const Op op = root_.op().op;
+    const bool is_map = PatternOperand(root_) != nullptr;
+    // The operators on the way to the matrix whose entries are visited come first.
+    const NodePtr* main = is_map ? PatternOperand(root_) : root_.inputs().data();
+    for (; PatternOperand(**main) != nullptr && MayTakeIn(**main); main = PatternOperand(**main)) {
+      is_taken_[(*main)->key()] = true;
+      ++operators_;
+    }
+    is_taken_[(*main)->key()] = false;
+    inputs_ = {*main};
+    program_.result = is_map ? Compute(root_) : ValueOf(root_.inputs()[0]);
+    if (!is_map) {
+      program_.sink = op == Op::kSparseReduce ? Sink::kReduce : Sink::kProduct;
+      program_.reducer = op == Op::kSparseReduce ? root_.op().reducer() : Reducer::kDot;
+      AddName(root_);
+    }
+    if (op == Op::kSparseMatMul) inputs_.push_back(root_.inputs()[1]);
+    return Application("SparseFused", std::move(inputs_))
+        .TakingSparse()
+        .With(std::make_shared<const EntryProgram>(std::move(program_)), root_.key())
+        .Build({Op::kSparseFused}, root_.shape());
+  }
+
+ private:
+  const Shape& main_shape() const { return inputs_[0]->shape(); }
+
+  bool MayTakeIn(const Node& node) const {
+    if (!fuses_ || operators_ >= kMostOperators || node.FindAttachment(nullptr) != nullptr)
+      return false;
+    const bool is_private = node.needs() <= 1 && !node.has_handle();
+    if (node.shape().is_sparse()) return is_private && PatternOperand(node) != nullptr;
+    if (node.shape().rows != main_shape().rows || node.shape().cols != main_shape().cols)
+      return false;
+    const Op op = node.op().op;
+    if (op == Op::kMatMul)
+      return node.shape().cells() / kLeastCellsPerEntry >= main_shape().entries &&
+             node.inputs()[0]->shape().cells() > 0;
+    return (op == Op::kCell || op == Op::kCast || op == Op::kToDense) &&
+           (is_private || node.height() <= kShallow || IsHuge(node));
+  }
+
+  bool IsHuge(const Node& node) const { return node.shape().bytes() / 64 > main_shape().bytes(); }
+
+  int ValueOf(const NodePtr& node) {
+    if (const auto known = values_.find(node->key()); known != values_.end()) return known->second;
+    const auto [decided, is_new] = is_taken_.try_emplace(node->key());
+    if (is_new && MayTakeIn(*node)) {
+      decided->second = true;
+      ++operators_;
+    }
+    const int value = decided->second ? Compute(*node) : Read(node);
+    return values_[node->key()] = value;
+  }
+
+  int Compute(const Node& node) {
+    const Operator& op = node.op();
+    if (op.op == Op::kToDense) return ValueOf(node.inputs()[0]);
+    const DType dtype = node.shape().dtype;
+    if (op.op == Op::kMatMul) return Dot(node);
+    Operands operands;
+    for (const NodePtr& input : node.inputs()) operands.push_back(ValueOf(input));
+    AddName(node);
+    if (op.op == Op::kCast || op.op == Op::kSparseCast)
+      return Add({.code = Code::kCast, .dtype = dtype, .operands = operands});
+    int value =
+        Add({.code = Code::kCell, .dtype = dtype, .cell_op = op.cell_op(), .operands = operands});
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (op.op != Op::kSparseCell || (op.ints[2] >> i & 1) == 0) continue;
+      const int zero = Load({.kind = Fetch::Kind::kConstant, .dtype = dtype});
+      value = Add({.code = Code::kCell,
+                   .dtype = dtype,
+                   .cell_op = CellOp::kWhere,
+                   .operands = {operands[i], value, zero}});
+    }
+    return value;
+  }
+
+  // Both factors are read along their rows.
+  int Dot(const Node& product) {
+    const NodePtr& a = product.inputs()[0];
+    const NodePtr& b = product.inputs()[1];
+    const int first = AddInput(product.op().ints[0] != 0 ? NodeOf(Transpose(MatrixOf(a))) : a);
+    AddInput(product.op().ints[1] != 0 ? b : NodeOf(Transpose(MatrixOf(b))));
+    AddName(product);
+    return Load({.kind = Fetch::Kind::kDot,
+                 .dtype = product.shape().dtype,
+                 .input = first,
+                 .by_row = inputs_[first]->shape().cols});
+  }
+
+  int Read(const NodePtr& node) {
+    const Shape& shape = node->shape();
+    const auto& [first, step, unused] = node->op().ints;
+    Fetch fetch = {.dtype = shape.dtype};
+    if (node->op().op == Op::kFill) {
+      fetch.first = first;
+    } else if (node->op().op == Op::kIndex) {
+      fetch = {Fetch::Kind::kIndex,      shape.dtype, 0, first, shape.rows > 1 ? step : 0,
+               shape.cols > 1 ? step : 0};
+    } else if (!shape.is_sparse()) {
+      fetch = {
+          Fetch::Kind::kDense,   shape.dtype, AddInput(node), 0, shape.rows > 1 ? shape.cols : 0,
+          shape.cols > 1 ? 1 : 0};
+    } else {
+      fetch.kind =
+          PatternOf(*node) == PatternOf(*inputs_[0]) ? Fetch::Kind::kOwn : Fetch::Kind::kLookUp;
+      fetch.input = node->key() == inputs_[0]->key() ? 0 : AddInput(node);
+    }
+    return Load(fetch);
+  }
+
+  int AddInput(NodePtr node) {
+    inputs_.push_back(std::move(node));
+    return static_cast<int>(inputs_.size()) - 1;
+  }
+
+  int Load(const Fetch& fetch) {
+    program_.fetches.push_back(fetch);
+    return Add({.dtype = fetch.dtype, .lane = {program_.cells.input_count++}});
+  }
+
+  int Add(Instruction instruction) {
+    instruction.extent = Extent::kFull;
+    program_.cells.instructions.push_back(std::move(instruction));
+    return static_cast<int>(program_.cells.instructions.size()) - 1;
+  }
+
+  void AddName(const Node& node) {
+    std::string& name = program_.cells.name;
+    absl::StrAppend(&name, name.empty() ? "Sparse " : "+",
+                    node.op().op == Op::kSparseMatMul ? "MatMul"
+                    : node.op().op == Op::kSparseCast ? "Cast"
+                                                      : node.name());
+  }
+
+  const Node& root_;
+  const bool fuses_;
+  int operators_ = 0;
+  Nodes inputs_;
+  EntryProgram program_;
+  absl::flat_hash_map<Key, bool> is_taken_;
+  absl::flat_hash_map<Key, int> values_;
+};
+
+}  // namespace
+
+std::optional<Matrix> FuseEntries(const Node& node, bool fuses) {
+  const Op op = node.op().op;
+  if (PatternOperand(node) == nullptr && op != Op::kSparseReduce && op != Op::kSparseMatMul)
+    return std::nullopt;
+  return Builder(node, fuses).Build();
+}
+
+}  // namespace weir

@@ -1,0 +1,25 @@
+// Evaluating a tree of operators at a sparse matrix's entries alone.
+
+#ifndef WEIR_PLANNER_SPARSE_FUSION_H_
+#define WEIR_PLANNER_SPARSE_FUSION_H_
+
+#include <optional>
+
+#include "kernels/sparse/entry_program.h"
+#include "lineage/node.h"
+
+namespace weir {
+
+// A kSparseFused in place of a kSparseCell, kSparseCast, kSparseReduce or kSparseMatMul, and
+// nothing for any other node. With `fuses`, it takes in the sparse cell-wise operators below that
+// nothing else needs, and the dense ones and products of the matrix's own size, which then are
+// never built.
+std::optional<Matrix> FuseEntries(const Node& node, bool fuses);
+
+inline std::shared_ptr<const EntryProgram> EntryProgramOf(const Node& fused) {
+  return std::static_pointer_cast<const EntryProgram>(fused.payload());
+}
+
+}  // namespace weir
+
+#endif  // WEIR_PLANNER_SPARSE_FUSION_H_

@@ -1,0 +1,168 @@
+// Building sparse matrices, the rules for their zeros, and sizes that no dense matrix could have.
+
+#include <cmath>
+#include <numeric>
+
+#include "tests/support/runtime_test.h"
+
+namespace weir {
+namespace {
+
+using absl::StatusCode;
+using testing::Each;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+// `step` apart along the diagonal, from the top left.
+Matrix Diagonal(int64_t size, int64_t step, double value) {
+  std::vector<int64_t> places;
+  for (int64_t i = 0; i < size; i += step) places.push_back(i);
+  return FromHost(
+      HostMatrix::Triplets(size, size, places, places, std::vector(places.size(), value)));
+}
+
+TEST(HostSparseTest, RowsAreSortedAndDuplicatesAdded) {
+  for (const HostMatrix& matrix :
+       {HostMatrix::Csr<double>(2, 5, {0, 3, 4}, {4, 1, 4, 4}, {2, 5, 3, 7}),
+        HostMatrix::Triplets<double>(2, 5, {0, 1, 0, 0}, {4, 4, 1, 4}, {2, 7, 5, 3})}) {
+    EXPECT_THAT(matrix.values<double>(), ElementsAre(5, 5, 7));
+    EXPECT_THAT(CellsOf(matrix), ElementsAre(0, 5, 0, 0, 5, 0, 0, 0, 0, 7));
+  }
+}
+
+TEST(HostSparseTest, BadIndicesAreRefused) {
+  const auto refused = [](const HostMatrix& matrix, std::string_view text) {
+    return Fails(FromHost(matrix).status(), StatusCode::kInvalidArgument, text);
+  };
+  EXPECT_TRUE(refused(HostMatrix::Csr<double>(1, 5, {0, 1}, {5}, {1}),
+                      "column 5 of entry 0 is outside [0, 5)"));
+  EXPECT_TRUE(
+      refused(HostMatrix::Csr<double>(3, 5, {0, 2, 1, 2}, {0, 1}, {1, 1}), "decrease from 2 to 1"));
+  EXPECT_TRUE(refused(HostMatrix::Csr<double>(1, 5, {1, 1}, {0}, {1}), "must run from 0 to 1"));
+  EXPECT_TRUE(refused(HostMatrix::Csr<double>(2, 5, {0, 1}, {0}, {1}), "2 rows need 3 offsets"));
+  EXPECT_TRUE(refused(HostMatrix::Triplets<double>(2, 5, {-1}, {0}, {1}), "row -1 of entry 0"));
+  EXPECT_TRUE(refused(HostMatrix::Triplets<double>(2, 5, {0}, {}, {1}), "1 values and 0 columns"));
+  EXPECT_TRUE(Fails(HostMatrix::Triplets<double>(int64_t{1} << 44, 1, {}, {}, {}).status(),
+                    StatusCode::kResourceExhausted, "do not fit"));
+}
+
+TEST(HostSparseTest, AnEmptyMatrixHasOnlyItsOffsets) {
+  EXPECT_EQ(HostMatrix::Triplets<double>(3, 1000000, {}, {}, {}).shape().bytes(),
+            4 * sizeof(int32_t));
+}
+
+class SparseTest : public RuntimeTest {};
+WEIR_ON_EVERY_DEVICE(SparseTest);
+
+TEST_P(SparseTest, ImplicitZerosCount) {
+  const Matrix s =
+      FromHost(HostMatrix::Csr<double>(2, 3, {0, 2, 5}, {0, 2, 0, 1, 2}, {-1, -2, -3, -4, -5}));
+  EXPECT_THAT(Cells(Max(s, Axis::kEachRow)), ElementsAre(0, -3));
+  EXPECT_THAT(Cells(ArgMax(s, Axis::kEachRow)), ElementsAre(1, 0));
+  EXPECT_TRUE(Near(Cells(Exp(Slice(s, {0, 1}))), {std::exp(-1), 1, std::exp(-2)}, 1e-15));
+}
+
+TEST_P(SparseTest, AZeroOfASparseMatrixAbsorbsNanFusedOrNot) {
+  const Matrix s = FromHost(HostMatrix::Csr<double>(2, 2, {0, 2, 3}, {0, 1, 1}, {0, 2, 3}));
+  const Matrix d = MatrixFrom({{NAN, 4}, {INFINITY, NAN}});
+  for (const bool fusion : {true, false}) {
+    const TestRuntime runtime(GetParam(), {.reuse = false, .fusion = fusion});
+    EXPECT_TRUE(Near(runtime.Cells(s * (d + 1)), {0, 10, 0, NAN}));
+    EXPECT_TRUE(Near(runtime.Cells(ToSparse(d) * s + d * s), {0, 16, 0, NAN}));
+    EXPECT_TRUE(Near(runtime.Cells(Sum(s / d, Axis::kEachRow)), {0.5, NAN}));
+    EXPECT_TRUE(Near(runtime.Cells(Exp(s * d * 0)), {1, 1, 1, NAN}));
+  }
+}
+
+TEST_P(SparseTest, OperatorsOnNoCellsGiveWhatDenseOnesDo) {
+  const auto empty = [](int64_t rows, int64_t cols) {
+    return FromHost(HostMatrix::Triplets<double>(rows, cols, {}, {}, {}));
+  };
+  for (const Matrix& product :
+       {MatMul(empty(5, 0), empty(0, 4)), MatMul(empty(5, 0), Fill(0, 4, 1)),
+        MatMul(Fill(5, 0, 1), empty(0, 4))}) {
+    EXPECT_EQ(Cells(product), std::vector<double>(20));
+  }
+  EXPECT_EQ(Scalar(Sum(empty(0, 5))), 0);
+  EXPECT_TRUE(Fails(Get(Max(empty(5, 0))), StatusCode::kInvalidArgument, "no cells"));
+}
+
+TEST_P(SparseTest, TheSquareOfAFullMatrixFitsTwoGibibytes) {
+  if (GetParam() == TestDevice::kChecked) GTEST_SKIP() << "it would only repeat the CPU's work";
+  const TestRuntime runtime(GetParam(), {.device_memory = size_t{2} << 30});
+  const Matrix ones = ToSparse(Fill(1500, 1500, 1));
+  const absl::StatusOr<HostMatrix> square = runtime.Get(MatMul(ones, ones));
+  ASSERT_OK(square);
+  EXPECT_EQ(square->shape().entries, 1500 * 1500);
+  EXPECT_EQ(std::ranges::count(square->values<double>(), 1500), 1500 * 1500);
+}
+
+TEST_P(SparseTest, IndicesWidenPastThirtyTwoBits) {
+  constexpr int64_t kFar = (int64_t{1} << 33) + 5;
+  const Matrix s =
+      FromHost(HostMatrix::Triplets<double>(2, kFar + 1, {0, 1, 1}, {kFar, 7, kFar}, {2, -1, 3}));
+  const Matrix t = FromHost(HostMatrix::Triplets<double>(2, kFar + 1, {0}, {kFar - 1}, {9}));
+  const absl::StatusOr<HostMatrix> both = Get(RBind({s * 2 + t, s}));
+  ASSERT_OK(both);
+  EXPECT_EQ(both->shape().index_bytes(), 8);
+  EXPECT_THAT(both->values<double>(), ElementsAre(9, 4, -2, 6, 2, -1, 3));
+  EXPECT_EQ(both->at(3, kFar), 3);
+  EXPECT_THAT(Cells(ArgMax(s, Axis::kEachRow)), Each(kFar));
+  EXPECT_THAT(Cells(Slice(s + t, {0, 2}, {kFar - 1, kFar + 1})), ElementsAre(9, 2, 0, 3));
+}
+
+TEST_P(SparseTest, OneLongRowAmongEmptyOnesIsAddedUpWhole) {
+  constexpr int64_t kSize = 100000;
+  std::vector<int64_t> columns(kSize);
+  std::iota(columns.begin(), columns.end(), 0);
+  const Matrix s = FromHost(HostMatrix::Triplets(kSize, kSize, std::vector<int64_t>(kSize, 777),
+                                                 columns, std::vector<double>(kSize, 1)));
+  const Matrix v = Uniformly(kSize, 3, 2);
+  const auto row = [&](const Matrix& result) { return Cells(Slice(result, {776, 779})); };
+  EXPECT_THAT(row(Sum(s * 2, Axis::kEachRow)), ElementsAre(0, 2 * kSize, 0));
+  EXPECT_THAT(row(Max(MatMul(s * MatMul(v, Transpose(v)), v), Axis::kEachRow)),
+              ElementsAre(0, 24 * kSize, 0));
+}
+
+TEST_P(SparseTest, AnOuterProductIsEvaluatedAtTheEntriesAlone) {
+  constexpr int64_t kSize = 200000;
+  const TestRuntime runtime(GetParam(), {.device_memory = 64 << 20});
+  const Matrix s = Diagonal(kSize, 10, 6);
+  const Matrix u = Uniformly(kSize, 4, 0.5);
+  const Matrix fit = MatMul(u, Transpose(u));
+  const Matrix loss = Sum(NotEqual(s, 0) * Pow(s - fit, 2));
+  EXPECT_THAT(runtime->Explain(loss), HasSubstr("steps: 2,"));
+  EXPECT_EQ(runtime.Scalar(loss), 25.0 * kSize / 10);
+  EXPECT_EQ(runtime.Scalar(Sum(MatMul(s / (fit + 1), u))), 6.0 * kSize / 10);
+  EXPECT_EQ(runtime.Scalar(Sum(Diag(s))), 6.0 * kSize / 10);
+}
+
+TEST_P(SparseTest, ADenseCopyShowsInThePlanAndIsNamedIfItCannotFit) {
+  const TestRuntime runtime(GetParam(), {.device_memory = 1 << 20});
+  EXPECT_THAT(runtime->Explain(Sort(Diagonal(9, 1, 1))), HasSubstr("step 1: ToDense"));
+  EXPECT_THAT(runtime->Explain(Sum(Exp(Diagonal(9, 1, 1)))),
+              HasSubstr("step 1: fused ToDense, Exp, Sum"));
+  for (const Matrix& result : {CumSum(Diagonal(2000, 9, 1)), Sum(Diagonal(2000, 9, 1) + 1)}) {
+    EXPECT_TRUE(Fails(runtime.Get(result), StatusCode::kResourceExhausted,
+                      "a dense copy of a 2000x2000 sparse double matrix"));
+  }
+}
+
+TEST_P(SparseTest, CompactPicksTheSmallerFormat) {
+  const auto compact = [&](const Matrix& x) { return *runtime()->Compact(x).Get(kPatience); };
+  EXPECT_TRUE(compact(Eye(20)).is_sparse());
+  EXPECT_EQ(Cells(compact(Eye(20))), Cells(Eye(20)));
+  EXPECT_FALSE(compact(ToSparse(Fill(20, 20, 1))).is_sparse());
+  EXPECT_FALSE(compact(Eye(20, DType::kInt64)).is_sparse());
+}
+
+TEST_P(SparseTest, AFailedOperandNeverReachesAKernelAsIndices) {
+  const Matrix bad = GatherRows(Diagonal(50, 1, 1), Fill(50, 1, 50, DType::kInt64));
+  for (const Matrix& result :
+       {MatMul(bad, bad), Transpose(bad) + bad, Exp(bad), MatMul(bad, Fill(50, 2, 1))}) {
+    EXPECT_TRUE(Fails(Get(result), StatusCode::kInvalidArgument, "index 50"));
+  }
+}
+
+}  // namespace
+}  // namespace weir
