@@ -1,10 +1,21 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
 
 cc_library(
+    name = "file",
+    srcs = [
+        "errors.cc",
+        "file.cc",
+    ],
+    hdrs = [
+        "errors.h",
+        "file.h",
+    ],
+    deps = ["//base"],
+)
+
+cc_library(
     name = "npy",
     srcs = [
-        "file.cc",
-        "file.h",
         "npy.cc",
         "npy_cells.cc",
         "npy_cells.h",
@@ -13,6 +24,7 @@ cc_library(
     ],
     visibility = ["//visibility:public"],
     deps = [
+        ":file",
         "//base",
         "//include:io",
     ],

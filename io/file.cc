@@ -111,6 +111,14 @@ absl::StatusOr<std::string> InputFile::ReadAtMost(uint64_t offset, size_t count)
 
 absl::Status ReplaceFile(const std::filesystem::path& path,
                          std::initializer_list<std::string_view> parts) {
+  return ReplaceFileInPieces(path, [&](AppendBytes append) {
+    for (std::string_view part : parts) WEIR_RETURN_IF_ERROR(append(part));
+    return absl::OkStatus();
+  });
+}
+
+absl::Status ReplaceFileInPieces(const std::filesystem::path& path,
+                                 absl::FunctionRef<absl::Status(AppendBytes)> write) {
   if (path.empty()) return absl::InvalidArgumentError("the path is empty");
   WEIR_ASSIGN_OR_RETURN(const std::optional<mode_t> kept, PermissionsToKeep(path));
   WEIR_ASSIGN_OR_RETURN(const std::filesystem::path target, FollowLinks(path));
@@ -119,7 +127,8 @@ absl::Status ReplaceFile(const std::filesystem::path& path,
   absl::Cleanup discard = [&] { unlink(draft.path.c_str()); };
   // This restores what the umask took away. A file system without permissions may refuse.
   if (kept.has_value()) fchmod(draft.descriptor.get(), *kept);
-  for (std::string_view part : parts) WEIR_RETURN_IF_ERROR(WriteAll(draft.descriptor, part));
+  WEIR_RETURN_IF_ERROR(
+      write([&](std::string_view bytes) { return WriteAll(draft.descriptor, bytes); }));
   // A full disk may show only here, and the name must not reach the disk before the contents do.
   if (fsync(draft.descriptor.get()) != 0) return SystemError("cannot write");
   if (std::rename(draft.path.c_str(), target.c_str()) != 0) return SystemError("cannot replace");

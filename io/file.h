@@ -11,6 +11,7 @@
 #include <string_view>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 
@@ -55,6 +56,13 @@ class InputFile {
 // exist. A failure changes nothing and leaves nothing behind.
 absl::Status ReplaceFile(const std::filesystem::path& path,
                          std::initializer_list<std::string_view> parts);
+
+// Adds bytes to the end of a file that is being written.
+using AppendBytes = absl::FunctionRef<absl::Status(std::string_view)>;
+
+// As ReplaceFile, with the contents that `write` appends. An error from `write` is a failure.
+absl::Status ReplaceFileInPieces(const std::filesystem::path& path,
+                                 absl::FunctionRef<absl::Status(AppendBytes)> write);
 
 }  // namespace weir
 

@@ -12,6 +12,7 @@
 #include "base/host_memory.h"
 #include "base/shape.h"
 #include "base/status.h"
+#include "io/errors.h"
 #include "io/file.h"
 #include "io/npy_cells.h"
 #include "io/npy_header.h"
@@ -103,21 +104,13 @@ absl::Status ReadColumnMajor(CellReader& reader, const Shape& shape, T* out) {
   return absl::OkStatus();
 }
 
-// Linux may grant more memory than there is, and kill the process that then fills it.
-absl::Status CheckFitsInMemory(const Shape& shape) {
-  const size_t usable = UsableHostBytes();
-  if (shape.bytes() <= usable) return absl::OkStatus();
-  return absl::ResourceExhaustedError(absl::StrCat(ToString(shape), " needs ", shape.bytes(),
-                                                   " bytes of memory, and the host has ", usable));
-}
-
 absl::StatusOr<HostMatrix> Read(const std::filesystem::path& path, const NpyOptions& options) {
   WEIR_ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
   WEIR_ASSIGN_OR_RETURN(const npy::Header header, npy::ReadHeader(file));
   const Shape shape = {.rows = header.rows,
                        .cols = header.cols,
                        .dtype = options.dtype.value_or(npy::DefaultDType(header.format))};
-  WEIR_RETURN_IF_ERROR(CheckFitsInMemory(shape));
+  WEIR_RETURN_IF_ERROR(CheckFitsInMemory(shape, shape.bytes()));
   WEIR_ASSIGN_OR_RETURN(std::shared_ptr<void> cells, AllocateHostMemory(shape.bytes()));
   CellReader reader(file, header, shape.dtype);
   if (header.fortran_order && shape.rows > 1 && shape.cols > 1) {
@@ -135,10 +128,6 @@ absl::Status Write(const std::filesystem::path& path, const HostMatrix& matrix) 
   const std::string_view cells(static_cast<const char*>(matrix.cells().get()),
                                matrix.shape().bytes());
   return ReplaceFile(path, {npy::FormatHeader(matrix.shape()), cells});
-}
-
-absl::Status NameFile(const absl::Status& status, const std::filesystem::path& path) {
-  return CatchExceptions([&] { return Annotate(status, path.native()); });
 }
 
 }  // namespace

@@ -10,11 +10,11 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/shape.h"
 #include "base/status.h"
+#include "io/errors.h"
 
 namespace weir::npy {
 namespace {
@@ -26,13 +26,6 @@ constexpr char kSwappedOrder = kNativeOrder == '<' ? '>' : '<';
 
 // A matrix needs about 100. The rest lets a wide structured array be refused for what it is.
 constexpr size_t kMaxDictionaryBytes = size_t{1} << 20;
-constexpr size_t kMaxQuotedBytes = 32;
-
-// Text from the file, made fit for a message.
-std::string Quote(std::string_view text) {
-  return absl::StrCat("\"", absl::CHexEscape(text.substr(0, kMaxQuotedBytes)),
-                      text.size() > kMaxQuotedBytes ? "\"..." : "\"");
-}
 
 absl::Status UnsupportedType(std::string_view what) {
   return absl::InvalidArgumentError(absl::StrCat(
