@@ -20,7 +20,10 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
             "user_body",
         ],
         "device": ["device_info"],
-        "io": ["npy"],
+        "io": [
+            "matrix_market",
+            "npy",
+        ],
         "lineage": [
             "cache",
             "matrix",

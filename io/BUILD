@@ -29,3 +29,21 @@ cc_library(
         "//include:io",
     ],
 )
+
+cc_library(
+    name = "matrix_market",
+    srcs = [
+        "mtx_header.cc",
+        "mtx_header.h",
+        "mtx_read.cc",
+        "mtx_text.cc",
+        "mtx_text.h",
+        "mtx_write.cc",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":file",
+        "//base",
+        "//include:io",
+    ],
+)
