@@ -125,6 +125,10 @@ absl::StatusOr<HostMatrix> Read(const std::filesystem::path& path, const NpyOpti
 
 absl::Status Write(const std::filesystem::path& path, const HostMatrix& matrix) {
   WEIR_RETURN_IF_ERROR(matrix.status());
+  if (matrix.is_sparse()) {
+    return absl::InvalidArgumentError(
+        "the matrix is sparse, and an .npy file holds a dense array; use WriteMatrixMarket");
+  }
   const std::string_view cells(static_cast<const char*>(matrix.cells().get()),
                                matrix.shape().bytes());
   return ReplaceFile(path, {npy::FormatHeader(matrix.shape()), cells});

@@ -37,8 +37,9 @@ absl::StatusOr<HostMatrix> ReadNpy(const std::filesystem::path& path,
 // or the whole new file at every moment, so its directory must be writable. Follows symbolic
 // links, and keeps an existing file's permissions. Thread-safe, and never throws.
 //
-// Fails with the error that `matrix` carries, with InvalidArgument if `path` is something other
-// than a regular file, or with the system's error: ResourceExhausted for a full disk.
+// Fails with the error that `matrix` carries, with InvalidArgument if it is sparse or `path` is
+// something other than a regular file, or with the system's error: ResourceExhausted for a full
+// disk.
 absl::Status WriteNpy(const std::filesystem::path& path, const HostMatrix& matrix);
 
 }  // namespace weir
