@@ -1,4 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_binary")
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 load("//tests:rules.bzl", "weir_test")
 
 weir_test(
@@ -6,6 +6,33 @@ weir_test(
     linkopts = ["-pthread"],
     tags = ["concurrent"],
     deps = ["//io:npy"],
+)
+
+weir_test(
+    name = "matrix_market_test",
+    tags = ["concurrent"],
+    deps = [
+        ":scratch_file",
+        "//io:matrix_market",
+        "@env//:json",
+    ],
+)
+
+weir_test(
+    name = "fuzz_test",
+    tags = ["concurrent"],
+    deps = [
+        ":scratch_file",
+        "//io:matrix_market",
+        "//io:npy",
+    ],
+)
+
+cc_library(
+    name = "scratch_file",
+    testonly = True,
+    hdrs = ["scratch_file.h"],
+    deps = ["//tests/support:matchers"],
 )
 
 cc_binary(

@@ -14,14 +14,12 @@
 #include <iterator>
 #include <limits>
 #include <optional>
-#include <random>
 #include <string>
 #include <string_view>
 #include <thread>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "tests/support/matchers.h"
 
@@ -327,55 +325,6 @@ TEST_F(NpyTest, DirectoriesAndPipesAreRefusedAndLeftAlone) {
   EXPECT_TRUE(fs::is_fifo(path_));
 }
 
-void Mutate(std::string& file, std::mt19937& random) {
-  constexpr std::string_view kSyntax = "{}()[],:'\" L-<>|fiub0123456789";
-  const size_t at = random() % file.size();
-  const char token = kSyntax[random() % kSyntax.size()];
-  switch (random() % 4) {
-    case 0:
-      file[at] = static_cast<char>(random());
-      break;
-    case 1:
-      file[at] = token;
-      break;
-    case 2:
-      file.erase(at, 1 + random() % 4);
-      break;
-    default:  // Longer numbers, at the cost of padding, so that the header keeps its length.
-      const size_t count = 1 + random() % 14;
-      const size_t padding = file.find(std::string(count, ' '), at);
-      if (padding != std::string::npos) file.erase(padding, count).insert(at, count, token);
-  }
-}
-
-TEST_F(NpyTest, MutatedFilesGiveASmallMatrixOrAShortPrintableError) {
-  const std::vector<std::string> seeds = {matrix_file_, FortranNpy(">i2", "(4L, 6L)", six_doubles_),
-                                          Npy("|b1", "(0, 7)"),
-                                          Framed(Dictionary("<f2", "(24,)"), six_doubles_, 3)};
-  const std::vector<std::optional<DType>> dtypes = {
-      {}, DType::kFloat, DType::kDouble, DType::kInt64};
-  std::mt19937 random(1);
-  int accepted = 0;
-  for (int round = 0; round < 4000; ++round) {
-    SCOPED_TRACE(round);
-    std::string file = seeds[random() % seeds.size()];
-    for (size_t edits = 1 + random() % 3; edits > 0; --edits) Mutate(file, random);
-    const absl::StatusOr<HostMatrix> matrix = Read(file, dtypes[random() % dtypes.size()]);
-    if (matrix.ok()) {
-      ++accepted;
-      ASSERT_OK(matrix->status());
-      ASSERT_LE(matrix->shape().cells(), static_cast<int64_t>(file.size()));
-      continue;
-    }
-    // An attempt at a huge allocation would show as ResourceExhausted.
-    ASSERT_THAT(matrix.status().code(), testing::AnyOf(kInvalidArgument, kDataLoss, kOutOfRange));
-    const std::string_view cause = matrix.status().message().substr(path_.native().size());
-    ASSERT_LT(cause.size(), 256U);
-    ASSERT_TRUE(std::ranges::all_of(cause, absl::ascii_isprint)) << cause;
-  }
-  EXPECT_GT(accepted, 100);
-}
-
 TEST_F(NpyTest, WritesTheBytesThatTheFormatPrescribes) {
   for (const auto& [matrix, file] : std::vector<std::pair<HostMatrix, std::string>>{
            {matrix_, matrix_file_},
@@ -393,6 +342,13 @@ TEST_F(NpyTest, AMatrixThatCarriesAnErrorIsNotWritten) {
   Save("old");
   EXPECT_TRUE(Fails(WriteNpy(path_, HostMatrix::Dense(2, 2, {1})), kInvalidArgument,
                     "m.npy: HostMatrix: 2x2 double needs 4 values"));
+  EXPECT_EQ(Contents(path_), "old");
+}
+
+TEST_F(NpyTest, ASparseMatrixIsNotWritten) {
+  Save("old");
+  EXPECT_TRUE(Fails(WriteNpy(path_, HostMatrix::Triplets<double>(2, 2, {0}, {1}, {5})),
+                    kInvalidArgument, "m.npy: the matrix is sparse"));
   EXPECT_EQ(Contents(path_), "old");
 }
 
