@@ -25,6 +25,7 @@ cc_library(
     hdrs = ["cli.h"],
     deps = [
         "//:weir",
+        "//io:matrix_market",
         "//io:npy",
         "@env//:json",
     ],

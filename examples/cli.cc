@@ -9,8 +9,10 @@
 #include "absl/flags/parse.h"
 #include "absl/flags/usage.h"
 #include "absl/flags/usage_config.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "weir/matrix_market.h"
 #include "weir/npy.h"
 
 ABSL_FLAG(std::string, data, "", "A .npy or .mtx file. By default, seeded data is generated");
@@ -28,6 +30,8 @@ absl::StatusOr<weir::HostMatrix> ReadData(weir::HostMatrix (*sample)()) {
   if (path.empty()) return sample();
   // `bazel run` starts the program somewhere else than where the user stands.
   if (const char* folder = std::getenv("BUILD_WORKING_DIRECTORY")) path = folder / path;
+  if (absl::StrContainsIgnoreCase(path.filename().string(), ".mtx"))
+    return weir::ReadMatrixMarket(path);
   return weir::ReadNpy(path, {.dtype = weir::DType::kDouble});
 }
 
