@@ -77,6 +77,12 @@ struct Csr {
     return IsAt(entry, row, col) ? Value<T>(entry) : 0;
   }
 
+  // The same, but quicker if it is entry `likely`.
+  template <typename T>
+  WEIR_INLINE T At(int64_t row, int64_t col, int64_t likely) const {
+    return likely >= Offset(row) && IsAt(likely, row, col) ? Value<T>(likely) : At<T>(row, col);
+  }
+
  private:
   WEIR_INLINE int64_t Get(const char* array, int64_t i) const {
     return is_wide ? reinterpret_cast<const int64_t*>(array)[i]

@@ -86,7 +86,7 @@ void Application::Complete(absl::Span<Shape> results) {
   }
   for (NodePtr& input : inputs_) {
     if (takes_sparse_ || !ok() || !input->shape().is_sparse()) continue;
-    const Matrix dense = ToDense(MatrixOf(input));
+    const Matrix& dense = copies_.emplace_back(ToDense(MatrixOf(input)));
     if (Require(dense.status().ok(), dense.status().message()).ok()) input = NodeOf(dense);
   }
 }

@@ -69,6 +69,8 @@ class Application {
   std::optional<Key> payload_key_;
   bool is_unique_ = false;
   bool takes_sparse_ = false;
+  std::vector<Matrix>
+      copies_;  // A node that loses its last handle before it has a consumer is not needed.
 };
 
 Matrix ErrorMatrix(absl::Status status);

@@ -28,6 +28,12 @@ Matrix Build(const Operator& op, const Shape& shape, const Inputs&... inputs) {
   return Application(Name(op), inputs...).TakingSparse().Build(op, shape);
 }
 
+Matrix OnPattern(const Operator& op, const Nodes& operands, const Node& lead, DType dtype) {
+  Shape shape = lead.shape();
+  shape.dtype = dtype;
+  return Application(Name(op), operands).TakingSparse().With(PatternOf(lead), {}).Build(op, shape);
+}
+
 template <typename T>
 T Apply(CellOp op, const std::array<T, 3>& operands) {
   switch (op) {
@@ -109,41 +115,42 @@ const NodePtr* PatternOperand(const Node& node) {
   return node.op().op == Op::kSparseCast ? node.inputs().data() : nullptr;
 }
 
-const Key& PatternOf(const Node& node) {
-  constexpr int kFurthest = 64;
-  const Node* source = &node;
-  for (int i = 0; i < kFurthest && PatternOperand(*source) != nullptr; ++i)
-    source = PatternOperand(*source)->get();
-  return source->key();
+std::shared_ptr<const Key> PatternOf(const Node& node) {
+  if (!node.shape().is_sparse()) return nullptr;
+  const bool has_it =
+      PatternOperand(node) != nullptr || (node.op().op == Op::kHeld && node.payload() != nullptr);
+  return has_it ? std::static_pointer_cast<const Key>(node.payload())
+                : std::make_shared<const Key>(node.key());
 }
 
 std::optional<Matrix> SparseCell(CellOp op, Nodes operands, const Shape& shape) {
+  std::vector<Matrix> made;  // They need handles until their consumer is built.
   for (NodePtr& operand : operands) {
     if (IsSparse(operand) && AsDense(operand->shape()) != shape)
-      operand = NodeOf(ToDense(MatrixOf(operand)));
+      operand = NodeOf(made.emplace_back(ToDense(MatrixOf(operand))));
   }
   if (std::ranges::none_of(operands, IsSparse)) return std::nullopt;
   const int64_t absorbing = AbsorbingOperands(op, operands);
   if (absorbing == 0 && !KeepsZero(op, operands)) return std::nullopt;
   int64_t lead = std::ranges::find_if(operands, IsSparse) - operands.begin();
   for (int64_t i = lead + 1; i < std::ssize(operands); ++i) {
-    if (!IsSparse(operands[i]) || PatternOf(*operands[i]) == PatternOf(*operands[lead])) continue;
+    if (!IsSparse(operands[i]) || *PatternOf(*operands[i]) == *PatternOf(*operands[lead])) continue;
     const int64_t own = operands[i]->shape().entries;
     const int64_t leads = operands[lead]->shape().entries;
     if (absorbing == 0) {
-      operands[lead] = NodeOf(Build(
+      operands[lead] = NodeOf(made.emplace_back(Build(
           {Op::kSparseUnion}, Estimated(shape.rows, shape.cols, shape.dtype, Real(own + leads)),
-          Nodes{operands[lead], operands[i]}));
+          Nodes{operands[lead], operands[i]})));
     } else if (own < leads) {
       lead = i;
     }
   }
-  const Shape result = operands[lead]->shape();
-  return Build({Op::kSparseCell, {static_cast<int64_t>(op), lead, absorbing}}, result, operands);
+  return OnPattern({Op::kSparseCell, {static_cast<int64_t>(op), lead, absorbing}}, operands,
+                   *operands[lead], shape.dtype);
 }
 
 Matrix SparseCast(const Matrix& x, DType dtype) {
-  return Build({Op::kSparseCast}, {x.rows(), x.cols(), dtype, x.shape().entries}, x);
+  return OnPattern({Op::kSparseCast}, {NodeOf(x)}, *NodeOf(x), dtype);
 }
 
 Matrix SparseReduce(Reducer reducer, const Matrix& x, Axis axis) {
@@ -195,7 +202,7 @@ Matrix SparseBind(Op op, absl::Span<const Matrix> parts) {
 }
 
 Matrix ToSparse(const Matrix& x, CellOrder order) {
-  constexpr double kGuessedDensity = 0.1;
+  constexpr double kGuessedDensity = 0.05;
   if (order == CellOrder::kColumnMajor) return Transpose(ToSparse(x));
   return Application("ToSparse", x)
       .RequireFloating()

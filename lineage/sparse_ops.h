@@ -24,8 +24,9 @@ Matrix SparseBind(Op op, absl::Span<const Matrix> parts);
 
 // The operand of a kSparseCell or kSparseCast that has its entries in the same cells, or else null.
 const NodePtr* PatternOperand(const Node& node);
-// Sparse matrices for which this is equal have their entries in the same cells.
-const Key& PatternOf(const Node& node);
+// Sparse matrices with equal keys here have their entries in the same cells. It is the payload of
+// those two operators, and of a held value. Null for a dense matrix.
+std::shared_ptr<const Key> PatternOf(const Node& node);
 
 }  // namespace weir
 

@@ -83,7 +83,7 @@ class Walk {
     }
     Frame frame = {.node = &node};
     std::optional<Replacement> better;
-    if (std::optional<Matrix> fused = FuseEntries(*node, options_.fusion)) {
+    if (std::optional<Matrix> fused = FuseEntries(*node, options_)) {
       better = Replacement{*std::move(fused), /*takes_key=*/true};
     } else if (std::optional<Matrix> panels = SplitIntoPanels(node, options_.budget)) {
       better = Replacement{*std::move(panels)};

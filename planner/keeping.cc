@@ -49,9 +49,9 @@ void Keeping::Choose(size_t budget, Graph& graph) {
       ++vertex.distance;  // A rewrite takes time too.
     }
     const bool is_lasting = node.height() > kFar && node.is_needed() && IsSmallAggregate(node);
-    // A larger value may exist only inside a fused kernel.
-    const bool is_due =
-        vertex.distance > kFar && node.results().empty() && node.shape().bytes() <= budget / 2;
+    // A larger dense value may exist only inside a fused kernel.
+    const bool is_due = vertex.distance > kFar && node.results().empty() &&
+                        (node.shape().is_sparse() || node.shape().bytes() <= budget / 2);
     if (!is_lasting && !(is_due && (node.has_handle() || node.needs() > uses_[&node]))) continue;
     vertex.distance = 0;
     chosen.push_back({std::move(visited.node), visited.vertex, is_lasting});

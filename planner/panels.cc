@@ -10,6 +10,7 @@
 #include "planner/graph.h"
 #include "planner/panel_sums.h"
 #include "weir/cellwise.h"
+#include "weir/sparse.h"
 #include "weir/structure.h"
 
 namespace weir {
@@ -49,6 +50,7 @@ Form FormOf(const Node& node) {
     case Op::kSlice:
     case Op::kRBind:
     case Op::kCBind:
+    case Op::kToDense:
       return Form::kByRows;
     case Op::kReduce:
       return op.axis() == Axis::kEachRow ? Form::kByRows : Form::kSummed;
@@ -255,6 +257,8 @@ class Splitter {
             Ask(node->inputs()[0], {op.ints[0] + rows.begin, op.ints[0] + rows.end}, reach);
         return Slice(cut, {0, shape.rows}, {op.ints[1], op.ints[1] + shape.cols});
       }
+      case Op::kToDense:
+        return ToDense(Slice(MatrixOf(node->inputs()[0]), rows));
       case Op::kRBind:
         return FromParts(*node, rows, reach);
       default:

@@ -21,7 +21,7 @@ constexpr int64_t kLeastCellsPerEntry = 16;
 
 class Builder {
  public:
-  Builder(const Node& root, bool fuses) : root_(root), fuses_(fuses) {}
+  Builder(const Node& root, const PlanOptions& options) : root_(root), options_(options) {}
 
   Matrix Build() && {
     const Op op = root_.op().op;
@@ -51,7 +51,9 @@ class Builder {
   const Shape& main_shape() const { return inputs_[0]->shape(); }
 
   bool MayTakeIn(const Node& node) const {
-    if (!fuses_ || operators_ >= kMostOperators || node.FindAttachment(nullptr) != nullptr)
+    const bool is_huge = !node.shape().is_sparse() && node.shape().bytes() > options_.budget / 4;
+    if (!options_.fusion || operators_ >= (is_huge ? 8 : 1) * kMostOperators ||
+        node.FindAttachment(nullptr) != nullptr)
       return false;
     const bool is_private = node.needs() <= 1 && !node.has_handle();
     if (node.shape().is_sparse()) return is_private && PatternOperand(node) != nullptr;
@@ -59,13 +61,11 @@ class Builder {
       return false;
     const Op op = node.op().op;
     if (op == Op::kMatMul)
-      return node.shape().cells() / kLeastCellsPerEntry >= main_shape().entries &&
+      return (is_huge || node.shape().cells() / kLeastCellsPerEntry >= main_shape().entries) &&
              node.inputs()[0]->shape().cells() > 0;
     return (op == Op::kCell || op == Op::kCast || op == Op::kToDense) &&
-           (is_private || node.height() <= kShallow || IsHuge(node));
+           (is_private || node.height() <= kShallow || is_huge);
   }
-
-  bool IsHuge(const Node& node) const { return node.shape().bytes() / 64 > main_shape().bytes(); }
 
   int ValueOf(const NodePtr& node) {
     if (const auto known = values_.find(node->key()); known != values_.end()) return known->second;
@@ -74,7 +74,8 @@ class Builder {
       decided->second = true;
       ++operators_;
     }
-    const int value = decided->second ? Compute(*node) : Read(node);
+    // A held value has the key of the operator that it came from.
+    const int value = decided->second && !node->inputs().empty() ? Compute(*node) : Read(node);
     return values_[node->key()] = value;
   }
 
@@ -127,10 +128,10 @@ class Builder {
       fetch = {
           Fetch::Kind::kDense,   shape.dtype, AddInput(node), 0, shape.rows > 1 ? shape.cols : 0,
           shape.cols > 1 ? 1 : 0};
+    } else if (node->key() == inputs_[0]->key()) {
+      fetch.kind = Fetch::Kind::kOwn;
     } else {
-      fetch.kind =
-          PatternOf(*node) == PatternOf(*inputs_[0]) ? Fetch::Kind::kOwn : Fetch::Kind::kLookUp;
-      fetch.input = node->key() == inputs_[0]->key() ? 0 : AddInput(node);
+      fetch = {Fetch::Kind::kLookUp, shape.dtype, AddInput(node)};
     }
     return Load(fetch);
   }
@@ -160,7 +161,7 @@ class Builder {
   }
 
   const Node& root_;
-  const bool fuses_;
+  const PlanOptions& options_;
   int operators_ = 0;
   Nodes inputs_;
   EntryProgram program_;
@@ -170,11 +171,11 @@ class Builder {
 
 }  // namespace
 
-std::optional<Matrix> FuseEntries(const Node& node, bool fuses) {
+std::optional<Matrix> FuseEntries(const Node& node, const PlanOptions& options) {
   const Op op = node.op().op;
   if (PatternOperand(node) == nullptr && op != Op::kSparseReduce && op != Op::kSparseMatMul)
     return std::nullopt;
-  return Builder(node, fuses).Build();
+  return Builder(node, options).Build();
 }
 
 }  // namespace weir

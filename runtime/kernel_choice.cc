@@ -30,7 +30,7 @@ UserRowSpec RowSpecOf(const Node& node) {
 // Only a stored matrix times another is cuSPARSE's. Its products misread cells that are not aligned
 // to 16 bytes, or very many columns.
 bool SuitsCusparse(const PlanStep& step, const EntryProgram& program) {
-  if (std::getenv("OWN")) return false;
+  if (!std::getenv("LIB") && step.inputs.back().shape.cols == 1) return false;
   return program.sink == EntryProgram::Sink::kProduct && program.cells.instructions.size() == 1 &&
          step.inputs.size() == 2 && step.inputs[1].offset % 16 == 0 &&
          step.inputs[1].shape.cols < 1 << 16;

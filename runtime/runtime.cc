@@ -8,6 +8,7 @@
 #include "base/status.h"
 #include "base/trace.h"
 #include "lineage/build.h"
+#include "lineage/sparse_ops.h"
 #include "runtime/results.h"
 #include "runtime/runtime_impl.h"
 #include "runtime/stats.h"
@@ -27,9 +28,13 @@ StepPtr UploadStep(ValueStore& store, StepInput input) {
 
 }  // namespace
 
-Matrix HeldMatrix(const Shape& shape, const Key& key, Anchors anchors, Attachment attachment) {
-  auto node = std::make_shared<Node>(Node::Description{
-      .op = {Op::kHeld}, .shape = shape, .key = key, .anchors = std::move(anchors)});
+Matrix HeldMatrix(const Shape& shape, const Key& key, Anchors anchors, Attachment attachment,
+                  std::shared_ptr<const Key> pattern) {
+  auto node = std::make_shared<Node>(Node::Description{.op = {Op::kHeld},
+                                                       .shape = shape,
+                                                       .key = key,
+                                                       .payload = std::move(pattern),
+                                                       .anchors = std::move(anchors)});
   node->Attach(std::move(attachment));
   return MatrixOf(std::move(node));
 }
@@ -187,7 +192,8 @@ LeaseDesk::Held Runtime::Impl::Hold(absl::Span<const Matrix> results, const Subm
                 attachment.claims.push_back(steps.back()->outputs[0].claim);
               }
               const Node& node = *NodeOf(results[i]);
-              held[i] = HeldMatrix(node.shape(), node.key(), node.anchors(), std::move(attachment));
+              held[i] = HeldMatrix(node.shape(), node.key(), node.anchors(), std::move(attachment),
+                                   PatternOf(node));
             });
   std::vector<Future<void>> finished;
   finished.reserve(held.size());

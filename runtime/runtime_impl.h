@@ -45,7 +45,8 @@ struct Runtime::Impl {
 };
 
 // A Matrix with no inputs, whose value is `attachment`'s.
-Matrix HeldMatrix(const Shape& shape, const Key& key, Anchors anchors, Attachment attachment);
+Matrix HeldMatrix(const Shape& shape, const Key& key, Anchors anchors, Attachment attachment,
+                  std::shared_ptr<const Key> pattern = nullptr);
 
 }  // namespace weir
 

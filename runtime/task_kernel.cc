@@ -14,21 +14,35 @@ namespace {
 
 thread_local bool inside_task = false;
 
+using Pairs = std::vector<std::pair<size_t, size_t>>;
+
+// An output that was given a sparse input's shape was given an estimate, and means that input's
+// size.
+Pairs SizedAlike(const Node& task) {
+  if (const auto& terms = TaskCallOf(task).task->terms) return terms->sized_alike;
+  Pairs pairs;
+  for (size_t i = 0; i < task.results().size(); ++i) {
+    if (!task.results()[i].is_sparse()) continue;
+    const auto input = std::ranges::find(task.inputs(), task.results()[i], &Node::shape);
+    if (input != task.inputs().end()) pairs.emplace_back(input - task.inputs().begin(), i);
+  }
+  return pairs;
+}
+
 class TaskKernel final : public Kernel {
  public:
-  TaskKernel(TaskCall call, std::vector<Shape> outputs, BlockingGate& gate)
+  TaskKernel(TaskCall call, std::vector<Shape> outputs, Pairs sized_alike, BlockingGate& gate)
       : Kernel({.name = call.task->options.name,
                 .verdicts = std::ranges::any_of(outputs, &Shape::is_sparse) ? 1U : 0U,
                 .blocking = call.task->options.blocking,
                 .runs_user_code = true}),
         call_(std::move(call)),
         outputs_(std::move(outputs)),
+        sized_alike_(std::move(sized_alike)),
         gate_(gate) {}
 
   void Learn(absl::Span<const Shape> inputs) override {
-    if (call_.task->terms == nullptr) return;
-    for (const auto& [input, output] : call_.task->terms->sized_alike)
-      outputs_[output] = inputs[input];
+    for (const auto& [input, output] : sized_alike_) outputs_[output] = inputs[input];
   }
   std::optional<int64_t> Entries(size_t output) const override { return outputs_[output].entries; }
   absl::Status Judge(const Verdict& verdict) const override { return JudgeSparse(verdict); }
@@ -67,13 +81,14 @@ class TaskKernel final : public Kernel {
 
   const TaskCall call_;
   std::vector<Shape> outputs_;
+  const Pairs sized_alike_;
   BlockingGate& gate_;
 };
 
 }  // namespace
 
 std::unique_ptr<Kernel> MakeTaskKernel(const Node& task, BlockingGate& gate) {
-  return std::make_unique<TaskKernel>(TaskCallOf(task), task.results(), gate);
+  return std::make_unique<TaskKernel>(TaskCallOf(task), task.results(), SizedAlike(task), gate);
 }
 
 absl::Status CopyBytes(const TaskContext& context, void* to, const void* from, size_t bytes) {

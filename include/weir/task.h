@@ -41,7 +41,8 @@ struct TaskOptions {
   bool blocking = false;
 
   // The callback knows about View::csr(). It gets sparse inputs as they are, and may have sparse
-  // outputs, which are checked once written. Otherwise all its views are dense.
+  // outputs, which are checked once written. One that is given an input's shape() has as many
+  // entries as the first such input. Otherwise all its views are dense.
   bool sparse = false;
 
   size_t scratch_bytes = 0;  // Counted against the budget while the task runs.

@@ -15,6 +15,7 @@ embedded_text(
         # do not sort
         "//base:scalar_headers",
         "zeros.h",
+        "sinks.cuh",
         "entries.cuh",
     ],
 )

@@ -1,233 +1,165 @@
-// The loops of a generated sparse kernel. NVRTC gets this as text, after the constant kArguments.
+// The loops of a generated sparse kernel. NVRTC gets this as text, after the constant kBlock.
 //
-// The entries and the ends of rows, in order, are cut into equal tiles, so no row is too long and
-// no run of empty ones either. A team of lanes takes a tile, and its rows one by one, a lane to an
-// entry. A row that crosses tiles leaves a partial result in each, which a second kernel joins in
-// order.
+// The entries and the ends of rows, in order, are cut into equal tiles, one for each warp. So no
+// row is too long, and no run of empty ones either. A row that crosses tiles leaves a partial
+// result in each, which a second kernel joins in order.
 
-#include "kernels/sparse/zeros.h"
+#include "kernels/sparse/sinks.cuh"
 
 namespace weir {
 
-#define EACH(i, count) _Pragma("unroll") for (int i = 0; i < count; ++i)
-
-constexpr int kBatch = 8;     // Dense rows that a team loads at once. No team that does is smaller.
-constexpr int kLaneCols = 4;  // Columns of a product that one lane sums.
-
-struct Arguments {
-  int64_t rows, cols, entries, is_wide;
-  int64_t team, tiles, tile_items;
-  char* main;
-  char* out;
-  const char* factor;  // Of a product, and its columns.
-  int64_t width;
-  int64_t* joined_rows;  // For each tile, the row that ends in it and began earlier, or -1.
-  char* partials;        // For each tile, that row's, and then that of the row which goes on.
-  int64_t words[kArguments];
-
-  __device__ __forceinline__ Csr CsrIn(char* block) const {
-    return Csr::In(block, rows, entries, is_wide != 0);
-  }
-};
-
-template <typename T>
-__device__ __forceinline__ T FromBits(int64_t bits) {
-  T value;
-  memcpy(&value, &bits, sizeof value);
-  return value;
+__device__ __forceinline__ int64_t TileIndex() {
+  return (int64_t{blockIdx.x} * kBlock + threadIdx.x) / kWarp;
 }
 
-struct Team {
-  __device__ __forceinline__ explicit Team(const Arguments& a)
-      : size(a.team),
-        lane(threadIdx.x & (size - 1)),
-        mask(~0U >> (32 - size) << (threadIdx.x % 32 - lane)),
-        tile((int64_t{blockIdx.x} * blockDim.x + threadIdx.x) >> (__ffs(size) - 1)) {}
-
-  template <typename T>
-  __device__ __forceinline__ T From(T value, int source) const {
-    return __shfl_sync(mask, value, source, size);
-  }
-
-  // Every lane gets the result.
-  template <typename R>
-  __device__ __forceinline__ typename R::State Join(typename R::State state) const {
-    EACH(step, 5) if ((1 << step) < size) {
-      int words[sizeof state / 4];
-      memcpy(words, &state, sizeof state);
-      EACH(i, sizeof state / 4) words[i] = __shfl_xor_sync(mask, words[i], 1 << step);
-      typename R::State other;
-      memcpy(&other, words, sizeof other);
-      state = R::Merge(state, other);
+struct Tile {
+  __device__ __forceinline__ Tile(const Arguments& a, const Csr& main) {
+    const int64_t begin = TileIndex() * a.tile_items;
+    end = scalar::Minimum(begin + a.tile_items, a.rows + a.entries);
+    // The first row that ends at `begin` or later. Each lane tries a 32nd of those that may be it.
+    row = scalar::Maximum<int64_t>(begin - a.entries, 0);
+    for (int64_t last = scalar::Minimum(begin, a.rows - 1); row < last;) {
+      const int64_t step = (last - row) / kWarp + 1;
+      const int64_t tried = scalar::Minimum(row + (Lane() + 1) * step - 1, last);
+      row += step * __popc(__ballot_sync(~0U, main.Offset(tried + 1) + tried < begin));
+      last = scalar::Minimum(last, row + step - 1);
     }
-    return state;
+    entry = begin - row;
   }
 
-  int size, lane;
-  unsigned mask;
-  int64_t tile;
+  // For a row that has entries, or its end, in this tile.
+  template <typename Sink>
+  __device__ __forceinline__ void Leave(const Arguments& a, Sink& sink, int64_t own,
+                                        int64_t own_begin, int64_t own_end, bool leads) const {
+    const bool began = own_begin >= entry;
+    const bool ends = own_end + own < end;
+    if (began && ends) {
+      sink.End(a, own, leads);
+    } else {
+      sink.Keep(a, 2 * TileIndex() + (ends ? 0 : 1), leads);
+    }
+    if (own == row && leads && blockIdx.y == 0)
+      a.joined_rows[TileIndex()] = !began && ends ? own : -1;
+  }
+
+  int64_t row, entry;  // The first of each.
+  int64_t end;         // Counting both entries and rows.
 };
 
-// The first `count` lanes each have an entry of one row. The others repeat the last of them.
-struct Turn {
-  int64_t entry, row, col;
-  int count;
-};
-
-// For each lane, row `row` of u times its own row `col` of v. The team reads each row together.
-template <typename T>
-__device__ __forceinline__ T Dots(const Team& team, const Turn& at, const T* u, const T* v,
-                                  int64_t rank) {
-  T own = 0;
-  for (int first = 0; first < at.count; first += kBatch) {
-    const T* rows[kBatch];
-    T sums[kBatch] = {};
-    EACH(j, kBatch) rows[j] = v + team.From(at.col, first + j) * rank;
-    for (int64_t i = team.lane; i < rank; i += team.size) {
-      const T factor = u[at.row * rank + i];
-      EACH(j, kBatch) sums[j] = fma(factor, rows[j][i], sums[j]);
-    }
-    EACH(j, kBatch) {
-      const T sum = team.Join<reducer::Dot<T>>(sums[j]);
-      if (team.lane == first + j) own = sum;
-    }
-  }
-  return own;
-}
-
-// A sink takes one row's values within a tile. It then ends the row, or keeps a partial result.
-
-template <typename T>
-struct MapSink {
-  __device__ __forceinline__ void Take(const Arguments& a, const Team& team, const Turn& at,
-                                       T value) {
-    if (team.lane >= at.count) return;
-    const Csr out = a.CsrIn(a.out);
-    out.SetColumn(at.entry, at.col);
-    out.Value<T>(at.entry) = value;
-  }
-  __device__ __forceinline__ void Seal(const Team&) {}
-  __device__ __forceinline__ void Keep(const Arguments&, const Team&, int64_t) {}
-  __device__ __forceinline__ void Merge(const Arguments&, const Team&, int64_t) {}
-  __device__ __forceinline__ void End(const Arguments& a, const Team& team, int64_t row) {
-    if (team.lane == 0) a.CsrIn(a.out).SetOffset(row + 1, a.CsrIn(a.main).Offset(row + 1));
-  }
-};
-
-// With `kMultiplies`, each value is first multiplied by its column's cell of a vector.
-template <typename T, typename R, bool kMultiplies>
-struct ReduceSink {
-  typename R::State state = R::Start();
-
-  __device__ __forceinline__ void Take(const Arguments& a, const Team& team, const Turn& at,
-                                       T value) {
-    if constexpr (kMultiplies) value *= reinterpret_cast<const T*>(a.factor)[at.col];
-    if (team.lane < at.count) R::Add(state, value, at.col);
-  }
-  __device__ __forceinline__ void Seal(const Team& team) { state = team.Join<R>(R::Seal(state)); }
-  __device__ __forceinline__ void Keep(const Arguments& a, const Team& team, int64_t slot) {
-    if (team.lane == 0) reinterpret_cast<typename R::State*>(a.partials)[slot] = state;
-  }
-  __device__ __forceinline__ void Merge(const Arguments& a, const Team&, int64_t slot) {
-    state = R::Merge(state, reinterpret_cast<const typename R::State*>(a.partials)[slot]);
-  }
-  __device__ __forceinline__ void End(const Arguments& a, const Team& team, int64_t row) {
-    if (team.lane == 0)
-      reinterpret_cast<typename R::Result*>(a.out)[row] =
-          FinishRow<R>(state, a.CsrIn(a.main), row, a.cols);
-  }
-};
-
-// The grid's second side goes across the columns.
-template <typename T>
-struct ProductSink {
-  T sums[kLaneCols] = {};
-
-  // Calls `body(sum, column)` for each of the lane's columns.
-  template <typename Body>
-  __device__ __forceinline__ void EachColumn(const Arguments& a, const Team& team, Body body) {
-    EACH(i, kLaneCols) {
-      const int64_t col = (int64_t{blockIdx.y} * kLaneCols + i) * team.size + team.lane;
-      if (col < a.width) body(sums[i], col);
-    }
-  }
-  __device__ __forceinline__ void Take(const Arguments& a, const Team& team, const Turn& at,
-                                       T value) {
-    for (int first = 0; first < at.count; first += kBatch) {
-      const T* rows[kBatch];
-      T values[kBatch];
-      EACH(j, kBatch)
-      rows[j] = reinterpret_cast<const T*>(a.factor) + team.From(at.col, first + j) * a.width;
-      EACH(j, kBatch) values[j] = team.From(value, first + j);
-      EachColumn(a, team, [&](T& sum, int64_t col) {
-        T cells[kBatch];
-        EACH(j, kBatch) cells[j] = rows[j][col];
-        EACH(j, kBatch) if (first + j < at.count) sum = fma(values[j], cells[j], sum);
-      });
-    }
-  }
-  __device__ __forceinline__ void Seal(const Team&) {}
-  __device__ __forceinline__ void Write(const Arguments& a, const Team& team, char* to,
-                                        int64_t row) {
-    EachColumn(a, team,
-               [&](T sum, int64_t col) { reinterpret_cast<T*>(to)[row * a.width + col] = sum; });
-  }
-  __device__ __forceinline__ void Keep(const Arguments& a, const Team& team, int64_t slot) {
-    Write(a, team, a.partials, slot);
-  }
-  __device__ __forceinline__ void Merge(const Arguments& a, const Team& team, int64_t slot) {
-    EachColumn(a, team, [&](T& sum, int64_t col) {
-      sum += reinterpret_cast<const T*>(a.partials)[slot * a.width + col];
-    });
-  }
-  __device__ __forceinline__ void End(const Arguments& a, const Team& team, int64_t row) {
-    Write(a, team, a.out, row);
-  }
-};
-
+// The warp takes its rows one by one, a lane to an entry. For kernels that read dense rows.
 template <typename Sink, typename ValueAt>
-__device__ __forceinline__ void VisitTile(const Arguments& a, ValueAt value_at) {
-  const Team team(a);
-  if (team.tile >= a.tiles) return;
+__device__ __forceinline__ void VisitRows(const Arguments& a, ValueAt value_at) {
   const Csr main = a.CsrIn(a.main);
-  const int64_t begin = team.tile * a.tile_items;
-  const int64_t end = scalar::Minimum(begin + a.tile_items, a.rows + a.entries);
-  int64_t row = FirstWhere(0, a.rows, [&](int64_t r) { return main.Offset(r + 1) + r >= begin; });
-  int64_t entry = begin - row;
-  int64_t joined_row = -1;
-  for (bool began_here = entry == main.Offset(row); row + entry < end; began_here = true, ++row) {
+  const Tile tile(a, main);
+  for (int64_t row = tile.row, entry = tile.entry; row + entry < tile.end; ++row) {
     const int64_t row_end = main.Offset(row + 1);
-    const int64_t stop = scalar::Minimum(row_end, end - row);
+    const int64_t stop = scalar::Minimum(row_end, tile.end - row);
     Sink sink;
-    for (; entry < stop; entry += team.size) {
-      const int64_t own = scalar::Minimum(entry + team.lane, stop - 1);
-      const Turn at = {own, row, main.Column(own),
-                       static_cast<int>(scalar::Minimum<int64_t>(stop - entry, team.size))};
-      sink.Take(a, team, at, value_at(team, at));
+    for (; entry < stop; entry += kWarp) {
+      const int count = static_cast<int>(scalar::Minimum<int64_t>(stop - entry, kWarp));
+      const int64_t own = entry + min(Lane(), count - 1);
+      const Entry at = {own, row, main.Column(own)};
+      sink.Take(a, at, count, value_at(a, at, count));
     }
     entry = stop;
-    sink.Seal(team);
-    const bool ends_here = row_end + row < end;
-    if (began_here && ends_here) {
-      sink.End(a, team, row);
-    } else {
-      sink.Keep(a, team, 2 * team.tile + (ends_here ? 0 : 1));
-      if (ends_here) joined_row = row;
-    }
+    sink.Seal(a);
+    tile.Leave(a, sink, row, main.Offset(row), row_end, Lane() == 0);
   }
-  if (team.lane == 0 && blockIdx.y == 0) a.joined_rows[team.tile] = joined_row;
+}
+
+// Adds to each lane's state its own run of staged values, the first of which is entry `chunk`.
+template <typename R, typename T>
+__device__ __forceinline__ void ReduceRuns(typename R::State& state, const T* staged, int low,
+                                           int high, const Csr& main, int64_t chunk) {
+  constexpr int kLongestAlone = 16;
+  const auto reduced = [&](int from, int to, int step) {
+    typename R::State run = R::Start();
+#pragma unroll 1
+    for (int i = from; i < to; i += step) R::Add(run, staged[i], main.Column(chunk + i));
+    return R::Seal(run);
+  };
+  if (high - low <= kLongestAlone) state = R::Merge(state, reduced(low, high, 1));
+  for (unsigned left = __ballot_sync(~0U, high - low > kLongestAlone); left != 0;
+       left &= left - 1) {
+    const int owner = __ffs(left) - 1;
+    const auto run =
+        JoinLanes<R>(reduced(FromLane(low, owner) + Lane(), FromLane(high, owner), kWarp));
+    if (Lane() == owner) state = R::Merge(state, run);
+  }
+}
+
+// The warp takes 32 rows at a time, a lane to a row. Their entries are read side by side, many at
+// once, and handed over through shared memory.
+template <typename Sink, bool kNeedsRows, typename ValueAt>
+__device__ __forceinline__ void VisitStaged(const Arguments& a, ValueAt value_at) {
+  constexpr int kLoads = KLOADS;
+  constexpr int kChunk = kLoads * kWarp;
+  __shared__ typename Sink::Cell all_staged[kBlock / kWarp][kChunk];
+  auto* const staged = all_staged[threadIdx.x / kWarp];
+  const Csr main = a.CsrIn(a.main);
+  const Tile tile(a, main);
+  for (int64_t top = tile.row, entry = tile.entry; top + entry < tile.end; top += kWarp) {
+    const int64_t row = top + Lane();
+    const int64_t row_begin = main.Offset(scalar::Minimum(row, a.rows));
+    const int64_t row_end = main.Offset(scalar::Minimum(row + 1, a.rows));
+    const bool has_row = scalar::Maximum(row_begin, entry) + row < tile.end;
+    // Counted from `entry`.
+    const int from =
+        has_row ? static_cast<int>(scalar::Maximum<int64_t>(row_begin - entry, 0)) : a.tile_items;
+    const int stop =
+        has_row ? static_cast<int>(scalar::Minimum(row_end, tile.end - row) - entry) : a.tile_items;
+    const int total = FromLane(stop, __popc(__ballot_sync(~0U, has_row)) - 1);
+    Sink sink;
+    for (int done = 0; done < total; done += kChunk) {
+      const int count = min(total - done, kChunk);
+      Entry at[kLoads];
+      typename Sink::Cell values[kLoads];
+      EACH(i, kLoads) {
+        const int own = done + min(i * kWarp + Lane(), count - 1);
+        int owner = 0;
+        if (kNeedsRows)
+          EACH(bit, 5) owner += FromLane(stop, owner + (15 >> bit)) <= own ? 16 >> bit : 0;
+        at[i] = {entry + own, top + owner, main.Column(entry + own)};
+      }
+      EACH(i, kLoads) values[i] = value_at(a, at[i], 0);
+      EACH(i, kLoads) values[i] = Sink::Accept(a, at[i], values[i]);
+      if constexpr (Sink::kReduces) {
+        EACH(i, kLoads) staged[i * kWarp + Lane()] = values[i];
+        __syncwarp();
+        ReduceRuns<typename Sink::Reducer>(sink.state, staged, max(from - done, 0),
+                                           min(stop - done, count), main, entry + done);
+        __syncwarp();
+      }
+    }
+    entry += total;
+    if (has_row) tile.Leave(a, sink, row, row_begin, row_end, true);
+  }
+}
+
+// Calls `visit` with arguments whose index width the compiler knows.
+template <typename Visit>
+__device__ __forceinline__ void ForTile(const Arguments& a, Visit visit) {
+  if (TileIndex() >= a.tiles) return;
+  Arguments known = a;
+  if (a.is_wide != 0) {
+    known.is_wide = 1;
+    visit(known);
+  } else {
+    known.is_wide = 0;
+    visit(known);
+  }
 }
 
 template <typename Sink>
 __device__ __forceinline__ void JoinTile(const Arguments& a) {
-  const Team team(a);
-  const int64_t row = team.tile < a.tiles ? a.joined_rows[team.tile] : -1;
+  const int64_t row = TileIndex() < a.tiles ? a.joined_rows[TileIndex()] : -1;
   if (row < 0) return;
   Sink sink;
-  for (int64_t tile = (a.CsrIn(a.main).Offset(row) + row) / a.tile_items; tile < team.tile; ++tile)
-    sink.Merge(a, team, 2 * tile + 1);
-  sink.Merge(a, team, 2 * team.tile);
-  sink.End(a, team, row);
+  for (int64_t tile = (a.CsrIn(a.main).Offset(row) + row) / a.tile_items; tile < TileIndex();
+       ++tile)
+    sink.Merge(a, 2 * tile + 1);
+  sink.Merge(a, 2 * TileIndex());
+  sink.End(a, row, Lane() == 0);
 }
 
 }  // namespace weir

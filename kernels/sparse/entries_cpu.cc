@@ -38,7 +38,7 @@ void FetchAll(const Fetch& fetch, absl::Span<const View> inputs, absl::Span<cons
         *out++ = csr.Value<T>(index);
         break;
       case Kind::kLookUp:
-        *out++ = csr.At<T>(row, col);
+        *out++ = csr.At<T>(row, col, index);
         break;
       default:
         *out++ =

@@ -19,7 +19,7 @@ using Kind = Fetch::Kind;
 using Sink = EntryProgram::Sink;
 
 constexpr int kBlock = 128;
-constexpr int64_t kLaneCols = 4;  // As in entries.cuh.
+constexpr int64_t kWarp = 32;
 constexpr size_t kFetchWords = 4;
 
 constexpr std::string_view kPrelude =
@@ -34,9 +34,9 @@ std::string FetchText(const Fetch& fetch, size_t word) {
       "FromBits<$0>($1)",
       "$1 + at.row * $2 + at.col * $3",
       "FromBits<const $0*>($1)[at.row * $2 + at.col * $3]",
-      "a.CsrIn(FromBits<char*>($1 & ~1L)).Value<$0>(at.entry)",
-      "Csr::Tagged(FromBits<char*>($1), a.rows).At<$0>(at.row, at.col)",
-      "Dots(team, at, FromBits<const $0*>($1), FromBits<const $0*>($4), $2)"};
+      "a.CsrIn(a.main).Value<$0>(at.index)",
+      "Csr::Tagged(FromBits<char*>($1), a.rows).At<$0>(at.row, at.col, at.index)",
+      "Dots(at, count, FromBits<const $0*>($1), FromBits<const $0*>($4), $2)"};
   const auto at = [&](size_t i) { return absl::StrCat("a.words[", word + i, "]"); };
   return Substitute(kByKind[static_cast<int>(fetch.kind)], TypeName(fetch.dtype), at(0), at(1),
                     at(2), at(3));
@@ -48,6 +48,20 @@ std::string SinkText(const EntryProgram& program, const Shape& output) {
   if (output.cols > 1) return Substitute("ProductSink<$0>", type);
   return Substitute("ReduceSink<$0, reducer::$1<$0>, $2>", type, Name(program.reducer),
                     program.sink == Sink::kProduct);
+}
+
+bool ReadsDenseRows(const EntryProgram& program, const Shape& output) {
+  return (program.sink == Sink::kProduct && output.cols > 1) ||
+         std::ranges::count(program.fetches, Kind::kDot, &Fetch::kind) > 0;
+}
+
+std::string VisitText(const EntryProgram& program, const Shape& output) {
+  if (ReadsDenseRows(program, output))
+    return Substitute("VisitRows<$0>", SinkText(program, output));
+  const bool needs_rows = std::ranges::any_of(program.fetches, [](const Fetch& fetch) {
+    return fetch.kind == Kind::kLookUp || fetch.by_row != 0;
+  });
+  return Substitute("VisitStaged<$0, $1>", SinkText(program, output), needs_rows);
 }
 
 class CudaEntries final : public EntryKernel {
@@ -74,13 +88,21 @@ class CudaEntries final : public EntryKernel {
     if (main().rows == 0 || width() == 0) return absl::OkStatus();
     WorkspaceCursor cursor(args.workspace);
     const auto [joined_rows, partials] = LayOut(cursor);
+    const size_t row_bytes = width() * SizeOf(out.dtype);
+    const bool is_packed = (TaggedAddress(args.inputs.back()) | row_bytes) % 16 == 0;
     const auto word = [](const void* address) { return reinterpret_cast<intptr_t>(address); };
-    std::vector<int64_t> words = {main().rows,    main().cols,
-                                  main().entries, main().index_bytes() == 8,
-                                  team(),         tiles(),
-                                  tile_items(),   word(args.inputs[0].data),
-                                  word(out.data), word(args.inputs.back().data),
-                                  width(),        word(joined_rows),
+    std::vector<int64_t> words = {main().rows,
+                                  main().cols,
+                                  main().entries,
+                                  main().index_bytes() == 8,
+                                  tiles(),
+                                  tile_items(),
+                                  word(args.inputs[0].data),
+                                  word(out.data),
+                                  word(args.inputs.back().data),
+                                  width(),
+                                  is_packed,
+                                  word(joined_rows),
                                   word(partials)};
     for (const Fetch& fetch : program().fetches) {
       int64_t first =
@@ -92,8 +114,9 @@ class CudaEntries final : public EntryKernel {
                     fetch.kind == Kind::kDot ? word(args.inputs[fetch.input + 1].data) : 0});
     }
     WEIR_ASSIGN_OR_RETURN(const int across,
-                          ToInt(CeilDiv(width(), kLaneCols * team()), "the number of columns"));
-    const auto blocks = CeilDiv<int64_t>(tiles() * team(), kBlock);
+                          ToInt(CeilDiv<int64_t>(is_packed ? row_bytes / 16 : width(), kWarp),
+                                "the number of columns"));
+    const auto blocks = CeilDiv<int64_t>(tiles() * kWarp, kBlock);
     WEIR_RETURN_IF_ERROR(
         module_->code()->Launch(CudaModule::kMain, context.stream, blocks, across, words.data()));
     return module_->code()->Launch(CudaModule::kJoin, context.stream, blocks, across, words.data());
@@ -106,17 +129,9 @@ class CudaEntries final : public EntryKernel {
 
   // Small matrices get small tiles, to fill the card. Partial results take at most 8 bytes an item.
   int64_t tile_items() const {
+    if (std::getenv("TILE")) return atoi(std::getenv("TILE"));
+    if (!ReadsDenseRows(program(), output())) return std::clamp<int64_t>(items() >> 14, 128, 1024);
     return std::max(std::clamp<int64_t>(items() >> 14, 32, 256), 2 * width());
-  }
-
-  // As many lanes as a row has entries or, if they read dense rows together, as those need.
-  int64_t team() const {
-    int64_t longest = width() > 1 ? width() : 0;
-    for (const Fetch& fetch : program().fetches)
-      longest = std::max(longest, fetch.kind == Kind::kDot ? fetch.by_row : 0);
-    const int64_t wanted = longest > 0 ? std::max<int64_t>(CeilDiv(longest, kLaneCols), 8)
-                                       : main().entries / main().rows;
-    return static_cast<int64_t>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(wanted, 2, 32)));
   }
 
   std::pair<int64_t*, char*> LayOut(WorkspaceCursor& cursor) const {
@@ -147,22 +162,25 @@ std::string EntryKernels(const EntryProgram& program, const Shape& output) {
   }
   return Substitute(R"(using namespace weir;
 
-extern "C" __global__ void __launch_bounds__($0) weir_main(const Arguments a) {
-  VisitTile<$1>(a, [&](const Team& team, const Turn& at) {
+extern "C" __global__ void __launch_bounds__(kBlock) weir_main(const Arguments a) {
+  const auto value_at = [](const Arguments& a, const Entry& at, int count) {
 $2    return v$3;
-  });
+  };
+  ForTile(a, [&](const Arguments& known) { $0(known, value_at); });
 }
 
-extern "C" __global__ void __launch_bounds__($0) weir_join(const Arguments a) {
+extern "C" __global__ void __launch_bounds__(kBlock) weir_join(const Arguments a) {
   JoinTile<$1>(a);
 }
 )",
-                    kBlock, SinkText(program, output), body, program.result);
+                    VisitText(program, output), SinkText(program, output), body, program.result);
 }
 
 std::string EntrySource(const EntryProgram& program, const Shape& output) {
-  return absl::StrCat("constexpr int kArguments = ", program.fetches.size() * kFetchWords, ";\n",
-                      kPrelude, EntryKernels(program, output));
+  return absl::StrCat("#define KLOADS ", std::getenv("LOADS") ? std::getenv("LOADS") : "8",
+                      "\nconstexpr int kBlock = ", kBlock,
+                      ", kArguments = ", program.fetches.size() * kFetchWords, ";\n", kPrelude,
+                      EntryKernels(program, output));
 }
 
 std::unique_ptr<Kernel> MakeCudaEntries(std::shared_ptr<const EntryProgram> program,

@@ -16,7 +16,7 @@ struct Fetch {
     kConstant,  // `first`, as a kFill attribute.
     kIndex,     // first + row * by_row + col * by_col.
     kDense,     // The input's cell at that offset.
-    kOwn,       // The same entry of a sparse input that has the main one's pattern.
+    kOwn,       // The entry itself.
     kLookUp,    // That cell of any other sparse input.
     kDot,       // The input's row `row` times the next input's row `col`, both `by_row` long.
   };

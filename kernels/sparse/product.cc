@@ -11,11 +11,15 @@
 namespace weir {
 namespace {
 
-int64_t WordsOf(const KernelSpec& spec) { return CeilDiv<int64_t>(spec.outputs[0].cols, 64); }
-size_t BitmapBytes(const KernelSpec& spec) {
-  return std::max<size_t>(WordsOf(spec) + CeilDiv<int64_t>(WordsOf(spec), 64), 1) *
-         sizeof(uint64_t);
+// Where a level of the bitmap starts, in words.
+int64_t StartOf(const KernelSpec& spec, int level) {
+  int64_t start = 0;
+  for (int64_t size = std::max<int64_t>(spec.outputs[0].cols, 1); level-- > 0; start += size)
+    size = CeilDiv<int64_t>(size, 64);
+  return start;
 }
+
+size_t BitmapBytes(const KernelSpec& spec) { return StartOf(spec, kLevels) * sizeof(uint64_t); }
 
 // It needs one bitmap, and runs as many teams as it is given bitmaps for.
 class SparseProduct final : public CountedKernel {
@@ -52,8 +56,15 @@ class SparseProduct final : public CountedKernel {
     return WithFloatType(args.inputs[0].dtype, [&]<typename T>(T) {
       return ForEach(
           context, Teams(args), lanes,
-          MultiplyRows<T>{CsrOf(args.inputs[0]), CsrOf(args.inputs[1]), out, Teams(args), lanes,
-                          WordsOf(spec()), static_cast<uint64_t*>(args.workspace), counts, starts},
+          MultiplyRows<T>{CsrOf(args.inputs[0]),
+                          CsrOf(args.inputs[1]),
+                          out,
+                          Teams(args),
+                          lanes,
+                          {0, StartOf(spec(), 1), StartOf(spec(), 2), StartOf(spec(), 3)},
+                          static_cast<uint64_t*>(args.workspace),
+                          counts,
+                          starts},
           kTeamCost);
     });
   }

@@ -10,6 +10,8 @@
 
 namespace weir {
 
+inline constexpr int kLevels = 3;
+
 // Over teams x lanes, where the lanes are one warp on a GPU and one thread on the CPU. A team takes
 // every `teams`th row. It marks the row's columns in a bitmap, and reads them off in order. So the
 // workspace depends on the columns alone, however many products there are.
@@ -20,15 +22,15 @@ template <typename T>
 struct MultiplyRows {
   Csr a, b, out;
   int64_t teams, lanes;
-  int64_t words;      // Of 64 columns. Each has a bit in a summary, which follows them.
-  uint64_t* bitmaps;  // One for each team. They start as zeros, and are left so.
+  // Where each level of a bitmap starts, and the last ends. A bit of the first stands for a column,
+  // and one of any other for a word of the level before.
+  int64_t levels[kLevels + 1];  // NOLINT(modernize-avoid-c-arrays): for device code.
+  uint64_t* bitmaps;            // One for each team. They start as zeros, and are left so.
   int64_t* counts;
   const int64_t* starts;
 
-  static WEIR_INLINE int64_t WordsFor(int64_t bits) { return (bits + 63) / 64; }
-
   WEIR_INLINE void operator()(int64_t team, int64_t lane) const {
-    uint64_t* const bitmap = bitmaps + team * (words + WordsFor(words));
+    uint64_t* const bitmap = bitmaps + team * levels[kLevels];
     for (int64_t row = team; row < a.rows; row += teams) {
       if (a.Offset(row + 1) > a.Offset(row)) Mark(row, lane, bitmap);
       Meet();
@@ -58,31 +60,37 @@ struct MultiplyRows {
     for (int64_t i = a.Offset(row); i < a.Offset(row + 1); ++i) {
       for (int64_t j = b.Offset(a.Column(i)) + lane, end = b.Offset(a.Column(i) + 1); j < end;
            j += lanes) {
-        const uint64_t col = b.Column(j);
-        const uint64_t seen = static_cast<Word*>(bitmap)[col / 64];
-        if ((seen >> col % 64 & 1) != 0) continue;
-        Or(bitmap + col / 64, uint64_t{1} << col % 64);
-        if (seen == 0) Or(bitmap + words + col / 4096, uint64_t{1} << col / 64 % 64);
+        uint64_t bit = b.Column(j);
+        for (int level = 0; level < kLevels; ++level, bit /= 64) {
+          uint64_t* const word = bitmap + levels[level] + bit / 64;
+          if ((*static_cast<Word*>(word) >> bit % 64 & 1) != 0) break;
+          Or(word, uint64_t{1} << bit % 64);
+        }
       }
     }
   }
 
   WEIR_INLINE void ReadOff(int64_t row, Word* bitmap) const {
-    int64_t count = 0;
-    for (int64_t group = 0; group < WordsFor(words) && a.Offset(row + 1) > a.Offset(row); ++group) {
-      uint64_t summary = bitmap[words + group];
-      if (summary != 0) bitmap[words + group] = 0;
-      for (; summary != 0; summary &= summary - 1) {
-        const int64_t word = group * 64 + LowestBit(summary);
-        for (uint64_t bits = bitmap[word]; bits != 0; bits &= bits - 1, ++count) {
-          if (starts == nullptr) continue;
-          out.SetColumn(starts[row] + count, word * 64 + LowestBit(bits));
-          out.Value<T>(starts[row] + count) = 0;
-        }
-        bitmap[word] = 0;
+    int64_t next = starts != nullptr ? starts[row] : 0;
+    const int64_t words =
+        a.Offset(row + 1) > a.Offset(row) ? levels[kLevels] - levels[kLevels - 1] : 0;
+    for (int64_t word = 0; word < words; ++word) ReadOffWord<kLevels - 1>(bitmap, word, next);
+    if (starts == nullptr) counts[row] = next;
+  }
+
+  template <int kLevel>
+  WEIR_INLINE void ReadOffWord(Word* bitmap, int64_t word, int64_t& next) const {
+    uint64_t bits = bitmap[levels[kLevel] + word];
+    if (bits != 0) bitmap[levels[kLevel] + word] = 0;
+    for (; bits != 0; bits &= bits - 1) {
+      const int64_t bit = word * 64 + LowestBit(bits);
+      if constexpr (kLevel > 0) {
+        ReadOffWord<kLevel - 1>(bitmap, bit, next);
+      } else if (const int64_t entry = next++; starts != nullptr) {
+        out.SetColumn(entry, bit);
+        out.Value<T>(entry) = 0;
       }
     }
-    if (starts == nullptr) counts[row] = count;
   }
 
   WEIR_INLINE void AddUp(int64_t row, int64_t lane) const {

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "runtime/task_kernel.h"
 #include "tests/runtime/squares.h"
 #include "tests/support/tasks.h"
 
@@ -107,6 +108,15 @@ TEST_P(SparseMemoryTest, OutsideArraysAreCopiedCheckedAndReleased) {
   EXPECT_TRUE(Fails(adopted({2, 0}), StatusCode::kInvalidArgument, "Adopt: the column of entry 1"));
   EXPECT_TRUE(squares::Eventually([&] { return releases == 2; }));
   if (stream != nullptr) cudaFree(memory);
+}
+
+TEST_P(SparseMemoryTest, ATaskOutputWithItsInputsShapeHasItsEntries) {
+  const Task copy({.sparse = true}, [](const TaskContext& context) {
+    return CopyBytes(context, context.outputs[0].data, context.inputs[0].data,
+                     context.inputs[0].bytes());
+  });
+  const Matrix s = ToSparse(Eye(5));
+  EXPECT_EQ(Cells(copy.Apply({s}, s.shape())), Cells(Eye(5)));
 }
 
 TEST_P(SparseMemoryTest, ATaskSeesDenseCellsUnlessItAsksForSparseOnes) {

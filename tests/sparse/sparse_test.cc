@@ -142,10 +142,38 @@ TEST_P(SparseTest, ADenseCopyShowsInThePlanAndIsNamedIfItCannotFit) {
   EXPECT_THAT(runtime->Explain(Sort(Diagonal(9, 1, 1))), HasSubstr("step 1: ToDense"));
   EXPECT_THAT(runtime->Explain(Sum(Exp(Diagonal(9, 1, 1)))),
               HasSubstr("step 1: fused ToDense, Exp, Sum"));
-  for (const Matrix& result : {CumSum(Diagonal(2000, 9, 1)), Sum(Diagonal(2000, 9, 1) + 1)}) {
-    EXPECT_TRUE(Fails(runtime.Get(result), StatusCode::kResourceExhausted,
-                      "a dense copy of a 2000x2000 sparse double matrix"));
+  EXPECT_TRUE(Fails(runtime.Get(CumSum(Diagonal(2000, 9, 1))), StatusCode::kResourceExhausted,
+                    "a dense copy of a 2000x2000 sparse double matrix"));
+  EXPECT_EQ(runtime.Scalar(Sum(Diagonal(600, 2, 1) + 1)), 600 * 600 + 300);  // In panels.
+}
+
+TEST_P(SparseTest, AHeldValueMayMeetTheOperatorThatItCameFrom) {
+  const Matrix s = Diagonal(3, 1, -2);
+  const Matrix held = runtime()->Materialize(Abs(s));
+  EXPECT_OK(runtime()->TrimCache().Get(kPatience));
+  const Matrix result = Sum((held + 1) * Abs(s));
+  EXPECT_EQ(runtime()->Submit(result, {.reuse = false}).Get(kPatience)->at(0, 0), 18);
+}
+
+TEST_P(SparseTest, LoopsTakeLinearWorkAndMergeOnlyPatternsThatDiffer) {
+  constexpr int kTurns = 100;
+  const TestRuntime runtime(GetParam(), {.reuse = false, .fusion = false});
+  const Matrix step = Diagonal(12, 3, 1);
+  Matrix x = Diagonal(12, 2, 1);
+  Matrix y = x;
+  for (int turn = 1; turn <= kTurns; ++turn) y = runtime->Materialize(y * 0.5 + Abs(y) * 0.5);
+  EXPECT_EQ(runtime.Scalar(Sum(y)), 6);
+  EXPECT_EQ(runtime.Steps("SparseUnion"), 0);
+  for (int turn = 1; turn <= kTurns; ++turn) {
+    x = x + step;
+    ASSERT_EQ(runtime.Scalar(Sum(x)), 6 + 4 * turn);
   }
+  EXPECT_LT(runtime.Steps("SparseUnion"), 6 * kTurns);
+}
+
+TEST_P(SparseTest, AProductOfWideMatricesFindsItsColumns) {
+  const Matrix s = Diagonal(600000, 1000, 3);
+  EXPECT_EQ(Scalar(Sum(MatMul(s, s) * s)), 27 * 600);
 }
 
 TEST_P(SparseTest, CompactPicksTheSmallerFormat) {
