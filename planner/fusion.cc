@@ -120,7 +120,9 @@ class Fuser {
     AddMember(alone, v, /*is_output=*/false);
     size_t input_bytes = 0;
     for (int input : alone.inputs) input_bytes += graph_.vertices[input].shape().bytes();
-    if (input_bytes / uses.size() >= graph_.vertices[v].shape().bytes() / (uses.size() - 1)) {
+    // For a single cell, a launch costs more than either.
+    if (graph_.vertices[v].shape().cells() > 1 &&
+        input_bytes / uses.size() >= graph_.vertices[v].shape().bytes() / (uses.size() - 1)) {
       return false;
     }
     std::vector<Group> joined;

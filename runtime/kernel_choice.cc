@@ -27,13 +27,12 @@ UserRowSpec RowSpecOf(const Node& node) {
           .row_offset = row_offset};
 }
 
-// Only a stored matrix times another is cuSPARSE's. Its products misread cells that are not aligned
-// to 16 bytes, or very many columns.
+// Only a stored matrix times several columns is cuSPARSE's: for one, the generated kernel is
+// faster. Its products misread cells that are not aligned to 16 bytes, or very many columns.
 bool SuitsCusparse(const PlanStep& step, const EntryProgram& program) {
-  if (!std::getenv("LIB") && step.inputs.back().shape.cols == 1) return false;
+  const PlanInput& factor = step.inputs.back();
   return program.sink == EntryProgram::Sink::kProduct && program.cells.instructions.size() == 1 &&
-         step.inputs.size() == 2 && step.inputs[1].offset % 16 == 0 &&
-         step.inputs[1].shape.cols < 1 << 16;
+         factor.offset % 16 == 0 && factor.shape.cols > 1 && factor.shape.cols < 1 << 16;
 }
 
 std::unique_ptr<Kernel> MakeEntryKernel(const PlanStep& step, const Node& node,

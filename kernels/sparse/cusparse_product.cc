@@ -1,4 +1,3 @@
-#include <cstdlib>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -12,83 +11,38 @@
 namespace weir {
 namespace {
 
-// c = a b. With a `size`, the calls only ask how much workspace they need.
-class Call {
- public:
-  Call(const StreamContext& context, const View& a, const View& b, const View& c, void* workspace,
-       size_t* size)
-      : handle_(context.sparse),
-        a_(a),
-        b_(b),
-        c_(c),
-        type_(a.dtype == DType::kFloat ? CUDA_R_32F : CUDA_R_64F),
-        workspace_(workspace),
-        size_(size) {}
-
-  absl::Status Run() const {
-    const CsrArrays arrays = a_.csr();
-    const cusparseIndexType_t index =
-        a_.index_bytes() == 4 ? CUSPARSE_INDEX_32I : CUSPARSE_INDEX_64I;
-    cusparseConstSpMatDescr_t a = nullptr;
-    WEIR_RETURN_IF_ERROR(ToStatus(
-        cusparseCreateConstCsr(&a, a_.rows, a_.cols, a_.entries, arrays.offsets, arrays.columns,
-                               arrays.values, index, index, CUSPARSE_INDEX_BASE_ZERO, type_),
-        "cusparseCreateCsr"));
-    const absl::Cleanup destroy = [a] { cusparseDestroySpMat(a); };
-    return WithFloatType(a_.dtype, [&]<typename T>(T zero) {
-      const T one = 1;
-      return c_.cols == 1 ? TimesVector(a, &one, &zero) : TimesMatrix(a, &one, &zero);
-    });
-  }
-
- private:
-  static constexpr cusparseOperation_t kAsIs = CUSPARSE_OPERATION_NON_TRANSPOSE;
-
-  absl::Status TimesVector(cusparseConstSpMatDescr_t a, const void* one, const void* zero) const {
-    // The one whose results repeat bit for bit.
-    const cusparseSpMVAlg_t kAlgorithm =
-        std::getenv("ALG1") ? CUSPARSE_SPMV_CSR_ALG1 : CUSPARSE_SPMV_CSR_ALG2;
-    cusparseConstDnVecDescr_t b = nullptr;
-    cusparseDnVecDescr_t c = nullptr;
-    WEIR_RETURN_IF_ERROR(
-        ToStatus(cusparseCreateConstDnVec(&b, b_.rows, b_.data, type_), "cusparseCreateDnVec"));
-    const absl::Cleanup destroy_b = [b] { cusparseDestroyDnVec(b); };
-    WEIR_RETURN_IF_ERROR(
-        ToStatus(cusparseCreateDnVec(&c, c_.rows, c_.data, type_), "cusparseCreateDnVec"));
-    const absl::Cleanup destroy_c = [c] { cusparseDestroyDnVec(c); };
-    return ToStatus(
-        size_ != nullptr
-            ? cusparseSpMV_bufferSize(handle_, kAsIs, one, a, b, zero, c, type_, kAlgorithm, size_)
-            : cusparseSpMV(handle_, kAsIs, one, a, b, zero, c, type_, kAlgorithm, workspace_),
-        "cusparseSpMV");
-  }
-
-  absl::Status TimesMatrix(cusparseConstSpMatDescr_t a, const void* one, const void* zero) const {
-    constexpr cusparseSpMMAlg_t kAlgorithm =
-        CUSPARSE_SPMM_CSR_ALG2;  // The one for row-major cells.
-    cusparseConstDnMatDescr_t b = nullptr;
-    cusparseDnMatDescr_t c = nullptr;
-    WEIR_RETURN_IF_ERROR(ToStatus(
-        cusparseCreateConstDnMat(&b, b_.rows, b_.cols, b_.cols, b_.data, type_, CUSPARSE_ORDER_ROW),
-        "cusparseCreateDnMat"));
-    const absl::Cleanup destroy_b = [b] { cusparseDestroyDnMat(b); };
-    WEIR_RETURN_IF_ERROR(ToStatus(
-        cusparseCreateDnMat(&c, c_.rows, c_.cols, c_.cols, c_.data, type_, CUSPARSE_ORDER_ROW),
-        "cusparseCreateDnMat"));
-    const absl::Cleanup destroy_c = [c] { cusparseDestroyDnMat(c); };
-    return ToStatus(size_ != nullptr ? cusparseSpMM_bufferSize(handle_, kAsIs, kAsIs, one, a, b,
-                                                               zero, c, type_, kAlgorithm, size_)
-                                     : cusparseSpMM(handle_, kAsIs, kAsIs, one, a, b, zero, c,
-                                                    type_, kAlgorithm, workspace_),
+// Calls cusparseSpMM, or its query for a workspace, for c = a b. Descriptors are only host structs,
+// and a block may have moved since the last call, so they are made each time.
+template <typename Call, typename Last>
+absl::Status Multiply(const StreamContext& context, const View& a, const View& b, const View& c,
+                      Call call, Last last) {
+  const cudaDataType type = a.dtype == DType::kFloat ? CUDA_R_32F : CUDA_R_64F;
+  const cusparseIndexType_t index = a.index_bytes() == 4 ? CUSPARSE_INDEX_32I : CUSPARSE_INDEX_64I;
+  cusparseConstSpMatDescr_t left = nullptr;
+  WEIR_RETURN_IF_ERROR(ToStatus(
+      cusparseCreateConstCsr(&left, a.rows, a.cols, a.entries, a.csr().offsets, a.csr().columns,
+                             a.csr().values, index, index, CUSPARSE_INDEX_BASE_ZERO, type),
+      "cusparseCreateCsr"));
+  const absl::Cleanup destroy_left = [left] { cusparseDestroySpMat(left); };
+  cusparseConstDnMatDescr_t right = nullptr;
+  WEIR_RETURN_IF_ERROR(ToStatus(
+      cusparseCreateConstDnMat(&right, b.rows, b.cols, b.cols, b.data, type, CUSPARSE_ORDER_ROW),
+      "cusparseCreateDnMat"));
+  const absl::Cleanup destroy_right = [right] { cusparseDestroyDnMat(right); };
+  cusparseDnMatDescr_t result = nullptr;
+  WEIR_RETURN_IF_ERROR(ToStatus(
+      cusparseCreateDnMat(&result, c.rows, c.cols, c.cols, c.data, type, CUSPARSE_ORDER_ROW),
+      "cusparseCreateDnMat"));
+  const absl::Cleanup destroy_result = [result] { cusparseDestroyDnMat(result); };
+  return WithFloatType(a.dtype, [&]<typename T>(T zero) {
+    constexpr cusparseOperation_t kAsIs = CUSPARSE_OPERATION_NON_TRANSPOSE;
+    constexpr cusparseSpMMAlg_t kForRowMajor = CUSPARSE_SPMM_CSR_ALG2;
+    const T one = 1;
+    return ToStatus(call(context.sparse, kAsIs, kAsIs, &one, left, right, &zero, result, type,
+                         kForRowMajor, last),
                     "cusparseSpMM");
-  }
-
-  cusparseHandle_t handle_;
-  const View &a_, &b_, &c_;
-  const cudaDataType type_;
-  void* const workspace_;
-  size_t* const size_;
-};
+  });
+}
 
 class CusparseProduct final : public EntryKernel {
  public:
@@ -96,20 +50,19 @@ class CusparseProduct final : public EntryKernel {
 
   absl::StatusOr<size_t> WorkspaceBytes(const StreamContext& context) const override {
     if (is_zero()) return 0;
-    // Sizing reads no memory, but refuses null.
+    // Sizing reads no memory, but needs addresses.
     alignas(kBlockAlignment) static char nowhere = 0;
     size_t bytes = 0;
-    WEIR_RETURN_IF_ERROR(Call(context, {main(), &nowhere},
-                              {{main().cols, output().cols, main().dtype}, &nowhere},
-                              {output(), &nowhere}, nullptr, &bytes)
-                             .Run());
+    WEIR_RETURN_IF_ERROR(Multiply(context, {main(), &nowhere},
+                                  {{main().cols, output().cols, main().dtype}, &nowhere},
+                                  {output(), &nowhere}, cusparseSpMM_bufferSize, &bytes));
     return bytes;
   }
 
   absl::Status Run(const StreamContext& context, const KernelArgs& args) const override {
     const View& out = args.outputs[0];
     if (is_zero()) return ZeroBytes(context, out.data, out.bytes());
-    return Call(context, args.inputs[0], args.inputs[1], out, args.workspace, nullptr).Run();
+    return Multiply(context, args.inputs[0], args.inputs[1], out, cusparseSpMM, args.workspace);
   }
 
  private:

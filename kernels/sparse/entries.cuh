@@ -88,11 +88,29 @@ __device__ __forceinline__ void ReduceRuns(typename R::State& state, const T* st
   }
 }
 
-// The warp takes 32 rows at a time, a lane to a row. Their entries are read side by side, many at
-// once, and handed over through shared memory.
+constexpr int kShort = 8;
+
+template <typename Sink, typename ValueAt>
+__device__ __forceinline__ void TakeShortRow(const Arguments& a, const Csr& main, Sink& sink,
+                                             int64_t row, int64_t first, int count,
+                                             ValueAt value_at) {
+  int64_t cols[kShort] = {};
+  typename Sink::Cell values[kShort] = {};
+  EACH(i, kShort) if (i < count) cols[i] = main.Column(first + i);
+  EACH(i, kShort)
+  if (i < count) values[i] =
+      Sink::Accept(a, {first + i, row, cols[i]}, value_at(a, {first + i, row, cols[i]}, 0));
+  if constexpr (Sink::kReduces) {
+    EACH(i, kShort) if (i < count) Sink::Reducer::Add(sink.state, values[i], cols[i]);
+    sink.state = Sink::Reducer::Seal(sink.state);
+  }
+}
+
+// The warp takes 32 rows at a time, a lane to a row. Unless all are short, their entries are read
+// side by side, many at once, and handed over through shared memory.
 template <typename Sink, bool kNeedsRows, typename ValueAt>
 __device__ __forceinline__ void VisitStaged(const Arguments& a, ValueAt value_at) {
-  constexpr int kLoads = KLOADS;
+  constexpr int kLoads = 4;
   constexpr int kChunk = kLoads * kWarp;
   __shared__ typename Sink::Cell all_staged[kBlock / kWarp][kChunk];
   auto* const staged = all_staged[threadIdx.x / kWarp];
@@ -110,7 +128,9 @@ __device__ __forceinline__ void VisitStaged(const Arguments& a, ValueAt value_at
         has_row ? static_cast<int>(scalar::Minimum(row_end, tile.end - row) - entry) : a.tile_items;
     const int total = FromLane(stop, __popc(__ballot_sync(~0U, has_row)) - 1);
     Sink sink;
-    for (int done = 0; done < total; done += kChunk) {
+    const bool are_short = __all_sync(~0U, stop - from <= kShort);
+    if (are_short) TakeShortRow(a, main, sink, row, entry + from, stop - from, value_at);
+    for (int done = 0; !are_short && done < total; done += kChunk) {
       const int count = min(total - done, kChunk);
       Entry at[kLoads];
       typename Sink::Cell values[kLoads];
@@ -150,16 +170,17 @@ __device__ __forceinline__ void ForTile(const Arguments& a, Visit visit) {
   }
 }
 
+// A tile takes a thread or, for a product with several columns, a warp.
 template <typename Sink>
 __device__ __forceinline__ void JoinTile(const Arguments& a) {
-  const int64_t row = TileIndex() < a.tiles ? a.joined_rows[TileIndex()] : -1;
+  const int64_t own = a.width > 1 ? TileIndex() : int64_t{blockIdx.x} * kBlock + threadIdx.x;
+  const int64_t row = own < a.tiles ? a.joined_rows[own] : -1;
   if (row < 0) return;
   Sink sink;
-  for (int64_t tile = (a.CsrIn(a.main).Offset(row) + row) / a.tile_items; tile < TileIndex();
-       ++tile)
+  for (int64_t tile = (a.CsrIn(a.main).Offset(row) + row) / a.tile_items; tile < own; ++tile)
     sink.Merge(a, 2 * tile + 1);
-  sink.Merge(a, 2 * TileIndex());
-  sink.End(a, row, Lane() == 0);
+  sink.Merge(a, 2 * own);
+  sink.End(a, row, true);
 }
 
 }  // namespace weir

@@ -119,7 +119,9 @@ class CudaEntries final : public EntryKernel {
     const auto blocks = CeilDiv<int64_t>(tiles() * kWarp, kBlock);
     WEIR_RETURN_IF_ERROR(
         module_->code()->Launch(CudaModule::kMain, context.stream, blocks, across, words.data()));
-    return module_->code()->Launch(CudaModule::kJoin, context.stream, blocks, across, words.data());
+    return module_->code()->Launch(CudaModule::kJoin, context.stream,
+                                   width() > 1 ? blocks : CeilDiv(blocks, kWarp), across,
+                                   words.data());
   }
 
  private:
@@ -129,8 +131,7 @@ class CudaEntries final : public EntryKernel {
 
   // Small matrices get small tiles, to fill the card. Partial results take at most 8 bytes an item.
   int64_t tile_items() const {
-    if (std::getenv("TILE")) return atoi(std::getenv("TILE"));
-    if (!ReadsDenseRows(program(), output())) return std::clamp<int64_t>(items() >> 14, 128, 1024);
+    if (!ReadsDenseRows(program(), output())) return std::clamp<int64_t>(items() >> 14, 128, 2048);
     return std::max(std::clamp<int64_t>(items() >> 14, 32, 256), 2 * width());
   }
 
@@ -160,9 +161,12 @@ std::string EntryKernels(const EntryProgram& program, const Shape& output) {
             ? Substitute("scalar::Convert<$0>($1)", type, operands)
             : Substitute("scalar::$0<$1>($2)", Name(step.cell_op), type, operands));
   }
+  // Left to itself, the compiler saves registers by having few loads in flight. A short program
+  // does best with 64.
+  const int least_blocks = !ReadsDenseRows(program, output) && program.fetches.size() <= 2 ? 8 : 1;
   return Substitute(R"(using namespace weir;
 
-extern "C" __global__ void __launch_bounds__(kBlock) weir_main(const Arguments a) {
+extern "C" __global__ void __launch_bounds__(kBlock, $4) weir_main(const Arguments a) {
   const auto value_at = [](const Arguments& a, const Entry& at, int count) {
 $2    return v$3;
   };
@@ -173,12 +177,12 @@ extern "C" __global__ void __launch_bounds__(kBlock) weir_join(const Arguments a
   JoinTile<$1>(a);
 }
 )",
-                    VisitText(program, output), SinkText(program, output), body, program.result);
+                    VisitText(program, output), SinkText(program, output), body, program.result,
+                    least_blocks);
 }
 
 std::string EntrySource(const EntryProgram& program, const Shape& output) {
-  return absl::StrCat("#define KLOADS ", std::getenv("LOADS") ? std::getenv("LOADS") : "8",
-                      "\nconstexpr int kBlock = ", kBlock,
+  return absl::StrCat("constexpr int kBlock = ", kBlock,
                       ", kArguments = ", program.fetches.size() * kFetchWords, ";\n", kPrelude,
                       EntryKernels(program, output));
 }

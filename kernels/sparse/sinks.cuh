@@ -215,7 +215,7 @@ struct ProductSink {
     const int64_t first = (int64_t{blockIdx.y} * kWarp + Lane()) * size;
     EACH(c, kPack)
     if (c < size && first < a.width)
-        body(sums[c], reinterpret_cast<T*>(matrix)[row * a.width + first + c]);
+      body(sums[c], reinterpret_cast<T*>(matrix)[row * a.width + first + c]);
   }
   __device__ __forceinline__ void Keep(const Arguments& a, int64_t slot, bool) {
     EachCell(a, a.partials, slot, [](T sum, T& cell) { cell = sum; });
