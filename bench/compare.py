@@ -41,7 +41,7 @@ FIRST_CALLS = ["cell_map", "row_softmax", "logreg_gradient"]
 WITHOUT_REFERENCE = ["million_nodes", "million_steps"]
 WORKLOADS = [*PEER_TARGETS, *OWN_REFERENCES, *WITHOUT_REFERENCE, "first_call"]
 # Peers whose code an expert has restructured. They are reported, and are not the reference.
-BY_HAND = "by hand"
+RESTRUCTURED = "hoisted"
 OTHER_COUNTERS = ("_gib", "_mib", "_per_pair", "_client_ms")
 
 
@@ -81,7 +81,7 @@ def against_peers(binary: Path, names: list[str], with_peers: bool) -> dict[str,
         peers = json.loads(output_of([sys.executable, str(script), *names]).splitlines()[-1])
         for name, times in peers.items():
             if "error" not in rows[name]:
-                best = min((peer for peer in times if not peer.endswith(BY_HAND)), key=times.get)
+                best = min((peer for peer in times if RESTRUCTURED not in peer), key=times.get)
                 rows[name] |= {"reference": best, "reference_ms": times[best], "peers": times}
     return {name: with_ratio(rows[name]) | {"target": PEER_TARGETS[name]} for name in names}
 
@@ -126,7 +126,7 @@ def print_row(name: str, row: Row) -> None:
             text += f"  target {row['target']:<5} {row['reference']}"
     print(text + "".join(f"  {key} {row[key]:.2f}" for key in row if key.endswith(OTHER_COUNTERS)))
     for peer, time in row.get("peers", {}).items():
-        if peer.endswith(BY_HAND):
+        if RESTRUCTURED in peer:
             print(f"  {peer:47} {time:9.3f} ms  ratio {time / row['weir_ms']:6.3f}")
 
 

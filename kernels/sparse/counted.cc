@@ -35,7 +35,7 @@ absl::StatusOr<size_t> CountedKernel::WorkspaceBytes(const StreamContext& contex
 absl::Status CountedKernel::Run(const StreamContext& context, const KernelArgs& args) const {
   WEIR_ASSIGN_OR_RETURN(size_t scan_bytes, ScanBytes(context));
   WorkspaceCursor cursor(args.workspace);
-  int64_t* const counts = cursor.Take<int64_t>(Units() + 1);
+  auto* const counts = cursor.Take<int64_t>(Units() + 1);
   char* const scratch = cursor.Take<char>(scan_bytes);
   const KernelArgs own = {args.inputs, args.outputs,
                           static_cast<char*>(args.workspace) + cursor.used(),
