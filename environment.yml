@@ -16,6 +16,7 @@ dependencies:
   - openblas=0.3.34
   - libsodium=1.0.20
   - nlohmann_json=3.12
+  - cpp-httplib=0.43  # Only for the example server.
   - cuda-version=13.0
   - cuda-nvcc
   - cuda-cudart-dev

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "async/wait_policy.h"
+#include "base/fork.h"
 #include "base/trace.h"
 
 namespace weir {
@@ -53,6 +54,7 @@ ArenaExecutor::~ArenaExecutor() {
 }
 
 void ArenaExecutor::Execute(absl::AnyInvocable<void()> task) {
+  if (WasInherited(Unforkable::kRuntime)) return task();  // Its threads are gone.
   const std::scoped_lock lock(mutex_);
   tasks_.push_back(std::move(task));
   AddServerIfNeeded();

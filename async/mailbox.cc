@@ -5,7 +5,7 @@
 namespace weir {
 
 bool Mailbox::Post(Message message) {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = LockSoon(mutex_);
   if (closed_) return false;
   messages_.push_back(std::move(message));
   has_mail_.store(true, std::memory_order_release);
@@ -22,7 +22,7 @@ void Mailbox::Close() {
 bool Mailbox::RunPending() {
   if (!HasMail()) return false;
   {
-    const std::scoped_lock lock(mutex_);
+    const auto lock = LockSoon(mutex_);
     running_.swap(messages_);
     has_mail_.store(false, std::memory_order_relaxed);
   }

@@ -1,23 +1,37 @@
 #include "async/parallel.h"
 
 #include <oneapi/tbb/blocked_range.h>
+#include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/info.h>
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
+#include <pthread.h>
 
 #include <cstring>
 #include <thread>
 #include <utility>
 
+#include "base/fork.h"
+
 namespace weir {
 namespace {
 
-// ThreadSanitizer cannot see oneTBB's synchronisation, so that build uses plain threads.
+// ThreadSanitizer cannot see oneTBB's synchronisation, and a forked child has none of its workers.
+bool UsesPlainThreads() {
 #ifdef __SANITIZE_THREAD__
-constexpr bool kPlainThreads = true;
+  return true;
 #else
-constexpr bool kPlainThreads = false;
+  [[maybe_unused]] static const int registered = [] {
+    BeginUse(Unforkable::kThreadPool);
+    // With this handle left open, the child's exit() does not try to detach those workers.
+    return pthread_atfork(nullptr, nullptr, [] {
+      [[maybe_unused]] static const auto* const handle =
+          new tbb::task_scheduler_handle(tbb::attach{});
+    });
+  }();
+  return WasInherited(Unforkable::kThreadPool);
 #endif
+}
 
 }  // namespace
 
@@ -26,7 +40,7 @@ int CoreCount() { return tbb::info::default_concurrency(); }
 void ParallelFor(int64_t count, int64_t grain, absl::FunctionRef<void(int64_t, int64_t)> body) {
   if (count <= grain) {
     if (count > 0) body(0, count);
-  } else if constexpr (kPlainThreads) {
+  } else if (UsesPlainThreads()) {
     const std::jthread half([&] { body(0, count / 2); });
     body(count / 2, count);
   } else {
@@ -55,7 +69,7 @@ Arena::Arena(int concurrency) : impl_(std::make_unique<Impl>(concurrency)) {}
 Arena::~Arena() = default;
 
 void Arena::Enqueue(std::function<void()> task) {
-  if constexpr (kPlainThreads) {
+  if (UsesPlainThreads()) {
     std::thread(std::move(task)).detach();
   } else {
     impl_->arena.enqueue(std::move(task));

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <mutex>
 
 #include "absl/functional/function_ref.h"
 
@@ -14,16 +15,34 @@ using Clock = std::chrono::steady_clock;
 
 // Waking a sleeping thread takes some 50 us, which is 2.5% of this.
 inline constexpr std::chrono::microseconds kSpinTime{2000};
+// Long enough for a small request.
+inline constexpr std::chrono::microseconds kBriefSpinTime{200};
 
-// Polls `done` for at most `limit`, and says whether it came true. Only a quarter of the process's
-// cores spin at once: any other caller returns after one poll.
+// Polls `done` for at most `limit`, yielding in between, and says whether it came true. A quarter
+// of the process's cores may spin for all of that time, and the rest for kBriefSpinTime. Any other
+// caller, and every caller on fewer than four cores, returns after one poll.
 bool SpinUntil(absl::FunctionRef<bool()> done, Clock::duration limit = kSpinTime);
+
+// The same for a thread that requests pass through, which does not give way to those that wait.
+bool SpinAheadOfCallers(absl::FunctionRef<bool()> done, Clock::duration limit);
+
+// For a mutex that every request takes, and none holds for long.
+inline std::unique_lock<std::mutex> LockSoon(std::mutex& mutex) {
+  constexpr int kTries = 128;
+  for (int i = 0; i < kTries; ++i) {
+    if (mutex.try_lock()) return {mutex, std::adopt_lock};
+    __builtin_ia32_pause();
+  }
+  return std::unique_lock(mutex);
+}
 
 // How long to sleep between polls of something already awaited for `waited`: a small part of it.
 inline Clock::duration NapAfter(Clock::duration waited) {
   return std::clamp<Clock::duration>(waited / 256, std::chrono::microseconds(20),
                                      std::chrono::milliseconds(1));
 }
+
+inline double Seconds(Clock::duration time) { return std::chrono::duration<double>(time).count(); }
 
 }  // namespace weir
 

@@ -15,10 +15,13 @@ namespace weir {
 // Runs jobs one at a time, in the order posted. Destruction runs those that are left.
 class Worker {
  public:
-  explicit Worker(std::string name)
-      : thread_([this, name = std::move(name)] {
+  // With `spin`, it looks for its next job that long before it sleeps.
+  explicit Worker(std::string name, Clock::duration spin = {})
+      : thread_([this, name = std::move(name), spin] {
           NameThread(name);
-          while (jobs_.Wait()) jobs_.RunPending();
+          while (SpinAheadOfCallers([this] { return jobs_.HasMail(); }, spin) || jobs_.Wait()) {
+            jobs_.RunPending();
+          }
         }) {}
   ~Worker() { jobs_.Close(); }
 

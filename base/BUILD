@@ -23,6 +23,7 @@ cc_library(
 cc_library(
     name = "base",
     srcs = [
+        "fork.cc",
         "host_matrix.cc",
         "host_memory.cc",
         "host_sparse.cc",
@@ -31,9 +32,12 @@ cc_library(
         "trace.cc",
     ],
     hdrs = [
+        "fork.h",
         "host_memory.h",
+        "lru.h",
         "op.h",
         "shape.h",
+        "sightings.h",
         "status.h",
         "trace.h",
     ],

@@ -1,4 +1,5 @@
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
+load("//tools:rules.bzl", "cuda_library")
 
 cc_library(
     name = "harness",
@@ -6,6 +7,7 @@ cc_library(
     hdrs = [
         "formulas.h",
         "harness.h",
+        "small_model.h",
     ],
     deps = [
         "//:weir",
@@ -14,17 +16,35 @@ cc_library(
     ],
 )
 
+cuda_library(
+    name = "by_hand",
+    srcs = ["by_hand.cu"],
+    hdrs = [
+        "by_hand.h",
+        "cuda_calls.h",
+    ],
+)
+
 BENCHMARKS = {
+    "dispatch": [":by_hand"],
     "first_call": [],
     "fused": [],
-    "matmul": ["@env//:cublas"],
+    "matmul": [
+        ":by_hand",
+        "@env//:cublas",
+    ],
     "ridge_cv": [
         "//examples:models",
         "@env//:openblas",
     ],
     "loops": [],
     "serve": [],
+    "serve_small": [
+        ":by_hand",
+        "@env//:cublas",
+    ],
     "sparse": [
+        ":by_hand",
         "//examples:models",
         "@env//:cublas",
         "@env//:cudart",
@@ -33,6 +53,7 @@ BENCHMARKS = {
     "stepwise": ["//examples:models"],
     "sweep": [],
     "tiers": ["@env//:cudart"],
+    "under_load": [],
 }
 
 [

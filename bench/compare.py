@@ -36,17 +36,32 @@ OWN_REFERENCES = {
     "sparse_outer": ("cuSPARSE", 1.0),
     "spill": ("pinned download", 0.85),
     "bookkeeping": ("1,000 blocks", 0.8),
+    "dispatch_chain": ("launch loop", 0.7),
+    "dispatch_stencil": ("launch loop", 0.55),
+    "dispatch_threads": ("launch loop", 0.8),
+    "serve_small_1": ("hand-written CUDA", 1.3),
+    "serve_small_16": ("hand-written CUDA", 1.5),
 }
 FIRST_CALLS = ["cell_map", "row_softmax", "logreg_gradient"]
-WITHOUT_REFERENCE = ["million_nodes", "million_steps"]
+WITHOUT_REFERENCE = ["million_nodes", "million_steps", "urgent", "weight_swap", "overload"]
 WORKLOADS = [*PEER_TARGETS, *OWN_REFERENCES, *WITHOUT_REFERENCE, "first_call"]
 # Peers whose code an expert has restructured. They are reported, and are not the reference.
 RESTRUCTURED = "hoisted"
-OTHER_COUNTERS = ("_gib", "_mib", "_per_pair", "_client_ms")
+OTHER_COUNTERS = (
+    "_gib",
+    "_mib",
+    "_per_pair",
+    "_client_ms",
+    "captured_ms",
+    "_graphs_ms",
+    "_us",
+    "_percent",
+    "_per_s",
+)
 
 
-def output_of(command: list[str], **variables: str) -> str:
-    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=os.environ | variables)
+def output_of(command: list[str]) -> str:
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
     if done.returncode != 0:
         sys.exit(f"{command[0]} failed with exit code {done.returncode}")
     return done.stdout
@@ -56,7 +71,10 @@ def run_weir(binary: Path, pattern: str, **variables: str) -> dict[str, Row]:
     """The counters of each benchmark whose name starts with `pattern`."""
     command = [str(binary), f"--benchmark_filter=^({pattern})/", "--benchmark_format=json"]
     cases = {}
-    for case in json.loads(output_of(command, **variables))["benchmarks"]:
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=os.environ | variables)
+    if done.returncode != 0:  # The other workloads still run.
+        return {name: {"error": f"exit code {done.returncode}"} for name in pattern.split("|")}
+    for case in json.loads(done.stdout)["benchmarks"]:
         name = case["name"].split("/iterations:")[0]
         if case.get("error_occurred"):
             print(f"{name}: {case['error_message']}", file=sys.stderr)

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <future>
 #include <random>
-#include <thread>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -70,23 +70,34 @@ weir::HostMatrix Random(int64_t rows, int64_t cols, weir::DType dtype, uint64_t 
                                       : RandomOf<double>(rows, cols, seed);
 }
 
+std::vector<double> Times(const std::vector<double>& row, const weir::HostMatrix& w) {
+  std::vector<double> product(w.cols());
+  const float* cell = w.values<float>().data();
+  for (double factor : row) {
+    for (double& sum : product) sum += factor * *cell++;
+  }
+  return product;
+}
+
 weir::Matrix Resident(weir::Runtime& runtime, const weir::Matrix& matrix) {
   weir::Matrix held = runtime.Materialize(matrix);
   Must(runtime.Ready(held).Get());
   return held;
 }
 
+void OnThreads(int count, const std::function<void(int)>& body) {
+  if (count == 1) return body(0);
+  std::vector<std::future<void>> threads(count);
+  for (int i = 0; i < count; ++i) threads[i] = std::async(std::launch::async, body, i);
+  for (std::future<void>& thread : threads) thread.get();
+}
+
 std::vector<double> ParallelSum(int64_t count,
                                 const std::function<std::vector<double>(int64_t, int64_t)>& body) {
   constexpr int64_t kPieces = 16;
   std::vector<std::vector<double>> parts(kPieces);
-  std::vector<std::jthread> threads;
-  threads.reserve(kPieces);
-  for (int64_t i = 0; i < kPieces; ++i) {
-    threads.emplace_back(
-        [&, i] { parts[i] = body(count * i / kPieces, count * (i + 1) / kPieces); });
-  }
-  threads.clear();
+  OnThreads(kPieces,
+            [&](int i) { parts[i] = body(count * i / kPieces, count * (i + 1) / kPieces); });
   std::vector<double> total(parts[0].size());
   for (const std::vector<double>& part : parts) {
     std::ranges::transform(total, part, total.begin(), std::plus());

@@ -37,8 +37,14 @@ std::unique_ptr<weir::Runtime> CudaRuntime(weir::RuntimeOptions options = {});
 // Uniform in [-0.5, 0.5).
 weir::HostMatrix Random(int64_t rows, int64_t cols, weir::DType dtype, uint64_t seed);
 
+// A row times a matrix of floats, on the host.
+std::vector<double> Times(const std::vector<double>& row, const weir::HostMatrix& w);
+
 // Computes `matrix`, leaves it on the device, and waits.
 weir::Matrix Resident(weir::Runtime& runtime, const weir::Matrix& matrix);
+
+// Calls `body(i)` for each i below `count`, each on a thread of its own unless there is only one.
+void OnThreads(int count, const std::function<void(int)>& body);
 
 // Calls `body(begin, end)` on every core, for pieces of [0, count), and adds up what it returns.
 std::vector<double> ParallelSum(int64_t count,

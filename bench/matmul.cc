@@ -3,6 +3,7 @@
 #include <cublas_v2.h>
 #include <cuda_runtime_api.h>
 
+#include "bench/cuda_calls.h"
 #include "bench/harness.h"
 
 namespace bench {
@@ -10,16 +11,12 @@ namespace {
 
 constexpr int kSide = 8192;
 
-void Check(int code) {
-  if (code != 0) throw std::runtime_error("CUDA or cuBLAS error " + std::to_string(code));
-}
-
 template <typename T>
 std::shared_ptr<T> OnDevice(const weir::HostMatrix& matrix) {
-  void* data = nullptr;
-  Check(cudaMalloc(&data, matrix.shape().bytes()));
-  Check(cudaMemcpy(data, matrix.cells().get(), matrix.shape().bytes(), cudaMemcpyHostToDevice));
-  return {static_cast<T*>(data), cudaFree};
+  std::shared_ptr<T> copy = DeviceArray<T>(matrix.shape().cells());
+  Check(
+      cudaMemcpy(copy.get(), matrix.cells().get(), matrix.shape().bytes(), cudaMemcpyHostToDevice));
+  return copy;
 }
 
 template <typename T, auto kGemm>

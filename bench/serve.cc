@@ -41,15 +41,6 @@ HostMatrix HostVector(int64_t rows, int64_t cols, uint64_t seed) {
   return HostMatrix::Dense(rows, cols, std::move(cells));
 }
 
-std::vector<double> Times(const std::vector<double>& row, const HostMatrix& w) {
-  std::vector<double> product(w.cols());
-  const float* cell = w.values<float>().data();
-  for (double factor : row) {
-    for (double& sum : product) sum += factor * *cell++;
-  }
-  return product;
-}
-
 class Service {
  public:
   Service(const weir::RuntimeOptions& options, Shift shift, int64_t requests)
@@ -73,7 +64,7 @@ class Service {
 
   void Run() {
     first_seed_ += std::ssize(served_);
-    products_before_ = runtime_->stats().steps_by_name["MatMul"];
+    products_before_ = runtime_->stats().operators["MatMul"].steps;
     weir::Variable w1(FromHost(w1s_[0]));
     const Matrix w2 = FromHost(w2_);
     std::atomic<int64_t> next = 0;
@@ -106,7 +97,7 @@ class Service {
   // Checks the last run on the host: both ends of an answer must come from one version of W1 that
   // was current during its request. Gives the large products for each distinct (matrix, version).
   double Check() {
-    const int64_t products = runtime_->stats().steps_by_name["MatMul"] - products_before_;
+    const int64_t products = runtime_->stats().operators["MatMul"].steps - products_before_;
     std::set<std::pair<int, int64_t>> pairs;
     for (const Served& request : served_) Must(request.status);
     for (int64_t i = 0; i < std::ssize(served_); i += shift_ == Shift::kNone ? 1 : 50) {

@@ -9,6 +9,7 @@
 #include <numeric>
 #include <random>
 
+#include "bench/cuda_calls.h"
 #include "bench/harness.h"
 #include "examples/conjugate_gradients.h"
 
@@ -107,11 +108,6 @@ HostMatrix ScatteredEntries() {
   const HostMatrix values = Random(kSide, kPerRow, weir::DType::kFloat, 1);
   return HostMatrix::Csr(kSide, kSide, std::move(offsets), std::move(columns),
                          std::vector(values.values<float>().begin(), values.values<float>().end()));
-}
-
-void Check(auto code) {
-  if (static_cast<int>(code) != 0)
-    throw std::runtime_error("a CUDA call failed with " + std::to_string(code));
 }
 
 // SDDMM, a scaling and SpMM, with every descriptor, buffer and preprocessing step made beforehand.

@@ -4,6 +4,7 @@
 #define WEIR_DEVICE_DEVICE_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
@@ -52,6 +53,8 @@ class Event {
 class Stream {
  public:
   using Body = absl::AnyInvocable<void(const StreamContext&)>;
+  // Something for a body to call, any number of times, that does the same each time.
+  using Script = absl::AnyInvocable<absl::Status(const StreamContext&) const>;
 
   virtual ~Stream() = default;
 
@@ -70,6 +73,10 @@ class Stream {
   virtual absl::Status Launch(absl::Span<const Region> reads, absl::Span<const Region> writes,
                               Body body) = 0;
 
+  // A script with the effect of this one, which may be far cheaper to call. Nothing is enqueued.
+  // CUDA records it as a graph, so it must only launch kernels, and copy or set device memory.
+  virtual absl::StatusOr<Script> Capture(Script script) { return script; }
+
   // The event must not outlive the device.
   virtual absl::StatusOr<std::shared_ptr<Event>> Record() = 0;
   // The same, but slower, with the time at which it passes.
@@ -82,8 +89,11 @@ class Stream {
 };
 
 struct StreamOptions {
+  enum class Libraries : uint8_t { kNone, kBlas, kAll };
+
   std::string name;
-  bool runs_kernels = false;  // Gives it library handles of its own.
+  Libraries libraries = Libraries::kNone;  // It has handles of its own for these.
+  bool is_urgent = false;                  // Its kernels go before those of other streams.
 };
 
 // Thread-safe. Outlives its streams and its memory.

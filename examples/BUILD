@@ -53,7 +53,17 @@ cc_library(
     for name in EXAMPLES
 ]
 
+cc_binary(
+    name = "server",
+    srcs = ["server.cc"],
+    deps = [
+        ":cli",
+        "@env//:httplib",
+        "@env//:json",
+    ],
+)
+
 filegroup(
     name = "programs",
-    srcs = EXAMPLES,
+    srcs = EXAMPLES + ["server"],
 )

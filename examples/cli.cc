@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 #include <iostream>
 #include <nlohmann/json.hpp>
 
@@ -20,32 +21,46 @@ ABSL_FLAG(std::string, device, "auto", "auto, cpu or cuda");
 ABSL_FLAG(uint64_t, device_memory, 0, "The device budget in bytes; 0 for 80% of what is free");
 ABSL_FLAG(bool, reuse, true, "Share results between requests");
 ABSL_FLAG(bool, rewrites, true, "Replace parts of a graph with cheaper equivalents");
+ABSL_FLAG(std::string, trace, "", "Write a timeline to this file, for Perfetto");
 ABSL_FLAG(bool, json, false, "Print one JSON object and nothing else");
 
 namespace examples {
 namespace {
 
+// `bazel run` starts the program somewhere else than where the user stands.
+std::filesystem::path UsersPath(const std::filesystem::path& path) {
+  const char* folder = std::getenv("BUILD_WORKING_DIRECTORY");
+  return folder != nullptr ? folder / path : path;
+}
+
+absl::Status SaveTrace(weir::Runtime& runtime, const std::string& name) {
+  const absl::StatusOr<std::string> trace = runtime.StopTrace().Get();
+  if (!trace.ok()) return trace.status();
+  std::ofstream file(UsersPath(name));
+  return file << *trace << std::flush ? absl::OkStatus()
+                                      : absl::ErrnoToStatus(errno, "cannot write " + name);
+}
+
 absl::StatusOr<weir::HostMatrix> ReadData(weir::HostMatrix (*sample)()) {
-  std::filesystem::path path = absl::GetFlag(FLAGS_data);
-  if (path.empty()) return sample();
-  // `bazel run` starts the program somewhere else than where the user stands.
-  if (const char* folder = std::getenv("BUILD_WORKING_DIRECTORY")) path = folder / path;
+  if (absl::GetFlag(FLAGS_data).empty()) return sample();
+  const std::filesystem::path path = UsersPath(absl::GetFlag(FLAGS_data));
   if (absl::StrContainsIgnoreCase(path.filename().string(), ".mtx"))
     return weir::ReadMatrixMarket(path);
   return weir::ReadNpy(path, {.dtype = weir::DType::kDouble});
 }
 
-absl::StatusOr<std::unique_ptr<weir::Runtime>> CreateRuntime() {
+absl::StatusOr<std::unique_ptr<weir::Runtime>> CreateRuntime(weir::RuntimeOptions options) {
   const std::string device = absl::GetFlag(FLAGS_device);
   if (device != "auto" && device != "cpu" && device != "cuda") {
     return absl::InvalidArgumentError("--device must be auto, cpu or cuda, not " + device);
   }
-  return weir::Runtime::Create({.device = device == "auto"  ? weir::DeviceKind::kAuto
-                                          : device == "cpu" ? weir::DeviceKind::kCpu
-                                                            : weir::DeviceKind::kCuda,
-                                .device_memory = absl::GetFlag(FLAGS_device_memory),
-                                .reuse = absl::GetFlag(FLAGS_reuse),
-                                .rewrites = absl::GetFlag(FLAGS_rewrites)});
+  options.device = device == "auto"  ? weir::DeviceKind::kAuto
+                   : device == "cpu" ? weir::DeviceKind::kCpu
+                                     : weir::DeviceKind::kCuda;
+  options.device_memory = absl::GetFlag(FLAGS_device_memory);
+  options.reuse = absl::GetFlag(FLAGS_reuse);
+  options.rewrites = absl::GetFlag(FLAGS_rewrites);
+  return weir::Runtime::Create(options);
 }
 
 void PrintJson(const Report& report) {
@@ -80,27 +95,39 @@ int Fail(std::string_view message) {
 
 }  // namespace
 
-int Main(int argc, char** argv, const std::string& usage,
-         const std::function<absl::StatusOr<Report>(weir::Runtime&, const weir::Matrix&)>& body,
-         weir::HostMatrix (*sample)()) {
+int WithRuntime(int argc, char** argv, const std::string& usage, weir::RuntimeOptions options,
+                const std::function<absl::Status(weir::Runtime&)>& body) {
   absl::SetProgramUsageMessage(usage);
   absl::SetFlagsUsageConfig(
       {.contains_help_flags = [](std::string_view file) { return file.starts_with("examples/"); }});
   if (const std::vector<char*> rest = absl::ParseCommandLine(argc, argv); rest.size() > 1) {
     return Fail(absl::StrCat("unexpected argument ", rest[1], "; a file is given as --data=FILE"));
   }
-  const absl::StatusOr<weir::HostMatrix> data = ReadData(sample);
-  if (!data.ok()) return Fail(data.status().message());
-  const absl::StatusOr<std::unique_ptr<weir::Runtime>> runtime = CreateRuntime();
-  if (!runtime.ok()) return Fail(runtime.status().message());
-  const absl::StatusOr<Report> report = body(**runtime, weir::FromHost(*data));
-  if (!report.ok()) return Fail(report.status().message());
-  if (absl::GetFlag(FLAGS_json)) {
-    PrintJson(*report);
-  } else {
-    PrintText((*runtime)->devices()[0], *report);
-  }
-  return 0;
+  const absl::StatusOr<std::unique_ptr<weir::Runtime>> runtime = CreateRuntime(std::move(options));
+  const absl::Status status = runtime.ok() ? body(**runtime) : runtime.status();
+  return status.ok() ? 0 : Fail(status.message());
+}
+
+int Main(int argc, char** argv, const std::string& usage,
+         const std::function<absl::StatusOr<Report>(weir::Runtime&, const weir::Matrix&)>& body,
+         weir::HostMatrix (*sample)()) {
+  return WithRuntime(argc, argv, usage, {}, [&](weir::Runtime& runtime) {
+    const absl::StatusOr<weir::HostMatrix> data = ReadData(sample);
+    if (!data.ok()) return data.status();
+    const std::string trace_file = absl::GetFlag(FLAGS_trace);
+    if (!trace_file.empty()) runtime.StartTrace();
+    const absl::StatusOr<Report> report = body(runtime, weir::FromHost(*data));
+    if (!report.ok()) return report.status();
+    if (absl::Status saved = trace_file.empty() ? absl::OkStatus() : SaveTrace(runtime, trace_file);
+        !saved.ok())
+      return saved;
+    if (absl::GetFlag(FLAGS_json)) {
+      PrintJson(*report);
+    } else {
+      PrintText(runtime.devices()[0], *report);
+    }
+    return absl::OkStatus();
+  });
 }
 
 absl::StatusOr<Regression> SplitTarget(const weir::Matrix& data) {

@@ -25,8 +25,13 @@ weir::HostMatrix SampleRegression();
 weir::HostMatrix SampleGraph();
 weir::HostMatrix SampleLaplacian();
 
-// Parses the flags, makes the runtime that they describe, reads --data as doubles, and prints what
-// `body` reports. Without --data, it takes `sample`.
+// Parses the flags, and calls `body` with a runtime that has them and `options`. Gives an exit
+// code.
+int WithRuntime(int argc, char** argv, const std::string& usage, weir::RuntimeOptions options,
+                const std::function<absl::Status(weir::Runtime&)>& body);
+
+// The same, but it also reads --data as doubles, and prints what `body` reports.
+// Without --data, it takes `sample`.
 int Main(
     int argc, char** argv, const std::string& usage,
     const std::function<absl::StatusOr<Report>(weir::Runtime&, const weir::Matrix& data)>& body,

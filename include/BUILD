@@ -44,6 +44,9 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
             "function",
             "lease",
             "runtime",
+            "stats",
+            "submit_options",
+            "tenant",
             "weir",
         ],
     }.items()

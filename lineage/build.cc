@@ -141,9 +141,12 @@ Matrix Reapply(const Node& node, const Operator& op, Nodes inputs, const Shape& 
   return application.Build(op, shape);
 }
 
+// A digest plus a constant is as unlikely to be another digest, or another such sum, as any digest.
 Key OutputKey(const Key& key, size_t index) {
-  const auto& [a, b, c, d] = key.words;
-  return Key::Digest({Word(Op::kOutput), index, a, b, c, d});
+  constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
+  Key output = key;
+  for (uint64_t& word : output.words) word += (index + 1) * kOdd;
+  return output;
 }
 
 std::string Matrix::ToString() const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "async/spin.h"
 #include "lineage/task_call.h"
 #include "lineage/value_store.h"
 
@@ -129,7 +130,7 @@ void Node::StopNeedingInputs() {
 
 std::shared_ptr<const Attachment> Node::FindAttachment(const ValueStore* store) const {
   if (!was_attached_) return nullptr;
-  const std::scoped_lock lock(mutex_);
+  const auto lock = LockSoon(mutex_);
   for (const auto& attachment : attachments_) {
     if (store == nullptr || &StoreOf(*attachment) == store) return attachment;
   }
@@ -150,6 +151,18 @@ void Node::Attach(Attachment attachment) {
   if (op().op == Op::kTask) return;  // It may never be attempted, and is then planned again.
   StopNeedingInputs();
   if (needs_ == 0) DropCheckpoints();  // Its last handle went while the request was planned.
+}
+
+Claim Node::AttachInput(Claim claim) {
+  decltype(attachments_) closed;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& attachment : attachments_) {
+    if (&StoreOf(*attachment) == &claim->store()) return attachment->claims[0];
+  }
+  closed = Extract(attachments_, [](const Attachment& old) { return StoreOf(old).is_closed(); });
+  attachments_.push_back(std::make_shared<const Attachment>(Attachment{{claim}}));
+  was_attached_ = true;
+  return claim;
 }
 
 void Node::DropCheckpoints() {

@@ -32,6 +32,8 @@ struct Attachment {
   // attachment stays while the node lives.
   bool is_checkpoint = false;
   std::shared_ptr<const Trail> trail;  // Of a checkpoint.
+  // Counts it against a tenant's quota while it lives, and points to that tenant's share.
+  std::shared_ptr<const Share> charge;
 };
 
 // The description is immutable. Attachments and counts change, and are thread-safe.
@@ -96,6 +98,8 @@ class Node {
   std::shared_ptr<const Attachment> FindAttachment(const ValueStore* store) const;
   // Replaces any for the same store or, on a task, which runs in one place, any at all.
   void Attach(Attachment attachment);
+  // For an input: keeps any that there is for the same store, and gives the one that stands.
+  Claim AttachInput(Claim claim);
   void DropCheckpoints();
 
  private:

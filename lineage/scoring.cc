@@ -41,7 +41,7 @@ std::optional<Worth> Appraiser::Appraise(const std::shared_ptr<Value>& value) {
   const Provenance& provenance = value->provenance();
   const auto bytes = static_cast<double>(value->bytes());
   if (!progress.is_admitted) {
-    progress.was_seen = Sight(value->key());
+    progress.was_seen = sighted_.Sight(value->key().words[0]);
     const bool is_wanted = provenance.is_expensive || progress.was_seen || progress.hits > 0;
     if (!is_wanted || !Tie(value)) return std::nullopt;
     progress.is_admitted = true;
@@ -53,12 +53,5 @@ std::optional<Worth> Appraiser::Appraise(const std::shared_ptr<Value>& value) {
   merits.bytes = std::max(bytes, least_bytes_);
   return Worth{Score(policy_, merits), deserves_copy};
 }
-
-bool Appraiser::Sight(const Key& key) {
-  const uint32_t print = static_cast<uint32_t>(key.words[1]) | 1U;
-  return std::exchange(sighted_[key.words[0] % sighted_.size()], print) == print;
-}
-
-void Appraiser::Forget() { std::ranges::fill(sighted_, 0); }
 
 }  // namespace weir

@@ -7,8 +7,8 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <vector>
 
+#include "base/sightings.h"
 #include "lineage/value.h"
 #include "memory/shelf.h"
 #include "weir/cache.h"
@@ -39,17 +39,14 @@ class Appraiser {
   std::optional<Worth> Appraise(const std::shared_ptr<Value>& value);
 
   // From now on, every key is seen for the first time.
-  void Forget();
+  void Forget() { sighted_.Forget(); }
 
  private:
-  // Notes the key, and says whether it was among the recent ones.
-  bool Sight(const Key& key);
-
   const CachePolicy policy_;
   const double cache_bytes_;
   const double least_bytes_;  // What a value takes of the cache, by taking one of its places.
   double turnovers_ = 0;
-  std::vector<uint32_t> sighted_;  // By one part of a key, another part.
+  Sightings sighted_;
 };
 
 }  // namespace weir

@@ -12,13 +12,15 @@ namespace {
 std::vector<Matrix> BuildTask(const std::shared_ptr<const TaskDefinition>& task, Nodes inputs,
                               std::vector<Shape> outputs, std::string_view parameters) {
   const TaskOptions& options = task->options;
-  Key key = Key::Unique();
-  if (options.pure) {
+  Key key = options.pure ? task->identity : Key::Unique();
+  if (options.pure && !parameters.empty()) {
     const auto [a, b, c, d] = Key::Digest(parameters).words;
     key = Key::Digest({task->identity.words[0], a, b, c, d});
   }
   return Application(options.name, std::move(inputs))
       .Require(task->callback != nullptr, "the task has no callback")
+      .Require(!options.capturable || (options.pure && !options.blocking),
+               "a capturable task must be pure, and not blocking")
       .Require(std::cmp_less_equal(options.scratch_bytes, kMaxCells), "the scratch is too large")
       .With(std::make_shared<const TaskCall>(task, std::string(parameters)), key)
       .TakingSparse(options.sparse)

@@ -63,6 +63,9 @@ class Value final : public Resident {
     uint64_t request = 0;      // That launched it.
     double seconds = 0;        // To compute it, from what that request started with.
     int64_t hits = 0;
+    int urgency = 0;               // Of the step that launched it.
+    int readers = 0;               // Unlaunched steps and unfinished calls that want it.
+    std::weak_ptr<void> producer;  // Its step, from admission until launch.
     std::vector<absl::AnyInvocable<void()>> on_launched;
     std::vector<absl::AnyInvocable<void()>> on_settled;
   };
@@ -97,10 +100,27 @@ class Value final : public Resident {
   bool awaits_user() const { return awaits_user_; }
   void set_awaits_user(bool awaits) { awaits_user_ = awaits; }
 
-  // The actor calls this once. `was_attempted` says that the step's code ran.
+  // The actor calls each at most once. `was_attempted` says that the step's code ran.
+  void PublishSuccess() { has_succeeded_.store(true, std::memory_order_release); }
   void PublishFailure(bool was_attempted) {
     was_attempted_ = was_attempted;
     has_failed_.store(true, std::memory_order_release);
+  }
+  bool has_succeeded() const {
+    return has_succeeded_.load(std::memory_order_acquire) && !has_failed();
+  }
+
+  // For the actor, before it skips the value's step. Fails if there is a Demand, and otherwise no
+  // more can be made.
+  bool TryWithdraw() {
+    int none = 0;
+    return demands_.compare_exchange_strong(none, kWithdrawn);
+  }
+  void UndoWithdrawal() { demands_ = 0; }
+
+  // An actor has been told of it, and so must be told when it loses its last claim.
+  void MarkKnown() {
+    if (!is_known_) is_known_ = true;
   }
 
   // For any thread. The other two may be asked only once this is true.
@@ -110,7 +130,10 @@ class Value final : public Resident {
 
  private:
   friend class Claim;
+  friend class Demand;
   friend class ValueStore;
+
+  static constexpr int kWithdrawn = -1;
 
   bool TryForget() override;
 
@@ -120,6 +143,9 @@ class Value final : public Resident {
   int64_t entries_ = provenance_.shape.entries;
   std::atomic<int> claims_ = 0;
   std::atomic<bool> is_listed_ = false;  // In the store, under its key.
+  std::atomic<int> demands_ = 0;
+  std::atomic<bool> is_known_ = true;
+  std::atomic<bool> has_succeeded_ = false;
   std::atomic<bool> has_failed_ = false;
   std::atomic<bool> awaits_user_ = false;
   bool was_attempted_ = false;
@@ -145,6 +171,23 @@ class Claim {
   explicit operator bool() const { return value_ != nullptr; }
   Value* operator->() const { return value_.get(); }
   const std::shared_ptr<Value>& value() const { return value_; }
+
+ private:
+  std::shared_ptr<Value> value_;
+};
+
+// A request that is being planned counts on a value which another has started. While one lives, the
+// value's step is not skipped, even if that other request is cancelled.
+class Demand {
+ public:
+  // False if the step has been skipped already.
+  explicit Demand(const std::shared_ptr<Value>& value);
+  Demand(Demand&&) noexcept = default;
+  ~Demand() {
+    if (value_ != nullptr) --value_->demands_;
+  }
+
+  explicit operator bool() const { return value_ != nullptr; }
 
  private:
   std::shared_ptr<Value> value_;

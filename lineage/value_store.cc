@@ -2,53 +2,67 @@
 
 #include <utility>
 
+#include "async/spin.h"
+
 namespace weir {
 
 bool Value::TryForget() { return store_->UnlistIfUnclaimed(*this); }
 
 Claim::~Claim() {
-  if (value_ != nullptr && --value_->claims_ == 0) value_->store_->on_unclaimed_(value_);
+  if (value_ == nullptr || --value_->claims_ > 0 || !value_->is_known_) return;
+  value_->store_->on_unclaimed_(value_);
+}
+
+Demand::Demand(const std::shared_ptr<Value>& value) {
+  for (int count = value->demands_; count != Value::kWithdrawn && value_ == nullptr;) {
+    if (value->demands_.compare_exchange_weak(count, count + 1)) value_ = value;
+  }
 }
 
 Claim ValueStore::Find(const Key& key) {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = LockSoon(mutex_);
   const auto found = values_.find(key);
   return found == values_.end() ? Claim() : Claim(found->second);
 }
 
 std::shared_ptr<Value> ValueStore::Peek(const Key& key) {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = LockSoon(mutex_);
   const auto found = values_.find(key);
   return found == values_.end() ? nullptr : found->second;
 }
 
 std::vector<std::shared_ptr<Value>> ValueStore::PeekAll() {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = LockSoon(mutex_);
   std::vector<std::shared_ptr<Value>> all;
   all.reserve(values_.size());
   for (const auto& [key, value] : values_) all.push_back(value);
   return all;
 }
 
-Claim ValueStore::Create(const Key& key, Provenance provenance, bool listed, bool awaits_user) {
+Claim ValueStore::Create(const Key& key, Provenance provenance, bool listed,
+                         std::shared_ptr<Share> share, bool awaits_user) {
   // Not in one piece with its counts, which its anchors may keep long after it is gone.
   Claim claim(std::make_unique<Value>(shared_from_this(), key, std::move(provenance)));
   claim->set_awaits_user(awaits_user);
+  claim->Join(std::move(share));
   if (listed) List(claim.value());
   return claim;
 }
 
 Claim ValueStore::CreateInput(const Key& key, const Shape& shape, std::shared_ptr<const void> cells,
-                              bool listed) {
+                              bool listed, std::shared_ptr<Share> share) {
   Claim claim(std::make_shared<Value>(shared_from_this(), key, Provenance{"Input", shape},
                                       std::move(cells)));
   claim->progress().stage = Value::Stage::kSettled;
+  claim->Join(std::move(share));
+  claim->is_known_ = listed;
+  claim->PublishSuccess();
   if (listed) List(claim.value());
   return claim;
 }
 
 void ValueStore::List(const std::shared_ptr<Value>& value) {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = LockSoon(mutex_);
   value->is_listed_ = !closed_ && values_.emplace(value->key_, value).second;
 }
 
@@ -60,13 +74,13 @@ Claim ValueStore::CreateFailed(absl::Status failure) {
 }
 
 void ValueStore::Unlist(Value& value) {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = LockSoon(mutex_);
   Erase(value);
 }
 
 bool ValueStore::UnlistIfUnclaimed(Value& value) {
   if (!value.is_listed_) return !value.is_claimed();
-  const std::scoped_lock lock(mutex_);
+  const auto lock = LockSoon(mutex_);
   if (value.is_claimed()) return false;
   Erase(value);
   return true;
@@ -82,7 +96,7 @@ void ValueStore::Erase(Value& value) {
 }
 
 void ValueStore::Close() {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = LockSoon(mutex_);
   closed_ = true;
   values_.clear();
 }

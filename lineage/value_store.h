@@ -33,12 +33,13 @@ class ValueStore : public std::enable_shared_from_this<ValueStore> {
   std::vector<std::shared_ptr<Value>> PeekAll();
 
   // A planned value. With `listed`, probes find it from now on, unless its key is taken.
-  Claim Create(const Key& key, Provenance provenance, bool listed, bool awaits_user = false);
+  Claim Create(const Key& key, Provenance provenance, bool listed,
+               std::shared_ptr<Share> share = nullptr, bool awaits_user = false);
 
   // A settled value whose cells are in host memory. Its node finds it, so it needs to be `listed`
   // only if other nodes may have its key.
   Claim CreateInput(const Key& key, const Shape& shape, std::shared_ptr<const void> cells,
-                    bool listed);
+                    bool listed, std::shared_ptr<Share> share = nullptr);
 
   // A settled value that stands for one which cannot be had.
   Claim CreateFailed(absl::Status failure);

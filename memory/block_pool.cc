@@ -24,10 +24,16 @@ std::optional<BlockPool::Spares::iterator> BlockPool::FindSpare(size_t bytes, in
   if (found == by_size_.end()) return std::nullopt;
   const std::deque<Spares::iterator>& same = found->second;
   // The newest are the likeliest to come from this stream, and the oldest to be idle.
-  constexpr size_t kNewestTried = 8;
+  constexpr size_t kNewestTried = 16;
+  std::optional<Spares::iterator> usable;
   for (size_t i = 1; i <= std::min(kNewestTried, same.size()); ++i) {
-    if (same[same.size() - i]->IsFreeFor(timelines_, stream)) return same[same.size() - i];
+    const Spares::iterator spare = same[same.size() - i];
+    if (!spare->IsFreeFor(timelines_, stream)) continue;
+    // A stream that keeps getting the same block can replay what it recorded with it.
+    if (spare->write.stream == stream) return spare;
+    usable = usable.value_or(spare);
   }
+  if (usable.has_value()) return usable;
   if (may_wait || same.front()->IsFreeFor(timelines_, stream)) return same.front();
   return std::nullopt;
 }

@@ -46,6 +46,8 @@ class BlockPool {
   // which starts out empty.
   bool HaveFreesEnded(std::optional<Ticket>& mark);
 
+  // It is almost always idle.
+  Stream& stream() const { return *stream_; }
   size_t budget() const { return budget_; }
   size_t used_bytes() const { return used_; }
   size_t spare_bytes() const { return spare_; }

@@ -28,6 +28,7 @@ struct LeaseRequest {
   int stream = kNoStream;  // Where the work will go, if that is known.
   // Users' code decides when it ends, so the queue does not wait for its bytes.
   bool is_open_ended = false;
+  int64_t allocations = 0;  // Counted while it is served.
 };
 
 // What it takes of the budget.
@@ -53,6 +54,12 @@ class Lease {
 
   // The work, which waited for Prerequisites(), ends at `ticket`.
   void MarkUsed(Ticket ticket);
+
+  // Work on `stream` has finished with the scratch block, and would like the same one next time.
+  void ReserveScratch(int stream) { scratch_.MarkWritten({stream, 0}); }
+
+  // How many of its blocks were not recycled.
+  int64_t allocations() const { return request_.allocations; }
 
  private:
   friend class Residency;

@@ -97,8 +97,10 @@ Residency::Outcome Residency::Reserve(Waiter& waiter) {
     const size_t index = waiter.taken.size();
     const bool is_read = index > waiter.request.writes.size();
     const bool may_pad = !waiter.request.is_open_ended && tiers_.HasRoomBelow(sizes[index]);
+    const int64_t allocations = pool_.allocations();
     auto block = pool_.Take(sizes[index], is_read ? tiers_.upload_line() : waiter.request.stream,
                             may_pad ? pool_.budget() - pool_.used_bytes() - wanted : 0);
+    waiter.request.allocations += pool_.allocations() - allocations;
     if (block.ok()) {
       if (!block->has_value()) return Outcome::kWait;
       waiter.taken.push_back(**std::move(block));

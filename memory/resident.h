@@ -11,9 +11,11 @@
 
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
+#include "async/spin.h"
 #include "memory/block.h"
 #include "memory/pinned.h"
 #include "memory/queued_steps.h"
+#include "memory/share.h"
 #include "memory/shelf.h"
 #include "memory/spill_file.h"
 #include "memory/victims.h"
@@ -46,6 +48,8 @@ class Resident : public std::enable_shared_from_this<Resident> {
     adopted_ = std::move(memory);
     is_adopted_ = true;
   }
+  // Counts it against a tenant's quotas, before any other thread knows of it.
+  void Join(std::shared_ptr<Share> share) { share_ = std::move(share); }
   bool is_adopted() const { return is_adopted_; }
   // What it takes of the budget while on the device.
   size_t budget_bytes() const { return is_adopted_ ? 0 : BlockBytes(bytes()); }
@@ -96,6 +100,9 @@ class Resident : public std::enable_shared_from_this<Resident> {
   std::optional<Worth> worth_;      // Set while it is cached: as far as the actor knows, unclaimed.
   Shelf* shelf_ = nullptr;          // Set, with `slot_`, while it is cached and not pinned.
   Shelf::Slot slot_ = {};
+  std::shared_ptr<Share> share_;
+  Shelf* share_shelf_ = nullptr;  // Set, with `slot_`, while it is on one of the share's.
+  Clock::time_point copy_start_;  // Set while tracing.
 };
 
 }  // namespace weir

@@ -8,11 +8,12 @@
 namespace weir {
 
 Tiers::Tiers(Timelines& timelines, BlockPool& pool, Transfers& transfers,
-             SmallUploads small_uploads, const MemoryLimits& limits)
+             SmallUploads small_uploads, Tracer& tracer, const MemoryLimits& limits)
     : timelines_(timelines),
       pool_(pool),
       transfers_(transfers),
       small_uploads_(std::move(small_uploads)),
+      tracer_(tracer),
       limits_(limits),
       upload_line_(timelines.AddStream()),
       victims_(limits.policy),
@@ -33,6 +34,7 @@ void Tiers::Unpin(Resident& resident) {
   if (resident.is_discarded_) return Discard(resident);
   if (resident.is_cached()) return Shelve(resident);
   List(resident);
+  if (resident.share_ != nullptr) HoldToQuotas(*resident.share_);
 }
 
 absl::Status Tiers::Place(Resident& resident, Block block) {
@@ -40,14 +42,17 @@ absl::Status Tiers::Place(Resident& resident, Block block) {
   resident.block_ = std::move(block);
   resident.usage_.last_use = ++uses_;
   stored_.insert(resident.shared_from_this());
+  if (resident.share_ != nullptr) resident.share_->members.insert(&resident);
   if (!resident.is_clean() || resident.bytes() == 0) return absl::OkStatus();
   counts_.uploaded_bytes += resident.bytes();
+  if (tracer_.is_on()) resident.copy_start_ = Clock::now();
   if (!resident.has_source() || !small_uploads_.CanTake(resident.bytes())) {
     Load(resident);
     return absl::OkStatus();
   }
   absl::Status status =
       small_uploads_.Upload(*resident.block_, resident.source_.get(), resident.bytes());
+  TraceCopy("small upload", "Upload", resident, resident.written());
   if (!status.ok()) DropBlock(resident);
   return status;
 }
@@ -112,6 +117,17 @@ Resident* Tiers::ChooseVictim(size_t bytes) {
 void Tiers::CountEviction(const Resident& resident) {
   ++counts_.evictions;
   counts_.evicted_bytes += resident.block_->bytes;
+  if (!tracer_.is_on()) return;
+  const Clock::time_point now = Clock::now();
+  tracer_.Add(
+      {"evictions", resident.is_cached() ? "Evict cached" : "Evict", now, now, resident.bytes()});
+}
+
+void Tiers::TraceCopy(const char* track, const char* name, const Resident& resident, Ticket end) {
+  if (!tracer_.is_on()) return;
+  timelines_.WhenPassed(end, [=, this, start = resident.copy_start_, bytes = resident.bytes()] {
+    tracer_.Add({track, name, start, Clock::now(), bytes});
+  });
 }
 
 bool Tiers::MakeRoom(size_t bytes) {
@@ -223,6 +239,7 @@ void Tiers::Load(Resident& resident) {
     timelines_.WhenPassed(ticket, [loaded] {});  // A pinned source is read until then.
     loaded->block_->MarkWritten(ticket);
     loaded->last_upload_ = ticket;
+    TraceCopy("upload", loaded->has_copy() ? "Reload" : "Upload", *loaded, ticket);
     loaded->is_loading_ = false;
     --copies_;
     --uploads_;
@@ -258,6 +275,7 @@ void Tiers::Spill(Resident& resident, Target target) {
   ++copies_;
   spilling_bytes_ += resident.block_->bytes;
   resident.is_spilling_ = true;
+  if (tracer_.is_on()) resident.copy_start_ = Clock::now();
   Events after;
   resident.block_->RequireForRead(timelines_, kNoStream, after);
   const Region from = {resident.block_->data, resident.bytes()};
@@ -289,6 +307,7 @@ void Tiers::EndSpill(Resident& resident, const absl::Status& status) {
   --copies_;
   spilling_bytes_ -= resident.block_->bytes;
   resident.is_spilling_ = false;
+  TraceCopy(resident.on_disk() ? "disk" : "evict", "Spill", resident, {});
   if (status.ok()) {
     counts_.spilled_bytes += resident.bytes();
   } else {
@@ -306,6 +325,7 @@ void Tiers::Discard(Resident& resident) {
   if (resident.pins_ > 0) return;
   DropBlock(resident);
   DropCopy(resident);
+  if (resident.share_ != nullptr) resident.share_->members.erase(&resident);
   stored_.erase(resident.shared_from_this());
 }
 
@@ -348,6 +368,10 @@ void Tiers::List(Resident& resident) {
   if (resident.pins_ > 0 || !resident.on_device() || resident.budget_bytes() == 0) return;
   const Resident::Listing listing = {victims_.Add(&resident, resident.usage_), resident.is_dirty()};
   resident.listing_ = listing;
+  if (resident.share_ != nullptr && resident.has_source()) {
+    resident.slot_ = {0, resident.usage_.last_use, resident.block_->bytes};
+    AddToShare(resident, resident.share_->inputs);
+  }
   if (listing.is_dirty) {
     dirty_.Add(&resident, resident.usage_);
   } else {
@@ -357,6 +381,8 @@ void Tiers::List(Resident& resident) {
 
 void Tiers::Unlist(Resident& resident) {
   if (Shelf* const shelf = std::exchange(resident.shelf_, nullptr)) shelf->Remove(resident.slot_);
+  if (Shelf* const shelf = std::exchange(resident.share_shelf_, nullptr))
+    shelf->Remove(resident.slot_);
   if (!resident.listing_.has_value()) return;
   const Resident::Listing listing = *std::exchange(resident.listing_, std::nullopt);
   victims_.Remove(listing.rank);

@@ -4,11 +4,14 @@
 #define WEIR_MEMORY_TIERS_H_
 
 #include <memory>
+#include <optional>
+#include <vector>
 
 #include "absl/container/flat_hash_set.h"
 #include "memory/block_pool.h"
 #include "memory/resident.h"
 #include "memory/small_uploads.h"
+#include "memory/tracer.h"
 #include "memory/transfers.h"
 #include "memory/victims.h"
 
@@ -40,7 +43,7 @@ struct MemoryCounts {
 class Tiers {
  public:
   Tiers(Timelines& timelines, BlockPool& pool, Transfers& transfers, SmallUploads small_uploads,
-        const MemoryLimits& limits);
+        Tracer& tracer, const MemoryLimits& limits);
   // Requires that nothing is pinned or being copied.
   ~Tiers();
 
@@ -48,8 +51,7 @@ class Tiers {
   void Unpin(Resident& resident);
 
   // Gives a pinned resident its block. One that has a clean copy is uploaded into it. After an
-  // error
-  // it has no block.
+  // error it has no block.
   absl::Status Place(Resident& resident, Block block);
   // Moves the block, and one pin, from a value that nobody will read again.
   void HandOver(Resident& from, Resident& to);
@@ -70,6 +72,8 @@ class Tiers {
   // Whether a lower tier could take that many bytes.
   bool HasRoomBelow(size_t bytes) const { return TargetFor(bytes) != Target::kNowhere; }
   bool is_copying() const { return copies_ > 0; }
+  // Whether a host copy that was dropped still waits for its last reload.
+  bool is_releasing() const { return releasing_bytes_ > 0; }
 
   // Why MakeRoom() has failed since the last reset. It gives up on copies after a few failures.
   const absl::Status& obstacle() const { return obstacle_; }
@@ -93,6 +97,10 @@ class Tiers {
   void DropDemoting();
   size_t cached_bytes() const { return device_shelf_.bytes(); }
   size_t host_cached_bytes() const { return host_shelf_.bytes(); }
+
+  // Takes a closed share's inputs off the device, unless others are using them, and gives its
+  // results, which the caller must discard. Nothing, while one of them is being copied.
+  std::optional<std::vector<std::shared_ptr<Resident>>> Dissolve(Share& share);
 
   // What can be had without evicting anything but cached values.
   size_t available_bytes() const {
@@ -125,10 +133,17 @@ class Tiers {
   void DropCached(Resident& resident);
   void Trim(Shelf& shelf, double fraction);
 
+  // In tiers_shares.cc.
+  void AddToShare(Resident& resident, Shelf& shelf);
+  void HoldToQuotas(Share& share);
+
+  void TraceCopy(const char* track, const char* name, const Resident& resident, Ticket end);
+
   Timelines& timelines_;
   BlockPool& pool_;
   Transfers& transfers_;
   SmallUploads small_uploads_;
+  Tracer& tracer_;
   const MemoryLimits limits_;
   const int upload_line_;
 

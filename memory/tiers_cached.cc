@@ -31,9 +31,17 @@ void Tiers::Shelve(Resident& resident) {
                     on_device ? resident.block_->bytes : resident.bytes()};
   resident.shelf_->Add(resident.slot_, &resident);
 
+  const std::shared_ptr<Share> share = resident.share_;
+  if (share != nullptr) AddToShare(resident, share->cached);
+
   // One that can never fit must not push out the others first.
-  if (resident.slot_.bytes > (on_device ? limits_.cached_bytes : limits_.host_cached_bytes))
+  if (share != nullptr && resident.slot_.bytes > share->most_cached_bytes) {
+    DropCached(resident);
+  } else if (resident.slot_.bytes >
+             (on_device ? limits_.cached_bytes : limits_.host_cached_bytes)) {
     Retire(resident);
+  }
+  if (share != nullptr) HoldToQuotas(*share);
   while (cached_bytes() > limits_.cached_bytes) Retire(*device_shelf_.Lowest());
   while (host_cached_bytes() > limits_.host_cached_bytes) DropCached(*host_shelf_.Lowest());
   while (device_shelf_.size() + host_shelf_.size() > limits_.cached_values) {

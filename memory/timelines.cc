@@ -18,7 +18,7 @@ int Timelines::AddStream() {
 }
 
 Ticket Timelines::Append(int stream, absl::StatusOr<std::shared_ptr<Event>> event) {
-  health_.Update(event.status());
+  NoteHealth(event.status());
   Line& line = lines_[stream];
   line.pending.push_back({std::move(event).value_or(nullptr)});
   ++pending_;
@@ -38,6 +38,12 @@ void Timelines::Require(Ticket ticket, int stream, Events& events) const {
   if (event != nullptr && std::ranges::find(events, event) == events.end()) events.push_back(event);
 }
 
+void Timelines::NoteHealth(const absl::Status& health) {
+  if (health.ok() || !health_.ok()) return;
+  health_ = health;
+  if (on_loss_ != nullptr) on_loss_(health_);
+}
+
 bool Timelines::Poll() {
   bool progressed = false;
   for (Line& line : lines_) {
@@ -45,7 +51,7 @@ bool Timelines::Poll() {
       if (const std::shared_ptr<Event>& event = line.pending.front().event; event != nullptr) {
         const absl::StatusOr<bool> passed = event->Passed();
         if (passed.ok() && !*passed) break;
-        health_.Update(passed.status());
+        NoteHealth(passed.status());
       }
       auto callbacks = std::move(line.pending.front().callbacks);
       line.pending.pop_front();

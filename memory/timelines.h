@@ -57,6 +57,12 @@ class Timelines {
 
   // The first error that an event reported.
   const absl::Status& health() const { return health_; }
+  // For what an event on a stream without a timeline reported.
+  void NoteHealth(const absl::Status& health);
+  // `listener` hears of that error first.
+  void OnLoss(absl::AnyInvocable<void(const absl::Status&)> listener) {
+    on_loss_ = std::move(listener);
+  }
 
  private:
   struct Point {
@@ -71,6 +77,7 @@ class Timelines {
   std::deque<Line> lines_;
   size_t pending_ = 0;
   absl::Status health_;
+  absl::AnyInvocable<void(const absl::Status&)> on_loss_;
 };
 
 }  // namespace weir

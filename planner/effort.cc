@@ -73,7 +73,10 @@ void EstimateEfforts(const Graph& graph, Plan& plan) {
       before = std::max(before, cheap_before[input.vertex]);
     for (PlanOutput& output : step.outputs) {
       output.effort = std::max(effort / Real(step.outputs.size()), 1.0);
-      const Op op = output.node->op().op;  // Differs from the members' if it was rewritten.
+      // It differs from the members' if it was rewritten.
+      const Op op = output.vertex == PlanOutput::kUnasked
+                        ? Op::kOutput
+                        : graph.vertices[output.vertex].known_as().op().op;
       output.is_expensive = computes || op == Op::kMatMul || op == Op::kReduce ||
                             op == Op::kRBind || op == Op::kCBind ||
                             before + output.effort >= 8 * Real(output.shape.bytes());

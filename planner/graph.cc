@@ -69,6 +69,11 @@ class Walk {
   absl::Status Enter(const NodePtr& node) {
     WEIR_RETURN_IF_ERROR(node->status());
     if (index_.contains(node->key())) return absl::OkStatus();
+    if (++entered_ > options_.most_nodes) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("the graph has more than ", options_.most_nodes,
+                       " nodes to compute; Materialize parts of it, or raise max_graph_nodes"));
+    }
     WEIR_ASSIGN_OR_RETURN(Claim claim, probe_(node));
     if (claim) {
       const int index = Add({.node = node.get(), .claim = std::move(claim)});
@@ -143,6 +148,7 @@ class Walk {
   Rewriter rewriter_;
   Graph graph_;
   Keeping keeping_;
+  size_t entered_ = 0;
   absl::flat_hash_map<Key, int> index_;
   std::deque<Frame> stack_;  // A frame may point into the one below it.
 };

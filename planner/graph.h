@@ -21,6 +21,8 @@ struct Vertex {
   bool must_store = false;
   bool awaits_user = false;  // It comes from a blocking task that may not have ended.
 
+  bool is_fresh = false;  // An input that no request has used, with a key of its own.
+
   int distance = 0;  // From kept values. See keeping.h.
   // The node that this one was rewritten from, if the value is to be cached under its key.
   const Node* replaced = nullptr;

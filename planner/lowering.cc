@@ -35,6 +35,7 @@ class Lowering {
     }
     program_.name = Name();
     lowered.program = std::move(program_);
+    lowered.literals = std::move(literals_);
     return lowered;
   }
 
@@ -48,6 +49,9 @@ class Lowering {
   };
 
   const Shape& ShapeOf(int v) const { return graph_.vertices[v].shape(); }
+  int IndexOf(const Vertex& vertex) const {
+    return static_cast<int>(&vertex - graph_.vertices.data());
+  }
   bool IsMain(const Shape& shape) const { return shape.cols == space_.cols; }
   int LaneCount(const Shape& shape) const {
     return IsMain(shape) ? 1 : static_cast<int>(shape.cols);
@@ -115,12 +119,12 @@ class Lowering {
   Value Source(const Vertex& vertex) {
     const Operator& op = vertex.node->op();
     const Shape& shape = vertex.shape();
-    Instruction instruction = {.code = Code::kConstant,
-                               .dtype = shape.dtype,
-                               .constant = static_cast<int>(program_.constants.size())};
-    program_.constants.push_back(op.ints[0]);
+    Instruction instruction = {
+        .code = Code::kConstant, .dtype = shape.dtype, .constant = constants_};
+    literals_.push_back(IndexOf(vertex));
+    constants_ += op.op == Op::kFill ? 1 : 2;
     if (op.op == Op::kFill) return {{Add(std::move(instruction))}};
-    program_.constants.push_back(op.ints[1]);
+
     instruction.code = Code::kIndex;
     if (shape.rows > 1) instruction.extent = Extent::kRow;
     if (shape.cols > 1 && IsMain(shape)) instruction.extent = Extent::kCol;
@@ -154,8 +158,8 @@ class Lowering {
       instruction.cell_op = op.cell_op();
     } else if (op.op == Op::kUserCell) {
       instruction.code = Code::kUser;
-      instruction.constant = static_cast<int>(program_.bodies.size());
-      program_.bodies.push_back({CellBodyOf(*vertex.node), static_cast<int>(op.ints[0])});
+      instruction.constant = bodies_++;
+      literals_.push_back(IndexOf(vertex));
     } else if (op.op != Op::kCast) {
       instruction.reducer = op.op == Op::kMatMul ? Reducer::kDot : op.reducer();
       const Shape& x = ShapeOf(vertex.inputs[0]);
@@ -260,6 +264,9 @@ class Lowering {
   const Space& space_;
   Cluster::Indices members_;  // Each after its inputs.
   Program program_;
+  std::vector<int> literals_;
+  int constants_ = 0;
+  int bodies_ = 0;
   absl::flat_hash_map<int, Value> values_;
 };
 
@@ -267,6 +274,19 @@ class Lowering {
 
 Lowered Lower(const Graph& graph, const Cluster& cluster, const Space& space) {
   return Lowering(graph, cluster, space).Run();
+}
+
+void FillLiterals(const Graph& graph, absl::Span<const int> literals, Program& program) {
+  for (int v : literals) {
+    const Node& node = *graph.vertices[v].node;
+    const Operator& op = node.op();
+    if (op.op == Op::kUserCell) {
+      program.bodies.push_back({CellBodyOf(node), static_cast<int>(op.ints[0])});
+      continue;
+    }
+    program.constants.push_back(op.ints[0]);
+    if (op.op == Op::kIndex) program.constants.push_back(op.ints[1]);
+  }
 }
 
 }  // namespace weir

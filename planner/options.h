@@ -12,6 +12,7 @@ struct PlanOptions {
   bool batching = true;
   bool reuse = true;
   bool keeps_roots = false;  // Each root gets a block of its own, and is never a view of another.
+  size_t most_nodes = std::numeric_limits<size_t>::max();
   size_t budget = std::numeric_limits<size_t>::max() / 2;
 };
 

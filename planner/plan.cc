@@ -105,7 +105,7 @@ class Planner {
 
   void DescribeFused(const Cluster& cluster, const Space& space, PlanStep& step) const {
     Lowered lowered = Lower(graph_, cluster, space);
-    FusedWork work = {std::move(lowered.program)};
+    FusedWork work = {std::move(lowered.program), std::move(lowered.literals)};
     for (int input : cluster.inputs) step.inputs.push_back(places_[input]);
     for (const Instruction& instruction : work.program.instructions) {
       if (instruction.code != Instruction::Code::kLoad || instruction.extent != Extent::kFull) {
@@ -114,9 +114,10 @@ class Planner {
       work.is_aligned &= step.inputs[instruction.lane.matrix].offset % 16 == 0;
     }
     for (size_t i = 0; i < cluster.outputs.size(); ++i) {
-      const Node& node = graph_.vertices[cluster.outputs[i]].known_as();
-      step.outputs.push_back(
-          {cluster.outputs[i], node.key(), node.shape(), {.bits = lowered.reads[i]}, &node});
+      const int v = cluster.outputs[i];
+      step.outputs.push_back({.vertex = v,
+                              .shape = graph_.vertices[v].known_as().shape(),
+                              .reads = {.bits = lowered.reads[i]}});
     }
     step.work = std::move(work);
   }
@@ -125,15 +126,12 @@ class Planner {
     const Vertex& vertex = graph_.vertices[v];
     Node& node = *vertex.node;
     for (int input : vertex.inputs) step.inputs.push_back(places_[input]);
-    if (node.results().empty())
-      step.outputs.push_back({v, vertex.known_as().key(), node.shape(), {}, &vertex.known_as()});
+    if (node.results().empty()) step.outputs.push_back({.vertex = v, .shape = node.shape()});
     for (int64_t i = 0; i < std::ssize(node.results()); ++i) {
       const auto asked = results_.find({v, i});
-      step.outputs.push_back({asked != results_.end() ? asked->second : PlanOutput::kUnasked,
-                              OutputKey(node.key(), i),
-                              node.results()[i],
-                              {},
-                              &node});
+      step.outputs.push_back(
+          {.vertex = asked != results_.end() ? asked->second : PlanOutput::kUnasked,
+           .shape = node.results()[i]});
     }
     if (vertex.op() == Op::kTask || vertex.op() == Op::kUserRow ||
         vertex.op() == Op::kSparseFused) {
@@ -158,12 +156,29 @@ class Planner {
 
 }  // namespace
 
-Plan MakePlan(const Graph& graph, const PlanOptions& options) {
+Plan Outline(const Graph& graph, const PlanOptions& options) {
   Plan plan = Planner(graph, options).Run();
   HoistConsumers(graph, plan);
-  if (options.reuse) EstimateEfforts(graph, plan);
+  EstimateEfforts(graph, plan);
   if (options.batching) MergeBatches(graph, options, plan);
   return plan;
+}
+
+Plan FillIn(const Graph& graph, Plan outline) {
+  for (PlanStep& step : outline.steps) {
+    Node& first = *graph.vertices[step.members[0]].node;
+    if (auto* fused = std::get_if<FusedWork>(&step.work))
+      FillLiterals(graph, fused->literals, fused->program);
+    if (auto* spec = std::get_if<KernelSpec>(&step.work)) spec->op = first.op();
+    if (auto* node = std::get_if<Node*>(&step.work)) *node = &first;
+    for (size_t i = 0; i < step.outputs.size(); ++i) {
+      PlanOutput& output = step.outputs[i];
+      const bool is_only = first.results().empty();
+      output.node = is_only ? &graph.vertices[output.vertex].known_as() : &first;
+      output.key = is_only ? output.node->key() : OutputKey(first.key(), i);
+    }
+  }
+  return outline;
 }
 
 }  // namespace weir

@@ -44,7 +44,8 @@ struct PlanOutput {
 
 struct FusedWork {
   Program program;
-  bool is_aligned = true;  // Every full-size input starts at a multiple of 16 bytes.
+  std::vector<int> literals;  // As in Lowered.
+  bool is_aligned = true;     // Every full-size input starts at a multiple of 16 bytes.
 };
 
 struct PlanStep {
@@ -60,7 +61,14 @@ struct Plan {
   std::vector<PlanInput> roots;  // Meaningless for a root that is an error.
 };
 
-Plan MakePlan(const Graph& graph, const PlanOptions& options);
+// All of a plan but its keys, nodes, scalars and users' bodies. It serves any graph with the same
+// Signature::structure.
+Plan Outline(const Graph& graph, const PlanOptions& options);
+Plan FillIn(const Graph& graph, Plan outline);
+
+inline Plan MakePlan(const Graph& graph, const PlanOptions& options) {
+  return FillIn(graph, Outline(graph, options));
+}
 
 }  // namespace weir
 

@@ -11,12 +11,14 @@ cc_library(
         "//include:runtime",
         "//kernels:library",
         "//kernels/dense",
+        "//kernels/dense:relay",
         "//kernels/fused:cpu",
         "//kernels/fused:cuda",
         "//kernels/fused:user_row",
         "//kernels/sparse:entries",
         "//kernels/sparse:structure",
         "//planner",
+        "@env//:json",
     ],
 )
 

@@ -23,13 +23,13 @@ struct BlockingPool::Thread {
 BlockingPool::BlockingPool(Device& device, Mailbox& actor) : device_(device), actor_(actor) {}
 BlockingPool::~BlockingPool() = default;
 
-void BlockingPool::Run(Step& step, Events after, absl::AnyInvocable<void(absl::Status)> done) {
+void BlockingPool::Run(Step& step, Events after, Done done) {
   if (idle_.empty()) {
     const absl::Status made = CatchExceptions([&] {
       idle_.push_back(std::make_unique<Thread>(threads_made_++));
       return absl::OkStatus();
     });
-    if (!made.ok()) return done(Annotate(made, "starting a thread"));
+    if (!made.ok()) return done(Annotate(made, "starting a thread"), absl::OkStatus(), "");
   }
   // The job owns its thread, and hands it back with the outcome.
   Thread* const thread = idle_.back().release();
@@ -37,9 +37,16 @@ void BlockingPool::Run(Step& step, Events after, absl::AnyInvocable<void(absl::S
   thread->worker.Post(
       [this, thread, &step, after = std::move(after), done = std::move(done)]() mutable {
         absl::Status outcome = RunOn(*thread, step, std::exchange(after, {}));
-        actor_.Post([this, thread, outcome = std::move(outcome), done = std::move(done)]() mutable {
+        // This thread may be the only one with work on the device, and so the first to hear.
+        Stream* const stream = thread->task_stream != nullptr ? thread->task_stream.get()
+                                                              : thread->library_stream.get();
+        absl::Status health =
+            outcome.ok() || stream == nullptr ? absl::OkStatus() : Synchronize(*stream);
+        actor_.Post([this, thread, outcome = std::move(outcome), health = std::move(health),
+                     done = std::move(done)]() mutable {
+          const std::string name = thread->name;
           Return(std::unique_ptr<Thread>(thread));
-          done(std::move(outcome));
+          done(outcome, health, name);
         });
       });
 }
@@ -58,8 +65,10 @@ absl::Status BlockingPool::RunOn(Thread& thread, Step& step, const Events& after
   const bool is_task = step.kernel->traits().runs_user_code;
   std::unique_ptr<Stream>& stream = is_task ? thread.task_stream : thread.library_stream;
   if (stream == nullptr) {
-    WEIR_ASSIGN_OR_RETURN(stream,
-                          device_.CreateStream({.name = thread.name, .runs_kernels = !is_task}));
+    WEIR_ASSIGN_OR_RETURN(
+        stream, device_.CreateStream({.name = thread.name,
+                                      .libraries = is_task ? StreamOptions::Libraries::kNone
+                                                           : StreamOptions::Libraries::kAll}));
   }
   WEIR_RETURN_IF_ERROR(
       RunToCompletion(*stream, after, [&] { return Enqueue(step, *stream, thread.slot.get()); }));

@@ -17,12 +17,15 @@ namespace weir {
 // ended before it is destroyed.
 class BlockingPool {
  public:
+  using Done = absl::AnyInvocable<void(
+      const absl::Status& outcome, const absl::Status& device_health, const std::string& thread)>;
+
   BlockingPool(Device& device, Mailbox& actor);
   ~BlockingPool();
 
   // Runs a bound step after `events`. `done` gets its outcome on the actor, once the step's stream
   // has passed it.
-  void Run(Step& step, Events after, absl::AnyInvocable<void(absl::Status)> done);
+  void Run(Step& step, Events after, Done done);
 
  private:
   struct Thread;

@@ -57,6 +57,10 @@ void CacheKeeper::NoteHits(const Values& hits) {
     ++(tier == CacheTier::kInFlight ? hits_.hits_in_flight
        : tier == CacheTier::kDevice ? hits_.hits_on_device
                                     : hits_.hits_on_host);
+    if (parts_.tracer.is_on()) {
+      const Clock::time_point now = Clock::now();
+      parts_.tracer.Add({"cache hits", value->provenance().name, now, now, value->bytes()});
+    }
     if (tier == CacheTier::kInFlight) {
       progress.on_settled.emplace_back(
           [this, value] { hits_.seconds_saved += value->progress().seconds; });
@@ -93,6 +97,21 @@ void CacheKeeper::Discard(std::shared_ptr<Value> value) {
   parts_.timelines.WhenPassed(last_upload, [this, input = std::move(value)]() mutable {
     parts_.disposal.Execute([input = std::move(input)] {});
   });
+}
+
+bool CacheKeeper::Purge(Share& share, const absl::Status& reason) {
+  const auto results = share.live_steps == 0 ? parts_.tiers.Dissolve(share) : std::nullopt;
+  if (!results.has_value()) return false;
+  for (const std::shared_ptr<Resident>& result : *results) {
+    auto& value = static_cast<Value&>(*result);
+    parts_.store.Unlist(value);
+    if (!value.has_failed()) {
+      value.progress().status = reason;
+      value.PublishFailure(/*was_attempted=*/true);
+    }
+    parts_.tiers.Discard(value);
+  }
+  return true;
 }
 
 void CacheKeeper::Trim(double fraction) {

@@ -24,6 +24,7 @@ class CacheKeeper {
     Timelines& timelines;
     Tiers& tiers;
     ValueStore& store;
+    Tracer& tracer;
     Executor& disposal;
   };
 
@@ -33,6 +34,9 @@ class CacheKeeper {
   // Prices the outputs of a step that is being launched, and says whether to time it.
   bool NoteLaunch(Step& step);
   void NoteTime(Step& step, double seconds);
+  double Estimate(const Step& step) const {
+    return step.cost.effort > 0 ? costs_.Seconds(step.cost) : 0;
+  }
 
   // A request has found these by their keys.
   void NoteHits(const Values& hits);
@@ -42,6 +46,9 @@ class CacheKeeper {
   // Caches or discards those values. Says whether there were any.
   bool ReleaseUnclaimed();
   bool idle() const { return unclaimed_.empty(); }
+
+  // Frees all of a closed tenant's memory, and fails its results. False if it must be tried again.
+  bool Purge(Share& share, const absl::Status& reason);
 
   void Trim(double fraction);
   void AddEntries(int device, std::vector<CacheEntry>& entries) const;

@@ -9,50 +9,68 @@ namespace weir {
 
 absl::StatusOr<ComputeStreams> ComputeStreams::Create(Device& device, Timelines& timelines,
                                                       int count, size_t slot_bytes) {
-  slot_bytes = std::max(slot_bytes, BatchSpec::kMostMembers * sizeof(Verdict));
-  // CUDA makes a launch wait once about a thousand are queued, and a solver takes a dozen.
-  constexpr size_t kSeats = 64;
+  struct Class {
+    Priority priority;
+    const char* name;
+    int streams;
+    size_t seats;
+  };
+  // CUDA makes a launch wait once about a thousand are queued, and a solver takes a dozen. Little
+  // is launched at low priority, since a step cannot be promoted once it has been.
+  const Class classes[] = {{Priority::kNormal, "compute", count, 64},
+                           {Priority::kHigh, "urgent", 2, 16},
+                           {Priority::kLow, "low", 1, 4}};
   ComputeStreams streams(timelines);
-  streams.slot_bytes_ = slot_bytes;
-  WEIR_ASSIGN_OR_RETURN(streams.slots_, device.AllocateHost(kSeats * slot_bytes));
-  for (size_t i = 0; i < kSeats; ++i) {
-    streams.free_slots_.push_back(static_cast<char*>(streams.slots_.get()) + i * slot_bytes);
-  }
-  for (int i = 0; i < count; ++i) {
-    WEIR_ASSIGN_OR_RETURN(
-        std::unique_ptr<Stream> stream,
-        device.CreateStream({.name = absl::StrCat("compute", i), .runs_kernels = true}));
-    streams.lanes_.push_back({std::move(stream), timelines.AddStream()});
+  streams.slot_bytes_ = std::max(slot_bytes, BatchSpec::kMostMembers * sizeof(Verdict));
+  for (const auto& [priority, prefix, stream_count, seats] : classes) {
+    WEIR_ASSIGN_OR_RETURN(streams.slots_.emplace_back(),
+                          device.AllocateHost(seats * streams.slot_bytes_));
+    for (size_t i = 0; i < seats; ++i) {
+      streams.free_slots_[static_cast<int>(priority)].push_back(
+          static_cast<char*>(streams.slots_.back().get()) + i * streams.slot_bytes_);
+    }
+    for (int i = 0; i < stream_count; ++i) {
+      const std::string name = absl::StrCat(prefix, i);
+      WEIR_ASSIGN_OR_RETURN(
+          std::unique_ptr<Stream> stream,
+          device.CreateStream({name, StreamOptions::Libraries::kAll, priority == Priority::kHigh}));
+      streams.queues_.push_back({name, std::move(stream), priority, timelines.AddStream()});
+    }
   }
   return streams;
 }
 
-std::optional<int> ComputeStreams::StreamEndingWith(const Value& value) const {
+std::optional<int> ComputeStreams::StreamEndingWith(const Value& value, Priority priority) const {
   const Ticket written = value.written();
   if (timelines_.Passed(written) || !timelines_.IsLatest(written)) return std::nullopt;
-  const auto lane = std::ranges::find(lanes_, written.stream, &Lane::line);
-  if (lane == lanes_.end()) return std::nullopt;
-  return lane - lanes_.begin();
+  const auto queue = std::ranges::find(queues_, written.stream, &Queue::line);
+  if (queue == queues_.end() || queue->priority != priority) return std::nullopt;
+  return queue - queues_.begin();
 }
 
 ComputeStreams::Seat ComputeStreams::Take(const Step& step) {
   std::optional<int> index;
   for (size_t i = 0; i < step.inputs.size() && !index.has_value(); ++i) {
-    index = StreamEndingWith(*step.inputs[i].value);
+    index = StreamEndingWith(*step.inputs[i].value, step.priority);
   }
   if (!index.has_value()) {
-    index = std::ranges::min_element(lanes_, {}, &Lane::seated) - lanes_.begin();
+    const auto load = [&](const Queue& queue) {
+      return std::pair(queue.priority != step.priority, queue.seated);
+    };
+    index = std::ranges::min_element(queues_, {}, load) - queues_.begin();
   }
-  Lane& lane = lanes_[*index];
-  ++lane.seated;
-  void* const slot = free_slots_.back();
-  free_slots_.pop_back();
-  return {*index, lane.line, lane.stream.get(), slot};
+  Queue& queue = queues_[*index];
+  ++queue.seated;
+  std::vector<void*>& free = free_slots_[static_cast<int>(step.priority)];
+  void* const slot = free.back();
+  free.pop_back();
+  return {*index, queue.line, queue.stream.get(), slot};
 }
 
 void ComputeStreams::Give(const Seat& seat) {
-  --lanes_[seat.index].seated;
-  free_slots_.push_back(seat.slot);
+  Queue& queue = queues_[seat.index];
+  --queue.seated;
+  free_slots_[static_cast<int>(queue.priority)].push_back(seat.slot);
 }
 
 }  // namespace weir

@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "async/wait_policy.h"
+#include "base/fork.h"
 #include "base/status.h"
 #include "base/trace.h"
 #include "memory/residency.h"
-#include "runtime/scheduler.h"
 
 namespace weir {
 namespace {
@@ -22,10 +22,12 @@ constexpr std::chrono::seconds kTidyInterval{1};
 // Set on an actor's thread.
 thread_local const Mailbox* own_mailbox = nullptr;
 thread_local CacheKeeper* own_cache = nullptr;
+thread_local Scheduler* own_scheduler = nullptr;
 
 // The actor hears of its own releases at once, so that the next step can recycle the block.
 void ReportUnclaimed(Mailbox& actor, std::shared_ptr<Value> value) {
   if (own_mailbox == &actor) return own_cache->NoteUnclaimed(std::move(value));
+  if (WasInherited(Unforkable::kRuntime)) return;
   actor.Post([value = std::move(value)]() mutable { own_cache->NoteUnclaimed(std::move(value)); });
 }
 
@@ -33,9 +35,17 @@ void ReportUnclaimed(Mailbox& actor, std::shared_ptr<Value> value) {
 
 absl::Status ShutDownError() { return absl::CancelledError("the runtime was shut down"); }
 
+absl::Status CheckNotInherited() {
+  if (!WasInherited(Unforkable::kRuntime)) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "this process was forked while a runtime existed, and has none of its threads; fork first");
+}
+
 // Each member uses those above it.
 struct DeviceActor::State {
   Timelines timelines;
+  Tracer tracer;
+  Meter meter{tracer};
   std::unique_ptr<BlockPool> pool;
   std::unique_ptr<Transfers> transfers;
   std::unique_ptr<Tiers> tiers;
@@ -69,6 +79,10 @@ absl::StatusOr<std::unique_ptr<DeviceActor>> DeviceActor::Create(std::unique_ptr
 absl::Status DeviceActor::Open() {
   State& state = *state_;
   const size_t budget = options_.budget;
+  state.timelines.OnLoss([this](const absl::Status& cause) {
+    const std::scoped_lock lock(reports_mutex_);
+    health_ = cause;
+  });
   WEIR_ASSIGN_OR_RETURN(std::unique_ptr<Stream> stream, device_->CreateStream({.name = "memory"}));
   state.pool = std::make_unique<BlockPool>(std::move(stream), state.timelines, budget);
   const size_t chunk_bytes = std::clamp<size_t>(BlockBytes(budget / 16), 1 << 10, 8 << 20);
@@ -78,7 +92,7 @@ absl::Status DeviceActor::Open() {
   WEIR_ASSIGN_OR_RETURN(SmallUploads small_uploads,
                         SmallUploads::Create(*device_, state.timelines, SmallCopyBytes(budget)));
   state.tiers = std::make_unique<Tiers>(
-      state.timelines, *state.pool, *state.transfers, std::move(small_uploads),
+      state.timelines, *state.pool, *state.transfers, std::move(small_uploads), state.tracer,
       MemoryLimits{
           .host_bytes = options_.host_budget,
           .disk_bytes = options_.disk.budget,
@@ -88,7 +102,7 @@ absl::Status DeviceActor::Open() {
           .policy = options_.eviction});
   state.residency = std::make_unique<Residency>(state.timelines, *state.pool, *state.tiers);
   state.cache = std::make_unique<CacheKeeper>(
-      CacheKeeper::Parts{state.timelines, *state.tiers, *store_, *options_.executor},
+      CacheKeeper::Parts{state.timelines, *state.tiers, *store_, state.tracer, *options_.executor},
       Appraiser(options_.cache_policy, options_.cache_budget, kMostCachedValues),
       CostModel(device_->Describe().kind));
   WEIR_ASSIGN_OR_RETURN(ComputeStreams streams,
@@ -96,8 +110,8 @@ absl::Status DeviceActor::Open() {
                                                SmallCopyBytes(budget)));
   state.scheduler = std::make_unique<Scheduler>(
       Scheduler::Parts{*device_, *mailbox_, state.timelines, *state.transfers, *state.tiers,
-                       *state.residency, *store_, *state.cache, gate_, *options_.executor, budget,
-                       options_.memory_wait},
+                       *state.residency, *store_, *state.cache, state.meter, gate_,
+                       *options_.executor, budget, options_.memory_wait},
       std::move(streams));
   return absl::OkStatus();
 }
@@ -115,14 +129,26 @@ void DeviceActor::Stop() {
   });
 }
 
-void DeviceActor::Admit(std::vector<StepPtr> steps, Values hits) {
-  mailbox_->Post([this, steps = std::move(steps), hits = std::move(hits)]() mutable {
-    state_->cache->NoteHits(hits);
-    state_->scheduler->Admit(std::move(steps));
+void DeviceActor::Admit(Admission admission) {
+  mailbox_->Post([this, admission = std::move(admission)]() mutable {
+    state_->scheduler->Admit(std::move(admission));
   });
 }
 
+Job::Withdraw DeviceActor::Withdrawer() const {
+  return [mailbox = mailbox_](JobPtr job) {
+    mailbox->Post([job = std::move(job)] { own_scheduler->Withdraw(*job); });
+  };
+}
+
+absl::Status DeviceActor::health() const {
+  const std::scoped_lock lock(reports_mutex_);
+  return health_;
+}
+
 void DeviceActor::Ask(Promise<void> promise, absl::AnyInvocable<void(Promise<void>)> work) {
+  if (absl::Status usable = CheckNotInherited(); !usable.ok())
+    return promise.Set(std::move(usable));
   const auto shared = std::make_shared<Promise<void>>(std::move(promise));
   if (!mailbox_->Post([shared, work = std::move(work)]() mutable { work(std::move(*shared)); })) {
     shared->Set(ShutDownError());
@@ -154,6 +180,45 @@ bool DeviceActor::DoChores() {
     if (result.has_value()) waiting.second.Set(*result);
     return result.has_value();
   }) > 0;
+}
+
+Future<void> DeviceActor::WhenIdle() {
+  return RunChore([this](Tiers&, BlockPool&) {
+    return state_->scheduler->idle() ? ChoreResult(absl::OkStatus()) : std::nullopt;
+  });
+}
+
+Future<void> DeviceActor::Purge(std::shared_ptr<Share> share, absl::Status reason) {
+  return RunChore([this, share = std::move(share), reason = std::move(reason), is_purged = false](
+                      Tiers& tiers, BlockPool&) mutable -> ChoreResult {
+    is_purged = is_purged || state_->cache->Purge(*share, reason);
+    return is_purged && !tiers.is_releasing() ? ChoreResult(absl::OkStatus()) : std::nullopt;
+  });
+}
+
+Future<void> DeviceActor::OpenLanes() {
+  const auto opened = std::make_shared<std::vector<Future<void>>>();
+  return RunChore([this, opened](Tiers&, BlockPool&) {
+           *opened = state_->scheduler->lanes().OpenAll();
+           return absl::OkStatus();
+         })
+      .Then([opened] { return WhenAll(std::move(*opened)); });
+}
+
+// Not a chore, so that it comes before whatever is admitted next.
+void DeviceActor::StartTrace(size_t most_events) {
+  Ask({}, [this, most_events](Promise<void>) {
+    state_->meter.StartTrace(most_events, state_->pool->stream().RecordTimed().value_or(nullptr));
+  });
+}
+
+Future<Trace> DeviceActor::StopTrace() {
+  const auto trace = std::make_shared<Trace>();
+  return RunChore([this, trace](Tiers&, BlockPool&) {
+           *trace = state_->tracer.Stop();
+           return absl::OkStatus();
+         })
+      .Then([trace] { return std::move(*trace); });
 }
 
 Future<void> DeviceActor::TrimCache(double fraction) {
@@ -189,7 +254,7 @@ RuntimeStats DeviceActor::Stats() {
     published.Set(absl::OkStatus());
   });
   std::move(future).Get().IgnoreError();
-  const std::scoped_lock lock(stats_mutex_);
+  const std::scoped_lock lock(reports_mutex_);
   return stats_;
 }
 
@@ -209,11 +274,8 @@ void DeviceActor::PublishStats() {
                         .host_cached_bytes = state_->tiers->host_cached_bytes(),
                         .disk_bytes = counts.disk_bytes};
   state_->cache->AddTo(stats);
-  for (const auto& [name, count] : state_->scheduler->launches()) {
-    stats.steps_by_name[name] = count;
-    stats.steps += count;
-  }
-  const std::scoped_lock lock(stats_mutex_);
+  state_->meter.AddTo(stats);
+  const std::scoped_lock lock(reports_mutex_);
   stats_ = std::move(stats);
 }
 
@@ -225,6 +287,7 @@ void DeviceActor::Run() {
   State& state = *state_;
   own_mailbox = mailbox_.get();
   own_cache = state.cache.get();
+  own_scheduler = state.scheduler.get();
   for (Clock::time_point last_progress = Clock::now();;) {
     bool progressed = mailbox_->RunPending();
     progressed |= state.timelines.Poll();
@@ -259,7 +322,8 @@ void DeviceActor::Rest(Clock::time_point last_progress) {
     wake_by(now + NapAfter(now - last_progress));
   } else {
     // A caller that has just been answered often asks again at once.
-    if (SpinUntil([this] { return mailbox_->HasMail(); }, last_progress + kSpinTime - now)) return;
+    if (SpinAheadOfCallers([this] { return mailbox_->HasMail(); }, last_progress + kSpinTime - now))
+      return;
   }
   if (state_->pool->spare_bytes() + state_->tiers->cached_bytes() > 0) {
     wake_by(state_->next_tidy);

@@ -14,12 +14,14 @@
 #include "memory/tiers.h"
 #include "runtime/blocking_gate.h"
 #include "runtime/cache_keeper.h"
-#include "runtime/step.h"
+#include "runtime/scheduler.h"
 #include "weir/runtime.h"
 
 namespace weir {
 
 absl::Status ShutDownError();
+// An error in a child that was forked while a runtime existed.
+absl::Status CheckNotInherited();
 
 // Nothing, while a chore has to wait for a copy or a stream.
 using ChoreResult = std::optional<absl::Status>;
@@ -46,11 +48,25 @@ class DeviceActor {
   ~DeviceActor();
 
   // The inputs of each step must be outputs of these or of earlier steps, or settled. Not after
-  // Stop() has been called. `hits` are what the request found in the cache.
-  void Admit(std::vector<StepPtr> steps, Values hits);
+  // Stop() has been called, unless it has no job.
+  void Admit(Admission admission);
+  // For a job that is to be admitted here. It may be called after the actor is gone.
+  Job::Withdraw Withdrawer() const;
 
   // `promise` gets the value's status once it is settled.
   void WhenSettled(const Claim& claim, Promise<void> promise);
+
+  // Completes once no step is left.
+  Future<void> WhenIdle();
+  // Frees a tenant's memory, once its steps have ended.
+  Future<void> Purge(std::shared_ptr<Share> share, absl::Status reason);
+  Future<void> OpenLanes();
+
+  void StartTrace(size_t most_events);
+  Future<Trace> StopTrace();
+
+  // The first error that ruined the device's context. It is set before any request fails with it.
+  absl::Status health() const;
 
   Future<void> TrimCache(double fraction);
   Future<std::vector<CacheEntry>> ListCache();
@@ -94,8 +110,9 @@ class DeviceActor {
   BlockingGate gate_;
   std::unique_ptr<State> state_;  // Only the thread touches it, once that has started.
 
-  std::mutex stats_mutex_;
+  mutable std::mutex reports_mutex_;
   RuntimeStats stats_;
+  absl::Status health_;
   std::once_flag stopped_;
   std::thread thread_;
 };

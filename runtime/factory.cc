@@ -22,6 +22,8 @@ absl::Status CheckOptions(const RuntimeOptions& options) {
     return absl::InvalidArgumentError(absl::StrCat(
         "continuation_threads is ", options.continuation_threads, ", and must be 0 to 4096"));
   }
+  if (options.queue.requests == 0)
+    return absl::InvalidArgumentError("queue.requests must be at least 1");
   if (options.memory_wait < absl::ZeroDuration() || options.memory_wait > absl::Hours(24)) {
     return absl::InvalidArgumentError("memory_wait must be from 0 to 24 hours");
   }
@@ -77,11 +79,15 @@ absl::StatusOr<ChosenDevices> ChooseDevices(const RuntimeOptions& options) {
 absl::StatusOr<std::unique_ptr<Runtime>> RuntimeFactory::Create(ChosenDevices chosen,
                                                                 const RuntimeOptions& options) {
   WEIR_RETURN_IF_ERROR(CheckOptions(options));
-  auto impl = std::make_unique<Runtime::Impl>();
+  auto impl = std::make_shared<Runtime::Impl>();
   impl->plan_options = {.rewrites = options.rewrites,
                         .fusion = options.fusion,
                         .batching = options.batching,
-                        .reuse = options.reuse};
+                        .reuse = options.reuse,
+                        .most_nodes = options.max_graph_nodes};
+  impl->replays = options.replay;
+  impl->intake = std::make_shared<Intake>(options.queue);
+  impl->own_account = std::make_shared<Account>(impl->intake);
   impl->note = std::move(chosen.note);
   impl->executor = std::make_shared<ArenaExecutor>(
       options.continuation_threads > 0 ? options.continuation_threads : CoreCount());
@@ -116,6 +122,7 @@ absl::StatusOr<std::unique_ptr<Runtime>> RuntimeFactory::Create(ChosenDevices ch
 
 absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Create(const RuntimeOptions& options) {
   return CatchExceptions([&]() -> absl::StatusOr<std::unique_ptr<Runtime>> {
+    WEIR_RETURN_IF_ERROR(CheckNotInherited());
     WEIR_ASSIGN_OR_RETURN(ChosenDevices chosen, ChooseDevices(options));
     return RuntimeFactory::Create(std::move(chosen), options);
   });

@@ -41,15 +41,16 @@ Invocation InvocationOf(const Key& function, Anchors anchors, absl::Span<const M
 std::vector<Matrix> FindResults(const Invocation& call, DeviceActor& actor) {
   std::vector<Matrix> results;
   Values hits;
+  std::vector<Demand> demands;
   do {
     const Key key = OutputKey(call.key, results.size());
     Claim claim = actor.store().Find(key);
-    if (!claim) return {};
+    if (!claim || (!claim->has_succeeded() && !demands.emplace_back(claim.value()))) return {};
     hits.push_back(claim.value());
     results.push_back(HeldMatrix(hits.back()->provenance().shape, key, call.anchors,
                                  {.claims = {std::move(claim)}}));
   } while (std::ssize(results) < hits[0]->provenance().results);
-  actor.Admit({}, std::move(hits));
+  actor.Admit({.hits = hits, .roots = hits, .demands = std::move(demands)});
   return results;
 }
 

@@ -45,7 +45,8 @@ std::unique_ptr<Kernel> MakeEntryKernel(const PlanStep& step, const Node& node,
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeKernel(PlanStep& step, ModuleCache* modules, BlockingGate& gate) {
+std::unique_ptr<Kernel> MakeKernel(PlanStep& step, ModuleCache* modules, BlockingGate& gate,
+                                   bool borrows_tasks) {
   if (auto* fused = std::get_if<FusedWork>(&step.work)) {
     if (modules == nullptr) return MakeCpuFused(std::move(fused->program));
     return MakeCudaFused(std::move(fused->program), fused->is_aligned, *modules);
@@ -58,7 +59,7 @@ std::unique_ptr<Kernel> MakeKernel(PlanStep& step, ModuleCache* modules, Blockin
   const Node& node = *std::get<Node*>(step.work);
   if (node.op().op == Op::kUserRow) return MakeUserRow(RowSpecOf(node), modules);
   if (node.op().op == Op::kSparseFused) return MakeEntryKernel(step, node, modules);
-  return MakeTaskKernel(node, gate);
+  return MakeTaskKernel(node, gate, borrows_tasks);
 }
 
 std::string GeneratedSource(const PlanStep& step) {

@@ -13,7 +13,8 @@
 namespace weir {
 
 // Takes the step's program. `modules` is null on the CPU.
-std::unique_ptr<Kernel> MakeKernel(PlanStep& step, ModuleCache* modules, BlockingGate& gate);
+std::unique_ptr<Kernel> MakeKernel(PlanStep& step, ModuleCache* modules, BlockingGate& gate,
+                                   bool borrows_tasks = false);
 
 // The CUDA that would be generated for the step, less the part that all kernels share. Empty if
 // none.

@@ -8,6 +8,7 @@
 #include "device/cuda/cuda_status.h"
 #include "lineage/build.h"
 #include "lineage/task_call.h"
+#include "runtime/caller_streams.h"
 #include "runtime/device_actor.h"
 #include "runtime/task_kernel.h"
 
@@ -71,22 +72,30 @@ struct LeaseDesk::Loan {
   };
 
   // Whichever of the user and Close() comes first decides.
-  void End(const absl::Status& status) {
+  void End(absl::Status status) {
     std::unique_lock lock(end_mutex);
-    Promise<void> taken = std::move(ended);
+    if (std::exchange(has_ended, true)) return;
     lock.unlock();
-    taken.Set(status);
+    if (options.stream.has_value()) {
+      const absl::StatusOr<CallerPoint> point = RecordOn(device, *options.stream);
+      last_use = point.value_or(nullptr);
+      status.Update(point.status());
+    }
+    ended.Set(std::move(status));
   }
 
   std::vector<Matrix> reads;
   std::vector<Write> writes;
   LeaseOptions options;
+  DeviceInfo device;
   bool awaits_uploads = false;
   std::shared_ptr<TaskTerms> terms = std::make_shared<TaskTerms>();
   Promise<DeviceLease> granted;
   Promise<void> published;
   std::mutex end_mutex;
+  bool has_ended = false;
   Promise<void> ended;
+  CallerPoint last_use;  // In the user's own stream.
 };
 
 namespace {
@@ -107,7 +116,8 @@ bool IsAtHand(const NodePtr& node) {
 }  // namespace
 
 Future<DeviceLease> LeaseDesk::Acquire(std::vector<Matrix> reads, std::vector<Variable> modifies,
-                                       const LeaseOptions& options, bool awaits_uploads) {
+                                       const LeaseOptions& options, const DeviceInfo& device,
+                                       bool awaits_uploads) {
   auto [granted, lease] = Promise<DeviceLease>::Create(executor_);
   for (const Variable& variable : modifies) {
     if (std::ranges::count(modifies, variable.state_, &Variable::state_) == 1) continue;
@@ -121,6 +131,7 @@ Future<DeviceLease> LeaseDesk::Acquire(std::vector<Matrix> reads, std::vector<Va
   const auto loan = std::make_shared<Loan>();
   loan->reads = std::move(reads);
   loan->options = options;
+  loan->device = device;
   loan->awaits_uploads = awaits_uploads;
   loan->granted = std::move(granted);
   std::vector<Future<void>> turns;
@@ -214,6 +225,12 @@ absl::Status LeaseDesk::Lend(const std::shared_ptr<Loan>& loan, const TaskContex
     WEIR_RETURN_IF_ERROR(ToStatus(cudaStreamSynchronize(context.stream), "uploading"));
   }
 
+  if (loan->options.stream.has_value() && context.stream != nullptr) {
+    lease.stream_ = *loan->options.stream;
+    WEIR_ASSIGN_OR_RETURN(const CallerPoint operands, RecordOn(loan->device, context.stream));
+    WEIR_RETURN_IF_ERROR(Await(lease.stream_, operands));
+  }
+
   Future<void> ended;
   Future<void> released;
   std::tie(loan->ended, ended) = Promise<void>::Create();
@@ -232,6 +249,7 @@ absl::Status LeaseDesk::Lend(const std::shared_ptr<Loan>& loan, const TaskContex
   }
   loan->granted.Set(std::move(lease));
   absl::Status status = std::move(ended).Get();
+  status.Update(Await(context.stream, loan->last_use));
   const std::scoped_lock lock(mutex_);
   lent_.erase(loan);
   return status;

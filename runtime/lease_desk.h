@@ -31,7 +31,8 @@ class LeaseDesk : public std::enable_shared_from_this<LeaseDesk> {
 
   // With `awaits_uploads`, the operands have arrived by the time the lease is granted.
   Future<DeviceLease> Acquire(std::vector<Matrix> reads, std::vector<Variable> modifies,
-                              const LeaseOptions& options, bool awaits_uploads);
+                              const LeaseOptions& options, const DeviceInfo& device,
+                              bool awaits_uploads);
 
   // Ends every lease, and refuses new ones.
   void Close();

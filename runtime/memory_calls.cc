@@ -5,10 +5,11 @@
 
 #include "base/host_memory.h"
 #include "base/status.h"
-#include "device/cuda/cuda_status.h"
+
 #include "lineage/build.h"
 #include "lineage/task_call.h"
 #include "memory/pinned.h"
+#include "runtime/caller_streams.h"
 #include "runtime/runtime_impl.h"
 #include "runtime/task_kernel.h"
 #include "weir/runtime.h"
@@ -21,28 +22,6 @@ std::shared_ptr<Value> ValueOf(const Node& node, ValueStore& store) {
   const auto [keeper, index] = KeeperOf(node);
   if (const auto kept = keeper->FindAttachment(&store)) return kept->claims[index].value();
   return store.Peek(node.key());
-}
-
-// A point in the user's stream. Null on the CPU.
-absl::StatusOr<std::shared_ptr<CUevent_st>> RecordOn(const DeviceInfo& device,
-                                                     CUstream_st* stream) {
-  if (device.kind != DeviceKind::kCuda) return nullptr;
-  const ScopedCudaThread scope(device.ordinal);
-  cudaEvent_t created = nullptr;
-  WEIR_RETURN_IF_ERROR(
-      ToStatus(cudaEventCreateWithFlags(&created, cudaEventDisableTiming), "Adopt"));
-  std::shared_ptr<CUevent_st> event(created, [ordinal = device.ordinal](cudaEvent_t recorded) {
-    const ScopedCudaThread destroying(ordinal);
-    cudaEventDestroy(recorded);
-  });
-  WEIR_RETURN_IF_ERROR(ToStatus(cudaEventRecord(created, stream), "Adopt"));
-  return event;
-}
-
-absl::Status Await(const TaskContext& context, const std::shared_ptr<CUevent_st>& event) {
-  return event == nullptr
-             ? absl::OkStatus()
-             : ToStatus(cudaStreamWaitEvent(context.stream, event.get()), "cudaStreamWaitEvent");
 }
 
 // Its last user may be the actor, which must not run users' code.
@@ -61,6 +40,7 @@ std::shared_ptr<void> Lent(void* memory, std::shared_ptr<Executor> executor,
 
 absl::StatusOr<HostMatrix> Runtime::MakePinned(const Shape& shape,
                                                absl::FunctionRef<void(const View&)> fill) {
+  WEIR_RETURN_IF_ERROR(CheckNotInherited());
   WEIR_RETURN_IF_ERROR(Annotate(CheckShape(shape), "MakePinned"));
   if (shape.is_sparse()) return absl::InvalidArgumentError("MakePinned: the shape must be dense");
   if (shape.bytes() > UsableHostBytes()) {
@@ -76,12 +56,18 @@ absl::StatusOr<HostMatrix> Runtime::MakePinned(const Shape& shape,
 
 Future<DeviceLease> Runtime::Acquire(std::vector<Matrix> reads, std::vector<Variable> modifies,
                                      const LeaseOptions& options) {
-  return impl_->desk->Acquire(std::move(reads), std::move(modifies), options,
+  const absl::StatusOr<Destination*> destination =
+      impl_->DestinationFor({.device = options.device});
+  if (!destination.ok()) return Future<DeviceLease>(destination.status());
+  return impl_->desk->Acquire(std::move(reads), std::move(modifies), options, (*destination)->info,
                               /*awaits_uploads=*/false);
 }
 
 Future<DeviceLease> Runtime::Pin(std::vector<Matrix> matrices, const SubmitOptions& options) {
+  const absl::StatusOr<Destination*> destination = impl_->DestinationFor(options);
+  if (!destination.ok()) return Future<DeviceLease>(destination.status());
   return impl_->desk->Acquire(std::move(matrices), {}, {.label = "Pin", .device = options.device},
+                              (*destination)->info,
                               /*awaits_uploads=*/true);
 }
 
@@ -107,7 +93,9 @@ Matrix Runtime::Adopt(const View& memory, absl::AnyInvocable<void()> release, CU
   }
   const auto event = RecordOn((*destination)->info, ready_on);
   if (!event.ok()) return ErrorMatrix(event.status());
-  const auto await = [event = *event](const TaskContext& context) { return Await(context, event); };
+  const auto await = [event = *event](const TaskContext& context) {
+    return Await(context.stream, event);
+  };
   // As a blocking task it holds up no stream of Weir's, however long the user's takes.
   const std::vector<Matrix> output =
       ApplyOnTerms({.name = "Adopt", .blocking = true}, await, terms, {}, {memory});
@@ -129,7 +117,7 @@ Matrix Runtime::Adopt(const Shape& shape, const CsrArrays& arrays,
   if (!event.ok()) return ErrorMatrix(event.status());
   const auto copy = [event = *event, arrays, lent](const TaskContext& context) {
     const View& out = context.outputs[0];
-    WEIR_RETURN_IF_ERROR(Await(context, event));
+    WEIR_RETURN_IF_ERROR(Await(context.stream, event));
     WEIR_RETURN_IF_ERROR(
         CopyBytes(context, out.csr().offsets, arrays.offsets, (out.rows + 1) * out.index_bytes()));
     WEIR_RETURN_IF_ERROR(

@@ -24,13 +24,19 @@ bool MayOvertake(const Step& step) {
   return BytesToLoad(step) == 0 && written <= read / 2;
 }
 
+// A reply frees memory, so it goes before every computation.
+uint64_t PlaceOf(const Step& step) {
+  return step.order | (step.reply.has_value() ? 0 : uint64_t{1} << 63);
+}
+
 }  // namespace
 
 void ReadyQueue::Push(StepPtr step) {
-  // A reply frees memory, so it goes before every computation.
-  const uint64_t order = step->order | (step->reply.has_value() ? 0 : uint64_t{1} << 63);
-  steps_.emplace(order, std::move(step));
+  const uint64_t place = PlaceOf(*step);
+  steps_.emplace(place, std::move(step));
 }
+
+void ReadyQueue::Remove(const Step& step) { steps_.erase(PlaceOf(step)); }
 
 StepPtr ReadyQueue::Pop(size_t available_bytes) {
   auto chosen = steps_.begin();

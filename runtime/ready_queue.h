@@ -18,6 +18,7 @@ class ReadyQueue {
   uint64_t first_order() const { return steps_.begin()->first; }
 
   void Push(StepPtr step);
+  void Remove(const Step& step);
 
   // `available_bytes` can be had without evicting anything that is wanted.
   StepPtr Pop(size_t available_bytes);

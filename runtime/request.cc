@@ -7,6 +7,7 @@
 #include "absl/hash/hash.h"
 #include "base/status.h"
 #include "lineage/task_call.h"
+#include "planner/signature.h"
 #include "runtime/kernel_choice.h"
 
 namespace weir {
@@ -43,77 +44,97 @@ StepCost CostOf(const PlanStep& planned, const Kernel& kernel) {
   return cost;
 }
 
+// A routine cannot tell which of its results a failed input would spoil. And an operator on a bind
+// must leave its result in the cache, for the next append to start from.
+bool MayBeInRoutine(const Vertex& vertex) {
+  if (vertex.claim) return vertex.claim->has_succeeded();
+  return vertex.replaced == nullptr || !vertex.replaced->is_near_bind();
+}
+
 }  // namespace
 
 Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
-                 const PlanOptions& options)
+                 const PlanOptions& options, JobPtr job, bool may_replay)
     : destination_(destination),
       store_(destination.actor->store()),
       options_(options),
-      graph_(Gather(roots, options, [this](const NodePtr& node) { return Probe(node); })),
-      plan_(MakePlan(graph_, options)),
-      trail_after_(trail_.Extend(graph_.checkpoints)) {
+      job_(std::move(job)),
+      share_(job_->work().share),
+      admission_{.job = job_},
+      claimer_(destination, options.reuse, admission_),
+      graph_(claimer_.Gather(roots, options)) {
+  if (std::ranges::none_of(graph_.roots, &absl::StatusOr<int>::ok)) return;
+  const Signature signature = SignatureOf(graph_, options);
+  if (may_replay && std::ranges::all_of(graph_.vertices, MayBeInRoutine)) {
+    routine_ = destination.plans.RoutineFor(graph_, signature, options, [this](PlanStep& step) {
+      return KernelFor(step, /*borrows_tasks=*/true);
+    });
+    if (routine_ != nullptr) return;
+  }
+  plan_ = destination.plans.PlanFor(graph_, signature, options);
+  trail_after_ = claimer_.trail().Extend(graph_.checkpoints);
+  MakeSteps();
+}
+
+std::unique_ptr<Kernel> Request::KernelFor(PlanStep& step, bool borrows_tasks) const {
+  return MakeKernel(step, destination_.modules.get(), destination_.actor->gate(), borrows_tasks);
+}
+
+void Request::MakeSteps() {
   steps_.reserve(plan_.steps.size());
   for (PlanStep& planned : plan_.steps) {
     Step& step = *steps_.emplace_back(std::make_shared<Step>());
-    step.kernel = MakeKernel(planned, destination.modules.get(), destination.actor->gate());
+    step.job = job_;
+    step.kernel = KernelFor(planned, /*borrows_tasks=*/false);
     step.compiled = step.kernel->Prepare();
-    if (options.reuse && TaskThatRunsOnce(planned) == nullptr)
-      step.cost = CostOf(planned, *step.kernel);
+    step.cost = CostOf(planned, *step.kernel);
   }
 }
 
-absl::StatusOr<Claim> Request::Probe(const NodePtr& node) {
-  const Op op = node->op().op;
-  if (op == Op::kInput) return ClaimInput(*node);
-  const auto [keeper, index] = KeeperOf(*node);
-  if (op == Op::kHeld || keeper != node.get()) return ClaimAttached(*keeper, index);
-  if (IsSource(*node) || !node->results().empty()) return Claim();
-  if (const auto kept = node->FindAttachment(&store_); kept && !kept->claims[0]->has_failed()) {
-    if (kept->is_checkpoint) trail_.Reach(*node, *kept);
-    return kept->claims[0];
+Step& Request::AddStep() {
+  Step& step = *admission_.steps.emplace_back(std::make_shared<Step>());
+  step.job = job_;
+  return step;
+}
+
+absl::Status Request::CheckQuota() const {
+  if (share_ == nullptr) return absl::OkStatus();
+  size_t held = share_->held_bytes;
+  size_t most_written = 0;
+  for (const PlanStep& step : plan_.steps) {
+    size_t written = 0;
+    for (const PlanOutput& output : step.outputs) written += BlockBytes(output.shape.bytes());
+    most_written = std::max(most_written, written);
+    if (TaskThatRunsOnce(step) != nullptr) held += written;
   }
-  Claim shared = FindShared(node->key());
-  if (shared) trail_.Follow(shared->provenance().trail);
-  return shared;
-}
-
-Claim Request::ClaimInput(Node& input) {
-  if (const auto kept = input.FindAttachment(&store_)) return kept->claims[0];
-  const std::scoped_lock lock(destination_.commit_mutex);
-  if (const auto kept = input.FindAttachment(&store_)) return kept->claims[0];
-  Claim claim = input.is_unique() ? Claim() : store_.Find(input.key());
-  if (!claim) {
-    claim = store_.CreateInput(input.key(), input.shape(), input.payload(), !input.is_unique());
-    new_input_bytes_ += input.shape().bytes();
+  for (const absl::StatusOr<int>& root : graph_.roots) {
+    if (options_.keeps_roots && root.ok())
+      held += BlockBytes(graph_.vertices[*root].shape().bytes());
   }
-  input.Attach({.claims = {claim}});
-  return claim;
+  const size_t needed = std::max(held > share_->held_bytes ? held : 0, most_written);
+  if (needed <= share_->most_held_bytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat("tenant ", job_->account().options().name, " would need ", needed,
+                   " bytes, and its quota is ", share_->most_held_bytes));
 }
 
-// For a value that cannot be computed again: a materialised one, or a task's that runs once.
-absl::StatusOr<Claim> Request::ClaimAttached(const Node& node, size_t index) const {
-  const auto kept = node.FindAttachment(nullptr);
-  if (kept == nullptr) return Claim();
-  const bool is_task = node.op().op == Op::kTask;
-  const Claim& verdict = kept->claims.back();
-  if (is_task && verdict->has_failed() && !verdict->was_attempted()) return Claim();
-  if (&verdict->store() != &store_) {
-    return absl::FailedPreconditionError(
-        absl::StrCat(is_task ? "the output of " + node.name() : "a materialised matrix",
-                     " is held by another device or runtime; Submit it there, and use FromHost"));
-  }
-  if (verdict->has_failed()) return verdict->failure();
-  return kept->claims[index];
+std::shared_ptr<const Share> Request::Charge(size_t bytes) const {
+  if (share_ == nullptr) return nullptr;
+  share_->held_bytes += bytes;
+  return {share_.get(), [share = share_, bytes](const Share*) { share->held_bytes -= bytes; }};
 }
 
-Claim Request::FindShared(const Key& key) {
-  Claim claim = options_.reuse ? store_.Find(key) : Claim();
-  if (claim) hits_.push_back(claim.value());
-  return claim;
+void Request::CommitRoutine() {
+  Step& step = AddStep();
+  RoutineCall& call = step.routine.emplace(routine_);
+  for (int v : routine_->staged()) call.staged.push_back(graph_.vertices[v].node->payload());
+  for (int v : routine_->leased())
+    step.inputs.push_back(InputAt({v, 0, graph_.vertices[v].shape()}));
+  for (const auto& task : routine_->tasks()) call.tasks.push_back(task.lock());
 }
 
-std::vector<StepPtr> Request::Commit() {
+void Request::Commit() {
+  if (is_routine()) return CommitRoutine();
   writers_.resize(graph_.vertices.size());
   std::vector<bool> is_needed(graph_.vertices.size());
   for (size_t i = 0; i < plan_.roots.size(); ++i) {
@@ -129,19 +150,21 @@ std::vector<StepPtr> Request::Commit() {
     CreateOutputs(planned, *steps_[i]);
     for (const PlanInput& input : planned.inputs) is_needed[input.vertex] = true;
   }
-  std::vector<StepPtr> wanted;
-  wanted.reserve(steps_.size() + plan_.roots.size());
+  admission_.steps.reserve(steps_.size() + plan_.roots.size());
   for (size_t i = 0; i < steps_.size(); ++i) {
     if (steps_[i]->outputs.empty()) continue;
     for (const PlanInput& input : plan_.steps[i].inputs)
       steps_[i]->inputs.push_back(InputAt(input));
-    wanted.push_back(std::move(steps_[i]));
+    admission_.steps.push_back(std::move(steps_[i]));
   }
   for (const auto& [node, vertex, is_lasting] : graph_.checkpoints) {
     const Claim& claim = graph_.vertices[vertex].claim;
-    if (claim) node->Attach({{claim}, !is_lasting, is_lasting ? nullptr : trail_after_});
+    if (!claim) continue;
+    node->Attach({{claim},
+                  !is_lasting,
+                  is_lasting ? nullptr : trail_after_,
+                  Charge(BlockBytes(node->shape().bytes()))});
   }
-  return wanted;
 }
 
 bool Request::IsStillWanted(const PlanStep& step, const std::vector<bool>& is_needed) {
@@ -152,8 +175,8 @@ bool Request::IsStillWanted(const PlanStep& step, const std::vector<bool>& is_ne
     if (output.vertex == PlanOutput::kUnasked || !is_needed[output.vertex]) continue;
     Claim& claim = graph_.vertices[output.vertex].claim;
     if (once == nullptr) {
-      claim = FindShared(output.key);
-    } else if (absl::StatusOr<Claim> attached = ClaimAttached(*once, i); attached.ok()) {
+      claim = claimer_.FindShared(output.key);
+    } else if (absl::StatusOr<Claim> attached = claimer_.ClaimAttached(*once, i); attached.ok()) {
       claim = *std::move(attached);
     } else {
       claim = store_.CreateFailed(attached.status());
@@ -166,14 +189,16 @@ bool Request::IsStillWanted(const PlanStep& step, const std::vector<bool>& is_ne
 void Request::CreateOutputs(const PlanStep& planned, Step& step) {
   Node* const once = TaskThatRunsOnce(planned);
   Attachment held;
+  size_t bytes = 0;
   for (const PlanOutput& output : planned.outputs) {
     Vertex* vertex =
         output.vertex != PlanOutput::kUnasked ? &graph_.vertices[output.vertex] : nullptr;
     const bool is_shared =
         options_.reuse && once == nullptr && (vertex == nullptr || !IsSource(*vertex->node));
     const Claim claim = store_.Create(
-        output.key, ProvenanceOf(output, vertex != nullptr ? vertex->distance : 0, trail_after_),
-        is_shared, graph_.vertices[planned.members[0]].awaits_user);
+        job_->account().Namespaced(output.key),
+        ProvenanceOf(output, vertex != nullptr ? vertex->distance : 0, trail_after_), is_shared,
+        share_, graph_.vertices[planned.members[0]].awaits_user || job_->work().gate);
     StepOutput& added = step.outputs.emplace_back(claim, output.shape);
     added.reads = output.reads;
     added.effort = output.effort;
@@ -182,12 +207,14 @@ void Request::CreateOutputs(const PlanStep& planned, Step& step) {
       writers_[output.vertex] = {&step, step.outputs.size() - 1};
     }
     if (once != nullptr) held.claims.push_back(claim);
+    bytes += BlockBytes(output.shape.bytes());
   }
   if (once == nullptr) return;
   step.terms = TaskCallOf(*once).task->terms;
   if (step.terms != nullptr && step.terms->adopted != nullptr) {
     step.outputs[0].value->Adopt(std::move(step.terms->adopted));
   }
+  held.charge = Charge(bytes);
   once->Attach(std::move(held));
 }
 
@@ -202,17 +229,38 @@ absl::StatusOr<StepInput> Request::Root(size_t index) const {
   return InputAt(plan_.roots[index]);
 }
 
-bool Request::SendWithStep(size_t root, const StepInput& place, Promise<HostMatrix>& reply) {
-  const auto [step, output] = writers_[plan_.roots[root].vertex];
-  return step != nullptr && AddRider(*step, output, place, SmallCopyBytes(options_.budget), reply);
+void Request::Send(size_t root, StepInput place) {
+  const auto [writer, output] = writers_[plan_.roots[root].vertex];
+  if (writer != nullptr && AddRider(*writer, output, place, SmallCopyBytes(options_.budget), root))
+    return;
+  Step& reply = AddStep();
+  reply.inputs.push_back(std::move(place));
+  reply.reply = root;
 }
 
-void Request::ReleaseClaims() {
-  for (Vertex& vertex : graph_.vertices) vertex.claim = {};
+Attachment Request::Hold(size_t root, StepInput place) {
+  Attachment attachment = {.claims = {place.claim},
+                           .charge = Charge(BlockBytes(place.shape.bytes()))};
+  if (graph_.vertices[plan_.roots[root].vertex].op() == Op::kInput) {
+    // This step only uploads it. Its empty output is there to be waited for.
+    Step& upload = AddStep();
+    upload.inputs.push_back(std::move(place));
+    attachment.claims.push_back(store_.Create(Key::Unique(), {}, /*listed=*/false, share_));
+    upload.outputs.emplace_back(attachment.claims.back(), Shape{});
+  }
+  admission_.roots.push_back(attachment.claims.back().value());
+  return attachment;
 }
 
-bool Request::IsInput(size_t root) const {
-  return graph_.vertices[plan_.roots[root].vertex].op() == Op::kInput;
+void Request::Admit() {
+  for (const StepPtr& step : admission_.steps) {
+    for (const StepInput& input : step->inputs) input.value->MarkKnown();
+  }
+  // Or the steps' intermediates could not be recycled.
+  if (!is_routine()) {
+    for (Vertex& vertex : graph_.vertices) vertex.claim = {};
+  }
+  destination_.actor->Admit(std::move(admission_));
 }
 
 }  // namespace weir

@@ -3,72 +3,70 @@
 #ifndef WEIR_RUNTIME_REQUEST_H_
 #define WEIR_RUNTIME_REQUEST_H_
 
-#include <mutex>
+#include <memory>
+
 #include <vector>
 
 #include "absl/types/span.h"
-#include "kernels/compiler/module_cache.h"
+
 #include "planner/plan.h"
-#include "runtime/checkpoints.h"
-#include "runtime/device_actor.h"
+
+#include "runtime/claimer.h"
+#include "runtime/destination.h"
 #include "runtime/step.h"
 
 namespace weir {
-
-// What callers share for one device.
-struct Destination {
-  DeviceInfo info;  // As at the start.
-  std::unique_ptr<DeviceActor> actor;
-  std::unique_ptr<ModuleCache> modules;  // Null on the CPU.
-
-  // Requests commit one at a time, so each depends only on earlier ones and none waits in a circle.
-  // The actor never takes this.
-  std::mutex commit_mutex;
-  bool is_closed = false;
-};
 
 // Lives on the calling thread.
 class Request {
  public:
   // Claims what exists, plans the rest, and starts compiling. Takes no lock for long.
-  Request(Destination& destination, absl::Span<const NodePtr> roots, const PlanOptions& options);
+  Request(Destination& destination, absl::Span<const NodePtr> roots, const PlanOptions& options,
+          JobPtr job, bool may_replay);
 
-  // Registers the planned values, so that other requests share them, and returns their steps. What
-  // another request has registered since the planning is claimed instead. Requires commit_mutex,
-  // until the steps are admitted.
-  std::vector<StepPtr> Commit();
+  // If so, Commit() gives one step, which answers for all the roots.
+  bool is_routine() const { return routine_ != nullptr; }
+
+  // Refuses what would take a tenant past its quota. Requires commit_mutex, as does the next.
+  absl::Status CheckQuota() const;
+
+  // Registers the planned values, so that other requests share them, and makes their steps. What
+  // another request has registered since the planning is claimed instead. The mutex must be held
+  // until Admit().
+  void Commit();
 
   // After Commit(): where a root's cells will be.
   absl::StatusOr<StepInput> Root(size_t index) const;
-  bool IsInput(size_t root) const;
-  // Has the step that computes a root send it too, if it can. Takes `reply` only if so.
-  bool SendWithStep(size_t root, const StepInput& place, Promise<HostMatrix>& reply);
+  // Sends them as one of the job's results.
+  void Send(size_t root, StepInput place);
+  // What a held matrix must keep of them. Its last claim is the one to wait for.
+  Attachment Hold(size_t root, StepInput place);
 
-  // Call before the steps are admitted, or their intermediates could not be recycled.
-  void ReleaseClaims();
+  void Admit();
 
-  Values TakeHits() { return std::move(hits_); }
-  size_t new_input_bytes() const { return new_input_bytes_; }
+  size_t new_input_bytes() const { return claimer_.new_input_bytes(); }
 
  private:
-  absl::StatusOr<Claim> Probe(const NodePtr& node);
-  Claim ClaimInput(Node& input);
-  absl::StatusOr<Claim> ClaimAttached(const Node& node, size_t index) const;
-  Claim FindShared(const Key& key);
-
+  std::unique_ptr<Kernel> KernelFor(PlanStep& step, bool borrows_tasks) const;
+  void MakeSteps();
+  void CommitRoutine();
   bool IsStillWanted(const PlanStep& step, const std::vector<bool>& is_needed);
   void CreateOutputs(const PlanStep& planned, Step& step);
+  Step& AddStep();
   StepInput InputAt(const PlanInput& place) const;
+  std::shared_ptr<const Share> Charge(size_t bytes) const;
 
   Destination& destination_;
   ValueStore& store_;
   const PlanOptions options_;
-  CheckpointTrail trail_;
-  Values hits_;
-  size_t new_input_bytes_ = 0;
+  const JobPtr job_;
+  const std::shared_ptr<Share>& share_;
+  Admission admission_;
+  Claimer claimer_;
   Graph graph_;
+  std::shared_ptr<Routine> routine_;
   Plan plan_;
-  const std::shared_ptr<const Trail> trail_after_;
+  std::shared_ptr<const Trail> trail_after_;
   std::vector<StepPtr> steps_;                     // One for each of the plan's.
   std::vector<std::pair<Step*, size_t>> writers_;  // By vertex, with the output. Set by Commit().
 };

@@ -4,42 +4,21 @@
 #include <iterator>
 #include <utility>
 
+#include "absl/time/clock.h"
+#include "base/fork.h"
 #include "base/shape.h"
 #include "base/status.h"
-#include "base/trace.h"
 #include "lineage/build.h"
-#include "lineage/sparse_ops.h"
-#include "runtime/results.h"
+#include "runtime/at_exit.h"
+#include "runtime/reports.h"
 #include "runtime/runtime_impl.h"
 #include "runtime/stats.h"
-#include "runtime/task_kernel.h"
 #include "weir/sparse.h"
 
 namespace weir {
-namespace {
-
-// A step that only uploads `input`. Its empty output is there to be waited for.
-StepPtr UploadStep(ValueStore& store, StepInput input) {
-  auto step = std::make_shared<Step>();
-  step->inputs.push_back(std::move(input));
-  step->outputs.emplace_back(store.Create(Key::Unique(), {}, /*listed=*/false), Shape{});
-  return step;
-}
-
-}  // namespace
-
-Matrix HeldMatrix(const Shape& shape, const Key& key, Anchors anchors, Attachment attachment,
-                  std::shared_ptr<const Key> pattern) {
-  auto node = std::make_shared<Node>(Node::Description{.op = {Op::kHeld},
-                                                       .shape = shape,
-                                                       .key = key,
-                                                       .payload = std::move(pattern),
-                                                       .anchors = std::move(anchors)});
-  node->Attach(std::move(attachment));
-  return MatrixOf(std::move(node));
-}
 
 absl::StatusOr<Destination*> Runtime::Impl::DestinationFor(const SubmitOptions& options) {
+  WEIR_RETURN_IF_ERROR(CheckNotInherited());
   if (options.device >= 0 && options.device < std::ssize(destinations)) {
     return &destinations[options.device];
   }
@@ -58,79 +37,70 @@ PlanOptions Runtime::Impl::PlanOptionsFor(const Destination& destination) const 
   return options;
 }
 
-size_t Runtime::Impl::Start(absl::Span<const Matrix> results, const SubmitOptions& options,
-                            bool keeps_roots, Finish finish) {
-  const TraceRange range("Plan");
-  requests += std::ssize(results);
-  std::vector<StepPtr> steps;
-  const auto fail_all = [&](const absl::Status& status) {
-    for (size_t i = 0; i < results.size(); ++i) finish(i, status, nullptr, steps);
-    return 0;
-  };
-  const absl::StatusOr<Destination*> found = DestinationFor(options);
-  if (!found.ok()) return fail_all(found.status());
-  Destination& destination = **found;
-  PlanOptions planning = PlanOptionsFor(destination);
-  planning.keeps_roots = keeps_roots;
-  planning.reuse &= options.reuse;
-  const Nodes roots = NodesOf(results);
-  Request request(destination, roots, planning);
-
-  const std::scoped_lock lock(destination.commit_mutex);
-  if (destination.is_closed) return fail_all(ShutDownError());
-  steps = request.Commit();
-
-  for (size_t i = 0; i < results.size(); ++i) {
-    finish(i, request.Root(i), &request, steps);
-  }
-  request.ReleaseClaims();
-  destination.actor->Admit(std::move(steps), request.TakeHits());
-  return request.new_input_bytes();
+Runtime::Runtime(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {
+  BeginUse(Unforkable::kRuntime);
+  RunAtExit(this, [weak = std::weak_ptr(impl_)] {
+    if (const auto alive = weak.lock()) alive->Shutdown(absl::ZeroDuration());
+  });
 }
 
-Runtime::Runtime(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Runtime::~Runtime() {
+  if (!CheckNotInherited().ok()) {
+    impl_->immortal = impl_;
+    return;
+  }
+  Shutdown();
+  ForgetAtExit(this);
+  EndUse(Unforkable::kRuntime);
+}
 
-Runtime::~Runtime() { Shutdown(); }
+void Runtime::Shutdown(absl::Duration drain) {
+  if (CheckNotInherited().ok()) impl_->Shutdown(drain);
+}
 
-void Runtime::Shutdown() {
-  impl_->desk->Close();
-  for (Destination& destination : impl_->destinations) {
+void Runtime::Impl::Shutdown(absl::Duration drain) {
+  const absl::Time end = absl::Now() + drain;
+  is_shut_down = true;
+  desk->Close();
+  for (Destination& destination : destinations) {
     const std::scoped_lock lock(destination.commit_mutex);
     destination.is_closed = true;
+  }
+  for (Destination& destination : destinations) {
+    if (drain > absl::ZeroDuration())
+      destination.actor->WhenIdle().Get(end - absl::Now()).IgnoreError();
     if (destination.modules != nullptr) destination.modules->Cancel();
   }
   // A running task may be waiting for a continuation that is queued behind the caller.
   WaitPolicy* const policy = WaitPolicy::Current();
   const bool is_announced = policy != nullptr && policy->BeforeWait().ok();
-  for (Destination& destination : impl_->destinations) destination.actor->Stop();
+  for (Destination& destination : destinations) {
+    destination.actor->Stop();
+    if (destination.modules != nullptr) destination.modules->Drain();
+  }
   if (is_announced) policy->AfterWait();
-  impl_->executor->Drain();
+  executor->Drain();
 }
 
 Future<HostMatrix> Runtime::Submit(const Matrix& result, const SubmitOptions& options) {
   return std::move(Submit(absl::MakeConstSpan(&result, 1), options)[0]);
 }
 
-std::vector<Future<HostMatrix>> Runtime::Submit(absl::Span<const Matrix> matrices,
+std::vector<Future<HostMatrix>> Runtime::Submit(absl::Span<const Matrix> results,
                                                 const SubmitOptions& options) {
-  const Results split(matrices, impl_->BudgetFor(options), /*are_held=*/false);
-  const std::vector<Matrix>& results = split.roots();
-  std::vector<Future<HostMatrix>> futures(results.size());
-  impl_->Start(results, options, /*keeps_roots=*/false,
-               [&](size_t i, absl::StatusOr<StepInput> place, Request* request,
-                   std::vector<StepPtr>& steps) {
-                 auto [promise, future] = Promise<HostMatrix>::Create(impl_->executor);
-                 futures[i] = std::move(future);
-                 if (!place.ok()) return promise.Set(place.status());
-                 if (const Node& node = *NodeOf(results[i]); node.op().op == Op::kInput) {
-                   return promise.Set(HostMatrixOver(node.shape(), node.payload()));
-                 }
-                 if (request->SendWithStep(i, *place, promise)) return;
-                 Step& reply = *steps.emplace_back(std::make_shared<Step>());
-                 reply.inputs.push_back(*std::move(place));
-                 reply.reply = std::move(promise);
-               });
-  return split.Join(std::move(futures));
+  return impl_->Submit(results, options, impl_->own_account);
+}
+
+Future<void> Runtime::Prepare(absl::Span<const Matrix> results, const SubmitOptions& options) {
+  const absl::StatusOr<Destination*> destination = impl_->DestinationFor(options);
+  if (!destination.ok()) return Future<void>(destination.status());
+  SubmitOptions uncached = options;
+  uncached.reuse = false;
+  std::vector<Future<void>> prepared;
+  for (Future<HostMatrix>& result : Submit(results, uncached))
+    prepared.push_back(std::move(result).Then([](const HostMatrix&) {}));
+  if (impl_->replays) prepared.push_back((*destination)->actor->OpenLanes());
+  return WhenAll(std::move(prepared));
 }
 
 absl::StatusOr<double> Runtime::GetScalar(const Matrix& result, const SubmitOptions& options) {
@@ -156,76 +126,12 @@ Matrix Runtime::Materialize(const Matrix& result, const SubmitOptions& options) 
   return std::move(Materialize(absl::MakeConstSpan(&result, 1), options)[0]);
 }
 
-std::vector<Matrix> Runtime::Materialize(absl::Span<const Matrix> matrices,
+std::vector<Matrix> Runtime::Materialize(absl::Span<const Matrix> results,
                                          const SubmitOptions& options) {
-  const Results split(matrices, impl_->BudgetFor(options), /*are_held=*/true);
-  // The unfinished calls may be waiting for this very task.
-  if (!IsInsideTask()) impl_->throttle.AwaitRoom();
-  size_t bytes = 0;
-  LeaseDesk::Held held = impl_->Hold(split.roots(), options, &bytes);
-  impl_->throttle.Add(bytes);
-  std::move(held.ready).OnReady(nullptr, [this, bytes](const absl::Status&) {
-    impl_->throttle.Remove(bytes);
-  });
-  return split.Join(std::move(held.matrices));
-}
-
-LeaseDesk::Held Runtime::Impl::Hold(absl::Span<const Matrix> results, const SubmitOptions& options,
-                                    size_t* new_input_bytes) {
-  std::vector<Matrix> held(results.size());
-  const absl::StatusOr<Destination*> destination = DestinationFor(options);
-  const size_t bytes =
-      Start(results, options, /*keeps_roots=*/true,
-            [&](size_t i, absl::StatusOr<StepInput> place, Request* request,
-                std::vector<StepPtr>& steps) {
-              if (!results[i].status().ok() || !destination.ok()) {
-                held[i] = ErrorMatrix(place.status());
-                return;
-              }
-              // A failure at run time marks the handle in one way, whether it is known by now or
-              // not. The last claim is the one that Ready() waits for.
-              ValueStore& store = (*destination)->actor->store();
-              Attachment attachment = {
-                  .claims = {place.ok() ? place->claim : store.CreateFailed(place.status())}};
-              if (place.ok() && request->IsInput(i)) {
-                steps.push_back(UploadStep(store, *std::move(place)));
-                attachment.claims.push_back(steps.back()->outputs[0].claim);
-              }
-              const Node& node = *NodeOf(results[i]);
-              held[i] = HeldMatrix(node.shape(), node.key(), node.anchors(), std::move(attachment),
-                                   PatternOf(node));
-            });
-  std::vector<Future<void>> finished;
-  finished.reserve(held.size());
-  for (const Matrix& matrix : held) finished.push_back(Ready(matrix));
-  if (new_input_bytes != nullptr) *new_input_bytes = bytes;
-  return {std::move(held), WhenAll(std::move(finished))};
+  return impl_->Materialize(results, options, impl_->own_account);
 }
 
 Future<void> Runtime::Ready(const Matrix& materialized) { return impl_->Ready(materialized); }
-
-Future<void> Runtime::Impl::Ready(const Matrix& materialized) {
-  if (Results::IsHeldInPanels(*NodeOf(materialized))) {
-    std::vector<Future<void>> ready;
-    for (const NodePtr& part : NodeOf(materialized)->inputs()) {
-      ready.push_back(Ready(MatrixOf(part)));
-    }
-    return WhenAll(std::move(ready));
-  }
-  auto [promise, future] = Promise<void>::Create(executor);
-  const Node& node = *NodeOf(materialized);
-  for (Destination& destination : destinations) {
-    const auto held = node.FindAttachment(&destination.actor->store());
-    if (held == nullptr || node.op().op != Op::kHeld) continue;
-    destination.actor->WhenSettled(held->claims.back(), std::move(promise));
-    return std::move(future);
-  }
-  promise.Set(node.status().ok()
-                  ? absl::FailedPreconditionError(
-                        "Ready() takes a Matrix that this runtime's Materialize() returned")
-                  : node.status());
-  return std::move(future);
-}
 
 Future<void> Runtime::TrimCache(double fraction) {
   if (!(fraction >= 0 && fraction <= 1)) {
@@ -258,17 +164,44 @@ Future<std::vector<CacheEntry>> Runtime::ListCache() {
 std::vector<DeviceInfo> Runtime::devices() const {
   std::vector<DeviceInfo> devices;
   for (const Destination& destination : impl_->destinations) {
-    DeviceInfo& info = devices.emplace_back(destination.actor->device().Describe());
+    DeviceInfo& info = devices.emplace_back(
+        CheckNotInherited().ok() ? destination.actor->device().Describe() : destination.info);
     info.budget_bytes = destination.actor->budget();
     info.note = impl_->note;
   }
   return devices;
 }
 
+absl::Status Runtime::health() const {
+  WEIR_RETURN_IF_ERROR(CheckNotInherited());
+  for (const Destination& destination : impl_->destinations)
+    WEIR_RETURN_IF_ERROR(destination.actor->health());
+  return impl_->is_shut_down ? ShutDownError() : absl::OkStatus();
+}
+
+void Runtime::StartTrace(size_t most_events) {
+  for (Destination& destination : impl_->destinations) destination.actor->StartTrace(most_events);
+}
+
+Future<std::string> Runtime::StopTrace() {
+  std::vector<Future<Trace>> traces;
+  std::vector<DeviceInfo> devices;
+  for (Destination& destination : impl_->destinations) {
+    traces.push_back(destination.actor->StopTrace());
+    devices.push_back(destination.info);
+  }
+  return WhenAll(std::move(traces)).Then([devices](std::vector<Trace> all) {
+    return ChromeTrace(std::move(all), devices);
+  });
+}
+
 RuntimeStats Runtime::stats() const {
-  RuntimeStats total = {.requests = impl_->requests};
+  RuntimeStats total;
+  if (!CheckNotInherited().ok()) return total;
+  impl_->intake->AddTo(total);
   for (Destination& destination : impl_->destinations) {
     Accumulate(total, destination.actor->Stats());
+    total.plans += destination.plans.plans();
     if (destination.modules != nullptr) total.compilations += destination.modules->compilations();
   }
   return total;

@@ -7,41 +7,59 @@
 #include <deque>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "async/arena_executor.h"
 #include "planner/options.h"
+#include "runtime/account.h"
 #include "runtime/lease_desk.h"
 #include "runtime/request.h"
-#include "runtime/throttle.h"
 #include "weir/runtime.h"
 
 namespace weir {
 
 struct Runtime::Impl {
+  // Fails in a forked child too.
   absl::StatusOr<Destination*> DestinationFor(const SubmitOptions& options);
   size_t BudgetFor(const SubmitOptions& options);  // No limit, if there is no such device.
   PlanOptions PlanOptionsFor(const Destination& destination) const;
 
-  // Plans and admits `results`. `finish` may add steps for each root, given where it will be. The
-  // request may be null if that is an error.
-  using Finish = absl::FunctionRef<void(size_t root, absl::StatusOr<StepInput> place,
-                                        Request* request, std::vector<StepPtr>& steps)>;
-  // Returns the bytes of the inputs that are new to the device.
-  size_t Start(absl::Span<const Matrix> results, const SubmitOptions& options, bool keeps_roots,
-               Finish finish);
-
-  // Materialises each result whole, and never waits.
-  LeaseDesk::Held Hold(absl::Span<const Matrix> results, const SubmitOptions& options,
-                       size_t* new_input_bytes = nullptr);
+  // In submitting.cc.
+  std::vector<Future<HostMatrix>> Submit(absl::Span<const Matrix> matrices,
+                                         const SubmitOptions& options,
+                                         const std::shared_ptr<Account>& account);
+  std::vector<Matrix> Materialize(absl::Span<const Matrix> matrices, const SubmitOptions& options,
+                                  const std::shared_ptr<Account>& account);
+  // For the runtime's own needs: materialises each result whole, and passes no throttle.
+  LeaseDesk::Held Hold(absl::Span<const Matrix> results, const SubmitOptions& options);
   Future<void> Ready(const Matrix& materialized);
 
+  void Shutdown(absl::Duration drain);
+
   PlanOptions plan_options;
+  bool replays = true;
   std::string note;
   std::shared_ptr<ArenaExecutor> executor;
   std::shared_ptr<LeaseDesk> desk;
-  Throttle throttle;
+  std::shared_ptr<Intake> intake;
+  std::shared_ptr<Account> own_account;
   std::deque<Destination> destinations;
-  std::atomic<int64_t> requests = 0;
+  std::atomic<bool> is_shut_down = false;
+  // Itself, in a forked child, where destroying it would wait for threads that are not there.
+  std::shared_ptr<Impl> immortal;
+
+ private:
+  // Plans and admits `results`. `finish` gets each root in between, with where it will be. If that
+  // is an error the request may be null.
+  using Finish =
+      absl::FunctionRef<void(size_t root, absl::StatusOr<StepInput> place, Request* request)>;
+  void Start(absl::Span<const Matrix> results, const SubmitOptions& options, const JobPtr& job,
+             bool keeps_roots, Finish finish);
+  absl::Status Open(Job& job, const SubmitOptions& options, bool materializes);
+  absl::Status AddGate(Job& job, const SubmitOptions& options);
+  std::vector<Matrix> StartHeld(absl::Span<const Matrix> results, const SubmitOptions& options,
+                                const JobPtr& job);
+  Future<void> AllReady(absl::Span<const Matrix> materialized);
 };
 
 // A Matrix with no inputs, whose value is `attachment`'s.

@@ -1,20 +1,15 @@
 #include "runtime/scheduler.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
-#include "base/shape.h"
 #include "base/status.h"
 
 namespace weir {
 namespace {
 
 using Stage = Value::Stage;
-
-bool IsBlocking(const Step& step) {
-  return step.kernel != nullptr && step.kernel->traits().blocking;
-}
+using Phase = Step::Phase;
 
 // Whether failed inputs leave it nothing to compute.
 bool IsPointless(const Step& step) {
@@ -29,37 +24,69 @@ bool MayYetFail(Value& value) {
                                                    : value.progress().is_doubtful;
 }
 
-HostMatrix ReadSlot(const Shape& shape, const void* slot) {
-  const auto cells =
-      std::make_shared_for_overwrite<double[]>(CeilDiv(shape.bytes(), sizeof(double)));
-  std::memcpy(cells.get(), slot, shape.bytes());
-  return HostMatrixOver(shape, cells);
-}
-
 }  // namespace
 
 Scheduler::Scheduler(const Parts& parts, ComputeStreams streams)
-    : parts_(parts), streams_(std::move(streams)), blocking_(parts.device, parts.mailbox) {}
+    : parts_(parts),
+      streams_(std::move(streams)),
+      lanes_(parts.device, parts.mailbox, parts.timelines),
+      blocking_(parts.device, parts.mailbox) {}
 
-void Scheduler::Admit(std::vector<StepPtr> steps) {
-  ++requests_;
-  for (StepPtr& step : steps) {
-    step->order = ++arrivals_;
-    step->request = requests_;
-    for (const StepInput& input : step->inputs) parts_.tiers.Expect(*input.value, step->order);
-    ++live_steps_;
-    std::optional<Future<void>> compiled = std::exchange(step->compiled, std::nullopt);
-    if (!compiled.has_value()) {
-      Advance(std::move(step));
-      continue;
-    }
-    std::move(*compiled).OnReady(
-        nullptr, [this, step = std::move(step)](absl::Status status) mutable {
-          parts_.mailbox.Post([this, step = std::move(step), status = std::move(status)] {
-            if (MayRun(step, status)) Advance(step);
-          });
-        });
+Scheduler::Venue Scheduler::VenueOf(const Step& step) {
+  if (step.routine.has_value()) return kLane;
+  return step.kernel != nullptr && step.kernel->traits().blocking ? kThread : kStream;
+}
+
+void Scheduler::Admit(Admission admission) {
+  parts_.cache.NoteHits(admission.hits);
+  if (admission.job == nullptr) {
+    for (const std::shared_ptr<Value>& root : admission.roots) NoteReader(*root, Priority::kNormal);
+    return;
   }
+  Job& job = *admission.job;
+  Job::Work& work = job.work();
+  work.number = ++requests_;
+  live_steps_ += std::ssize(admission.steps);
+  if (work.share != nullptr) work.share->live_steps += std::ssize(admission.steps);
+  for (const StepPtr& step : admission.steps) {
+    step->order = ++arrivals_;
+    step->request = work.number;
+    step->priority = job.priority();
+    for (const StepInput& input : step->inputs) {
+      parts_.tiers.Expect(*input.value, step->order);
+      NoteReader(*input.value, step->priority);
+    }
+    for (const StepOutput& output : step->outputs) output.value->progress().producer = step;
+    if (job.can_be_cancelled()) work.steps.push_back(step);
+  }
+  for (const std::shared_ptr<Value>& root : admission.roots) {
+    NoteReader(*root, job.priority());
+    if (job.can_be_cancelled()) work.roots.push_back(root);
+  }
+  admission.demands.clear();
+  if (job.cancellation() != nullptr) Withdraw(job);
+  if (job.deadline().has_value()) WatchDeadline(admission.job);
+  for (StepPtr& step : admission.steps) AwaitGate(std::move(step));
+}
+
+void Scheduler::AwaitGate(StepPtr step) {
+  const Claim& gate = step->job->work().gate;
+  if (!gate) return AwaitKernel(std::move(step));
+  WhenSettled(*gate.value(), [this, step] {
+    if (MayRun(step, step->job->work().gate->progress().status)) AwaitKernel(step);
+  });
+}
+
+// A step that is withdrawn meanwhile does not keep the scheduler alive, but the mailbox stays.
+void Scheduler::AwaitKernel(StepPtr step) {
+  std::optional<Future<void>> compiled = std::exchange(step->compiled, std::nullopt);
+  if (!compiled.has_value()) return Advance(std::move(step));
+  std::move(*compiled).OnReady(nullptr, [this, &mailbox = parts_.mailbox,
+                                         step = std::move(step)](absl::Status status) mutable {
+    mailbox.Post([this, step = std::move(step), status = std::move(status)] {
+      if (MayRun(step, status)) Advance(step);
+    });
+  });
 }
 
 void Scheduler::WhenSettled(Value& value, absl::AnyInvocable<void()> callback) {
@@ -74,20 +101,26 @@ bool Scheduler::IsLargeReply(const Step& step) const {
          streams_.slot_bytes();
 }
 
+// A step that waited in its stream would hold up whatever came after it there. So a reply does not,
+// and no step does for work of another priority.
 Stage Scheduler::StageAwaited(const Step& step, Value& input) const {
-  // A reply that waited in a stream would hold up whatever came after it there.
+  const Value::Progress& progress = input.progress();
+  if (progress.stage == Stage::kPlanned) return Stage::kLaunched;
+  if (progress.urgency != static_cast<int>(step.priority)) return Stage::kSettled;
   if (step.reply.has_value()) {
-    const bool can_follow =
-        input.progress().stage == Stage::kPlanned || streams_.StreamEndingWith(input).has_value();
+    const bool can_follow = streams_.StreamEndingWith(input, step.priority).has_value();
     return can_follow && !IsLargeReply(step) ? Stage::kLaunched : Stage::kSettled;
   }
   // Garbage is not for users' code, and as indices it would lead a kernel out of its memory.
-  const bool needs_verdict = input.progress().is_doubtful && step.kernel != nullptr &&
+  const bool needs_verdict = progress.is_doubtful && step.kernel != nullptr &&
                              (step.kernel->traits().runs_user_code || HasSparse(step));
   return needs_verdict ? Stage::kSettled : Stage::kLaunched;
 }
 
 void Scheduler::Advance(StepPtr step) {
+  if (step->phase == Phase::kLaunched) return;
+  step->phase = Phase::kWaiting;
+  if (step->is_withdrawn && !MayRun(step, absl::OkStatus())) return;
   for (; step->inputs_met < step->inputs.size(); ++step->inputs_met) {
     Value& input = *step->inputs[step->inputs_met].value;
     Value::Progress& progress = input.progress();
@@ -96,12 +129,15 @@ void Scheduler::Advance(StepPtr step) {
         .emplace_back([this, step = std::move(step)]() mutable { Advance(std::move(step)); });
     return;
   }
-  (IsBlocking(*step) ? ready_blocking_ : ready_).Push(std::move(step));
+  step->phase = Phase::kReady;
+  ReadyQueue& queue = QueueOf(*step);
+  queue.Push(std::move(step));
 }
 
 bool Scheduler::Work() {
   constexpr int kMostStarts = 8;  // Then the actor reads its mail and polls again.
   if (next_give_up_.has_value() && Clock::now() >= *next_give_up_) Unpark(arrivals_);
+  if (!deadlines_.empty()) ExpireJobs();
   bool worked = false;
   for (int starts = 0; starts < kMostStarts;) {
     if (!due_.empty()) {
@@ -117,23 +153,43 @@ bool Scheduler::Work() {
   return worked;
 }
 
-bool Scheduler::StartNext() {
-  if (parts_.residency.is_backed_up()) return false;
-  ReadyQueue* queue = !ready_.empty() && streams_.has_seat() ? &ready_ : nullptr;
-  if (!ready_blocking_.empty() && parts_.gate.is_open() &&
-      (queue == nullptr || ready_blocking_.first_order() < ready_.first_order())) {
-    queue = &ready_blocking_;
+ReadyQueue* Scheduler::FirstStartable(Priority priority) {
+  ReadyQueue* first = nullptr;
+  for (Venue venue : {kStream, kLane, kThread}) {
+    ReadyQueue& queue = ready_[static_cast<int>(priority)][venue];
+    if (queue.empty() || (first != nullptr && first->first_order() < queue.first_order())) continue;
+    const bool has_room = venue == kStream ? streams_.has_seat(priority)
+                          : venue == kLane ? lanes_.has_free(priority)
+                                           : parts_.gate.is_open();
+    if (has_room) first = &queue;
   }
-  if (queue == nullptr) return false;
-  Start(queue->Pop(parts_.tiers.available_bytes()));
+  return first;
+}
+
+bool Scheduler::StartNext() {
+  constexpr int kMostPassedOver = 8;
+  if (parts_.residency.is_backed_up()) return false;
+  ReadyQueue* chosen = nullptr;
+  int chosen_level = 0;
+  for (int level = kPriorities - 1; level >= 0; --level) {
+    ReadyQueue* const queue = FirstStartable(static_cast<Priority>(level));
+    if (queue == nullptr || (chosen != nullptr && ++passed_over_[level] <= kMostPassedOver))
+      continue;
+    chosen = queue;
+    chosen_level = level;
+  }
+  if (chosen == nullptr) return false;
+  passed_over_[chosen_level] = 0;
+  Start(chosen->Pop(parts_.tiers.available_bytes()));
   return true;
 }
 
 bool Scheduler::Park(const StepPtr& step) {
   const Clock::time_point now = Clock::now();
   const Clock::time_point give_up_at = step->give_up_at.value_or(now + parts_.patience);
-  if (now >= give_up_at || !aborted_.ok()) return false;
+  if (now >= give_up_at || !aborted_.ok() || step->is_withdrawn) return false;
   step->give_up_at = give_up_at;
+  step->phase = Phase::kWaiting;
   next_give_up_ = std::min(next_give_up_.value_or(give_up_at), give_up_at);
   parked_.push_back(step);
   return true;
@@ -150,115 +206,62 @@ void Scheduler::Unpark(uint64_t ended_order) {
 }
 
 bool Scheduler::MayRun(const StepPtr& step, const absl::Status& obstacle) {
-  if (aborted_.ok() && obstacle.ok() && !IsPointless(*step)) return true;
-  step->status = aborted_.ok() ? Blame(*step, obstacle) : aborted_;
+  if (step->phase == Phase::kLaunched) return false;
+  if (aborted_.ok() && obstacle.ok() && !step->is_withdrawn && !IsPointless(*step)) return true;
+  step->status = step->is_withdrawn ? *step->job->cancellation()
+                 : aborted_.ok()    ? Blame(*step, obstacle)
+                                    : aborted_;
   MarkLaunched(*step, /*is_doubtful=*/true);
   Conclude(*step);
   return false;
 }
 
 void Scheduler::Start(const StepPtr& step) {
+  step->phase = Phase::kStarted;
   absl::StatusOr<LeaseRequest> request = RequestFor(*step, streams_.any_context(), parts_.budget);
   if (!MayRun(step, request.status())) return;
-  std::optional<ComputeStreams::Seat> seat;
-  const bool is_blocking = IsBlocking(*step);
-  if (is_blocking) {
+  Place place = {VenueOf(*step)};
+  if (place.venue == kThread) {
     parts_.gate.Enter();
+  } else if (place.venue == kLane) {
+    place.lane = lanes_.Take(step->priority);
+    request->stream = lanes_.line(place.lane);
   } else if (!IsLargeReply(*step)) {
-    seat = streams_.Take(*step);
-    request->stream = seat->line;
+    place.seat = streams_.Take(*step);
+    request->stream = place.seat->line;
   }
-  parts_.residency.Acquire(*std::move(request))
-      .OnReady([this, step, seat, is_blocking](Result<Lease> lease) {
-        absl::Status obstacle = lease.status();
-        const bool is_held_up = absl::IsUnavailable(obstacle);
-        if (is_held_up) obstacle = absl::ResourceExhaustedError(obstacle.message());
-        if ((is_held_up && Park(step)) || !MayRun(step, obstacle)) {
-          if (seat.has_value()) streams_.Give(*seat);
-          if (is_blocking) parts_.gate.Leave();
-          if (is_blocking && !is_held_up) Unpark(step->order);  // It may have had a lease.
-          return;
-        }
-        Bind(*step, *lease);
-        if (step->is_measuring) return Measure(step, *std::move(lease), *seat);
-        if (step->kernel != nullptr) ++launches_[step->kernel->traits().name];
-        if (seat.has_value()) return Launch(step, *std::move(lease), *seat);
-        if (step->reply.has_value()) return Download(step, *std::move(lease));
-        RunBlocking(step, *std::move(lease));
-      });
-}
-
-void Scheduler::Launch(const StepPtr& step, Lease lease, const ComputeStreams::Seat& seat) {
-  absl::Status enqueued = WaitForAll(*seat.stream, lease.Prerequisites(seat.line));
-  const std::shared_ptr<Event> start =
-      parts_.cache.NoteLaunch(*step) ? seat.stream->RecordTimed().value_or(nullptr) : nullptr;
-  if (enqueued.ok()) enqueued = Enqueue(*step, *seat.stream, seat.slot);
-  const absl::StatusOr<std::shared_ptr<Event>> end =
-      start != nullptr ? seat.stream->RecordTimed() : seat.stream->Record();
-  const Ticket ticket = parts_.timelines.Append(seat.line, end);
-  if (start != nullptr && end.ok()) {
-    parts_.timelines.WhenPassed(ticket, [this, step, start, end = *end] {
-      const absl::StatusOr<double> seconds = end->SecondsSince(*start);
-      if (seconds.ok()) parts_.cache.NoteTime(*step, *seconds);
-    });
-  }
-  lease.MarkUsed(ticket);
-
-  const bool ran_well = step->has_run.load(std::memory_order_acquire) && step->run_status.ok();
-  MarkLaunched(*step, !enqueued.ok() || !ran_well || step->args.verdict != nullptr);
-  parts_.timelines.WhenPassed(ticket, [this, step, seat, outcome = std::move(enqueued)]() mutable {
-    if (outcome.ok()) outcome = Outcome(*step, seat.slot);
-    if (step->reply.has_value()) step->answer = ReadSlot(step->inputs[0].shape, seat.slot);
-    for (Rider& rider : step->riders)
-      rider.answer = ReadSlot(rider.shape, static_cast<char*>(seat.slot) + rider.slot_offset);
-    streams_.Give(seat);
-    Finish(step, outcome);
+  parts_.residency.Acquire(*std::move(request)).OnReady([this, step, place](Result<Lease> lease) {
+    Run(step, place, std::move(lease));
   });
 }
 
-void Scheduler::Measure(const StepPtr& step, Lease lease, const ComputeStreams::Seat& seat) {
-  absl::Status enqueued = WaitForAll(*seat.stream, lease.Prerequisites(seat.line));
-  if (enqueued.ok()) enqueued = Enqueue(*step, *seat.stream, seat.slot);
-  const Ticket ticket = parts_.timelines.Append(seat.line, seat.stream->Record());
-  lease.MarkUsed(ticket);
-  parts_.timelines.WhenPassed(ticket, [this, step, seat, outcome = std::move(enqueued)]() mutable {
-    outcome.Update(parts_.timelines.health());
-    if (outcome.ok()) outcome = Outcome(*step, seat.slot);
-    if (outcome.ok()) step->measured = static_cast<const Verdict*>(seat.slot)->back();
-    step->has_run = false;
-    streams_.Give(seat);
-    if (MayRun(step, outcome)) Advance(step);
-  });
+void Scheduler::Run(const StepPtr& step, const Place& place, Result<Lease> lease) {
+  absl::Status obstacle = lease.status();
+  const bool is_held_up = absl::IsUnavailable(obstacle);
+  if (is_held_up) obstacle = absl::ResourceExhaustedError(obstacle.message());
+  if ((is_held_up && Park(step)) || !MayRun(step, obstacle)) {
+    Vacate(place);
+    if (place.venue == kThread && !is_held_up) Unpark(step->order);  // It may have had a lease.
+    return;
+  }
+  Bind(*step, *lease);
+  if (step->is_measuring) return Measure(step, *std::move(lease), *place.seat);
+  step->phase = Phase::kLaunched;
+  parts_.meter.NoteLaunch(*step, lease->allocations());
+  if (place.venue == kThread) return RunBlocking(step, *std::move(lease));
+  if (place.venue == kLane) return RunRoutine(step, *std::move(lease), place.lane);
+  if (place.seat.has_value()) return Launch(step, *std::move(lease), *place.seat);
+  Download(step, *std::move(lease));
 }
 
-void Scheduler::RunBlocking(const StepPtr& step, Lease lease) {
-  Events after = lease.Prerequisites(kNoStream);
-  blocking_.Run(*step, std::move(after),
-                [this, step, lease = std::move(lease), is_timed = parts_.cache.NoteLaunch(*step),
-                 start = Clock::now()](const absl::Status& outcome) {
-                  if (is_timed)
-                    parts_.cache.NoteTime(
-                        *step, std::chrono::duration<double>(Clock::now() - start).count());
-                  parts_.gate.Leave();
-                  Unpark(step->order);
-                  MarkLaunched(*step, !outcome.ok());
-                  Finish(step, outcome);
-                });
-}
-
-void Scheduler::Download(const StepPtr& step, Lease lease) {
-  const View& answer = step->views[0];
-  Events after = lease.Prerequisites(kNoStream);
-  parts_.transfers.Download(
-      {answer.data, answer.bytes()}, std::move(after),
-      [this, step, lease = std::move(lease)](const absl::StatusOr<std::shared_ptr<void>>& cells) {
-        if (cells.ok()) step->answer = HostMatrixOver(step->inputs[0].shape, *cells);
-        MarkLaunched(*step, /*is_doubtful=*/false);
-        Finish(step, cells.status());
-      });
+void Scheduler::Vacate(const Place& place) {
+  if (place.seat.has_value()) streams_.Give(*place.seat);
+  if (place.venue == kLane) lanes_.Give(place.lane);
+  if (place.venue == kThread) parts_.gate.Leave();
 }
 
 void Scheduler::MarkLaunched(Step& step, bool is_doubtful) {
+  step.phase = Phase::kLaunched;
   for (StepInput& input : step.inputs) {
     is_doubtful |= MayYetFail(*input.value);
     parts_.tiers.Forget(*input.value, step.order);
@@ -268,6 +271,8 @@ void Scheduler::MarkLaunched(Step& step, bool is_doubtful) {
     Value::Progress& progress = output.value->progress();
     progress.stage = Stage::kLaunched;
     progress.is_doubtful = is_doubtful;
+    progress.urgency = static_cast<int>(step.priority);
+    progress.producer.reset();
     Queue(progress.on_launched);
     output.claim = {};
   }
@@ -292,6 +297,7 @@ void Scheduler::Settle(const StepPtr& step) {
 }
 
 void Scheduler::Conclude(Step& step) {
+  Job& job = *step.job;
   for (StepOutput& output : step.outputs) {
     Value& value = *output.value;
     Value::Progress& progress = value.progress();
@@ -300,7 +306,9 @@ void Scheduler::Conclude(Step& step) {
     progress.status = InputFailure(step, output.reads);
     progress.status.Update(step.status);
     progress.status.Update(output.verdict);
-    if (!progress.status.ok()) {
+    if (progress.status.ok()) {
+      value.PublishSuccess();
+    } else {
       parts_.store.Unlist(value);
       value.PublishFailure(step.has_run);
       parts_.cache.NoteUnclaimed(output.value);
@@ -310,17 +318,20 @@ void Scheduler::Conclude(Step& step) {
   for (Rider& rider : step.riders) {
     absl::Status status = step.outputs[rider.output].value->progress().status;
     status.Update(step.riders_status);
-    rider.reply.Set(status.ok() ? Result<HostMatrix>(std::move(rider.answer)) : status);
+    job.Answer(rider.result, status.ok() ? Result<HostMatrix>(std::move(rider.answer)) : status);
   }
-  if (step.reply.has_value()) {
-    absl::Status status = InputFailure(step);
-    status.Update(step.status);
-    step.reply->Set(status.ok() ? Result<HostMatrix>(std::move(step.answer)) : status);
-  }
+  absl::Status status = step.outputs.empty() ? InputFailure(step) : absl::OkStatus();
+  status.Update(step.status);
+  if (step.reply.has_value())
+    job.Answer(*step.reply, status.ok() ? Result<HostMatrix>(std::move(step.answer)) : status);
+  if (step.routine.has_value() && !status.ok()) job.Fail(status);
   if (step.kernel != nullptr && step.kernel->traits().runs_user_code) {
     parts_.disposal.Execute([task = std::move(step.kernel)] {});
+  } else if (step.routine.has_value() && !step.routine->tasks.empty()) {
+    parts_.disposal.Execute([tasks = std::move(step.routine->tasks)] {});
   }
   --live_steps_;
+  if (job.work().share != nullptr) --job.work().share->live_steps;
 }
 
 void Scheduler::Queue(std::vector<absl::AnyInvocable<void()>>& callbacks) {

@@ -1,53 +1,63 @@
 #include "runtime/stats.h"
 
-#include <ostream>
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
 
-#include "absl/strings/escaping.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
+#include "runtime/figures.h"
 
 namespace weir {
 namespace {
 
-template <typename Visit>
-void ForEachFigure(Visit visit) {
-  visit("requests", &RuntimeStats::requests);
-  visit("steps", &RuntimeStats::steps);
-  visit("reuse hits", &RuntimeStats::reuse_hits);
-  visit("hits in flight", &RuntimeStats::hits_in_flight);
-  visit("hits on the device", &RuntimeStats::hits_on_device);
-  visit("hits on the host", &RuntimeStats::hits_on_host);
-  visit("seconds saved", &RuntimeStats::seconds_saved);
-  visit("evictions", &RuntimeStats::evictions);
-  visit("compilations", &RuntimeStats::compilations);
-  visit("allocations", &RuntimeStats::allocations);
-  visit("uploaded bytes", &RuntimeStats::uploaded_bytes);
-  visit("spilled bytes", &RuntimeStats::spilled_bytes);
-  visit("device bytes", &RuntimeStats::device_bytes);
-  visit("cached bytes", &RuntimeStats::cached_bytes);
-  visit("spare bytes", &RuntimeStats::spare_bytes);
-  visit("peak device bytes", &RuntimeStats::peak_device_bytes);
-  visit("slack bytes", &RuntimeStats::slack_bytes);
-  visit("host bytes", &RuntimeStats::host_bytes);
-  visit("host cached bytes", &RuntimeStats::host_cached_bytes);
-  visit("disk bytes", &RuntimeStats::disk_bytes);
+constexpr double kFirstBound = 2e-6;
+
+void Accumulate(LatencyHistogram& total, const LatencyHistogram& part) {
+  std::ranges::transform(total.buckets, part.buckets, total.buckets.begin(), std::plus());
+  total.seconds += part.seconds;
 }
 
 }  // namespace
 
-void Accumulate(RuntimeStats& total, const RuntimeStats& part) {
-  ForEachFigure([&](const char*, auto figure) { total.*figure += part.*figure; });
-  for (const auto& [name, count] : part.steps_by_name) total.steps_by_name[name] += count;
+double LatencyHistogram::UpperBound(size_t bucket) {
+  return bucket + 1 < kBuckets ? kFirstBound * std::exp2(static_cast<double>(bucket) / 2)
+                               : std::numeric_limits<double>::infinity();
 }
 
-std::ostream& operator<<(std::ostream& out, const RuntimeStats& stats) {
-  ForEachFigure([&](const char* label, auto figure) {
-    out << absl::StreamFormat("%14s  %s\n", absl::StrCat(stats.*figure), label);
-  });
-  for (const auto& [name, count] : stats.steps_by_name) {
-    out << absl::StreamFormat("%14d  steps of %s\n", count, absl::Utf8SafeCEscape(name));
+int64_t LatencyHistogram::count() const { return std::reduce(buckets.begin(), buckets.end()); }
+
+double LatencyHistogram::Quantile(double fraction) const {
+  double left = std::min(fraction, 1.0) * static_cast<double>(count());
+  for (size_t i = 0; i < kBuckets; ++i) {
+    left -= static_cast<double>(buckets[i]);
+    if (buckets[i] > 0 && left <= 0) return UpperBound(i);
   }
-  return out;
+  return 0;
+}
+
+void LatencyCounter::Add(Clock::duration latency) {
+  const double bucket = std::ceil(2 * std::log2(std::max(Seconds(latency) / kFirstBound, 1.0)));
+  buckets_[std::min(static_cast<size_t>(bucket), buckets_.size() - 1)].fetch_add(
+      1, std::memory_order_relaxed);
+  nanoseconds_.fetch_add(std::chrono::nanoseconds(latency).count(), std::memory_order_relaxed);
+}
+
+LatencyHistogram LatencyCounter::Read() const {
+  LatencyHistogram histogram = {.seconds = Seconds(std::chrono::nanoseconds(nanoseconds_))};
+  std::ranges::copy(buckets_, histogram.buckets.begin());
+  return histogram;
+}
+
+void Accumulate(WorkStats& total, const WorkStats& part) {
+  ForEachWorkFigure([&](const char*, auto figure) { total.*figure += part.*figure; });
+}
+
+void Accumulate(RuntimeStats& total, const RuntimeStats& part) {
+  ForEachFigure([&](const char*, FigureKind, auto figure) { total.*figure += part.*figure; });
+  for (const auto& [name, work] : part.operators) Accumulate(total.operators[name], work);
+  for (const auto& [name, work] : part.labels) Accumulate(total.labels[name], work);
+  Accumulate(total.queue_latency, part.queue_latency);
+  Accumulate(total.request_latency, part.request_latency);
 }
 
 }  // namespace weir

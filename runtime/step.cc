@@ -1,7 +1,10 @@
 #include "runtime/step.h"
 
 #include <algorithm>
+#include <cstring>
 
+#include "base/fork.h"
+#include "base/shape.h"
 #include "base/status.h"
 #include "base/trace.h"
 #include "kernels/dense/move.h"
@@ -83,16 +86,27 @@ bool HasSparse(const Step& step) {
          std::ranges::any_of(step.outputs, is_sparse);
 }
 
-bool AddRider(Step& step, size_t output, const StepInput& cells, size_t slot_bytes,
-              Promise<HostMatrix>& reply) {
+bool AddRider(Step& step, size_t output, const StepInput& cells, size_t slot_bytes, size_t result) {
   const size_t start = step.riders.empty()
                            ? step.kernel->traits().verdicts * sizeof(Verdict)
                            : step.riders.back().slot_offset + step.riders.back().shape.bytes();
   if (step.kernel->traits().blocking || cells.shape.is_sparse() || cells.shape.cells() == 0 ||
       start + cells.shape.bytes() > slot_bytes)
     return false;
-  step.riders.push_back({std::move(reply), output, cells.offset, start, cells.shape});
+  step.riders.push_back({result, output, cells.offset, start, cells.shape});
   return true;
+}
+
+size_t OptionalWorkspace(const Kernel& kernel, size_t spare, size_t budget) {
+  return std::min({kernel.traits().optional_workspace, spare, budget / 16}) / kBlockAlignment *
+         kBlockAlignment;
+}
+
+HostMatrix ReadSlot(const Shape& shape, const void* slot) {
+  const auto cells =
+      std::make_shared_for_overwrite<double[]>(CeilDiv(shape.bytes(), sizeof(double)));
+  std::memcpy(cells.get(), slot, shape.bytes());
+  return HostMatrixOver(shape, cells);
 }
 
 absl::Status InputFailure(const Step& step, const Reads& reads) {
@@ -115,16 +129,20 @@ absl::StatusOr<LeaseRequest> RequestFor(Step& step, const StreamContext& context
   for (const StepOutput& output : step.outputs) {
     if (!step.is_measuring) request.writes.push_back(output.value);
   }
+  if (step.routine.has_value()) {
+    WEIR_ASSIGN_OR_RETURN(step.workspace_bytes,
+                          step.routine->routine->ScratchBytes(context, budget));
+    request.scratch_bytes = step.workspace_bytes;
+  }
   if (step.kernel == nullptr) return request;
   if (step.terms != nullptr) ApplyTerms(step, request);
 
   WEIR_ASSIGN_OR_RETURN(const size_t required, step.kernel->WorkspaceBytes(context));
   step.workspace_bytes = BlockBytes(required);
   request.scratch_bytes = ScratchBytes(step);
-  // It depends on the budget and not on what is free, so that a library's choices repeat.
+
   const size_t spare = budget - std::min(budget, TotalBytes(request));
-  const size_t optional = std::min({step.kernel->traits().optional_workspace, spare, budget / 16});
-  step.workspace_bytes += optional / kBlockAlignment * kBlockAlignment;
+  step.workspace_bytes += OptionalWorkspace(*step.kernel, spare, budget);
   request.scratch_bytes = ScratchBytes(step);
   request.is_open_ended = step.kernel->traits().blocking && step.kernel->traits().runs_user_code;
   return request;
@@ -153,6 +171,12 @@ void Bind(Step& step, Lease& lease) {
                .verdict = VerdictBytes(step) > 0 ? reinterpret_cast<Verdict*>(scratch) : nullptr};
 }
 
+absl::Status RunKernel(const Kernel& kernel, const StreamContext& context, const KernelArgs& args) {
+  const TraceRange range(kernel.traits().name.c_str());
+  const DelayFork delay(context.stream == nullptr && !kernel.traits().runs_user_code);
+  return CatchExceptions([&] { return kernel.Run(context, args); });
+}
+
 absl::Status Enqueue(Step& step, Stream& stream, void* slot) {
   if (step.kernel == nullptr) {
     const View& answer = step.views[0];
@@ -166,8 +190,7 @@ absl::Status Enqueue(Step& step, Stream& stream, void* slot) {
   for (const View& input : step.args.inputs) reads.push_back({input.data, input.bytes()});
   for (const View& output : step.args.outputs) writes.push_back({output.data, output.bytes()});
   WEIR_RETURN_IF_ERROR(stream.Launch(reads, writes, [&step](const StreamContext& context) {
-    const TraceRange range(step.kernel->traits().name.c_str());
-    step.run_status = CatchExceptions([&] { return step.kernel->Run(context, step.args); });
+    step.run_status = RunKernel(*step.kernel, context, step.args);
     step.has_run.store(true, std::memory_order_release);
   }));
   if (!step.riders.empty())
@@ -186,9 +209,16 @@ absl::Status Outcome(Step& step, const void* slot) {
   return absl::OkStatus();
 }
 
+const std::string& NameOf(const Step& step) {
+  static const auto* const copies = new std::array<std::string, 2>{"Upload", "Download"};
+  if (step.kernel != nullptr) return step.kernel->traits().name;
+  return step.routine.has_value() ? step.routine->routine->name()
+                                  : (*copies)[step.reply.has_value() ? 1 : 0];
+}
+
+// A routine names the kernel that failed by itself.
 absl::Status Blame(const Step& step, const absl::Status& status) {
-  if (step.kernel != nullptr) return Annotate(status, step.kernel->traits().name);
-  return Annotate(status, step.reply.has_value() ? "Download" : "Upload");
+  return step.routine.has_value() ? status : Annotate(status, NameOf(step));
 }
 
 }  // namespace weir

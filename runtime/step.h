@@ -16,6 +16,8 @@
 #include "memory/lease.h"
 #include "planner/plan.h"
 #include "runtime/cost_model.h"
+#include "runtime/job.h"
+#include "runtime/routine.h"
 #include "weir/future.h"
 #include "weir/host_matrix.h"
 
@@ -47,7 +49,7 @@ struct StepOutput : Port {
 
 // A small result that is sent by the step which computes it.
 struct Rider {
-  Promise<HostMatrix> reply;
+  size_t result;  // Of the job.
   size_t output;
   size_t offset;  // In the output, as is the next in the step's slot.
   size_t slot_offset;
@@ -55,18 +57,25 @@ struct Rider {
   HostMatrix answer;
 };
 
-// Runs a kernel, or sends its one input to a caller, or, with neither, only brings its inputs to
-// the device. A caller fills in the first part and hands it to the actor.
+// Runs a kernel or a routine, or sends its one input to a caller, or, with none of those, only
+// brings its inputs to the device. A caller fills in the first part and hands it to the actor.
 struct Step {
+  enum class Phase : uint8_t { kWaiting, kReady, kStarted, kLaunched };
+
+  JobPtr job;
   std::unique_ptr<Kernel> kernel;
   std::optional<Future<void>> compiled;
-  std::optional<Promise<HostMatrix>> reply;
+  std::optional<RoutineCall> routine;
+  std::optional<size_t> reply;  // Which of the job's results.
   std::shared_ptr<TaskTerms> terms;
   absl::InlinedVector<StepInput, 3> inputs;
   absl::InlinedVector<StepOutput, 1> outputs;
   std::vector<Rider> riders;
   StepCost cost;
 
+  Phase phase = Phase::kWaiting;
+  Priority priority = Priority::kNormal;
+  bool is_withdrawn = false;
   uint64_t order = 0;
   uint64_t request = 0;
   size_t inputs_met = 0;  // How many are known to have reached the stage that is waited for.
@@ -92,15 +101,23 @@ absl::Status InputFailure(const Step& step, const Reads& reads = {});
 
 bool HasSparse(const Step& step);
 
-// Has `step` send these cells of an output, if there is room in a slot. Takes `reply` only if so.
-bool AddRider(Step& step, size_t output, const StepInput& cells, size_t slot_bytes,
-              Promise<HostMatrix>& reply);
+// Has `step` send these cells of an output as a result of its job, if there is room in a slot.
+bool AddRider(Step& step, size_t output, const StepInput& cells, size_t slot_bytes, size_t result);
+
+// What a kernel gets beyond the workspace that it needs, when `spare` bytes of the budget are left.
+// It does not depend on what is free, so that a library's choices repeat.
+size_t OptionalWorkspace(const Kernel& kernel, size_t spare, size_t budget);
+
+HostMatrix ReadSlot(const Shape& shape, const void* slot);
 
 // What the step must lease. Marks missing inputs, and sizes sparse values and the workspace.
 absl::StatusOr<LeaseRequest> RequestFor(Step& step, const StreamContext& context, size_t budget);
 
 // Points the step's views and arguments into the leased blocks.
 void Bind(Step& step, Lease& lease);
+
+// For the body of a launch.
+absl::Status RunKernel(const Kernel& kernel, const StreamContext& context, const KernelArgs& args);
 
 // Enqueues a bound step. Its verdicts and riders or, for a reply, its input are then copied to
 // `slot`, which is pinned. The step must live until the stream has passed it.
@@ -109,6 +126,8 @@ absl::Status Enqueue(Step& step, Stream& stream, void* slot);
 // Once the stream has passed: whether the kernel ran, and what its verdict in `slot` says. Outputs
 // with verdicts of their own are given those.
 absl::Status Outcome(Step& step, const void* slot);
+
+const std::string& NameOf(const Step& step);
 
 // `status`, naming the step.
 absl::Status Blame(const Step& step, const absl::Status& status);

@@ -31,12 +31,15 @@ Pairs SizedAlike(const Node& task) {
 
 class TaskKernel final : public Kernel {
  public:
-  TaskKernel(TaskCall call, std::vector<Shape> outputs, Pairs sized_alike, BlockingGate& gate)
+  TaskKernel(const TaskCall& call, std::vector<Shape> outputs, Pairs sized_alike,
+             BlockingGate& gate, bool borrows)
       : Kernel({.name = call.task->options.name,
                 .verdicts = std::ranges::any_of(outputs, &Shape::is_sparse) ? 1U : 0U,
                 .blocking = call.task->options.blocking,
                 .runs_user_code = true}),
-        call_(std::move(call)),
+        task_(call.task.get()),
+        owned_(borrows ? nullptr : call.task),
+        parameters_(call.parameters),
         outputs_(std::move(outputs)),
         sized_alike_(std::move(sized_alike)),
         gate_(gate) {}
@@ -48,7 +51,7 @@ class TaskKernel final : public Kernel {
   absl::Status Judge(const Verdict& verdict) const override { return JudgeSparse(verdict); }
 
   absl::StatusOr<size_t> WorkspaceBytes(const StreamContext&) const override {
-    return call_.task->options.scratch_bytes;
+    return task_->options.scratch_bytes;
   }
 
   absl::Status Run(const StreamContext& context, const KernelArgs& args) const override {
@@ -65,12 +68,12 @@ class TaskKernel final : public Kernel {
     const bool on_gpu = context.stream != nullptr;
     inside_task = true;
     absl::Status status = CatchExceptions([&] {
-      return call_.task->callback({.inputs = args.inputs,
-                                   .outputs = args.outputs,
-                                   .scratch = args.workspace,
-                                   .parameters = call_.parameters,
-                                   .device = on_gpu ? DeviceKind::kCuda : DeviceKind::kCpu,
-                                   .stream = context.stream});
+      return task_->callback({.inputs = args.inputs,
+                              .outputs = args.outputs,
+                              .scratch = args.workspace,
+                              .parameters = parameters_,
+                              .device = on_gpu ? DeviceKind::kCuda : DeviceKind::kCpu,
+                              .stream = context.stream});
     });
     inside_task = false;
     // A launch that the callback did not check would leave the outputs unwritten.
@@ -79,7 +82,9 @@ class TaskKernel final : public Kernel {
     return status;
   }
 
-  const TaskCall call_;
+  const TaskDefinition* const task_;
+  const std::shared_ptr<const TaskDefinition> owned_;
+  const std::string parameters_;
   std::vector<Shape> outputs_;
   const Pairs sized_alike_;
   BlockingGate& gate_;
@@ -87,8 +92,9 @@ class TaskKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeTaskKernel(const Node& task, BlockingGate& gate) {
-  return std::make_unique<TaskKernel>(TaskCallOf(task), task.results(), SizedAlike(task), gate);
+std::unique_ptr<Kernel> MakeTaskKernel(const Node& task, BlockingGate& gate, bool borrows) {
+  return std::make_unique<TaskKernel>(TaskCallOf(task), task.results(), SizedAlike(task), gate,
+                                      borrows);
 }
 
 absl::Status CopyBytes(const TaskContext& context, void* to, const void* from, size_t bytes) {

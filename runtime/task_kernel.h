@@ -12,7 +12,8 @@
 
 namespace weir {
 
-std::unique_ptr<Kernel> MakeTaskKernel(const Node& task, BlockingGate& gate);
+// One that `borrows` does not keep the task alive, and may be used only while something else does.
+std::unique_ptr<Kernel> MakeTaskKernel(const Node& task, BlockingGate& gate, bool borrows);
 
 // Within the device's memory, as a task must: on the context's stream.
 absl::Status CopyBytes(const TaskContext& context, void* to, const void* from, size_t bytes);

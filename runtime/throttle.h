@@ -1,55 +1,54 @@
-// Keeps callers of Materialize from running far ahead of a device.
+// A bound on unfinished calls, and on their bytes.
 
 #ifndef WEIR_RUNTIME_THROTTLE_H_
 #define WEIR_RUNTIME_THROTTLE_H_
 
+#include <atomic>
 #include <cstddef>
 #include <mutex>
-#include <utility>
+#include <string>
 #include <vector>
 
 #include "weir/future.h"
+#include "weir/submit_options.h"
 
 namespace weir {
 
 // Thread-safe.
 class Throttle {
  public:
-  // Returns at once on a thread that may not wait.
-  void AwaitRoom() {
-    for (std::unique_lock lock(mutex_); calls_ >= kMostCalls || bytes_ >= kMostBytes; lock.lock()) {
-      auto [promise, future] = Promise<void>::Create();
-      waiting_.push_back(std::move(promise));
-      lock.unlock();
-      if (!std::move(future).Get().ok()) return;
-    }
-  }
+  struct Limits {
+    std::string name;  // For errors.
+    size_t calls;
+    size_t bytes;
+    WhenFull when_full;
+  };
 
-  // A call, with the bytes of the inputs that it is the first to use.
-  void Add(size_t bytes) {
-    const std::scoped_lock lock(mutex_);
-    ++calls_;
-    bytes_ += bytes;
-  }
+  explicit Throttle(Limits limits) : limits_(std::move(limits)) {}
 
-  void Remove(size_t bytes) {
-    std::unique_lock lock(mutex_);
-    --calls_;
-    bytes_ -= bytes;
-    std::vector<Promise<void>> woken = std::exchange(waiting_, {});
-    lock.unlock();
-    for (Promise<void>& promise : woken) promise.Set(absl::OkStatus());
-  }
+  // Counts a call, unless it gives an error. Where it would wait and may not, it counts the call.
+  absl::Status Enter(const SubmitOptions& options);
+  void AddBytes(size_t bytes) { bytes_ += bytes; }
+  void Leave(size_t bytes);
+
+  size_t calls() const { return calls_; }
 
  private:
-  static constexpr int kMostCalls = 64;
-  static constexpr size_t kMostBytes = size_t{1} << 30;
+  bool TryEnter();
+  void Wake();
 
+  const Limits limits_;
+  std::atomic<size_t> calls_ = 0;
+  std::atomic<size_t> bytes_ = 0;
+  std::atomic<bool> has_waiters_ = false;
   std::mutex mutex_;
-  int calls_ = 0;
-  size_t bytes_ = 0;
   std::vector<Promise<void>> waiting_;
 };
+
+// An error if the request has been stopped, or is past its deadline.
+absl::Status CheckWanted(const SubmitOptions& options);
+absl::Status StoppedError();
+absl::Status DeadlineError();
 
 }  // namespace weir
 

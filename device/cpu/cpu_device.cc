@@ -24,7 +24,7 @@ class CpuEvent final : public Event {
   }
 
   absl::StatusOr<double> SecondsSince(const Event& start) const override {
-    return Seconds(passed_at_ - static_cast<const CpuEvent&>(start).passed_at_).count();
+    return Seconds(passed_at_ - static_cast<const CpuEvent&>(start).passed_at_);
   }
 
   void Pass() {
@@ -34,8 +34,6 @@ class CpuEvent final : public Event {
   }
 
  private:
-  using Seconds = std::chrono::duration<double>;
-
   std::atomic<bool> passed_ = false;
   Clock::time_point passed_at_;
 };

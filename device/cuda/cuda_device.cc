@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "async/spin.h"
+#include "base/fork.h"
 #include "base/status.h"
 #include "device/cuda/cuda_status.h"
 
@@ -119,14 +120,18 @@ class CudaStream final : public Stream {
 
   absl::Status Open(const StreamOptions& options, int multiprocessors) {
     context_.multiprocessors = multiprocessors;
-    WEIR_RETURN_IF_ERROR(ToStatus(
-        cudaStreamCreateWithFlags(&context_.stream, cudaStreamNonBlocking), "cudaStreamCreate"));
+    // CUDA clamps a priority to its range, in which 0 is the default and the least.
+    const int priority = options.is_urgent ? -100 : 0;
+    WEIR_RETURN_IF_ERROR(
+        ToStatus(cudaStreamCreateWithPriority(&context_.stream, cudaStreamNonBlocking, priority),
+                 "cudaStreamCreate"));
     stream_.reset(context_.stream);
     nvtxNameCudaStreamA(stream_.get(), ("weir " + options.name).c_str());
-    if (!options.runs_kernels) return absl::OkStatus();
+    if (options.libraries == StreamOptions::Libraries::kNone) return absl::OkStatus();
     WEIR_RETURN_IF_ERROR(ToStatus(cublasCreate(&context_.blas), "cublasCreate"));
     blas_.reset(context_.blas);
     WEIR_RETURN_IF_ERROR(ToStatus(cublasSetStream(blas_.get(), stream_.get()), "cublasSetStream"));
+    if (options.libraries == StreamOptions::Libraries::kBlas) return absl::OkStatus();
     WEIR_RETURN_IF_ERROR(OpenSparse());
     WEIR_RETURN_IF_ERROR(ToStatus(cusolverDnCreate(&context_.solver), "cusolverDnCreate"));
     solver_.reset(context_.solver);
@@ -151,6 +156,25 @@ class CudaStream final : public Stream {
   absl::Status Launch(absl::Span<const Region>, absl::Span<const Region>, Body body) override {
     body(context_);
     return absl::OkStatus();
+  }
+
+  absl::StatusOr<Script> Capture(Script script) override {
+    WEIR_RETURN_IF_ERROR(
+        ToStatus(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeThreadLocal),
+                 "cudaStreamBeginCapture"));
+    absl::Status status = CatchExceptions([&] { return script(context_); });
+    cudaGraph_t captured = nullptr;
+    status.Update(ToStatus(cudaStreamEndCapture(stream_.get(), &captured), "cudaStreamEndCapture"));
+    const Owned<cudaGraph_t, cudaGraphDestroy> graph(captured);
+    WEIR_RETURN_IF_ERROR(status);
+    cudaGraphExec_t made = nullptr;
+    WEIR_RETURN_IF_ERROR(
+        ToStatus(cudaGraphInstantiate(&made, graph.get()), "cudaGraphInstantiate"));
+    // The script keeps its kernels loaded.
+    return [script = std::move(script), launchable = Owned<cudaGraphExec_t, cudaGraphExecDestroy>(
+                                            made)](const StreamContext& context) {
+      return ToStatus(cudaGraphLaunch(launchable.get(), context.stream), "cudaGraphLaunch");
+    };
   }
 
   absl::StatusOr<std::shared_ptr<Event>> Record() override { return RecordFrom(events_.plain); }
@@ -272,9 +296,14 @@ absl::StatusOr<Owned<cudaMemPool_t, cudaMemPoolDestroy>> CreatePool(int ordinal)
   return pool;
 }
 
+absl::Status ForkedAfterCudaError() {
+  return absl::FailedPreconditionError("this process was forked after its parent had used CUDA");
+}
+
 }  // namespace
 
 absl::StatusOr<int> CountCudaDevices() {
+  if (WasInherited(Unforkable::kCuda)) return ForkedAfterCudaError();
   int driver = 0;
   cudaDriverGetVersion(&driver);
   if (driver == 0) return absl::NotFoundError("no NVIDIA driver is installed");
@@ -283,6 +312,7 @@ absl::StatusOr<int> CountCudaDevices() {
         absl::StrCat("the NVIDIA driver supports CUDA ", driver / 1000, ".", driver % 1000 / 10,
                      ", and Weir needs CUDA 13 (driver 580 or later)"));
   }
+  BeginUse(Unforkable::kCuda);
   int count = 0;
   const cudaError_t error = cudaGetDeviceCount(&count);
   const absl::Status status = ToStatus(error, "cudaGetDeviceCount");

@@ -32,7 +32,10 @@ Function DriverCall(const char* name) {
 absl::Status ToStatus(cudaError_t error, std::string_view call) {
   if (error == cudaSuccess) return absl::OkStatus();
   return Failure(error == cudaErrorMemoryAllocation, call,
-                 absl::StrCat(cudaGetErrorString(error), " (", cudaGetErrorName(error), ")"));
+                 absl::StrCat(cudaGetErrorString(error), " (", cudaGetErrorName(error), ")",
+                              error == cudaErrorInitializationError
+                                  ? "; was this process forked after its parent had used CUDA?"
+                                  : ""));
 }
 
 absl::Status ToStatus(cublasStatus_t error, std::string_view call) {

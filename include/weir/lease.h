@@ -47,6 +47,9 @@ struct LeaseOptions {
   // If set, each variable that is modified becomes sparse with this many entries. Its arrays then
   // start out as garbage. A sparse variable is checked when it is committed.
   std::optional<int64_t> entries;
+  // A cudaStream_t of your own, to be the lease's stream(). It is made to wait for the operands, so
+  // the lease can be granted while the device is still computing them.
+  std::optional<CUstream_st*> stream;
 };
 
 struct LeasedMatrix : View {

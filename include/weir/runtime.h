@@ -6,8 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <iosfwd>
-#include <map>
+
 #include <memory>
 #include <optional>
 #include <string>
@@ -27,6 +26,9 @@
 #include "weir/host_matrix.h"
 #include "weir/lease.h"
 #include "weir/matrix.h"
+#include "weir/stats.h"
+#include "weir/submit_options.h"
+#include "weir/tenant.h"
 
 namespace weir {
 
@@ -54,12 +56,17 @@ struct RuntimeOptions {
   bool rewrites = true;  // Replace parts of a graph with cheaper equivalents.
   bool fusion = true;    // Compute several operators in one kernel.
   bool batching = true;  // Run like products and solves of one request as one call.
+  bool replay = true;  // Run a small request that recurs as one unit, and on a GPU as a CUDA graph.
 
   // The most of each device's budget that results which nothing needs may take. By default, half.
   std::optional<size_t> cache_memory;
   CachePolicy cache_policy = CachePolicy::kBenefit;
 
-  int compute_streams = 4;       // For each device, from 1 to 32.
+  QueueLimits queue;
+  // The most nodes that one call may have to compute. Each takes about 1 KiB while it is planned.
+  size_t max_graph_nodes = 1 << 22;
+
+  int compute_streams = 4;       // For each device and normal priority, from 1 to 32.
   int continuation_threads = 0;  // 0 means one for each core.
 
   // Where compiled kernels are kept between processes. An empty path means nowhere. By default,
@@ -67,48 +74,13 @@ struct RuntimeOptions {
   std::optional<std::filesystem::path> kernel_cache;
 };
 
-struct SubmitOptions {
-  int device = 0;     // A position in Runtime::devices().
-  bool reuse = true;  // If not, the request takes nothing from the cache and leaves nothing there.
-};
-
-// Summed over the devices.
-struct RuntimeStats {
-  int64_t requests = 0;        // Results asked for.
-  int64_t steps = 0;           // Kernels and tasks launched.
-  int64_t reuse_hits = 0;      // Values that a request found computed, or being computed.
-  int64_t hits_in_flight = 0;  // Those hits, by where the value was.
-  int64_t hits_on_device = 0;
-  int64_t hits_on_host = 0;  // Or on disk.
-  double seconds_saved = 0;  // An estimate of what computing them again would have taken.
-  int64_t evictions = 0;     // Values that left the device for lack of room.
-  int64_t compilations = 0;
-  int64_t allocations = 0;  // Blocks that came from the driver, and were not recycled.
-  size_t uploaded_bytes = 0;
-  size_t spilled_bytes = 0;
-
-  size_t device_bytes = 0;       // In values and workspaces now.
-  size_t cached_bytes = 0;       // Of those, the results that nothing needs.
-  size_t spare_bytes = 0;        // Kept for recycling. Counts against the budget too.
-  size_t peak_device_bytes = 0;  // The most that device_bytes + spare_bytes has been.
-  size_t slack_bytes = 0;        // What CUDA's pool has taken beyond that sum.
-  size_t host_bytes = 0;         // Copies in the host cache now.
-  size_t host_cached_bytes = 0;  // Of those, the results that nothing needs.
-  size_t disk_bytes = 0;         // Copies on disk now.
-
-  // Steps by operator or task name. A fused kernel's name joins its operators with "+".
-  std::map<std::string, int64_t> steps_by_name;
-};
-
-std::ostream& operator<<(std::ostream& out, const RuntimeStats& stats);
-
 // Every method is thread-safe, and every future completes: with the value, or with a status that
 // names the cause. One request's failure affects no other.
 class Runtime {
  public:
   static absl::StatusOr<std::unique_ptr<Runtime>> Create(const RuntimeOptions& options);
 
-  // Calls Shutdown(). Matrices, results and futures may outlive the runtime.
+  // Calls Shutdown(), as does exit(). Matrices, results and futures may outlive the runtime.
   ~Runtime();
 
   // Plans `result` on the calling thread, starts it, and returns without waiting for the device.
@@ -119,6 +91,12 @@ class Runtime {
   // Plans several results as one graph. Each succeeds or fails by itself.
   std::vector<Future<HostMatrix>> Submit(absl::Span<const Matrix> results,
                                          const SubmitOptions& options = {});
+
+  // Gets ready for requests like this one: compiles their kernels, uploads their inputs and starts
+  // the threads that replay them. It computes the results once, bypassing the cache.
+  Future<void> Prepare(absl::Span<const Matrix> results, const SubmitOptions& options = {});
+
+  std::unique_ptr<Tenant> CreateTenant(TenantOptions options);
 
   // Computes a 1 x 1 result, and waits for it.
   absl::StatusOr<double> GetScalar(const Matrix& result, const SubmitOptions& options = {});
@@ -206,24 +184,34 @@ class Runtime {
 
   std::vector<DeviceInfo> devices() const;
 
+  // OK, or why every request to some device now fails: the first error that ruined its context, a
+  // shutdown, or a fork. Never waits for a device.
+  absl::Status health() const;
+
+  // Records each device's steps, copies, evictions and cache hits, up to `most_events` of them.
+  void StartTrace(size_t most_events = 1 << 20);
+  // Gives what has finished since, as Chrome trace JSON, which Perfetto opens.
+  Future<std::string> StopTrace();
+
   // Counts everything that finished before the call.
   RuntimeStats stats() const;
 
   // Where this runtime's futures run their continuations.
   std::shared_ptr<Executor> executor() const;
 
-  // Fails what has not been launched with Cancelled, waits for the rest, and frees the devices.
-  // Later requests fail the same way. Unless called from one, it waits for continuations too. A
-  // custom task must not call it.
-  void Shutdown();
+  // Ends every lease and refuses new requests with Cancelled. Gives the others up to `drain` to
+  // finish, cancels what is then not launched, waits for the rest, and frees the devices. Unless
+  // called from one, it waits for continuations too. A custom task must not call it.
+  void Shutdown(absl::Duration drain = absl::ZeroDuration());
 
  private:
   friend struct RuntimeFactory;
+  friend class Tenant;
   struct Impl;
 
-  explicit Runtime(std::unique_ptr<Impl> impl);
+  explicit Runtime(std::shared_ptr<Impl> impl);
 
-  const std::unique_ptr<Impl> impl_;
+  const std::shared_ptr<Impl> impl_;
 };
 
 }  // namespace weir

@@ -37,13 +37,17 @@ struct TaskOptions {
   bool pure = false;
 
   // The callback may wait, for its stream or for a future, and so gets a thread and a stream of its
-  // own. Otherwise, on a GPU, it runs on the device's actor and may only enqueue.
+  // own. Otherwise, on a GPU, it runs on a thread that launches for all, and may only enqueue.
   bool blocking = false;
 
   // The callback knows about View::csr(). It gets sparse inputs as they are, and may have sparse
   // outputs, which are checked once written. One that is given an input's shape() has as many
   // entries as the first such input. Otherwise all its views are dense.
   bool sparse = false;
+
+  // The callback launches a few short kernels on its stream, and does nothing else. A recurring
+  // request may then record those launches and replay them without calling it. It must be pure.
+  bool capturable = false;
 
   size_t scratch_bytes = 0;  // Counted against the budget while the task runs.
 };

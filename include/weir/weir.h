@@ -19,8 +19,11 @@
 #include "weir/scans.h"
 #include "weir/sorting.h"
 #include "weir/sparse.h"
+#include "weir/stats.h"
 #include "weir/structure.h"
+#include "weir/submit_options.h"
 #include "weir/task.h"
+#include "weir/tenant.h"
 #include "weir/user_ops.h"
 // IWYU pragma: end_exports
 

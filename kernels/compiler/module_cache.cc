@@ -38,13 +38,19 @@ ModuleCache::ModuleCache(Options options)
 
 ModuleCache::~ModuleCache() { Cancel(); }
 
+void ModuleCache::Drain() {
+  for (Thread& thread : threads_) {
+    for (int jobs = thread.jobs; jobs > 0; jobs = thread.jobs) thread.jobs.wait(jobs);
+  }
+}
+
 void ModuleCache::Post(Mailbox::Message job) {
   Thread& thread = *std::ranges::min_element(
       threads_, {}, [](const Thread& candidate) { return candidate.jobs.load(); });
   ++thread.jobs;
   thread.worker.Post([&thread, job = std::move(job)]() mutable {
     job();
-    --thread.jobs;
+    if (--thread.jobs == 0) thread.jobs.notify_all();
   });
 }
 

@@ -63,6 +63,8 @@ class ModuleCache {
 
   // What has not started compiling fails with Cancelled.
   void Cancel() { is_cancelled_ = true; }
+  // Waits for what has.
+  void Drain();
 
   // How often NVRTC has run.
   int64_t compilations() const { return compilations_; }

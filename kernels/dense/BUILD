@@ -9,6 +9,14 @@ cuda_library(
 )
 
 cuda_library(
+    name = "relay",
+    srcs = ["relay_cuda.cu"],
+    hdrs = ["relay.h"],
+    visibility = ["//:kernels_users"],
+    deps = ["//kernels:launch"],
+)
+
+cuda_library(
     name = "small_products_cuda",
     srcs = ["small_products_cuda.cu"],
     hdrs = ["small_products_cuda.h"],

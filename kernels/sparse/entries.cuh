@@ -98,8 +98,9 @@ __device__ __forceinline__ void TakeShortRow(const Arguments& a, const Csr& main
   typename Sink::Cell values[kShort] = {};
   EACH(i, kShort) if (i < count) cols[i] = main.Column(first + i);
   EACH(i, kShort)
-  if (i < count) values[i] =
-      Sink::Accept(a, {first + i, row, cols[i]}, value_at(a, {first + i, row, cols[i]}, 0));
+  if (i < count)
+    values[i] =
+        Sink::Accept(a, {first + i, row, cols[i]}, value_at(a, {first + i, row, cols[i]}, 0));
   if constexpr (Sink::kReduces) {
     EACH(i, kShort) if (i < count) Sink::Reducer::Add(sink.state, values[i], cols[i]);
     sink.state = Sink::Reducer::Seal(sink.state);

@@ -110,8 +110,8 @@ TEST_P(ReusePropertyTest, EveryChoiceOfOptionsMatchesTheReference) {
           {.reuse = (bits & 1) != 0, .rewrites = (bits & 2) != 0, .batching = (bits & 4) != 0},
           tally);
       totals[bits].reuse_hits += stats.reuse_hits;
-      for (const auto& [name, count] : stats.steps_by_name)
-        totals[bits].steps_by_name[name] += count;
+      for (const auto& [name, work] : stats.operators)
+        totals[bits].operators[name].steps += work.steps;
     }
   }
   EXPECT_GE(tally.tight, tally.cells * 8 / 10);
@@ -119,8 +119,8 @@ TEST_P(ReusePropertyTest, EveryChoiceOfOptionsMatchesTheReference) {
   // Each option did something, and only when on.
   for (unsigned bits = 0; bits < totals.size(); ++bits) {
     EXPECT_EQ(totals[bits].reuse_hits > 0, (bits & 1) != 0);
-    EXPECT_EQ(totals[bits].steps_by_name["Blocks"] > 0, (bits & 2) != 0);
-    EXPECT_EQ(totals[bits].steps_by_name["Binds"] > 0, (bits & 4) != 0);
+    EXPECT_EQ(totals[bits].operators["Blocks"].steps > 0, (bits & 2) != 0);
+    EXPECT_EQ(totals[bits].operators["Binds"].steps > 0, (bits & 4) != 0);
   }
 }
 

@@ -126,7 +126,7 @@ TEST_P(LifecycleTest, ThreadsAreNamedAndStatisticsPrint) {
               testing::IsSupersetOf({"weir-actor0", "weir-upload", "weir-evict", "weir-reply"}));
   std::ostringstream text;
   text << runtime->stats();
-  EXPECT_THAT(text.str(), testing::HasSubstr(" 2  steps of Add\n"));
+  EXPECT_THAT(text.str(), testing::ContainsRegex("\n +2 [0-9. ]+ Add\n"));
   EXPECT_THAT(text.str(), testing::HasSubstr(" 8192  spilled bytes\n"));
 }
 
@@ -141,6 +141,7 @@ TEST(CheckedLifecycleTest, ALostDeviceFailsEverythingWithTheCause) {
   futures.push_back(runtime->Submit(Fill(1, 1, 1)));
   for (auto& future : futures)
     EXPECT_TRUE(Fails(future.Get(kPatience), StatusCode::kInternal, "lost"));
+  EXPECT_TRUE(Fails(runtime->health(), StatusCode::kInternal, "lost"));
 }
 
 TEST(CreateTest, RefusesBadOptions) {

@@ -48,7 +48,7 @@ TEST_P(MemoryTest, HeldValuesAreSpilledAndComeBack) {
 }
 
 TEST_P(MemoryTest, EvictingAnInputCopiesNothing) {
-  const TestRuntime runtime(GetParam(), {.device_memory = kBytes * 5 / 2});
+  const TestRuntime runtime(GetParam(), {.device_memory = kBytes * 5 / 2, .reuse = false});
   const std::vector<Matrix> inputs = {Square(0), Square(1), Square(2)};
   for (int i = 0; i < 6; ++i) {
     EXPECT_EQ(runtime.Scalar(Sum(inputs[i % 3] + i)), (i % 3 + i) * kSide * kSide);

@@ -69,7 +69,7 @@ double TestRuntime::Scalar(const Matrix& matrix) const {
 }
 
 int64_t TestRuntime::Steps(const std::string& name) const {
-  return runtime_->stats().steps_by_name[name];
+  return runtime_->stats().operators[name].steps;
 }
 
 void RuntimeTest::SetUp() {

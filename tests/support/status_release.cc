@@ -13,6 +13,10 @@
 void RealUnref(const void* status) asm("__real_" WEIR_STATUS_UNREF);
 void LockedUnref(const void* status) asm("__wrap_" WEIR_STATUS_UNREF);
 
+// NVRTC sets its mutexes up under atomics that ThreadSanitizer cannot see either.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" const char* __tsan_default_suppressions() { return "race:libnvrtc.so"; }
+
 void LockedUnref(const void* status) {
   // Many locks, so that unrelated statuses seldom order threads and hide a real race.
   static std::array<std::mutex, 1021> locks;

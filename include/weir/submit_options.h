@@ -1,0 +1,58 @@
+// How a request is to be run, and what happens when there are too many.
+
+#ifndef WEIR_SUBMIT_OPTIONS_H_
+#define WEIR_SUBMIT_OPTIONS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+#include "absl/time/time.h"
+#include "weir/device_info.h"
+
+struct CUevent_st;
+
+namespace weir {
+
+// Each has its own queue and streams. Higher goes first, but a lower one that is waiting still gets
+// a share of the launches. Work that requests share has the highest priority among them.
+enum class Priority : uint8_t { kLow, kNormal, kHigh };
+
+struct SubmitOptions {
+  int device = 0;     // A position in Runtime::devices().
+  bool reuse = true;  // If not, the request takes nothing from the cache and leaves nothing there.
+
+  std::optional<Priority> priority;  // By default the tenant's, or kNormal.
+
+  // Results that are not ready by then fail at once, with DeadlineExceeded or Cancelled. Work that
+  // is not launched is skipped, unless another request needs it.
+  absl::Time deadline = absl::InfiniteFuture();
+  std::stop_token stop;
+
+  std::string label;  // For statistics and traces.
+
+  // The request starts only after what is now in this cudaStream_t, and after this cudaEvent_t as
+  // it is now recorded. The caller does not wait for either.
+  std::optional<CUstream_st*> after_stream;
+  CUevent_st* after_event = nullptr;
+};
+
+enum class WhenFull : uint8_t {
+  kWait,    // Until there is room, or the request is cancelled. A thread that may not wait goes on.
+  kRefuse,  // With ResourceExhausted, before any planning.
+};
+
+// Bounds the calls of Submit and Materialize that are unfinished, for each priority by itself.
+struct QueueLimits {
+  size_t requests = 1 << 16;
+  // Of their results and their new inputs. A call is let in while there are fewer than this. By
+  // default, a quarter of the memory that the process may use.
+  std::optional<size_t> bytes;
+  WhenFull when_full = WhenFull::kWait;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_SUBMIT_OPTIONS_H_

@@ -1,0 +1,36 @@
+#include "kernels/dense/relay.h"
+#include "kernels/launch.cuh"
+
+namespace weir {
+namespace {
+
+__global__ void RelayIn(uint4* to, const uint4* from, int64_t count) {
+  if (GridThread() < count) to[GridThread()] = from[GridThread()];
+}
+
+// One block, so that it knows when all of its writes are out.
+__global__ void RelayOut(uint4* to, const uint4* from, int64_t count, volatile uint32_t* arrived) {
+  for (int64_t i = threadIdx.x; i < count; i += blockDim.x) to[i] = from[i];
+  __syncthreads();
+  if (threadIdx.x > 0) return;
+  __threadfence_system();
+  *arrived = 1;
+}
+
+}  // namespace
+
+cudaError_t CudaRelayIn(cudaStream_t stream, void* to, const void* pinned, size_t bytes) {
+  const int64_t count = bytes / sizeof(uint4);
+  RelayIn<<<BlocksFor(count), kThreads, 0, stream>>>(static_cast<uint4*>(to),
+                                                     static_cast<const uint4*>(pinned), count);
+  return cudaGetLastError();
+}
+
+cudaError_t CudaRelayOut(cudaStream_t stream, void* pinned, const void* from, size_t bytes,
+                         uint32_t* arrived) {
+  RelayOut<<<1, kThreads, 0, stream>>>(static_cast<uint4*>(pinned), static_cast<const uint4*>(from),
+                                       bytes / sizeof(uint4), arrived);
+  return cudaGetLastError();
+}
+
+}  // namespace weir

@@ -1,0 +1,70 @@
+#include "runtime/at_exit.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <future>
+#include <map>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "base/fork.h"
+
+namespace weir {
+namespace {
+
+// Never destroyed, since a static runtime may be destroyed after it would be.
+struct Registry {
+  static Registry& Get() {
+    static auto* const registry = new Registry;
+    return *registry;
+  }
+  std::mutex mutex;
+  std::map<const void*, std::function<void()>> stops;
+};
+
+void StopAll() {
+  if (WasInherited(Unforkable::kRuntime)) return;
+  std::unique_lock lock(Registry::Get().mutex);
+  auto stops = std::exchange(Registry::Get().stops, {});
+  lock.unlock();
+  if (stops.empty()) return;
+  std::promise<void> stopped;
+  const std::future<void> done = stopped.get_future();
+  std::thread stopper([stops = std::move(stops), stopped = std::move(stopped)]() mutable {
+    for (const auto& [owner, stop] : stops) stop();
+    stopped.set_value();
+  });
+  done.wait_for(std::chrono::seconds(5)) == std::future_status::ready ? stopper.join()
+                                                                      : stopper.detach();
+}
+
+// Libraries register their own handlers as they are first used, so an atexit() of ours would run
+// after some. The exiting thread's thread-locals are destroyed before any.
+struct MainThreadWatch {
+  ~MainThreadWatch() {
+    if (syscall(SYS_gettid) == getpid()) StopAll();
+  }
+};
+
+[[maybe_unused]] const bool kWatchesMainThread = [] {
+  [[maybe_unused]] static thread_local const MainThreadWatch watch;
+  return true;
+}();
+
+}  // namespace
+
+void RunAtExit(const void* owner, std::function<void()> stop) {
+  [[maybe_unused]] static const int for_other_threads = std::atexit(StopAll);
+  const std::scoped_lock lock(Registry::Get().mutex);
+  Registry::Get().stops[owner] = std::move(stop);
+}
+
+void ForgetAtExit(const void* owner) {
+  const std::scoped_lock lock(Registry::Get().mutex);
+  Registry::Get().stops.erase(owner);
+}
+
+}  // namespace weir

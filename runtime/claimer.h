@@ -1,0 +1,48 @@
+// Finds and claims what a request need not compute.
+
+#ifndef WEIR_RUNTIME_CLAIMER_H_
+#define WEIR_RUNTIME_CLAIMER_H_
+
+#include "absl/container/inlined_vector.h"
+#include "planner/graph.h"
+#include "runtime/checkpoints.h"
+#include "runtime/destination.h"
+
+namespace weir {
+
+// For one request. It adds the hits and demands to `admission`, whose job is set.
+class Claimer {
+ public:
+  Claimer(Destination& destination, bool reuses, Admission& admission)
+      : destination_(destination),
+        store_(destination.actor->store()),
+        reuses_(reuses),
+        admission_(admission) {}
+
+  // Gathers the graph, and marks its fresh inputs.
+  Graph Gather(absl::Span<const NodePtr> roots, const PlanOptions& options);
+
+  // For a value that cannot be computed again: a materialised one, or a task's that runs once.
+  absl::StatusOr<Claim> ClaimAttached(const Node& node, size_t index);
+  Claim FindShared(const Key& key);
+
+  const CheckpointTrail& trail() const { return trail_; }
+  size_t new_input_bytes() const { return new_input_bytes_; }
+
+ private:
+  absl::StatusOr<Claim> Probe(const NodePtr& node);
+  Claim ClaimInput(Node& input);
+  bool CountOn(const Claim& claim);
+
+  Destination& destination_;
+  ValueStore& store_;
+  const bool reuses_;
+  Admission& admission_;
+  CheckpointTrail trail_;
+  absl::InlinedVector<const Node*, 4> fresh_;  // In the order of their vertices.
+  size_t new_input_bytes_ = 0;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_RUNTIME_CLAIMER_H_

@@ -1,0 +1,53 @@
+// An actor's statistics of its steps, and their part of its trace.
+
+#ifndef WEIR_RUNTIME_METER_H_
+#define WEIR_RUNTIME_METER_H_
+
+#include <memory>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "memory/tracer.h"
+#include "runtime/stats.h"
+#include "runtime/step.h"
+
+namespace weir {
+
+// Owned by a device's actor.
+class Meter {
+ public:
+  explicit Meter(Tracer& tracer) : tracer_(tracer) {}
+
+  // `origin` has just been recorded, with its time, on an idle stream. It may be null.
+  void StartTrace(size_t most_events, std::shared_ptr<Event> origin);
+  bool is_tracing() const { return tracer_.is_on(); }
+
+  void NoteLaunch(const Step& step, int64_t allocations);
+  void NoteEnd(const Step& step, double seconds);
+  void NoteReplay() { ++replays_; }
+
+  // These two are only for when it is tracing.
+  void TraceSpan(const Step& step, std::string track, Clock::time_point start,
+                 Clock::time_point end);
+  // When a timed event passed, by the host's clock. `otherwise`, if the device cannot tell.
+  Clock::time_point TimeOf(const Event& event, Clock::time_point otherwise) const;
+
+  void AddTo(RuntimeStats& stats) const;
+
+ private:
+  using WorkByName = absl::flat_hash_map<std::string, WorkStats>;
+
+  void Add(const Job& job, const std::string& name, const WorkStats& work);
+
+  Tracer& tracer_;
+  std::shared_ptr<Event> origin_;
+  Clock::time_point origin_time_;
+  WorkByName operators_, labels_;
+  LatencyCounter queue_latency_;
+  int64_t routines_ = 0;
+  int64_t replays_ = 0;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_RUNTIME_METER_H_

@@ -1,0 +1,56 @@
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
+load("//tests:rules.bzl", "weir_test")
+
+cc_library(
+    name = "holdups",
+    testonly = True,
+    hdrs = ["holdups.h"],
+    deps = [
+        "//tests/runtime:squares",
+        "//tests/support:tasks",
+    ],
+)
+
+[
+    weir_test(
+        name = name,
+        tags = ["concurrent"],
+        deps = [":holdups"],
+    )
+    for name in [
+        "controls_test",
+        "replay_test",
+        "soak_test",
+        "tenant_test",
+    ]
+]
+
+weir_test(
+    name = "interop_test",
+    deps = [":holdups"],
+)
+
+weir_test(
+    name = "reports_test",
+    deps = [
+        ":holdups",
+        "@env//:json",
+    ],
+)
+
+cc_binary(
+    name = "lifetimes",
+    testonly = True,
+    srcs = ["lifetimes.cc"],
+    deps = [
+        "//:weir",
+        "//tests/support:signals_cuda",
+    ],
+)
+
+sh_test(
+    name = "lifetimes_test",
+    srcs = ["lifetimes_test.py"],
+    data = [":lifetimes"],
+    env = {"WEIR_LIFETIMES": "$(location :lifetimes)"},
+)

@@ -1,0 +1,148 @@
+// Weir beside the CUDA work of the program that embeds it.
+
+#include <cuda_runtime_api.h>
+
+#include <thread>
+
+#include "absl/time/clock.h"
+#include "tests/serving/holdups.h"
+#include "tests/support/signals_cuda.h"
+
+namespace weir {
+namespace {
+
+class CudaInteropTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    NeedGpu();
+    if (IsSkipped() || HasFailure()) return;
+    runtime_.emplace(TestDevice::kCuda);
+    ASSERT_EQ(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), cudaSuccess);
+    ASSERT_EQ(cudaMallocHost(reinterpret_cast<void**>(&cell_), 2 * sizeof(double)), cudaSuccess);
+    words_ = reinterpret_cast<int*>(cell_ + 1);
+    // Loading a kernel may wait for the card, so it must not happen while one is spinning.
+    words_[1] = 1;
+    Spin();
+    ASSERT_EQ(cudaStreamSynchronize(stream_), cudaSuccess);
+  }
+
+  void TearDown() override {
+    if (!runtime_.has_value()) return;
+    cudaStreamDestroy(stream_);
+    cudaFreeHost(cell_);
+  }
+
+  // Keeps the program's stream busy until Release(), and then sets the cell to 1.
+  void Occupy() {
+    *cell_ = words_[1] = 0;
+    Spin();
+  }
+  void Release() { std::atomic_ref(words_[1]).store(1); }
+
+  std::optional<TestRuntime> runtime_;
+  cudaStream_t stream_ = nullptr;
+  double* cell_ = nullptr;
+
+ private:
+  void Spin() { CudaRaiseAndAwait(stream_, words_, words_ + 1, cell_); }
+
+  int* words_ = nullptr;
+};
+
+TEST_F(CudaInteropTest, ARequestWaitsForTheCallersStreamOrEventAndOthersDoNot) {
+  const Task read({.name = "Read"}, [&](const TaskContext& context) {
+    cudaMemcpyAsync(context.outputs[0].data, cell_, sizeof(double), cudaMemcpyDefault,
+                    context.stream);
+    return absl::OkStatus();
+  });
+  const Counted other;
+  ASSERT_OK(
+      (*runtime_)->Submit(other(Uniformly(1, 1, 0)), {.after_stream = stream_}).Get(kPatience));
+  for (const bool by_event : {false, true}) {
+    Occupy();
+    cudaEvent_t event = nullptr;
+    ASSERT_EQ(cudaEventCreate(&event), cudaSuccess);
+    ASSERT_EQ(cudaEventRecord(event, stream_), cudaSuccess);
+    Future<HostMatrix> waiting = (*runtime_)->Submit(
+        read.Apply({}, {1, 1}),
+        by_event ? SubmitOptions{.after_event = event} : SubmitOptions{.after_stream = stream_});
+    ASSERT_EQ(cudaEventDestroy(event), cudaSuccess);
+    EXPECT_EQ(runtime_->Scalar(other(Uniformly(1, 1, 1))), 0);
+    absl::SleepFor(absl::Milliseconds(20));
+    EXPECT_FALSE(waiting.IsReady());
+    Release();
+    EXPECT_EQ(waiting.Get(kPatience)->at(0, 0), 1);
+  }
+}
+
+TEST_F(CudaInteropTest, TheCallersStreamWaitsForAResultAndKeepsItsMemory) {
+  ASSERT_OK((*runtime_)->AcquireDeviceRead(Uniformly(1, 1, 0)).Get(kPatience));
+  const Flag started(TestDevice::kCuda);
+  const Flag finished(TestDevice::kCuda);
+  const Matrix result = started.RaiseAndAwait(finished);
+  absl::StatusOr<DeviceLease> lease =
+      (*runtime_)->AcquireDeviceRead(result, {.stream = stream_}).Get(kPatience);
+  ASSERT_OK(lease);
+  EXPECT_EQ(lease->stream(), stream_);
+  double* const copy = cell_;
+  *copy = 0;
+  ASSERT_EQ(
+      cudaMemcpyAsync(copy, lease->reads()[0].data, sizeof(double), cudaMemcpyDefault, stream_),
+      cudaSuccess);
+  EXPECT_EQ(cudaStreamQuery(stream_), cudaErrorNotReady);
+  finished.Raise();
+  ASSERT_EQ(cudaStreamSynchronize(stream_), cudaSuccess);
+  EXPECT_EQ(*copy, 1);
+
+  Occupy();
+  Future<void> ended = std::move(*lease).Commit();
+  absl::SleepFor(absl::Milliseconds(20));
+  EXPECT_FALSE(ended.IsReady());
+  Release();
+  EXPECT_OK(ended.Get(kPatience));
+}
+
+TEST_F(CudaInteropTest, TheProgramCapturesItsOwnGraphWhileWeirIsBusy) {
+  std::atomic<int> served = 0;
+  // New sizes keep it allocating, loading and recording.
+  const std::jthread client([&](const std::stop_token& stop) {
+    for (int i = 0; !stop.stop_requested(); ++i, ++served) {
+      const int rows = 20 + i / 4 % 500;
+      ASSERT_EQ(runtime_->Cells(MatMul(Uniformly(rows, 32, i), Uniformly(32, 32, 1)))[0], 32.0 * i);
+    }
+  });
+  for (int round = 1; round <= 20; ++round) {
+    ASSERT_EQ(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeGlobal), cudaSuccess);
+    EXPECT_EQ(cudaMemsetAsync(cell_, round, sizeof(double), stream_), cudaSuccess);
+    for (const int before = served; served < before + 10 && !HasFailure();)
+      std::this_thread::yield();
+    EXPECT_EQ(runtime_->Scalar(Sum(Uniformly(1, 3, round))), 3 * round);
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t launchable = nullptr;
+    ASSERT_EQ(cudaStreamEndCapture(stream_, &graph), cudaSuccess);
+    ASSERT_EQ(cudaGraphInstantiate(&launchable, graph), cudaSuccess);
+    EXPECT_EQ(cudaGraphLaunch(launchable, stream_), cudaSuccess);
+    EXPECT_EQ(cudaStreamSynchronize(stream_), cudaSuccess);
+    EXPECT_EQ(*cell_, OfBytes(round));
+    cudaGraphExecDestroy(launchable);
+    cudaGraphDestroy(graph);
+  }
+  EXPECT_GT((*runtime_)->stats().replays, 0);
+}
+
+TEST_F(CudaInteropTest, TheProgramSynchronisesTheDeviceWhileWeirRecords) {
+  std::atomic<bool> is_done = false;
+  const std::jthread client([&] {
+    for (int i = 0; i < 1200; ++i)
+      EXPECT_EQ(runtime_->Cells(MatMul(Uniformly(20 + i / 4, 32, i), Uniformly(32, 32, 1))).at(0),
+                32.0 * i);
+    is_done = true;
+  });
+  int failures = 0;
+  while (!is_done) failures += cudaDeviceSynchronize() == cudaSuccess ? 0 : 1;
+  EXPECT_EQ(failures, 0);
+  EXPECT_GT((*runtime_)->stats().replays, 0);
+}
+
+}  // namespace
+}  // namespace weir

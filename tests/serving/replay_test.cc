@@ -1,0 +1,247 @@
+// Requests that recur: cached plans, routines and their recordings.
+
+#include <random>
+#include <thread>
+
+#include "device/checked/checker.h"
+#include "tests/serving/holdups.h"
+
+namespace weir {
+namespace {
+
+using absl::StatusCode;
+using testing::ElementsAre;
+
+// Enough for a request to be planned, made a routine, recorded and replayed.
+constexpr int kRounds = 6;
+
+Matrix Fresh(int64_t rows, int64_t cols, uint64_t seed, DType dtype = DType::kDouble) {
+  return FromHost(RandomHost(rows, cols, seed, dtype));
+}
+
+Matrix Resident(const TestRuntime& runtime, const Matrix& matrix) {
+  Matrix held = runtime->Materialize(matrix);
+  EXPECT_OK(runtime->Ready(held).Get(kPatience));
+  return held;
+}
+
+class ReplayTest : public RuntimeTest {};
+WEIR_ON_EVERY_DEVICE(ReplayTest);
+
+TEST_P(ReplayTest, EveryOperatorThatIsReplayedGivesTheSameBitsAsStepByStep) {
+  using Formula = std::function<std::vector<Matrix>(const Matrix& q, const Matrix& w)>;
+  const CellOperator cell(WEIR_CELL_BODY(return x * scalar[0] + col;));
+  const RowOperator row(
+      WEIR_ROW_BODY(return [=](int64_t j) { return x[cols - 1 - j] + scalar[0]; };));
+  const auto rows = [](const Matrix& q) { return ArgMax(q, Axis::kEachRow); };
+  const std::vector<Formula> formulas = {
+      [](auto& q, auto& w) { return std::vector{Softmax(MatMul(Relu(MatMul(q, w) + 0.1), w))}; },
+      [](auto& q, auto& w) {
+        return std::vector{Sum(q), MatMul(q, Transpose(Slice(w, {0, 1}))), Transpose(q)};
+      },
+      [](auto& q, auto&) {
+        return std::vector{Slice(q, {1, 3}, {2, 9}), Reshape(q * 2, 96, 20), Slice(q * 3, {2, 4})};
+      },
+      [](auto& q, auto& w) {
+        return std::vector{RBind({q, w}), CBind({q, q}), ReplaceSlice(w, q, 1, 0)};
+      },
+      [](auto& q, auto&) {
+        return std::vector{CumSum(q, Axis::kEachRow), CumMax(q, Axis::kEachCol), Sort(q),
+                           Sort(q, Axis::kEachRow)};
+      },
+      [](auto& q, auto& w) {
+        const TopKResult best = TopK(MatMul(q, w), 5, Axis::kEachRow);
+        return std::vector{best.values, best.indices, TopK(q, 3).values};
+      },
+      [&](auto& q, auto& w) {
+        return std::vector{GatherRows(w, rows(q)), OneHot(rows(q), 96),
+                           Diag(Sum(q, Axis::kEachRow))};
+      },
+      [&](auto& q, auto&) {
+        return std::vector{cell.Apply(q, {.scalars = {3}}), row.Apply(q, 96, {.scalars = {4}})};
+      },
+      [](auto& q, auto& w) {
+        std::vector<Matrix> batched(6);
+        for (int i = 0; i < 6; ++i) batched[i] = MatMul(Slice(q, {3 * i, 3 * i + 3}), w);
+        return batched;
+      },
+  };
+  const TestRuntime stepwise(GetParam(), {.replay = false});
+  for (DType dtype : kFloatTypes) {
+    const Matrix w = Fresh(96, 96, 1, dtype);
+    const Matrix here = Resident(runtime(), w);
+    for (size_t f = 0; f < formulas.size(); ++f) {
+      const int64_t replays = runtime()->stats().replays;
+      for (int round = 0; round < kRounds; ++round) {
+        const auto actual =
+            WhenAll(runtime()->Submit(formulas[f](Fresh(20, 96, round + 2, dtype), here)))
+                .Get(kPatience);
+        const auto expected =
+            WhenAll(
+                stepwise->Submit(formulas[f](Fresh(20, 96, round + 2, dtype), w), {.reuse = false}))
+                .Get(kPatience);
+        ASSERT_OK(actual);
+        ASSERT_OK(expected);
+        EXPECT_TRUE(std::ranges::equal(*actual, *expected, BitEqual))
+            << "formula " << f << ", round " << round;
+      }
+      EXPECT_GT(runtime()->stats().replays, replays) << "formula " << f;
+    }
+  }
+  EXPECT_EQ(stepwise->stats().routines, 0);
+}
+
+TEST_P(ReplayTest, ARecurringRequestIsNotPlannedAgainWhateverItsScalarsAndBatchSize) {
+  const Matrix w = Resident(runtime(), Uniformly(8, 3, 2));
+  std::minstd_rand random(1);
+  int64_t plans = 0;
+  for (int i = 0; i < 300; ++i) {
+    const int64_t rows = i < 48 ? 1 + i % 16 : 1 + random() % 16;
+    if (i == 48) plans = runtime()->stats().plans;
+    const double shift = i < 48 || i % 2 == 0 ? i + 0.5 : 0.25;
+    ASSERT_TRUE(Near(Cells(MatMul(Uniformly(rows, 8, i), w) + shift),
+                     std::vector(rows * 3, 16.0 * i + shift)));
+  }
+  EXPECT_EQ(runtime()->stats().plans, plans);
+  EXPECT_GT(runtime()->stats().replays, 0);
+}
+
+TEST_P(ReplayTest, ACachedPlanTakesEachRequestsOwnSeedsBodiesAndParameters) {
+  const CellOperator twice(WEIR_CELL_BODY(return 2 * x;));
+  const CellOperator thrice(WEIR_CELL_BODY(return 3 * x;));
+  const Task paint({.pure = true, .capturable = true}, [](const TaskContext& context) {
+    SetBytes(context, context.outputs[0], context.parameters[0]);
+    return absl::OkStatus();
+  });
+  const TestRuntime uncached(GetParam(), {.replay = false});
+  for (int i = 0; i < 3 * kRounds; ++i) {
+    EXPECT_EQ(Scalar((i % 2 == 0 ? twice : thrice).Apply(Uniformly(1, 1, i))), (2 + i % 2) * i);
+    const char byte = static_cast<char>('0' + i % 2);
+    EXPECT_EQ(Scalar(paint.Apply({Uniformly(1, 1, i)}, {1, 1}, {&byte, 1})), OfBytes(byte));
+    EXPECT_THAT(Cells(Sequence(2, i % 2, 1 + i % 3) + Uniformly(2, 1, 0)),
+                ElementsAre(i % 2, i % 2 + 1 + i % 3));
+    // The first cell of a random matrix does not depend on its size, which makes each plan new.
+    const absl::StatusOr<HostMatrix> drawn =
+        runtime()->Submit(RandomUniform(1, 1, {.seed = i % 2}), {.reuse = false}).Get(kPatience);
+    EXPECT_EQ(drawn->at(0, 0), uncached.Cells(RandomUniform(1, 2 + i, {.seed = i % 2}))[0]);
+  }
+}
+
+TEST_P(ReplayTest, ARecordingFollowsWeightsThatAreReplacedMovedOrEvicted) {
+  std::vector<Matrix> in_the_way;
+  for (int version = 1; version <= 4; ++version) {
+    const Matrix w = Resident(runtime(), Fill(32, 32, version));
+    for (int round = 0; round < 2 * kRounds; ++round) {
+      if (round == kRounds) {
+        ASSERT_OK(runtime()->Evict(w).Get(kPatience));
+        in_the_way.push_back(
+            Resident(runtime(), Fill(32, 32, -100 - version)));  // It takes that block.
+      }
+      EXPECT_EQ(Scalar(Sum(MatMul(Uniformly(32, 32, round), w))), 32 * 32 * 32 * round * version);
+    }
+    ASSERT_OK(runtime()->Trim(version == 2 ? 1 << 30 : 0));
+  }
+  EXPECT_GE(runtime()->stats().replays, 4 * kRounds);
+}
+
+TEST_P(ReplayTest, ABadIndexFailsOnlyTheResultsThatDependOnIt) {
+  const Matrix table = Resident(runtime(), MatrixFrom({{10}, {20}}));
+  for (int round = 0; round < 2 * kRounds; ++round) {
+    const int index = round % 3;
+    const Matrix x = Uniformly(1, 1, round);
+    std::vector<Future<HostMatrix>> results =
+        runtime()->Submit({GatherRows(table, Uniformly(1, 1, index, DType::kInt64)) + x, x * 2});
+    const absl::StatusOr<HostMatrix> gathered = results[0].Get(kPatience);
+    EXPECT_TRUE(index == 2 ? Fails(gathered, StatusCode::kInvalidArgument, "GatherRows")
+                           : Near(CellsOf(*gathered), {10.0 + 10 * index + round}));
+    EXPECT_EQ(results[1].Get(kPatience)->at(0, 0), 2 * round);
+  }
+  EXPECT_GT(runtime()->stats().replays, kRounds);
+}
+
+TEST_P(ReplayTest, ATaskIsRecordedOnlyIfItOptsInAndIsNotKeptAlive) {
+  const Counted plain;
+  for (int i = 0; i < kRounds; ++i) EXPECT_EQ(Scalar(plain(Uniformly(1, 1, i))), 0);
+  EXPECT_EQ(plain.calls(), kRounds);
+  EXPECT_EQ(runtime()->stats().routines, 0);
+
+  std::weak_ptr<int> captured;
+  {
+    const auto calls = std::make_shared<int>(0);
+    captured = calls;
+    const Task task({.name = "Recorded", .pure = true, .capturable = true},
+                    [calls](const TaskContext& context) {
+                      ++*calls;
+                      SetBytes(context, context.outputs[0], 0);
+                      return absl::OkStatus();
+                    });
+    for (int i = 0; i < kRounds; ++i)
+      EXPECT_EQ(Scalar(task.Apply({Uniformly(1, 1, i)}, {1, 1})), 0);
+    EXPECT_EQ(*calls, GetParam() == TestDevice::kCuda ? 3 : kRounds);
+    EXPECT_EQ(runtime().Steps("Recorded"), kRounds);
+  }
+  runtime()->Shutdown();
+  EXPECT_TRUE(captured.expired());
+  EXPECT_TRUE(Fails(Task({.capturable = true}, [](const TaskContext&) { return absl::OkStatus(); })
+                        .Apply({}, {1, 1})
+                        .status(),
+                    StatusCode::kInvalidArgument, "must be pure"));
+}
+
+TEST_P(ReplayTest, ATasksErrorIsReportedEveryTime) {
+  const Task broken({.name = "Broken", .pure = true, .capturable = true},
+                    [](const TaskContext&) -> absl::Status { throw std::runtime_error("no"); });
+  for (int i = 0; i < kRounds; ++i)
+    EXPECT_THAT(Get(broken.Apply({Uniformly(1, 1, i)}, {1, 1}) + 1).status().message(),
+                testing::HasSubstr("Broken"));
+  EXPECT_GT(runtime()->stats().routines, 0);
+  EXPECT_OK(runtime()->health());
+}
+
+TEST_P(ReplayTest, ReuseStillFindsWhatARoutineWouldHide) {
+  const Matrix w = Resident(runtime(), Uniformly(32, 32, 1));
+  for (int i = 0; i < kRounds; ++i) {
+    const Matrix x = Uniformly(32, 32, i);
+    const int64_t products = runtime().Steps("MatMul");
+    for (int again = 0; again < 4; ++again) EXPECT_EQ(Cells(MatMul(x, w))[0], 32 * i);
+    EXPECT_LE(runtime().Steps("MatMul") - products, 2);
+  }
+  const int64_t products = runtime().Steps("MatMul");
+  for (int i = 0; i < kRounds; ++i)
+    EXPECT_EQ(Cells(MatMul(w, w) + Uniformly(32, 32, i))[0], 32 + i);
+  EXPECT_EQ(runtime().Steps("MatMul") - products, 1);
+}
+
+TEST_P(ReplayTest, ManyClientsGetTheirOwnAnswers) {
+  const Matrix w = Resident(runtime(), Uniformly(32, 32, 1));
+  ASSERT_OK(runtime()->Prepare({Sum(MatMul(Uniformly(32, 32, 0), w))}).Get(kPatience));
+  const int64_t compilations = runtime()->stats().compilations;
+  std::vector<std::jthread> clients(16);
+  for (int client = 0; client < 16; ++client) {
+    clients[client] = std::jthread([&, client] {
+      for (int i = 100 * client; i < 100 * client + 50; ++i) {
+        const auto sum = runtime()->GetScalar(Sum(MatMul(Uniformly(32, 32, i), w)),
+                                              {.priority = static_cast<Priority>(i % 3)});
+        EXPECT_EQ(sum.value_or(-1), 32 * 32 * 32 * i);
+      }
+    });
+  }
+  clients.clear();
+  EXPECT_GT(runtime()->stats().replays, 400);
+  EXPECT_EQ(runtime()->stats().compilations, compilations);
+}
+
+TEST(ReplayFaultTest, ALaunchThatFailsFailsOneRequestAndALostDeviceAll) {
+  const TestRuntime runtime(TestDevice::kChecked);
+  const auto request = [] { return Sum(Uniformly(2, 2, 1) * 3); };
+  for (int i = 0; i < kRounds; ++i) EXPECT_EQ(runtime.Scalar(request()), 12);
+  runtime.checker().FailNext(Fault::kLaunch);
+  EXPECT_TRUE(Fails(runtime.Get(request()), StatusCode::kInternal, "injected"));
+  EXPECT_EQ(runtime.Scalar(request()), 12);
+  runtime.checker().LoseDevice();
+  EXPECT_TRUE(Fails(runtime.Get(request()), StatusCode::kInternal, "lost"));
+  EXPECT_TRUE(Fails(runtime->health(), StatusCode::kInternal, "lost"));
+}
+
+}  // namespace
+}  // namespace weir
