@@ -74,8 +74,9 @@ class Stream {
                               Body body) = 0;
 
   // A script with the effect of this one, which may be far cheaper to call. Nothing is enqueued.
-  // CUDA records it as a graph, so it must only launch kernels, and copy or set device memory.
-  virtual absl::StatusOr<Script> Capture(Script script) { return script; }
+  // CUDA makes it a graph, so it must only launch kernels, and copy or set device memory. Unless
+  // the stream `is_captured`, it must do so through device/cuda/launching.h.
+  virtual absl::StatusOr<Script> Transcribe(Script script, bool /*is_captured*/) { return script; }
 
   // The event must not outlive the device.
   virtual absl::StatusOr<std::shared_ptr<Event>> Record() = 0;

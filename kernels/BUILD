@@ -24,7 +24,10 @@ cc_library(
         "launch.cuh",
         "loop_body.h",
     ],
-    deps = ["//base:scalar"],
+    deps = [
+        "//base:scalar",
+        "//device/cuda:launching",
+    ],
 )
 
 cc_library(

@@ -18,8 +18,8 @@ __global__ void RunLoopBody(int64_t count, int64_t cols, Body body) {
 
 template <typename Body>
 cudaError_t CudaForEach(cudaStream_t stream, int64_t rows, int64_t cols, const Body& body) {
-  RunLoopBody<<<BlocksFor(rows * cols), kThreads, 0, stream>>>(rows * cols, cols, body);
-  return cudaGetLastError();
+  return Launch(stream, RunLoopBody<Body>, BlocksFor(rows * cols), kThreads, rows * cols, cols,
+                body);
 }
 
 // Compiles a body for the GPU. Use it in namespace weir.

@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "device/cuda/launching.h"
+
 namespace weir {
 
 inline constexpr int kThreads = 256;
@@ -33,8 +35,8 @@ cudaError_t ForEachTable(const Item* items, size_t count, Launch launch) {
     const size_t size = std::min(count - done, Table<Item>::kSize);
     Table<Item> table;
     std::copy_n(items + done, size, table.items);
-    launch(table, static_cast<unsigned>(size));
-    if (const cudaError_t error = cudaGetLastError(); error != cudaSuccess) return error;
+    if (const cudaError_t error = launch(table, static_cast<unsigned>(size)); error != cudaSuccess)
+      return error;
   }
   return cudaSuccess;
 }

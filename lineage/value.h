@@ -118,6 +118,9 @@ class Value final : public Resident {
   }
   void UndoWithdrawal() { demands_ = 0; }
 
+  // For a request that is committing: what counts it against a tenant. See Attachment.
+  std::weak_ptr<const Share>& charge() { return charge_; }
+
   // An actor has been told of it, and so must be told when it loses its last claim.
   void MarkKnown() {
     if (!is_known_) is_known_ = true;
@@ -149,6 +152,7 @@ class Value final : public Resident {
   std::atomic<bool> has_failed_ = false;
   std::atomic<bool> awaits_user_ = false;
   bool was_attempted_ = false;
+  std::weak_ptr<const Share> charge_;
   Progress progress_;
 };
 

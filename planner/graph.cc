@@ -23,6 +23,9 @@ class Walk {
       : options_(options), probe_(probe), rewriter_(options) {}
 
   Graph Run(absl::Span<const NodePtr> roots) && {
+    constexpr size_t kUsualVertices = 24;
+    graph_.vertices.reserve(kUsualVertices);
+    index_.reserve(kUsualVertices);
     for (const NodePtr& root : roots) {
       const absl::Status status = Visit(root);
       stack_.clear();

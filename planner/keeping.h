@@ -3,9 +3,8 @@
 #ifndef WEIR_PLANNER_KEEPING_H_
 #define WEIR_PLANNER_KEEPING_H_
 
-#include <vector>
-
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
 #include "planner/graph.h"
 
 namespace weir {
@@ -33,7 +32,7 @@ class Keeping {
     int vertex;
   };
 
-  std::vector<Visited> nodes_;
+  absl::InlinedVector<Visited, 24> nodes_;
   absl::flat_hash_map<const Node*, int> uses_;
 };
 

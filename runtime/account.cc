@@ -61,7 +61,7 @@ absl::InlinedVector<Throttle*, 3> Account::ThrottlesFor(Priority priority, bool 
 absl::Status Account::Enroll(std::shared_ptr<Job> job) {
   if (!is_tenant()) return absl::OkStatus();
   const auto lock = LockSoon(mutex_);
-  if (is_closed_) return ClosedError();
+  if (closed_.stop_requested()) return ClosedError();
   jobs_.insert(std::move(job));
   return absl::OkStatus();
 }
@@ -72,8 +72,8 @@ void Account::Drop(const std::shared_ptr<Job>& job) {
 }
 
 void Account::Close() {
+  closing_.request_stop();
   std::unique_lock lock(mutex_);
-  is_closed_ = true;
   const absl::flat_hash_set<std::shared_ptr<Job>> open = std::exchange(jobs_, {});
   lock.unlock();
   for (const std::shared_ptr<Job>& job : open) job->Cancel(ClosedError());

@@ -60,6 +60,7 @@ class Account {
   void Drop(const std::shared_ptr<Job>& job);
   void Close();
   absl::Status ClosedError() const;
+  const std::stop_token& closed() const { return closed_; }
 
  private:
   const std::shared_ptr<Intake> intake_;
@@ -71,7 +72,8 @@ class Account {
 
   std::mutex mutex_;
   absl::flat_hash_set<std::shared_ptr<Job>> jobs_;
-  bool is_closed_ = false;
+  std::stop_source closing_;
+  const std::stop_token closed_ = closing_.get_token();
 };
 
 }  // namespace weir

@@ -40,6 +40,12 @@ absl::StatusOr<CallerPoint> RecordAfter(const DeviceInfo& device, const SubmitOp
   return RecordOn(device, both);
 }
 
+absl::StatusOr<bool> HasPassed(const CallerPoint& point) {
+  const cudaError_t state = cudaEventQuery(point.get());
+  if (state == cudaSuccess || state == cudaErrorNotReady) return state == cudaSuccess;
+  return ToStatus(state, "waiting for your stream");
+}
+
 absl::Status Await(CUstream_st* stream, const CallerPoint& point) {
   if (point == nullptr) return absl::OkStatus();
   return ToStatus(cudaStreamWaitEvent(stream, point.get()), "cudaStreamWaitEvent");

@@ -16,11 +16,13 @@ using CallerPoint = std::shared_ptr<CUevent_st>;
 
 // Any thread may call these. None waits.
 absl::StatusOr<CallerPoint> RecordOn(const DeviceInfo& device, CUstream_st* stream);
-// After `after_stream` and `after_event` as they are now.
+// After `after_stream` and `after_event` as they are now. Null if neither is given.
 absl::StatusOr<CallerPoint> RecordAfter(const DeviceInfo& device, const SubmitOptions& options);
 
 // On a thread of Weir's: makes `stream` wait.
 absl::Status Await(CUstream_st* stream, const CallerPoint& point);
+// The same, for a point that is not null: asks, and does not wait.
+absl::StatusOr<bool> HasPassed(const CallerPoint& point);
 
 }  // namespace weir
 

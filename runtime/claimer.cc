@@ -66,6 +66,8 @@ absl::StatusOr<Claim> Claimer::ClaimAttached(const Node& node, size_t index) {
                      " is held by another device or runtime; Submit it there, and use FromHost"));
   }
   if (verdict->has_failed()) return verdict->failure();
+  if (!is_coming) return StoppedError();
+  borrows_ |= kept->charge != nullptr && kept->charge != admission_.job->work().share;
   return kept->claims[index];
 }
 

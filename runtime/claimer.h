@@ -27,6 +27,8 @@ class Claimer {
   Claim FindShared(const Key& key);
 
   const CheckpointTrail& trail() const { return trail_; }
+  // Whether it has claimed what another tenant holds.
+  bool borrows() const { return borrows_; }
   size_t new_input_bytes() const { return new_input_bytes_; }
 
  private:
@@ -41,6 +43,7 @@ class Claimer {
   CheckpointTrail trail_;
   absl::InlinedVector<const Node*, 4> fresh_;  // In the order of their vertices.
   size_t new_input_bytes_ = 0;
+  bool borrows_ = false;
 };
 
 }  // namespace weir

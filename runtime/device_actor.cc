@@ -111,8 +111,9 @@ absl::Status DeviceActor::Open() {
   state.scheduler = std::make_unique<Scheduler>(
       Scheduler::Parts{*device_, *mailbox_, state.timelines, *state.transfers, *state.tiers,
                        *state.residency, *store_, *state.cache, state.meter, gate_,
-                       *options_.executor, budget, options_.memory_wait},
+                       *options_.executor, budget, options_.memory_wait, options_.may_capture},
       std::move(streams));
+  lanes_ = &state.scheduler->lanes();
   return absl::OkStatus();
 }
 
@@ -129,7 +130,18 @@ void DeviceActor::Stop() {
   });
 }
 
+bool DeviceActor::TryHandingOver(Admission& admission) {
+  if (admission.steps.size() != 1 || is_tracing_ || admission.job->work().gate) return false;
+  StepPtr& step = admission.steps[0];
+  if (!step->routine.has_value() || !step->routine->tasks.empty() || !lanes_->TryHandingOver(step))
+    return false;
+  admission.steps.clear();
+  return true;
+}
+
 void DeviceActor::Admit(Admission admission) {
+  if (TryHandingOver(admission) && admission.hits.empty() && !admission.job->deadline().has_value())
+    return;
   mailbox_->Post([this, admission = std::move(admission)]() mutable {
     state_->scheduler->Admit(std::move(admission));
   });
@@ -173,6 +185,8 @@ Future<void> DeviceActor::RunChore(absl::AnyInvocable<ChoreResult(Tiers&, BlockP
 }
 
 bool DeviceActor::DoChores() {
+  state_->scheduler->LetLanesStay(state_->chores.empty());
+  if (lanes_->is_any_staying()) return false;
   return state_->chores.remove_if([this](auto& waiting) {
     state_->cache->ReleaseUnclaimed();
     const ChoreResult result =
@@ -207,12 +221,14 @@ Future<void> DeviceActor::OpenLanes() {
 
 // Not a chore, so that it comes before whatever is admitted next.
 void DeviceActor::StartTrace(size_t most_events) {
+  is_tracing_ = true;
   Ask({}, [this, most_events](Promise<void>) {
     state_->meter.StartTrace(most_events, state_->pool->stream().RecordTimed().value_or(nullptr));
   });
 }
 
 Future<Trace> DeviceActor::StopTrace() {
+  is_tracing_ = false;
   const auto trace = std::make_shared<Trace>();
   return RunChore([this, trace](Tiers&, BlockPool&) {
            *trace = state_->tracer.Stop();
@@ -274,6 +290,7 @@ void DeviceActor::PublishStats() {
                         .host_cached_bytes = state_->tiers->host_cached_bytes(),
                         .disk_bytes = counts.disk_bytes};
   state_->cache->AddTo(stats);
+  lanes_->Report();
   state_->meter.AddTo(stats);
   const std::scoped_lock lock(reports_mutex_);
   stats_ = std::move(stats);

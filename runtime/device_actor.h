@@ -40,6 +40,7 @@ class DeviceActor {
     CachePolicy cache_policy = CachePolicy::kBenefit;
     int compute_streams = 0;
     Clock::duration memory_wait{};
+    bool may_capture = false;
     std::shared_ptr<Executor> executor;
   };
 
@@ -74,6 +75,7 @@ class DeviceActor {
   Future<void> TrimPool();
 
   // Calls `chore` on the actor, again after each turn of its loop, until it gives a status.
+  // The first call comes once no lane is keeping a lease for guests.
   Future<void> RunChore(absl::AnyInvocable<ChoreResult(Tiers&, BlockPool&)> chore);
 
   // Waits for a fresh count, unless the caller may not wait; it then gives the previous one.
@@ -97,6 +99,7 @@ class DeviceActor {
   void Ask(Promise<void> promise, absl::AnyInvocable<void(Promise<void>)> work);
 
   void Run();
+  bool TryHandingOver(Admission& admission);
   bool DoChores();
   void Rest(Clock::time_point last_progress);
   void Tidy();
@@ -108,6 +111,8 @@ class DeviceActor {
   const bool must_poll_;
   const std::shared_ptr<ValueStore> store_;
   BlockingGate gate_;
+  ReplayLanes* lanes_ = nullptr;  // Those in `state_`.
+  std::atomic<bool> is_tracing_ = false;
   std::unique_ptr<State> state_;  // Only the thread touches it, once that has started.
 
   mutable std::mutex reports_mutex_;

@@ -111,6 +111,7 @@ absl::StatusOr<std::unique_ptr<Runtime>> RuntimeFactory::Create(ChosenDevices ch
         .cache_policy = options.cache_policy,
         .compute_streams = options.compute_streams,
         .memory_wait = absl::ToChronoNanoseconds(options.memory_wait),
+        .may_capture = options.capture,
         .executor = impl->executor};
     Destination& destination = impl->destinations.emplace_back();
     destination.info = info;

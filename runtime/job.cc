@@ -27,9 +27,9 @@ Future<HostMatrix> Job::Expect(size_t result, std::shared_ptr<Executor> executor
 }
 
 absl::Status Job::Enter(const SubmitOptions& options, bool materializes) {
-  WEIR_RETURN_IF_ERROR(CheckWanted(options));
+  WEIR_RETURN_IF_ERROR(account_->closed().stop_requested() ? StoppedError() : CheckWanted(options));
   for (Throttle* throttle : account_->ThrottlesFor(priority_, materializes)) {
-    WEIR_RETURN_IF_ERROR(throttle->Enter(options));
+    WEIR_RETURN_IF_ERROR(throttle->Enter(options, account_->closed()));
     throttles_.push_back(throttle);
   }
   return account_->Enroll(shared_from_this());
@@ -38,6 +38,7 @@ absl::Status Job::Enter(const SubmitOptions& options, bool materializes) {
 absl::Status Job::Open(const SubmitOptions& options, bool materializes, Withdraw withdraw) {
   withdraw_ = std::move(withdraw);
   if (absl::Status entered = Enter(options, materializes); !entered.ok()) {
+    if (account_->closed().stop_requested()) entered = account_->ClosedError();
     Count(entered);
     Fail(entered);
     return entered;

@@ -16,6 +16,7 @@
 #include "async/spin.h"
 #include "lineage/value.h"
 #include "runtime/account.h"
+#include "runtime/caller_streams.h"
 #include "weir/future.h"
 #include "weir/host_matrix.h"
 
@@ -32,7 +33,7 @@ class Job : public std::enable_shared_from_this<Job> {
     uint64_t number = 0;  // Counts the device's requests from 1. 0 until it is admitted.
     bool has_launched = false;
     bool is_withdrawn = false;
-    Claim gate;  // Its steps wait until this is settled.
+    CallerPoint gate;  // If set, its steps wait for it.
     std::shared_ptr<Share> share;
     // Only if it can be cancelled: its steps, and the unlaunched values that it is to hold.
     std::vector<std::weak_ptr<Step>> steps;

@@ -20,30 +20,35 @@ size_t BytesOf(const Step& step) {
 
 }  // namespace
 
-void Meter::Add(const Job& job, const std::string& name, const WorkStats& work) {
+void Meter::Add(const std::string& label, const std::string& name, const WorkStats& work) {
   Accumulate(EntryFor(operators_, name), work);
-  Accumulate(EntryFor(labels_, job.label()), work);
+  Accumulate(EntryFor(labels_, label), work);
 }
 
 void Meter::NoteLaunch(const Step& step, int64_t allocations) {
   Job& job = *step.job;
-  if (!std::exchange(job.work().has_launched, true))
-    queue_latency_.Add(Clock::now() - job.arrival());
-  if (step.kernel != nullptr)
-    Add(job, NameOf(step), {.steps = 1, .bytes = BytesOf(step), .allocations = allocations});
-  if (!step.routine.has_value()) return;
-  ++routines_;
-  for (const Routine::Part& part : step.routine->routine->parts()) {
-    Add(job, part.name,
-        {.steps = part.steps, .bytes = part.bytes, .allocations = std::exchange(allocations, 0)});
+  if (!std::exchange(job.work().has_launched, true)) NoteFirstLaunch(job);
+  if (step.kernel != nullptr) {
+    Add(job.label(), NameOf(step),
+        {.steps = 1, .bytes = BytesOf(step), .allocations = allocations});
+  } else if (step.routine.has_value() && allocations > 0) {
+    Add(job.label(), step.routine->routine->parts()[0].name, {.allocations = allocations});
   }
 }
 
 void Meter::NoteEnd(const Step& step, double seconds) {
-  if (step.kernel != nullptr) Add(*step.job, NameOf(step), {.seconds = seconds});
-  if (!step.routine.has_value()) return;
-  for (const Routine::Part& part : step.routine->routine->parts())
-    Add(*step.job, part.name, {.seconds = seconds * part.share});
+  if (step.kernel != nullptr) Add(step.job->label(), NameOf(step), {.seconds = seconds});
+}
+
+void Meter::NoteRoutines(const RoutineTallies& tallies) {
+  for (const auto& [key, tally] : tallies) {
+    routines_ += tally.runs;
+    replays_ += tally.replays;
+    for (const Routine::Part& part : tally.routine->parts()) {
+      Add(key.second, part.name,
+          {part.steps * tally.runs, part.share * tally.seconds, part.bytes * tally.runs});
+    }
+  }
 }
 
 void Meter::StartTrace(size_t most_events, std::shared_ptr<Event> origin) {

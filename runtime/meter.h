@@ -13,6 +13,15 @@
 
 namespace weir {
 
+struct RoutineTally {
+  std::shared_ptr<const Routine> routine;
+  int64_t runs = 0;
+  int64_t replays = 0;
+  double seconds = 0;
+};
+// By routine and label.
+using RoutineTallies = absl::flat_hash_map<std::pair<const Routine*, std::string>, RoutineTally>;
+
 // Owned by a device's actor.
 class Meter {
  public:
@@ -24,7 +33,9 @@ class Meter {
 
   void NoteLaunch(const Step& step, int64_t allocations);
   void NoteEnd(const Step& step, double seconds);
-  void NoteReplay() { ++replays_; }
+  void NoteRoutines(const RoutineTallies& tallies);
+  // Lanes may call this one.
+  void NoteFirstLaunch(const Job& job) { queue_latency_.Add(Clock::now() - job.arrival()); }
 
   // These two are only for when it is tracing.
   void TraceSpan(const Step& step, std::string track, Clock::time_point start,
@@ -37,7 +48,7 @@ class Meter {
  private:
   using WorkByName = absl::flat_hash_map<std::string, WorkStats>;
 
-  void Add(const Job& job, const std::string& name, const WorkStats& work);
+  void Add(const std::string& label, const std::string& name, const WorkStats& work);
 
   Tracer& tracer_;
   std::shared_ptr<Event> origin_;

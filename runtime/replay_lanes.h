@@ -1,55 +1,66 @@
-// The threads that run routines. One thread cannot launch as many as a GPU can run.
+// A device's lanes. One thread cannot launch as many routines as a GPU can run.
 
 #ifndef WEIR_RUNTIME_REPLAY_LANES_H_
 #define WEIR_RUNTIME_REPLAY_LANES_H_
 
-#include <memory>
+#include <atomic>
+#include <deque>
 #include <string>
 #include <vector>
 
-#include "async/mailbox.h"
-#include "device/device.h"
-#include "memory/timelines.h"
-#include "runtime/step.h"
+#include "runtime/replay_lane.h"
 
 namespace weir {
 
-// Owned by a device's actor. A lane has a thread, a stream, pinned memory and the recordings that
-// it has made, all from its first use. It runs one routine at a time, to its end, and answers the
-// callers itself. It decides nothing, and shares nothing with the actor but its mailbox.
+// Owned by a device's actor. Each priority has lanes of its own.
 class ReplayLanes {
  public:
-  struct Outcome {
-    absl::Status status;  // If it is OK, the lane answers the job.
-    absl::Status health;  // Of the device.
-    bool was_replayed = false;
-    Clock::time_point start, end;
-  };
-  using Done = absl::AnyInvocable<void(const Outcome&)>;
+  ReplayLanes(Device& device, Mailbox& actor, Timelines& timelines, Meter& meter, bool may_capture);
 
-  ReplayLanes(Device& device, Mailbox& actor, Timelines& timelines);
-  ~ReplayLanes();
-
-  bool has_free(Priority priority) const { return FirstFree(priority) < lanes_.size(); }
+  bool has_free(Priority priority) const { return FirstFree(priority) < EndOf(priority); }
   size_t Take(Priority priority);
   void Give(size_t lane);
 
   // It has no tickets. The number only tells the block pool which lane is asking.
-  int line(size_t lane) const;
-  const std::string& name(size_t lane) const;
+  int line(size_t lane) const { return entries_[lane].line; }
+  const std::string& name(size_t lane) const { return entries_[lane].lane.name(); }
 
-  // Runs a step's routine. `done` runs on the actor, and may be called before the answers are.
-  void Run(size_t lane, StepPtr step, Routine::Places places, Events after, Done done);
+  // If it `may_stay`, the lane does so once it is given the same inputs twice running.
+  void Run(size_t lane, StepPtr step, Routine::Places places, Events after, bool may_stay,
+           ReplayLane::Done done);
+  bool is_any_staying() const { return staying_ > 0; }
+  void RecallAll();
+  // Unless one of that priority is on its way back already.
+  void RecallOne(Priority priority);
 
   // Starts every lane. Each future completes on its lane.
   std::vector<Future<void>> OpenAll();
+  void Report();
+
+  // For any thread: hands a routine's step to a lane that has its inputs, unless that one is busy
+  // and the actor has a lane to spare. Takes `step` only if so.
+  bool TryHandingOver(StepPtr& step);
 
  private:
-  class Lane;
+  struct Entry {
+    Entry(Device& device, Mailbox& actor, Meter& meter, ReplayLane::Options options, int line)
+        : lane(device, actor, meter, std::move(options)), line(line) {}
 
+    ReplayLane lane;
+    const int line;
+    std::atomic<bool> is_taken = false;
+    bool is_staying = false;
+    bool is_recalled = false;
+    size_t last_sign = 0;
+  };
+
+  size_t BeginOf(Priority priority) const { return bounds_[static_cast<int>(priority)]; }
+  size_t EndOf(Priority priority) const { return bounds_[static_cast<int>(priority) + 1]; }
   size_t FirstFree(Priority priority) const;
 
-  std::vector<std::unique_ptr<Lane>> lanes_;  // The urgent ones first.
+  std::deque<Entry> entries_;
+  std::vector<size_t> bounds_ = {0};
+  int staying_ = 0;
 };
 
 }  // namespace weir

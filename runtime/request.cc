@@ -69,7 +69,10 @@ Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
     routine_ = destination.plans.RoutineFor(graph_, signature, options, [this](PlanStep& step) {
       return KernelFor(step, /*borrows_tasks=*/true);
     });
-    if (routine_ != nullptr) return;
+  }
+  if (routine_ != nullptr) {
+    MakeRoutineStep();
+    return;
   }
   plan_ = destination.plans.PlanFor(graph_, signature, options);
   trail_after_ = claimer_.trail().Extend(graph_.checkpoints);
@@ -99,32 +102,50 @@ Step& Request::AddStep() {
 
 absl::Status Request::CheckQuota() const {
   if (share_ == nullptr) return absl::OkStatus();
-  size_t held = share_->held_bytes;
-  size_t most_written = 0;
+  size_t added = 0;
+  size_t largest = is_routine() ? routine_->largest_value() : 0;
   for (const PlanStep& step : plan_.steps) {
     size_t written = 0;
-    for (const PlanOutput& output : step.outputs) written += BlockBytes(output.shape.bytes());
-    most_written = std::max(most_written, written);
-    if (TaskThatRunsOnce(step) != nullptr) held += written;
+    for (const PlanOutput& output : step.outputs) {
+      written += BlockBytes(output.shape.bytes());
+      largest = std::max(largest, output.shape.bytes());
+    }
+    const Node* const once = TaskThatRunsOnce(step);
+    const auto replaced = once != nullptr ? once->FindAttachment(&store_) : nullptr;
+    if (once != nullptr && (replaced == nullptr || replaced->charge != share_)) added += written;
   }
   for (const absl::StatusOr<int>& root : graph_.roots) {
-    if (options_.keeps_roots && root.ok())
-      held += BlockBytes(graph_.vertices[*root].shape().bytes());
+    if (!options_.keeps_roots || !root.ok()) continue;
+    const Vertex& vertex = graph_.vertices[*root];
+    const bool is_charged = vertex.claim ? vertex.claim->charge().lock() == share_
+                                         : KeeperOf(*vertex.node).first != vertex.node;
+    if (!is_charged) added += BlockBytes(vertex.shape().bytes());
   }
-  const size_t needed = std::max(held > share_->held_bytes ? held : 0, most_written);
+  const size_t needed = std::max(added > 0 ? share_->held_bytes + added : 0, largest);
   if (needed <= share_->most_held_bytes) return absl::OkStatus();
   return absl::ResourceExhaustedError(
       absl::StrCat("tenant ", job_->account().options().name, " would need ", needed,
                    " bytes, and its quota is ", share_->most_held_bytes));
 }
 
-std::shared_ptr<const Share> Request::Charge(size_t bytes) const {
-  if (share_ == nullptr) return nullptr;
+// A value is charged once, however many attachments hold it.
+std::shared_ptr<const Share> Request::Charge(absl::Span<const Claim> claims) const {
+  if (share_ == nullptr || claims.empty()) return nullptr;
+  if (auto charge = claims[0]->charge().lock(); charge == share_) return charge;
+  size_t bytes = 0;
+  for (const Claim& claim : claims) bytes += BlockBytes(claim->provenance().shape.bytes());
   share_->held_bytes += bytes;
-  return {share_.get(), [share = share_, bytes](const Share*) { share->held_bytes -= bytes; }};
+  const std::shared_ptr<const Share> charge(
+      share_.get(), [share = share_, bytes](const Share*) { share->held_bytes -= bytes; });
+  for (const Claim& claim : claims) claim->charge() = charge;
+  return charge;
 }
 
-void Request::CommitRoutine() {
+// Another request that shared its work would wait for its caller's stream, or fail if a tenant that
+// it has never heard of were closed.
+bool Request::IsPrivate() const { return job_->work().gate != nullptr || claimer_.borrows(); }
+
+void Request::MakeRoutineStep() {
   Step& step = AddStep();
   RoutineCall& call = step.routine.emplace(routine_);
   for (int v : routine_->staged()) call.staged.push_back(graph_.vertices[v].node->payload());
@@ -134,7 +155,7 @@ void Request::CommitRoutine() {
 }
 
 void Request::Commit() {
-  if (is_routine()) return CommitRoutine();
+  if (is_routine()) return;
   writers_.resize(graph_.vertices.size());
   std::vector<bool> is_needed(graph_.vertices.size());
   for (size_t i = 0; i < plan_.roots.size(); ++i) {
@@ -159,11 +180,11 @@ void Request::Commit() {
   }
   for (const auto& [node, vertex, is_lasting] : graph_.checkpoints) {
     const Claim& claim = graph_.vertices[vertex].claim;
-    if (!claim) continue;
-    node->Attach({{claim},
-                  !is_lasting,
-                  is_lasting ? nullptr : trail_after_,
-                  Charge(BlockBytes(node->shape().bytes()))});
+    const size_t bytes = BlockBytes(node->shape().bytes());
+    const bool is_over =
+        !is_lasting && share_ != nullptr && share_->held_bytes + bytes > share_->most_held_bytes;
+    if (!claim || is_over || job_->work().gate != nullptr) continue;
+    node->Attach({{claim}, !is_lasting, is_lasting ? nullptr : trail_after_, Charge({claim})});
   }
 }
 
@@ -189,12 +210,11 @@ bool Request::IsStillWanted(const PlanStep& step, const std::vector<bool>& is_ne
 void Request::CreateOutputs(const PlanStep& planned, Step& step) {
   Node* const once = TaskThatRunsOnce(planned);
   Attachment held;
-  size_t bytes = 0;
   for (const PlanOutput& output : planned.outputs) {
     Vertex* vertex =
         output.vertex != PlanOutput::kUnasked ? &graph_.vertices[output.vertex] : nullptr;
-    const bool is_shared =
-        options_.reuse && once == nullptr && (vertex == nullptr || !IsSource(*vertex->node));
+    const bool is_shared = options_.reuse && !IsPrivate() && once == nullptr &&
+                           (vertex == nullptr || !IsSource(*vertex->node));
     const Claim claim = store_.Create(
         job_->account().Namespaced(output.key),
         ProvenanceOf(output, vertex != nullptr ? vertex->distance : 0, trail_after_), is_shared,
@@ -207,14 +227,13 @@ void Request::CreateOutputs(const PlanStep& planned, Step& step) {
       writers_[output.vertex] = {&step, step.outputs.size() - 1};
     }
     if (once != nullptr) held.claims.push_back(claim);
-    bytes += BlockBytes(output.shape.bytes());
   }
   if (once == nullptr) return;
   step.terms = TaskCallOf(*once).task->terms;
   if (step.terms != nullptr && step.terms->adopted != nullptr) {
     step.outputs[0].value->Adopt(std::move(step.terms->adopted));
   }
-  held.charge = Charge(bytes);
+  held.charge = Charge(held.claims);
   once->Attach(std::move(held));
 }
 
@@ -239,8 +258,7 @@ void Request::Send(size_t root, StepInput place) {
 }
 
 Attachment Request::Hold(size_t root, StepInput place) {
-  Attachment attachment = {.claims = {place.claim},
-                           .charge = Charge(BlockBytes(place.shape.bytes()))};
+  Attachment attachment = {.claims = {place.claim}, .charge = Charge({place.claim})};
   if (graph_.vertices[plan_.roots[root].vertex].op() == Op::kInput) {
     // This step only uploads it. Its empty output is there to be waited for.
     Step& upload = AddStep();

@@ -24,7 +24,7 @@ class Request {
   Request(Destination& destination, absl::Span<const NodePtr> roots, const PlanOptions& options,
           JobPtr job, bool may_replay);
 
-  // If so, Commit() gives one step, which answers for all the roots.
+  // If so, it has one step, which answers for all the roots.
   bool is_routine() const { return routine_ != nullptr; }
 
   // Refuses what would take a tenant past its quota. Requires commit_mutex, as does the next.
@@ -49,12 +49,13 @@ class Request {
  private:
   std::unique_ptr<Kernel> KernelFor(PlanStep& step, bool borrows_tasks) const;
   void MakeSteps();
-  void CommitRoutine();
+  void MakeRoutineStep();
   bool IsStillWanted(const PlanStep& step, const std::vector<bool>& is_needed);
   void CreateOutputs(const PlanStep& planned, Step& step);
   Step& AddStep();
   StepInput InputAt(const PlanInput& place) const;
-  std::shared_ptr<const Share> Charge(size_t bytes) const;
+  std::shared_ptr<const Share> Charge(absl::Span<const Claim> claims) const;
+  bool IsPrivate() const;
 
   Destination& destination_;
   ValueStore& store_;

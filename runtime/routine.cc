@@ -23,7 +23,7 @@ uint32_t* ArrivalWord(char* pinned) { return reinterpret_cast<uint32_t*>(pinned)
 }  // namespace
 
 absl::StatusOr<size_t> Routine::ScratchBytes(const StreamContext& context, size_t budget) {
-  if (scratch_bytes_ > 0) return scratch_bytes_;
+  if (scratch_bytes_ > 0) return scratch_bytes();
   size_t most = 0;
   for (Call& call : calls_) {
     WEIR_ASSIGN_OR_RETURN(const size_t required, call.kernel->WorkspaceBytes(context));
@@ -31,7 +31,8 @@ absl::StatusOr<size_t> Routine::ScratchBytes(const StreamContext& context, size_
     most = std::max(most, call.workspace_bytes);
   }
   // In few sizes, so that routines share blocks.
-  const size_t bytes = std::max(values_bytes_ + most, kBlockAlignment);
+  const size_t bytes =
+      std::max({values_bytes_ + most, std::min<size_t>(budget / 256, 1 << 20), kBlockAlignment});
   return scratch_bytes_ = RoundUp(bytes, std::max(std::bit_floor(bytes) / 4, kBlockAlignment));
 }
 

@@ -3,6 +3,7 @@
 #ifndef WEIR_RUNTIME_ROUTINE_H_
 #define WEIR_RUNTIME_ROUTINE_H_
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -62,13 +63,20 @@ class Routine {
   const std::vector<std::weak_ptr<const TaskDefinition>>& tasks() const { return tasks_; }
   const std::vector<Part>& parts() const { return parts_; }
   const std::string& name() const { return name_; }
+  // Whether it can be recorded only by capturing a stream.
+  bool needs_capture() const { return needs_capture_; }
   size_t size() const { return calls_.size(); }
   size_t results() const { return results_.size(); }
   // Of its leased inputs and its values, which must all fit at once.
   size_t least_bytes() const { return least_bytes_; }
 
+  size_t largest_value() const { return largest_value_; }  // That it computes, in bytes.
+
   // For the actor, before any of the rest. The first call sizes the workspace.
   absl::StatusOr<size_t> ScratchBytes(const StreamContext& context, size_t budget);
+
+  // 0 until then.
+  size_t scratch_bytes() const { return scratch_bytes_; }
 
   // Fills the pinned inbox from the cells of staged().
   void Stage(absl::Span<const std::shared_ptr<const void>> cells, char* pinned) const;
@@ -114,7 +122,9 @@ class Routine {
   size_t outbox_bytes_ = 0;
   size_t values_bytes_ = 0;  // Both boxes, and the intermediates.
   size_t least_bytes_ = 0;
-  size_t scratch_bytes_ = 0;
+  size_t largest_value_ = 0;
+  bool needs_capture_ = false;
+  std::atomic<size_t> scratch_bytes_ = 0;
 };
 
 // One request's use of a routine. Its step has the leased inputs.

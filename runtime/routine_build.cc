@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "kernels/dense/matmul.h"
 #include "memory/block.h"
 #include "runtime/routine.h"
 
@@ -29,21 +30,57 @@ bool HasVerdict(const PlanStep& step) {
   return spec != nullptr && (spec->op.op == Op::kGatherRows || spec->op.op == Op::kOneHot);
 }
 
-// Solvers may wait for the device, and sparse sizes are known only there.
-bool CanBeRecorded(const PlanStep& step) {
+enum class Launches : uint8_t {
+  kPlain,       // All go through device/cuda/launching.h.
+  kCapturable,  // Some are a library's or a user's.
+  kUnfit,       // Solvers may wait for the device, and sparse sizes are known only there.
+};
+
+Launches LaunchesOf(const KernelSpec& spec) {
+  using enum Op;
+  switch (spec.op.op) {
+    case kMatMul:
+      return IsSmallProduct(spec.op, spec.inputs[0], spec.outputs[0]) ? Launches::kPlain
+                                                                      : Launches::kCapturable;
+    case kSlice:
+    case kReshape:
+    case kTranspose:
+    case kRBind:
+    case kCBind:
+    case kBlocks:
+    case kDiag:
+    case kGatherRows:
+    case kReplaceSlice:
+    case kOneHot:
+    case kRandomUniform:
+    case kRandomNormal:
+      return Launches::kPlain;
+    case kCumSum:
+    case kCumProduct:
+    case kCumMin:
+    case kCumMax:
+    case kSort:
+    case kTopK:
+      return Launches::kCapturable;
+    default:
+      return Launches::kUnfit;
+  }
+}
+
+Launches LaunchesOf(const PlanStep& step) {
   const auto is_sparse = [](const auto& port) { return port.shape.is_sparse(); };
   if (std::ranges::any_of(step.inputs, is_sparse) || std::ranges::any_of(step.outputs, is_sparse))
-    return false;
-  if (const auto* batch = std::get_if<BatchSpec>(&step.work))
-    return batch->kind != BatchSpec::Kind::kSolves;
-  if (IsTask(step)) return TaskCallOf(*std::get<Node*>(step.work)).task->options.capturable;
-  const KernelSpec* spec = std::get_if<KernelSpec>(&step.work);
-  using enum Op;
-  constexpr Op kRecordable[] = {kSlice,        kReshape, kTranspose,     kRBind,       kCBind,
-                                kBlocks,       kMatMul,  kCumSum,        kCumProduct,  kCumMin,
-                                kCumMax,       kSort,    kTopK,          kDiag,        kGatherRows,
-                                kReplaceSlice, kOneHot,  kRandomUniform, kRandomNormal};
-  return spec == nullptr || std::ranges::count(kRecordable, spec->op.op) > 0;
+    return Launches::kUnfit;
+  if (const auto* spec = std::get_if<KernelSpec>(&step.work)) return LaunchesOf(*spec);
+  if (const auto* batch = std::get_if<BatchSpec>(&step.work)) {
+    using enum BatchSpec::Kind;
+    if (batch->kind == kSolves) return Launches::kUnfit;
+    return batch->kind == kSharedLeft || batch->kind == kSharedRight ? Launches::kCapturable
+                                                                     : Launches::kPlain;
+  }
+  if (!IsTask(step)) return Launches::kPlain;
+  return TaskCallOf(*std::get<Node*>(step.work)).task->options.capturable ? Launches::kCapturable
+                                                                          : Launches::kUnfit;
 }
 
 // No earlier request can have asked for a value that comes from a fresh input. A later one that
@@ -69,6 +106,12 @@ size_t StoredBytes(const Graph& graph, int vertex) {
 bool Routine::Suits(const Graph& graph, const Plan& plan, const PlanOptions& options) {
   if (plan.steps.size() > kMostSteps || plan.roots.size() > kMostResults) return false;
   if ((options.reuse || !graph.checkpoints.empty()) && !HidesOnlyFreshValues(graph)) return false;
+  // An error from users' code ends the whole routine.
+  const auto is_users = [](const Vertex& vertex) {
+    return !vertex.claim && (vertex.op() == Op::kTask || vertex.op() == Op::kUserCell ||
+                             vertex.op() == Op::kUserRow);
+  };
+  if (plan.roots.size() > 1 && std::ranges::any_of(graph.vertices, is_users)) return false;
   size_t outbox = 0;
   for (size_t i = 0; i < plan.roots.size(); ++i) {
     if (!graph.roots[i].ok() || graph.vertices[plan.roots[i].vertex].claim) return false;
@@ -79,9 +122,8 @@ bool Routine::Suits(const Graph& graph, const Plan& plan, const PlanOptions& opt
   for (const PlanStep& step : plan.steps) {
     double effort = 0;
     for (const PlanOutput& output : step.outputs) effort += output.effort;
-    if (effort > kMostEffort || !CanBeRecorded(step)) return false;
-    // A task must not see garbage, and its own failure ends the whole routine.
-    if (IsTask(step) && (may_be_garbage || plan.roots.size() > 1)) return false;
+    if (effort > kMostEffort || LaunchesOf(step) == Launches::kUnfit) return false;
+    if (IsTask(step) && may_be_garbage) return false;
     if (IsTask(step) &&
         TaskCallOf(*std::get<Node*>(step.work)).task->options.scratch_bytes > options.budget / 16)
       return false;
@@ -218,9 +260,14 @@ class Routine::Builder {
       const Call& call = routine_.calls_[s];
       Part& part = parts[call.kernel->traits().name];
       ++part.steps;
+      routine_.needs_capture_ |= LaunchesOf(step) != Launches::kPlain;
       for (const Port& port : call.ports) part.bytes += port.shape.bytes();
       double effort = kMostEffort / 8;  // Even a recorded launch takes a microsecond.
-      for (const PlanOutput& output : step.outputs) effort += output.effort;
+
+      for (const PlanOutput& output : step.outputs) {
+        effort += output.effort;
+        routine_.largest_value_ = std::max(routine_.largest_value_, output.shape.bytes());
+      }
       part.share += effort;
       total += effort;
       if (!IsTask(step)) continue;

@@ -56,7 +56,7 @@ struct Runtime::Impl {
   void Start(absl::Span<const Matrix> results, const SubmitOptions& options, const JobPtr& job,
              bool keeps_roots, Finish finish);
   absl::Status Open(Job& job, const SubmitOptions& options, bool materializes);
-  absl::Status AddGate(Job& job, const SubmitOptions& options);
+
   std::vector<Matrix> StartHeld(absl::Span<const Matrix> results, const SubmitOptions& options,
                                 const JobPtr& job);
   Future<void> AllReady(absl::Span<const Matrix> materialized);

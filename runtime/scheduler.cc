@@ -29,7 +29,7 @@ bool MayYetFail(Value& value) {
 Scheduler::Scheduler(const Parts& parts, ComputeStreams streams)
     : parts_(parts),
       streams_(std::move(streams)),
-      lanes_(parts.device, parts.mailbox, parts.timelines),
+      lanes_(parts.device, parts.mailbox, parts.timelines, parts.meter, parts.may_capture),
       blocking_(parts.device, parts.mailbox) {}
 
 Scheduler::Venue Scheduler::VenueOf(const Step& step) {
@@ -66,15 +66,8 @@ void Scheduler::Admit(Admission admission) {
   admission.demands.clear();
   if (job.cancellation() != nullptr) Withdraw(job);
   if (job.deadline().has_value()) WatchDeadline(admission.job);
-  for (StepPtr& step : admission.steps) AwaitGate(std::move(step));
-}
-
-void Scheduler::AwaitGate(StepPtr step) {
-  const Claim& gate = step->job->work().gate;
-  if (!gate) return AwaitKernel(std::move(step));
-  WhenSettled(*gate.value(), [this, step] {
-    if (MayRun(step, step->job->work().gate->progress().status)) AwaitKernel(step);
-  });
+  if (work.gate != nullptr) return gates_.Add(std::move(admission.steps));
+  for (StepPtr& step : admission.steps) AwaitKernel(std::move(step));
 }
 
 // A step that is withdrawn meanwhile does not keep the scheduler alive, but the mailbox stays.
@@ -139,6 +132,10 @@ bool Scheduler::Work() {
   if (next_give_up_.has_value() && Clock::now() >= *next_give_up_) Unpark(arrivals_);
   if (!deadlines_.empty()) ExpireJobs();
   bool worked = false;
+  gates_.Poll(!aborted_.ok(), [&](const StepPtr& step, const absl::Status& obstacle) {
+    if (MayRun(step, obstacle)) AwaitKernel(step);
+    worked = true;
+  });
   for (int starts = 0; starts < kMostStarts;) {
     if (!due_.empty()) {
       absl::AnyInvocable<void()> callback = std::move(due_.front());
@@ -150,6 +147,8 @@ bool Scheduler::Work() {
     }
     worked = true;
   }
+  if (!lanes_may_stay_ || !aborted_.ok() || (!worked && parts_.residency.is_backed_up()))
+    lanes_.RecallAll();
   return worked;
 }
 
@@ -162,6 +161,7 @@ ReadyQueue* Scheduler::FirstStartable(Priority priority) {
                           : venue == kLane ? lanes_.has_free(priority)
                                            : parts_.gate.is_open();
     if (has_room) first = &queue;
+    if (!has_room && venue == kLane) lanes_.RecallOne(priority);
   }
   return first;
 }

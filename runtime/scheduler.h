@@ -16,6 +16,7 @@
 #include "runtime/blocking_pool.h"
 #include "runtime/cache_keeper.h"
 #include "runtime/compute_streams.h"
+#include "runtime/gates.h"
 #include "runtime/meter.h"
 #include "runtime/ready_queue.h"
 #include "runtime/replay_lanes.h"
@@ -58,6 +59,7 @@ class Scheduler {
     Executor& disposal;  // Destroys what may be slow to destroy, or may run users' code.
     size_t budget;
     Clock::duration patience;  // How long a step stays parked if no earlier task ends.
+    bool may_capture;
   };
 
   Scheduler(const Parts& parts, ComputeStreams streams);
@@ -81,6 +83,8 @@ class Scheduler {
 
   bool idle() const { return live_steps_ == 0 && parts_.cache.idle(); }
   ReplayLanes& lanes() { return lanes_; }
+  // While they may not, those that are staying are recalled.
+  void LetLanesStay(bool may_stay) { lanes_may_stay_ = may_stay; }
 
  private:
   // Where a step runs.
@@ -99,7 +103,6 @@ class Scheduler {
     return std::static_pointer_cast<Step>(value.progress().producer.lock());
   }
 
-  void AwaitGate(StepPtr step);
   void AwaitKernel(StepPtr step);
   void Advance(StepPtr step);
   Value::Stage StageAwaited(const Step& step, Value& input) const;
@@ -137,6 +140,7 @@ class Scheduler {
   ComputeStreams streams_;
   ReplayLanes lanes_;
   BlockingPool blocking_;
+  Gates gates_;
   std::array<std::array<ReadyQueue, kVenues>, kPriorities> ready_;
   std::array<int, kPriorities> passed_over_ = {};
   std::vector<StepPtr> parked_;
@@ -145,6 +149,7 @@ class Scheduler {
   size_t prune_deadlines_at_ = 0;
   std::deque<absl::AnyInvocable<void()>> due_;  // Run from Work(), so that chains never recurse.
 
+  bool lanes_may_stay_ = true;
   absl::Status aborted_;
   uint64_t arrivals_ = 0;
   uint64_t requests_ = 0;

@@ -93,8 +93,12 @@ void Scheduler::ExpireJobs() {
 }
 
 std::optional<Clock::time_point> Scheduler::deadline() const {
-  if (deadlines_.empty()) return next_give_up_;
-  return std::min(deadlines_.begin()->first, next_give_up_.value_or(Clock::time_point::max()));
+  std::optional<Clock::time_point> first =
+      deadlines_.empty() ? std::nullopt : std::optional(deadlines_.begin()->first);
+  for (const std::optional<Clock::time_point>& other : {next_give_up_, gates_.next_poll()}) {
+    if (other.has_value()) first = std::min(first.value_or(*other), *other);
+  }
+  return first;
 }
 
 }  // namespace weir

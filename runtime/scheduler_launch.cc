@@ -62,18 +62,22 @@ void Scheduler::RunRoutine(const StepPtr& step, Lease lease, size_t lane) {
   Routine::Places places = {.scratch = static_cast<char*>(lease.scratch())};
   for (const View& input : step->views) places.leased.push_back(input.data);
   Events after = lease.Prerequisites(kNoStream);
+  // A guest would not be traced, and would have users' tasks destroyed on the lane.
+  const bool may_stay =
+      lanes_may_stay_ && !parts_.meter.is_tracing() && step->routine->tasks.empty();
   lanes_.Run(
-      lane, step, std::move(places), std::move(after),
-      [this, step, lane, lease = std::move(lease)](const ReplayLanes::Outcome& outcome) mutable {
-        lease.ReserveScratch(lanes_.line(lane));
+      lane, step, std::move(places), std::move(after), may_stay,
+      [this, step, lane, lease = std::move(lease)](const ReplayLane::Outcome& outcome) mutable {
+        if (outcome.failures.empty()) lease.ReserveScratch(lanes_.line(lane));
         lanes_.Give(lane);
         parts_.timelines.NoteHealth(outcome.health);
-        parts_.meter.NoteEnd(*step, Seconds(outcome.end - outcome.start));
-        if (outcome.was_replayed) parts_.meter.NoteReplay();
+        const absl::Status& health = parts_.timelines.health();
+        for (const auto& [job, failure] : outcome.failures)
+          job->Fail(health.ok() ? failure : health);
         if (parts_.meter.is_tracing())
           parts_.meter.TraceSpan(*step, lanes_.name(lane), outcome.start, outcome.end);
         MarkLaunched(*step, /*is_doubtful=*/false);
-        Finish(step, outcome.status);
+        Finish(step, absl::OkStatus());
       });
 }
 

@@ -35,21 +35,6 @@ absl::Status Runtime::Impl::Open(Job& job, const SubmitOptions& options, bool ma
                   job.may_be_cancelled(options) ? (*destination)->actor->Withdrawer() : nullptr);
 }
 
-// As a blocking task it holds up no stream of Weir's, however long the caller's takes.
-absl::Status Runtime::Impl::AddGate(Job& job, const SubmitOptions& options) {
-  if (!options.after_stream.has_value() && options.after_event == nullptr) return absl::OkStatus();
-  WEIR_ASSIGN_OR_RETURN(const CallerPoint point,
-                        RecordAfter(destinations[options.device].info, options));
-  const Task await({.name = "AwaitCaller", .blocking = true},
-                   [point](const TaskContext& context) { return Await(context.stream, point); });
-  const Matrix passed =
-      Hold({await.Apply({}, {})}, {.device = options.device, .priority = job.priority()})
-          .matrices[0];
-  WEIR_RETURN_IF_ERROR(passed.status());
-  job.work().gate = NodeOf(passed)->FindAttachment(nullptr)->claims.back();
-  return absl::OkStatus();
-}
-
 void Runtime::Impl::Start(absl::Span<const Matrix> results, const SubmitOptions& options,
                           const JobPtr& job, bool keeps_roots, Finish finish) {
   const TraceRange range("Plan");
@@ -57,9 +42,11 @@ void Runtime::Impl::Start(absl::Span<const Matrix> results, const SubmitOptions&
     for (size_t i = 0; i < results.size(); ++i) finish(i, status, nullptr);
   };
   const absl::StatusOr<Destination*> found = DestinationFor(options);
-  if (const absl::Status gated = found.ok() ? AddGate(*job, options) : found.status(); !gated.ok())
-    return fail_all(gated);
+  if (!found.ok()) return fail_all(found.status());
   Destination& destination = **found;
+  absl::StatusOr<CallerPoint> gate = RecordAfter(destination.info, options);
+  if (!gate.ok()) return fail_all(gate.status());
+  job->work().gate = *std::move(gate);
   PlanOptions planning = PlanOptionsFor(destination);
   planning.keeps_roots = keeps_roots;
   planning.reuse &= options.reuse;

@@ -29,13 +29,14 @@ bool Throttle::TryEnter() {
   return false;
 }
 
-absl::Status Throttle::Enter(const SubmitOptions& options) {
+absl::Status Throttle::Enter(const SubmitOptions& options, const std::stop_token& closed) {
   if (TryEnter()) return absl::OkStatus();
   if (limits_.when_full == WhenFull::kRefuse) {
     return absl::ResourceExhaustedError(absl::StrCat(limits_.name, " is full, with ", calls_.load(),
                                                      " requests of ", bytes_.load(), " bytes"));
   }
   const std::stop_callback wake(options.stop, [this] { Wake(); });
+  const std::stop_callback wake_if_closed(closed, [this] { Wake(); });
   // The unfinished calls may be waiting for this very task.
   while (!IsInsideTask()) {
     auto [promise, woken] = Promise<void>::Create();
@@ -44,7 +45,7 @@ absl::Status Throttle::Enter(const SubmitOptions& options) {
       waiting_.push_back(std::move(promise));
       has_waiters_ = true;
     }
-    WEIR_RETURN_IF_ERROR(CheckWanted(options));
+    WEIR_RETURN_IF_ERROR(closed.stop_requested() ? StoppedError() : CheckWanted(options));
     if (TryEnter()) return absl::OkStatus();
     if (absl::IsFailedPrecondition(woken.Get(options.deadline - absl::Now()))) break;
   }

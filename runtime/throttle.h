@@ -27,7 +27,8 @@ class Throttle {
   explicit Throttle(Limits limits) : limits_(std::move(limits)) {}
 
   // Counts a call, unless it gives an error. Where it would wait and may not, it counts the call.
-  absl::Status Enter(const SubmitOptions& options);
+  // It stops waiting if `closed` is requested, too.
+  absl::Status Enter(const SubmitOptions& options, const std::stop_token& closed);
   void AddBytes(size_t bytes) { bytes_ += bytes; }
   void Leave(size_t bytes);
 

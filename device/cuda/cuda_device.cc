@@ -14,6 +14,7 @@
 #include "base/fork.h"
 #include "base/status.h"
 #include "device/cuda/cuda_status.h"
+#include "device/cuda/launching.h"
 
 namespace weir {
 namespace {
@@ -158,14 +159,10 @@ class CudaStream final : public Stream {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<Script> Capture(Script script) override {
-    WEIR_RETURN_IF_ERROR(
-        ToStatus(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeThreadLocal),
-                 "cudaStreamBeginCapture"));
-    absl::Status status = CatchExceptions([&] { return script(context_); });
-    cudaGraph_t captured = nullptr;
-    status.Update(ToStatus(cudaStreamEndCapture(stream_.get(), &captured), "cudaStreamEndCapture"));
-    const Owned<cudaGraph_t, cudaGraphDestroy> graph(captured);
+  absl::StatusOr<Script> Transcribe(Script script, bool is_captured) override {
+    cudaGraph_t created = nullptr;
+    const absl::Status status = is_captured ? Capture(script, created) : Build(script, created);
+    const Owned<cudaGraph_t, cudaGraphDestroy> graph(created);
     WEIR_RETURN_IF_ERROR(status);
     cudaGraphExec_t made = nullptr;
     WEIR_RETURN_IF_ERROR(
@@ -190,6 +187,21 @@ class CudaStream final : public Stream {
   const StreamContext& context() const override { return context_; }
 
  private:
+  absl::Status Build(const Script& script, cudaGraph_t& graph) {
+    WEIR_RETURN_IF_ERROR(ToStatus(cudaGraphCreate(&graph, 0), "cudaGraphCreate"));
+    const GraphBuilding building(graph);
+    return CatchExceptions([&] { return script(context_); });
+  }
+
+  absl::Status Capture(const Script& script, cudaGraph_t& graph) {
+    WEIR_RETURN_IF_ERROR(
+        ToStatus(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeThreadLocal),
+                 "cudaStreamBeginCapture"));
+    absl::Status status = CatchExceptions([&] { return script(context_); });
+    status.Update(ToStatus(cudaStreamEndCapture(stream_.get(), &graph), "cudaStreamEndCapture"));
+    return status;
+  }
+
   absl::Status OpenSparse() {
     static std::mutex first_handles_race;
     const std::scoped_lock lock(first_handles_race);

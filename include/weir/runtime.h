@@ -57,6 +57,9 @@ struct RuntimeOptions {
   bool fusion = true;    // Compute several operators in one kernel.
   bool batching = true;  // Run like products and solves of one request as one call.
   bool replay = true;  // Run a small request that recurs as one unit, and on a GPU as a CUDA graph.
+  // Put calls of cuBLAS, sorts and scans into such graphs too, which takes capturing a stream. Only
+  // for a program in which no thread calls cudaDeviceSynchronize(), as that would fail or crash.
+  bool capture = false;
 
   // The most of each device's budget that results which nothing needs may take. By default, half.
   std::optional<size_t> cache_memory;

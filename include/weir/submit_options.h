@@ -20,6 +20,7 @@ namespace weir {
 // a share of the launches. Work that requests share has the highest priority among them.
 enum class Priority : uint8_t { kLow, kNormal, kHigh };
 
+// Calls that compute no result, such as Pin, Evict and Locate, go by `device` alone.
 struct SubmitOptions {
   int device = 0;     // A position in Runtime::devices().
   bool reuse = true;  // If not, the request takes nothing from the cache and leaves nothing there.
@@ -27,14 +28,16 @@ struct SubmitOptions {
   std::optional<Priority> priority;  // By default the tenant's, or kNormal.
 
   // Results that are not ready by then fail at once, with DeadlineExceeded or Cancelled. Work that
-  // is not launched is skipped, unless another request needs it.
+  // is not launched is skipped, unless another request needs it. A materialised matrix fails only
+  // if
+  // its own step is skipped.
   absl::Time deadline = absl::InfiniteFuture();
   std::stop_token stop;
 
   std::string label;  // For statistics and traces.
 
   // The request starts only after what is now in this cudaStream_t, and after this cudaEvent_t as
-  // it is now recorded. The caller does not wait for either.
+  // it is now recorded. The caller does not wait for either. Its results are not cached.
   std::optional<CUstream_st*> after_stream;
   CUevent_st* after_event = nullptr;
 };

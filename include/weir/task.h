@@ -47,6 +47,7 @@ struct TaskOptions {
 
   // The callback launches a few short kernels on its stream, and does nothing else. A recurring
   // request may then record those launches and replay them without calling it. It must be pure.
+  // Recording captures a stream: see RuntimeOptions::capture for what the program may then not do.
   bool capturable = false;
 
   size_t scratch_bytes = 0;  // Counted against the budget while the task runs.

@@ -24,8 +24,8 @@ struct TenantOptions {
   Priority priority = Priority::kNormal;
 
   // On each device. What Materialize or a task that runs once would hold beyond this is refused, as
-  // is a step that writes more. The inputs that the tenant was first to use stay on the device only
-  // while they fit in what is left. It also bounds the bytes of unfinished calls.
+  // is computing a larger value. The inputs that the tenant was first to use stay on the device
+  // only while they fit in what is left. It also bounds the bytes of unfinished calls.
   size_t held_bytes = kNoLimit;
   size_t cached_bytes = kNoLimit;  // For each device, on it or on the host.
 
@@ -49,7 +49,9 @@ class Tenant {
                                   const SubmitOptions& options = {});
 
   // Cancels its requests, now and later. Completes once its launched work has ended and its memory
-  // in every tier is free. What it materialised then carries an error.
+  // in every tier is free. What it materialised then carries an error, as do the outputs of tasks
+  // that
+  // run once, if it was the first to ask for them.
   Future<void> Close();
 
  private:

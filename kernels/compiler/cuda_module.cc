@@ -2,6 +2,7 @@
 
 #include "base/status.h"
 #include "device/cuda/cuda_status.h"
+#include "device/cuda/launching.h"
 
 namespace weir {
 
@@ -31,8 +32,8 @@ CudaModule::~CudaModule() {
 
 absl::Status CudaModule::Launch(Entry entry, CUstream_st* stream, int64_t blocks_x, int blocks_y,
                                 void* argument) const {
-  return ToStatus(cudaLaunchKernel(kernels_[entry], dim3(blocks_x, blocks_y), dim3(block_),
-                                   &argument, shared_bytes_, stream),
+  return ToStatus(LaunchKernel(stream, kernels_[entry], dim3(blocks_x, blocks_y), dim3(block_),
+                               &argument, shared_bytes_),
                   "cudaLaunchKernel");
 }
 

@@ -8,6 +8,7 @@
 #include "base/shape.h"
 #include "base/status.h"
 #include "device/cuda/cuda_status.h"
+#include "kernels/dense/move.h"
 #include "kernels/dense/small_products_cuda.h"
 #include "kernels/function_kernel.h"
 
@@ -57,16 +58,13 @@ absl::Status RunOnCpu(const Operator& op, const KernelArgs& args) {
 absl::Status RunOnCuda(const Operator& op, const StreamContext& context, const KernelArgs& args) {
   const Gemm gemm(op, args);
   if (gemm.c.cells() == 0) return absl::OkStatus();
-  if (gemm.k == 0) {
-    return ToStatus(cudaMemsetAsync(gemm.c.data, 0, gemm.c.bytes(), context.stream), "cudaMemset");
-  }
-  // Calling cuBLAS takes the actor three times as long as a plain launch.
-  if (gemm.c.cols == 1 && !gemm.flip_a && gemm.k <= 2048 &&
-      gemm.c.rows * std::max<int64_t>(gemm.k, 64) <= 1 << 21) {
-    return ToStatus(CudaMatVec(context.stream,
-                               {gemm.a.data, gemm.b.data, gemm.c.data,
-                                static_cast<int>(gemm.c.rows), 1, static_cast<int>(gemm.k)},
-                               SizeOf(gemm.c.dtype)),
+  if (gemm.k == 0) return ZeroBytes(context, gemm.c.data, gemm.c.bytes());
+  if (IsSmallProduct(op, gemm.a, gemm.c)) {
+    return ToStatus(CudaSmallProduct(context.stream,
+                                     {gemm.a.data, gemm.b.data, gemm.c.data,
+                                      static_cast<int>(gemm.c.rows), static_cast<int>(gemm.c.cols),
+                                      static_cast<int>(gemm.k), gemm.flip_a, gemm.flip_b},
+                                     SizeOf(gemm.c.dtype)),
                     "multiplying");
   }
   WEIR_RETURN_IF_ERROR(SetBlasWorkspace(context, args.workspace, args.workspace_bytes));
@@ -88,6 +86,18 @@ absl::Status RunOnCuda(const Operator& op, const StreamContext& context, const K
 
 }  // namespace
 
+// Calling cuBLAS takes three times as long as a plain launch.
+bool IsSmallProduct(const Operator& op, const Shape& a, const Shape& c) {
+  const bool flip_a = op.ints[0] != 0;
+  const int64_t k = flip_a ? a.rows : a.cols;
+  if (k > 2048) return false;
+  if (c.cols == 1 && !flip_a) return c.rows * std::max<int64_t>(k, 64) <= 1 << 21;
+  return c.cells() <= 1 << 16 && RoundUp<int64_t>(c.rows, kTileRows) *
+                                         RoundUp<int64_t>(c.cols, kTileCols) *
+                                         std::max<int64_t>(k, 64) <=
+                                     1 << 23;
+}
+
 absl::Status SetBlasWorkspace(const StreamContext& context, void* workspace, size_t bytes) {
   constexpr size_t kLeastSafe = size_t{16} << 10;  // With less, a call may fail.
   return ToStatus(bytes >= kLeastSafe ? cublasSetWorkspace(context.blas, workspace, bytes)
@@ -100,8 +110,9 @@ absl::Status RunMatMul(const Operator& op, const StreamContext& context, const K
 }
 
 std::unique_ptr<Kernel> MakeMatMul(const KernelSpec& spec, DeviceKind device) {
-  return std::make_unique<FunctionKernel>(spec.op, RunMatMul,
-                                          device == DeviceKind::kCuda ? kBlasWorkspace : 0);
+  const bool calls_blas =
+      device == DeviceKind::kCuda && !IsSmallProduct(spec.op, spec.inputs[0], spec.outputs[0]);
+  return std::make_unique<FunctionKernel>(spec.op, RunMatMul, calls_blas ? kBlasWorkspace : 0);
 }
 
 }  // namespace weir

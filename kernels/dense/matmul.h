@@ -18,6 +18,9 @@ inline constexpr size_t kBlasWorkspace = size_t{32} << 20;
 
 absl::Status RunMatMul(const Operator& op, const StreamContext& context, const KernelArgs& args);
 
+// Whether a GPU computes `c` with a kernel of Weir's own, and not with cuBLAS.
+bool IsSmallProduct(const Operator& op, const Shape& a, const Shape& c);
+
 std::unique_ptr<Kernel> MakeMatMul(const KernelSpec& spec, DeviceKind device);
 
 }  // namespace weir

@@ -7,6 +7,7 @@
 #include "base/shape.h"
 #include "base/status.h"
 #include "device/cuda/cuda_status.h"
+#include "device/cuda/launching.h"
 #include "kernels/dense/move_cuda.h"
 
 namespace weir {
@@ -112,7 +113,7 @@ void AddBindMoves(Op op, absl::Span<const View> parts, const View& whole,
 absl::Status ZeroBytes(const StreamContext& context, void* to, size_t bytes) {
   if (bytes == 0) return absl::OkStatus();
   if (context.stream != nullptr)
-    return ToStatus(cudaMemsetAsync(to, 0, bytes, context.stream), "cudaMemset");
+    return ToStatus(ZeroOnDevice(context.stream, to, bytes), "cudaMemset");
   std::memset(to, 0, bytes);
   return absl::OkStatus();
 }

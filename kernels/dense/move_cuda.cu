@@ -18,12 +18,12 @@ __global__ void CopyRuns(Word* to, int64_t to_pitch, const Word* from, int64_t f
 }
 
 template <typename Word>
-void LaunchCopyRuns(cudaStream_t stream, void* to, size_t to_pitch, const void* from,
-                    size_t from_pitch, size_t run_bytes, int64_t rows) {
+cudaError_t LaunchCopyRuns(cudaStream_t stream, void* to, size_t to_pitch, const void* from,
+                           size_t from_pitch, size_t run_bytes, int64_t rows) {
   const int64_t run = run_bytes / sizeof(Word);
-  CopyRuns<<<BlocksFor(run * rows), kThreads, 0, stream>>>(
-      static_cast<Word*>(to), to_pitch / sizeof(Word), static_cast<const Word*>(from),
-      from_pitch / sizeof(Word), run, run * rows);
+  return Launch(stream, CopyRuns<Word>, BlocksFor(run * rows), kThreads, static_cast<Word*>(to),
+                to_pitch / sizeof(Word), static_cast<const Word*>(from), from_pitch / sizeof(Word),
+                run, run * rows);
 }
 
 constexpr int kTile = 32;
@@ -48,11 +48,12 @@ __global__ void TransposeTiles(Cell* to, const Cell* from, int64_t rows, int64_t
 }
 
 template <typename Cell>
-void LaunchTranspose(cudaStream_t stream, void* to, const void* from, int64_t rows, int64_t cols) {
+cudaError_t LaunchTranspose(cudaStream_t stream, void* to, const void* from, int64_t rows,
+                            int64_t cols) {
   const int64_t tiles_across = (cols + kTile - 1) / kTile;
   const int64_t tiles = (rows + kTile - 1) / kTile * tiles_across;
-  TransposeTiles<<<BlocksFor(tiles, 1), kThreads, 0, stream>>>(
-      static_cast<Cell*>(to), static_cast<const Cell*>(from), rows, cols, tiles_across, tiles);
+  return Launch(stream, TransposeTiles<Cell>, BlocksFor(tiles, 1), kThreads, static_cast<Cell*>(to),
+                static_cast<const Cell*>(from), rows, cols, tiles_across, tiles);
 }
 
 template <typename Cell>
@@ -76,7 +77,7 @@ cudaError_t CudaMoveAll(cudaStream_t stream, const Move* moves, size_t count, si
     for (unsigned i = 0; i < size; ++i)
       most = std::max(most, table.items[i].rows * table.items[i].cols);
     const auto kernel = cell_bytes == 4 ? MoveEach<uint32_t> : MoveEach<uint64_t>;
-    kernel<<<dim3(BlocksFor(most, 8 * kThreads), size), kThreads, 0, stream>>>(table);
+    return Launch(stream, kernel, dim3(BlocksFor(most, 8 * kThreads), size), kThreads, table);
   });
 }
 
@@ -84,15 +85,14 @@ cudaError_t CudaCopyRuns(cudaStream_t stream, void* to, size_t to_pitch, const v
                          size_t from_pitch, size_t run_bytes, int64_t rows) {
   if (run_bytes == 0 || rows == 0) return cudaSuccess;
   if (rows == 1 || (to_pitch == run_bytes && from_pitch == run_bytes)) {
-    return cudaMemcpyAsync(to, from, run_bytes * rows, cudaMemcpyDeviceToDevice, stream);
+    return CopyOnDevice(stream, to, from, run_bytes * rows);
   }
   const size_t all = reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from) |
                      to_pitch | from_pitch | run_bytes;
   const auto launch = all % 16 == 0  ? LaunchCopyRuns<uint4>
                       : all % 8 == 0 ? LaunchCopyRuns<uint64_t>
                                      : LaunchCopyRuns<uint32_t>;
-  launch(stream, to, to_pitch, from, from_pitch, run_bytes, rows);
-  return cudaGetLastError();
+  return launch(stream, to, to_pitch, from, from_pitch, run_bytes, rows);
 }
 
 cudaError_t CudaTranspose(cudaStream_t stream, void* to, const void* from, int64_t rows,
@@ -100,8 +100,7 @@ cudaError_t CudaTranspose(cudaStream_t stream, void* to, const void* from, int64
   if (rows <= 1 || cols <= 1)
     return CudaCopyRuns(stream, to, 0, from, 0, rows * cols * cell_bytes, 1);
   const auto launch = cell_bytes == 4 ? LaunchTranspose<uint32_t> : LaunchTranspose<uint64_t>;
-  launch(stream, to, from, rows, cols);
-  return cudaGetLastError();
+  return launch(stream, to, from, rows, cols);
 }
 
 }  // namespace weir

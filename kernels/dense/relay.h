@@ -11,6 +11,9 @@
 
 namespace weir {
 
+// Loading a kernel at its first launch may wait for everything that is running on the card.
+cudaError_t CudaLoadRelays();
+
 // Both sides and `bytes` are multiples of 16.
 cudaError_t CudaRelayIn(cudaStream_t stream, void* to, const void* pinned, size_t bytes);
 

@@ -19,18 +19,22 @@ __global__ void RelayOut(uint4* to, const uint4* from, int64_t count, volatile u
 
 }  // namespace
 
+cudaError_t CudaLoadRelays() {
+  cudaFuncAttributes unused;
+  const cudaError_t error = cudaFuncGetAttributes(&unused, RelayIn);
+  return error != cudaSuccess ? error : cudaFuncGetAttributes(&unused, RelayOut);
+}
+
 cudaError_t CudaRelayIn(cudaStream_t stream, void* to, const void* pinned, size_t bytes) {
   const int64_t count = bytes / sizeof(uint4);
-  RelayIn<<<BlocksFor(count), kThreads, 0, stream>>>(static_cast<uint4*>(to),
-                                                     static_cast<const uint4*>(pinned), count);
-  return cudaGetLastError();
+  return Launch(stream, RelayIn, BlocksFor(count), kThreads, static_cast<uint4*>(to),
+                static_cast<const uint4*>(pinned), count);
 }
 
 cudaError_t CudaRelayOut(cudaStream_t stream, void* pinned, const void* from, size_t bytes,
                          uint32_t* arrived) {
-  RelayOut<<<1, kThreads, 0, stream>>>(static_cast<uint4*>(pinned), static_cast<const uint4*>(from),
-                                       bytes / sizeof(uint4), arrived);
-  return cudaGetLastError();
+  return Launch(stream, RelayOut, 1, kThreads, static_cast<uint4*>(pinned),
+                static_cast<const uint4*>(from), bytes / sizeof(uint4), arrived);
 }
 
 }  // namespace weir

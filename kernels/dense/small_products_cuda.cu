@@ -58,6 +58,40 @@ __global__ void MatVec(const SmallProduct product) {
   if (threadIdx.x % kWarp == 0) static_cast<T*>(product.c)[row] = sum;
 }
 
+// A block for each tile of the result. Its warps share out the inner size, since the time goes to
+// waiting for one load after another, and their sums are then added in order.
+template <typename T>
+__global__ void __launch_bounds__(kTileCols* kTileSlices)
+    MultiplyTiles(const SmallProduct product) {
+  __shared__ T parts[kTileSlices][kTileRows][kTileCols];
+  const auto [a, b, c, m, n, k, flip_a, flip_b] = product;
+  const int lane = threadIdx.x % kTileCols;
+  const int slice = threadIdx.x / kTileCols;
+  const int top = blockIdx.x * kTileRows;
+  const int col = blockIdx.y * kTileCols + lane;
+  // Past an edge it computes the last row or column again.
+  const T* __restrict__ const column =
+      static_cast<const T*>(b) + min(col, n - 1) * (flip_b ? k : 1);
+  const T* __restrict__ const left = static_cast<const T*>(a);
+  const int b_step = flip_b ? 1 : n;
+  const int a_step = flip_a ? m : 1;
+  int starts[kTileRows];
+  T sums[kTileRows] = {};
+  for (int r = 0; r < kTileRows; ++r) starts[r] = min(top + r, m - 1) * (flip_a ? 1 : k);
+#pragma unroll 8
+  for (int i = slice; i < k; i += kTileSlices) {
+    const T factor = column[i * b_step];
+    for (int r = 0; r < kTileRows; ++r)
+      sums[r] = fma(left[starts[r] + i * a_step], factor, sums[r]);
+  }
+  for (int r = 0; r < kTileRows; ++r) parts[slice][r][lane] = sums[r];
+  __syncthreads();
+  if (slice >= kTileRows || top + slice >= m || col >= n) return;
+  T total = 0;
+  for (int s = 0; s < kTileSlices; ++s) total += parts[s][slice][lane];
+  static_cast<T*>(c)[(top + slice) * n + col] = total;
+}
+
 }  // namespace
 
 cudaError_t CudaDots(cudaStream_t stream, const SmallProduct* products, size_t count,
@@ -65,22 +99,26 @@ cudaError_t CudaDots(cudaStream_t stream, const SmallProduct* products, size_t c
   const auto split = cell_bytes == 4 ? DotParts<float> : DotParts<double>;
   const auto join = cell_bytes == 4 ? JoinDots<float> : JoinDots<double>;
   return ForEachTable(products, count, [&](const Table<SmallProduct>& table, unsigned size) {
-    split<<<dim3(kDotParts, size), kThreads, 0, stream>>>(table, parts);
-    join<<<size, kDotParts, 0, stream>>>(table, parts);
+    const cudaError_t error = Launch(stream, split, dim3(kDotParts, size), kThreads, table, parts);
+    return error != cudaSuccess ? error : Launch(stream, join, size, kDotParts, table, parts);
   });
 }
 
-cudaError_t CudaMatVec(cudaStream_t stream, const SmallProduct& product, size_t cell_bytes) {
-  const auto kernel = cell_bytes == 4 ? MatVec<float> : MatVec<double>;
-  kernel<<<BlocksFor(int64_t{product.m} * kWarp), kThreads, 0, stream>>>(product);
-  return cudaGetLastError();
+cudaError_t CudaSmallProduct(cudaStream_t stream, const SmallProduct& product, size_t cell_bytes) {
+  if (product.n == 1 && !product.flip_a) {
+    return Launch(stream, cell_bytes == 4 ? MatVec<float> : MatVec<double>,
+                  BlocksFor(int64_t{product.m} * kWarp), kThreads, product);
+  }
+  const dim3 tiles(BlocksFor(product.m, kTileRows), BlocksFor(product.n, kTileCols));
+  return Launch(stream, cell_bytes == 4 ? MultiplyTiles<float> : MultiplyTiles<double>, tiles,
+                kTileCols * kTileSlices, product);
 }
 
 cudaError_t CudaSmallProducts(cudaStream_t stream, const SmallProduct* products, size_t count,
                               size_t cell_bytes) {
   const auto kernel = cell_bytes == 4 ? MultiplyEach<float> : MultiplyEach<double>;
   return ForEachTable(products, count, [&](const Table<SmallProduct>& table, unsigned size) {
-    kernel<<<size, kThreads, 0, stream>>>(table);
+    return Launch(stream, kernel, size, kThreads, table);
   });
 }
 

@@ -68,7 +68,7 @@ class ServerTest(unittest.TestCase):
 
         status, text = self.send("GET", "/metrics")
         metrics = dict(line.rsplit(" ", 1) for line in text.splitlines() if line[0] != "#")
-        self.assertGreater(int(metrics["weir_replays_total"]), 100)
+        self.assertGreater(int(metrics["weir_routines_total"]), 100)
         self.assertGreaterEqual(int(metrics['weir_label_steps_total{label="score"}']), 390)
         self.assertEqual((status, self.send("GET", "/health")), (200, (200, {})))
 

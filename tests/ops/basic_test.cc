@@ -232,5 +232,35 @@ TEST(PrintingTest, ShowsShapesAndCorners) {
   EXPECT_EQ(std::ranges::count(large, '\n'), 9);
 }
 
+TEST_P(BasicOpsTest, SmallProductsAreExactAtEveryEdgeOfATile) {
+  const TestRuntime runtime(GetParam(), {.reuse = false, .fusion = false});
+  for (const auto [m, n, k] : {std::array{1, 2, 1},
+                               {3, 31, 15},
+                               {4, 32, 16},
+                               {5, 33, 17},
+                               {70, 1, 130},
+                               {2, 65, 2048},
+                               {16, 256, 256}}) {
+    std::vector<double> a(m * k);
+    std::vector<double> b(k * n);
+    std::vector<double> expected(m * n);
+    for (int i = 0; i < m * k; ++i) a[i] = i % 7 - 3;
+    for (int i = 0; i < k * n; ++i) b[i] = i % 11 - 5;
+    for (int i = 0; i < m * n * k; ++i)
+      expected[i / k] += a[i / k / n * k + i % k] * b[i % k * n + i / k % n];
+    for (int flips = 0; flips < 8; ++flips) {
+      const auto operand = [&](const HostMatrix& cells, int bit) {
+        return (flips & bit) != 0 ? Transpose(FromHost(*runtime.Get(Transpose(FromHost(cells)))))
+                                  : FromHost(cells);
+      };
+      const DType dtype = kFloatTypes[flips / 4];
+      EXPECT_TRUE(Near(runtime.Cells(MatMul(operand(HostOf(m, k, a, dtype), 1),
+                                            operand(HostOf(k, n, b, dtype), 2))),
+                       expected))
+          << m << " " << n << " " << k << " " << flips;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace weir

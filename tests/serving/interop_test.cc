@@ -58,6 +58,7 @@ TEST_F(CudaInteropTest, ARequestWaitsForTheCallersStreamOrEventAndOthersDoNot) {
   const Counted other;
   ASSERT_OK(
       (*runtime_)->Submit(other(Uniformly(1, 1, 0)), {.after_stream = stream_}).Get(kPatience));
+  ASSERT_OK((*runtime_)->AcquireDeviceRead(Uniformly(1, 1, 0)).Get(kPatience));
   for (const bool by_event : {false, true}) {
     Occupy();
     cudaEvent_t event = nullptr;
@@ -67,7 +68,12 @@ TEST_F(CudaInteropTest, ARequestWaitsForTheCallersStreamOrEventAndOthersDoNot) {
         read.Apply({}, {1, 1}),
         by_event ? SubmitOptions{.after_event = event} : SubmitOptions{.after_stream = stream_});
     ASSERT_EQ(cudaEventDestroy(event), cudaSuccess);
-    EXPECT_EQ(runtime_->Scalar(other(Uniformly(1, 1, 1))), 0);
+    // Neither a request for the same value nor a lease is held up, however many wait.
+    const Matrix same = other(Uniformly(1, 1, 1));
+    std::vector<Future<HostMatrix>> many(20);
+    for (auto& future : many) future = (*runtime_)->Submit(same, {.after_stream = stream_});
+    EXPECT_EQ(runtime_->Scalar(same), 0);
+    EXPECT_OK((*runtime_)->AcquireDeviceRead(same).Get(kPatience));
     absl::SleepFor(absl::Milliseconds(20));
     EXPECT_FALSE(waiting.IsReady());
     Release();

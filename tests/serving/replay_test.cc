@@ -34,7 +34,20 @@ TEST_P(ReplayTest, EveryOperatorThatIsReplayedGivesTheSameBitsAsStepByStep) {
   const RowOperator row(
       WEIR_ROW_BODY(return [=](int64_t j) { return x[cols - 1 - j] + scalar[0]; };));
   const auto rows = [](const Matrix& q) { return ArgMax(q, Axis::kEachRow); };
+  constexpr size_t kWithLibraries = 4;
   const std::vector<Formula> formulas = {
+      [](auto& q, auto& w) {
+        const Matrix tall = Reshape(q, 1920, 1) * Slice(w, {0, 1});
+        return std::vector{MatMul(Transpose(tall), tall)};
+      },
+      [](auto& q, auto&) {
+        return std::vector{CumSum(q, Axis::kEachRow), CumMax(q, Axis::kEachCol)};
+      },
+      [](auto& q, auto&) { return std::vector{Sort(q), Sort(q, Axis::kEachRow)}; },
+      [](auto& q, auto& w) {
+        const TopKResult best = TopK(MatMul(q, w), 5, Axis::kEachRow);
+        return std::vector{best.values, best.indices, TopK(q, 3).values};
+      },
       [](auto& q, auto& w) { return std::vector{Softmax(MatMul(Relu(MatMul(q, w) + 0.1), w))}; },
       [](auto& q, auto& w) {
         return std::vector{Sum(q), MatMul(q, Transpose(Slice(w, {0, 1}))), Transpose(q)};
@@ -45,36 +58,32 @@ TEST_P(ReplayTest, EveryOperatorThatIsReplayedGivesTheSameBitsAsStepByStep) {
       [](auto& q, auto& w) {
         return std::vector{RBind({q, w}), CBind({q, q}), ReplaceSlice(w, q, 1, 0)};
       },
-      [](auto& q, auto&) {
-        return std::vector{CumSum(q, Axis::kEachRow), CumMax(q, Axis::kEachCol), Sort(q),
-                           Sort(q, Axis::kEachRow)};
-      },
-      [](auto& q, auto& w) {
-        const TopKResult best = TopK(MatMul(q, w), 5, Axis::kEachRow);
-        return std::vector{best.values, best.indices, TopK(q, 3).values};
-      },
       [&](auto& q, auto& w) {
         return std::vector{GatherRows(w, rows(q)), OneHot(rows(q), 96),
                            Diag(Sum(q, Axis::kEachRow))};
       },
       [&](auto& q, auto&) {
-        return std::vector{cell.Apply(q, {.scalars = {3}}), row.Apply(q, 96, {.scalars = {4}})};
+        return std::vector{row.Apply(cell.Apply(q, {.scalars = {3}}), 96, {.scalars = {4}})};
       },
-      [](auto& q, auto& w) {
+      [](auto& q, auto&) {
         std::vector<Matrix> batched(6);
-        for (int i = 0; i < 6; ++i) batched[i] = MatMul(Slice(q, {3 * i, 3 * i + 3}), w);
+        for (int i = 0; i < 6; ++i)
+          batched[i] =
+              MatMul(Reshape(Slice(q, {i, i + 1}), 12, 8), Reshape(Slice(q, {9, 10}), 8, 12));
         return batched;
       },
   };
   const TestRuntime stepwise(GetParam(), {.replay = false});
   for (DType dtype : kFloatTypes) {
+    const bool captures = dtype == DType::kDouble;
+    const TestRuntime replaying(GetParam(), {.capture = captures});
     const Matrix w = Fresh(96, 96, 1, dtype);
-    const Matrix here = Resident(runtime(), w);
+    const Matrix here = Resident(replaying, w);
     for (size_t f = 0; f < formulas.size(); ++f) {
-      const int64_t replays = runtime()->stats().replays;
+      const RuntimeStats before = replaying->stats();
       for (int round = 0; round < kRounds; ++round) {
         const auto actual =
-            WhenAll(runtime()->Submit(formulas[f](Fresh(20, 96, round + 2, dtype), here)))
+            WhenAll(replaying->Submit(formulas[f](Fresh(20, 96, round + 2, dtype), here)))
                 .Get(kPatience);
         const auto expected =
             WhenAll(
@@ -85,7 +94,9 @@ TEST_P(ReplayTest, EveryOperatorThatIsReplayedGivesTheSameBitsAsStepByStep) {
         EXPECT_TRUE(std::ranges::equal(*actual, *expected, BitEqual))
             << "formula " << f << ", round " << round;
       }
-      EXPECT_GT(runtime()->stats().replays, replays) << "formula " << f;
+      EXPECT_GT(replaying->stats().routines, before.routines) << "formula " << f;
+      EXPECT_EQ(replaying->stats().replays > before.replays, captures || f >= kWithLibraries)
+          << "formula " << f;
     }
   }
   EXPECT_EQ(stepwise->stats().routines, 0);
@@ -229,6 +240,32 @@ TEST_P(ReplayTest, ManyClientsGetTheirOwnAnswers) {
   clients.clear();
   EXPECT_GT(runtime()->stats().replays, 400);
   EXPECT_EQ(runtime()->stats().compilations, compilations);
+}
+
+// Lanes keep their leases for callers who ask again at once.
+TEST_P(ReplayTest, BusyLanesMakeWayForOtherWeightsEvictionsAndStatistics) {
+  std::vector<Matrix> weights(12);
+  for (int i = 0; i < 12; ++i) weights[i] = Resident(runtime(), Fill(32, 32, i));
+  const auto ask = [&](int i) {
+    EXPECT_EQ(Scalar(Sum(MatMul(Uniformly(32, 32, 2), weights[i]))), 32 * 32 * 64 * i);
+  };
+  for (int i = 1; i <= 30; ++i) {
+    ask(1);
+    ASSERT_EQ(runtime().Steps("MatMul"), i);
+    if (i % 10 == 0) {
+      ASSERT_OK(runtime()->Evict(weights[1]).Get(kPatience));
+    }
+  }
+  std::vector<std::jthread> clients(12);
+  for (int client = 0; client < 12; ++client) {
+    clients[client] = std::jthread([&, client](const std::stop_token& stop) {
+      while (!stop.stop_requested()) ask(client % 3);
+    });
+  }
+  for (int round = 0; round < 30; ++round) {
+    ask(3 + round % 9);
+    ASSERT_OK(runtime()->Evict(1 << 30).Get(kPatience));
+  }
 }
 
 TEST(ReplayFaultTest, ALaunchThatFailsFailsOneRequestAndALostDeviceAll) {

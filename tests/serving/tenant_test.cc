@@ -1,5 +1,7 @@
 // Tenants: their caches, their quotas, and closing them.
 
+#include <thread>
+
 #include "tests/runtime/squares.h"
 #include "tests/serving/holdups.h"
 
@@ -47,6 +49,56 @@ TEST_P(TenantTest, HoldingPastTheQuotaIsRefusedUntilSomethingGoes) {
   EXPECT_TRUE(Near(CellsVia(*tenant, first + second), All(3)));
   first = {};
   EXPECT_TRUE(Near(CellsVia(*tenant, tenant->Materialize(second * 2)), All(4)));
+}
+
+TEST_P(TenantTest, AValueIsChargedOnceAndALoopStaysWithinTheQuota) {
+  const auto tenant = runtime()->CreateTenant({.held_bytes = 3 * kBytes / 2, .cached_bytes = 0});
+  {
+    const Barrier barrier;
+    const Matrix zero = runtime()->Materialize(barrier.zero());
+    const Matrix once = Counted({.name = "Once"})(Fill(kSide, kSide, 1) + zero);
+    std::stop_source stop;
+    Future<HostMatrix> cancelled = tenant->Submit(once, {.stop = stop.get_token()});
+    stop.request_stop();
+    barrier.Open();
+    EXPECT_EQ(Scalar(zero), 0);
+    const Matrix held = tenant->Materialize(once);
+    EXPECT_OK(runtime()->Ready(tenant->Materialize(held)).Get(kPatience));
+  }
+  std::vector<Matrix> iterates = {Fill(kSide, kSide, 0)};
+  for (int turn = 1; turn <= 4; ++turn) {
+    Matrix x = iterates.back();
+    for (int i = 0; i < 30; ++i) x = x + 1;
+    EXPECT_TRUE(Near(CellsVia(*tenant, iterates.emplace_back(x)), All(30 * turn)));
+  }
+  ASSERT_OK(runtime()->TrimCache().Get(kPatience));
+  EXPECT_LE(runtime()->stats().device_bytes, 3 * kBytes / 2);
+}
+
+TEST_P(TenantTest, ClosingReachesACallThatWaitsForRoom) {
+  const TestRuntime runtime(GetParam(), {.queue = {.requests = 1}});
+  const Barrier barrier;
+  Future<HostMatrix> filling = runtime->Submit(barrier.zero());
+  const auto tenant = runtime->CreateTenant({});
+  const std::jthread caller([&] {
+    EXPECT_TRUE(Fails(tenant->Submit(Fill(1, 1, 1)).Get(), StatusCode::kCancelled, "was closed"));
+  });
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  EXPECT_OK(tenant->Close().Get(kPatience));
+}
+
+TEST_P(TenantTest, ClosingOneDoesNotFailARequestThatOnlyHasTheSameKey) {
+  const auto leaving = runtime()->CreateTenant({});
+  const Barrier barrier;
+  const Matrix x = Uniformly(1, 1, 1) * 2;
+  const Matrix held = leaving->Materialize(x);
+  ASSERT_OK(runtime()->Ready(held).Get(kPatience));
+  Future<HostMatrix> borrowing = runtime()->Submit(held + barrier.zero());
+  Future<HostMatrix> independent = runtime()->Submit(x + barrier.zero());
+  ASSERT_OK(leaving->Close().Get(kPatience));
+  barrier.Open();
+  EXPECT_TRUE(Fails(borrowing.Get(kPatience), StatusCode::kCancelled, "was closed"));
+  EXPECT_EQ(independent.Get(kPatience)->at(0, 0), 2);
 }
 
 TEST_P(TenantTest, AFloodEvictsNothingOfAnothersBeyondItsQuota) {
