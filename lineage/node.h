@@ -32,8 +32,9 @@ struct Attachment {
   // attachment stays while the node lives.
   bool is_checkpoint = false;
   std::shared_ptr<const Trail> trail;  // Of a checkpoint.
-  // Counts it against a tenant's quota while it lives, and points to that tenant's share.
-  std::shared_ptr<const Share> charge;
+  // They count its values against a tenant's quota while it lives, and point to that tenant's
+  // share.
+  std::vector<std::shared_ptr<const Share>> charges;
 };
 
 // The description is immutable. Attachments and counts change, and are thread-safe.

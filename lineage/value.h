@@ -118,8 +118,13 @@ class Value final : public Resident {
   }
   void UndoWithdrawal() { demands_ = 0; }
 
-  // For a request that is committing: what counts it against a tenant. See Attachment.
-  std::weak_ptr<const Share>& charge() { return charge_; }
+  // For a request that is committing: what counts it against each tenant that holds it.
+  std::vector<std::weak_ptr<const Share>>& charges() { return charges_; }
+
+  // Until it has succeeded, it waits for a caller's stream or for what some tenant holds. A request
+  // that has only its key must not come to depend on it.
+  bool is_private_work() const { return is_private_work_ && !has_succeeded(); }
+  void MarkPrivateWork() { is_private_work_ = true; }
 
   // An actor has been told of it, and so must be told when it loses its last claim.
   void MarkKnown() {
@@ -152,7 +157,8 @@ class Value final : public Resident {
   std::atomic<bool> has_failed_ = false;
   std::atomic<bool> awaits_user_ = false;
   bool was_attempted_ = false;
-  std::weak_ptr<const Share> charge_;
+  bool is_private_work_ = false;
+  std::vector<std::weak_ptr<const Share>> charges_;
   Progress progress_;
 };
 

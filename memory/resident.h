@@ -50,6 +50,8 @@ class Resident : public std::enable_shared_from_this<Resident> {
   }
   // Counts it against a tenant's quotas, before any other thread knows of it.
   void Join(std::shared_ptr<Share> share) { share_ = std::move(share); }
+  // For any thread: the share whose closing would fail it.
+  const Share* owner() const { return has_source() ? nullptr : share_.get(); }
   bool is_adopted() const { return is_adopted_; }
   // What it takes of the budget while on the device.
   size_t budget_bytes() const { return is_adopted_ ? 0 : BlockBytes(bytes()); }

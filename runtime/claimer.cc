@@ -20,16 +20,24 @@ bool Claimer::CountOn(const Claim& claim) {
   return claim->has_succeeded() || admission_.demands.emplace_back(claim.value());
 }
 
+bool Claimer::IsAnothers(const Claim& claim) const {
+  return claim->owner() != nullptr && claim->owner() != admission_.job->work().share.get();
+}
+
+// The request could compute a checkpoint itself, and so takes no risk with one.
+bool Claimer::MayStartFrom(const Claim& checkpoint) {
+  if (checkpoint->is_private_work() && admission_.job->work().gate == nullptr) return false;
+  return !IsAnothers(checkpoint) && !checkpoint->has_failed() && CountOn(checkpoint);
+}
+
 absl::StatusOr<Claim> Claimer::Probe(const NodePtr& node) {
   const Op op = node->op().op;
   if (op == Op::kInput) return ClaimInput(*node);
   const auto [keeper, index] = KeeperOf(*node);
   if (op == Op::kHeld || keeper != node.get()) return ClaimAttached(*keeper, index);
   if (IsSource(*node) || !node->results().empty()) return Claim();
-  // Another tenant's checkpoint would fail this request if that tenant were closed.
-  if (const auto kept = node->FindAttachment(&store_);
-      kept && (kept->charge == nullptr || kept->charge == admission_.job->work().share) &&
-      !kept->claims[0]->has_failed() && CountOn(kept->claims[0])) {
+  if (const auto kept = node->FindAttachment(&store_); kept && MayStartFrom(kept->claims[0])) {
+    borrows_ |= kept->claims[0]->is_private_work();
     if (kept->is_checkpoint) trail_.Reach(*node, *kept);
     return kept->claims[0];
   }
@@ -67,7 +75,7 @@ absl::StatusOr<Claim> Claimer::ClaimAttached(const Node& node, size_t index) {
   }
   if (verdict->has_failed()) return verdict->failure();
   if (!is_coming) return StoppedError();
-  borrows_ |= kept->charge != nullptr && kept->charge != admission_.job->work().share;
+  borrows_ |= IsAnothers(kept->claims[index]) || verdict->is_private_work();
   return kept->claims[index];
 }
 

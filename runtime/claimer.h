@@ -27,7 +27,7 @@ class Claimer {
   Claim FindShared(const Key& key);
 
   const CheckpointTrail& trail() const { return trail_; }
-  // Whether it has claimed what another tenant holds.
+  // Whether it has claimed what another tenant holds, or private work.
   bool borrows() const { return borrows_; }
   size_t new_input_bytes() const { return new_input_bytes_; }
 
@@ -35,6 +35,8 @@ class Claimer {
   absl::StatusOr<Claim> Probe(const NodePtr& node);
   Claim ClaimInput(Node& input);
   bool CountOn(const Claim& claim);
+  bool IsAnothers(const Claim& claim) const;
+  bool MayStartFrom(const Claim& checkpoint);
 
   Destination& destination_;
   ValueStore& store_;

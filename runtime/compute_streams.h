@@ -48,6 +48,8 @@ class ComputeStreams {
   std::optional<int> StreamEndingWith(const Value& value, Priority priority) const;
 
   const std::string& name(const Seat& seat) const { return queues_[seat.index].name; }
+  // An error if the device is lost.
+  absl::Status Probe() { return queues_[0].stream->Record().status(); }
   // For asking libraries about sizes.
   const StreamContext& any_context() const { return queues_[0].stream->context(); }
 

@@ -339,8 +339,9 @@ void DeviceActor::Rest(Clock::time_point last_progress) {
     wake_by(now + NapAfter(now - last_progress));
   } else {
     // A caller that has just been answered often asks again at once.
-    if (SpinAheadOfCallers([this] { return mailbox_->HasMail(); }, last_progress + kSpinTime - now))
-      return;
+    const Clock::time_point end =
+        std::min(last_progress + kSpinTime, wake.value_or(Clock::time_point::max()));
+    if (SpinAheadOfCallers([this] { return mailbox_->HasMail(); }, end - now)) return;
   }
   if (state_->pool->spare_bytes() + state_->tiers->cached_bytes() > 0) {
     wake_by(state_->next_tidy);

@@ -112,12 +112,13 @@ absl::Status Request::CheckQuota() const {
     }
     const Node* const once = TaskThatRunsOnce(step);
     const auto replaced = once != nullptr ? once->FindAttachment(&store_) : nullptr;
-    if (once != nullptr && (replaced == nullptr || replaced->charge != share_)) added += written;
+    if (once != nullptr && (replaced == nullptr || ChargeOn(replaced->claims[0]) == nullptr))
+      added += written;
   }
   for (const absl::StatusOr<int>& root : graph_.roots) {
     if (!options_.keeps_roots || !root.ok()) continue;
     const Vertex& vertex = graph_.vertices[*root];
-    const bool is_charged = vertex.claim ? vertex.claim->charge().lock() == share_
+    const bool is_charged = vertex.claim ? ChargeOn(vertex.claim) != nullptr
                                          : KeeperOf(*vertex.node).first != vertex.node;
     if (!is_charged) added += BlockBytes(vertex.shape().bytes());
   }
@@ -128,17 +129,26 @@ absl::Status Request::CheckQuota() const {
                    " bytes, and its quota is ", share_->most_held_bytes));
 }
 
+std::shared_ptr<const Share> Request::ChargeOn(const Claim& claim) const {
+  for (const std::weak_ptr<const Share>& charge : claim->charges()) {
+    if (auto live = charge.lock(); live == share_) return live;
+  }
+  return nullptr;
+}
+
 // A value is charged once, however many attachments hold it.
-std::shared_ptr<const Share> Request::Charge(absl::Span<const Claim> claims) const {
-  if (share_ == nullptr || claims.empty()) return nullptr;
-  if (auto charge = claims[0]->charge().lock(); charge == share_) return charge;
-  size_t bytes = 0;
-  for (const Claim& claim : claims) bytes += BlockBytes(claim->provenance().shape.bytes());
-  share_->held_bytes += bytes;
-  const std::shared_ptr<const Share> charge(
-      share_.get(), [share = share_, bytes](const Share*) { share->held_bytes -= bytes; });
-  for (const Claim& claim : claims) claim->charge() = charge;
-  return charge;
+Attachment Request::Charged(Attachment attachment) const {
+  if (share_ == nullptr) return attachment;
+  for (const Claim& claim : attachment.claims) {
+    std::shared_ptr<const Share>& charge = attachment.charges.emplace_back(ChargeOn(claim));
+    if (charge != nullptr) continue;
+    const size_t bytes = BlockBytes(claim->provenance().shape.bytes());
+    share_->held_bytes += bytes;
+    charge = {share_.get(), [share = share_, bytes](const Share*) { share->held_bytes -= bytes; }};
+    std::erase_if(claim->charges(), [](const auto& old) { return old.expired(); });
+    claim->charges().push_back(charge);
+  }
+  return attachment;
 }
 
 // Another request that shared its work would wait for its caller's stream, or fail if a tenant that
@@ -180,11 +190,11 @@ void Request::Commit() {
   }
   for (const auto& [node, vertex, is_lasting] : graph_.checkpoints) {
     const Claim& claim = graph_.vertices[vertex].claim;
-    const size_t bytes = BlockBytes(node->shape().bytes());
+    // One may go past the quota, or a loop could never replace its last.
     const bool is_over =
-        !is_lasting && share_ != nullptr && share_->held_bytes + bytes > share_->most_held_bytes;
-    if (!claim || is_over || job_->work().gate != nullptr) continue;
-    node->Attach({{claim}, !is_lasting, is_lasting ? nullptr : trail_after_, Charge({claim})});
+        !is_lasting && share_ != nullptr && share_->held_bytes > share_->most_held_bytes;
+    if (claim && !is_over)
+      node->Attach(Charged({{claim}, !is_lasting, is_lasting ? nullptr : trail_after_}));
   }
 }
 
@@ -219,6 +229,7 @@ void Request::CreateOutputs(const PlanStep& planned, Step& step) {
         job_->account().Namespaced(output.key),
         ProvenanceOf(output, vertex != nullptr ? vertex->distance : 0, trail_after_), is_shared,
         share_, graph_.vertices[planned.members[0]].awaits_user || job_->work().gate);
+    if (IsPrivate()) claim->MarkPrivateWork();
     StepOutput& added = step.outputs.emplace_back(claim, output.shape);
     added.reads = output.reads;
     added.effort = output.effort;
@@ -233,8 +244,7 @@ void Request::CreateOutputs(const PlanStep& planned, Step& step) {
   if (step.terms != nullptr && step.terms->adopted != nullptr) {
     step.outputs[0].value->Adopt(std::move(step.terms->adopted));
   }
-  held.charge = Charge(held.claims);
-  once->Attach(std::move(held));
+  once->Attach(Charged(std::move(held)));
 }
 
 StepInput Request::InputAt(const PlanInput& place) const {
@@ -258,12 +268,13 @@ void Request::Send(size_t root, StepInput place) {
 }
 
 Attachment Request::Hold(size_t root, StepInput place) {
-  Attachment attachment = {.claims = {place.claim}, .charge = Charge({place.claim})};
+  Attachment attachment = Charged({.claims = {place.claim}});
   if (graph_.vertices[plan_.roots[root].vertex].op() == Op::kInput) {
     // This step only uploads it. Its empty output is there to be waited for.
     Step& upload = AddStep();
     upload.inputs.push_back(std::move(place));
     attachment.claims.push_back(store_.Create(Key::Unique(), {}, /*listed=*/false, share_));
+    if (IsPrivate()) attachment.claims.back()->MarkPrivateWork();
     upload.outputs.emplace_back(attachment.claims.back(), Shape{});
   }
   admission_.roots.push_back(attachment.claims.back().value());

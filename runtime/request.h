@@ -54,7 +54,8 @@ class Request {
   void CreateOutputs(const PlanStep& planned, Step& step);
   Step& AddStep();
   StepInput InputAt(const PlanInput& place) const;
-  std::shared_ptr<const Share> Charge(absl::Span<const Claim> claims) const;
+  std::shared_ptr<const Share> ChargeOn(const Claim& claim) const;
+  Attachment Charged(Attachment attachment) const;
   bool IsPrivate() const;
 
   Destination& destination_;

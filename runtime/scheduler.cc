@@ -133,6 +133,7 @@ bool Scheduler::Work() {
   if (!deadlines_.empty()) ExpireJobs();
   bool worked = false;
   gates_.Poll(!aborted_.ok(), [&](const StepPtr& step, const absl::Status& obstacle) {
+    if (!obstacle.ok()) parts_.timelines.NoteHealth(streams_.Probe());
     if (MayRun(step, obstacle)) AwaitKernel(step);
     worked = true;
   });

@@ -48,6 +48,15 @@ class ExampleTest(unittest.TestCase):
         self.assertIn(cause, done.stderr)
 
 
+class TraceTest(ExampleTest):
+    def test_a_trace_is_written_or_the_cause_is_named(self):
+        report("out_of_core", "--passes=2", f"--trace={self.folder / 'trace.json'}")
+        events = json.loads((self.folder / "trace.json").read_text())["traceEvents"]
+        self.assertLessEqual({"Upload", "Evict"}, {event["name"] for event in events})
+        done = run("describe", f"--trace={self.folder / 'absent' / 'trace.json'}")
+        self.assert_refused(done, "No such file")
+
+
 class StepwiseTest(ExampleTest):
     def test_picks_what_numpy_picks_with_reuse_and_rewrites_on_and_off(self):
         random = np.random.default_rng(1)
