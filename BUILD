@@ -1,10 +1,24 @@
-exports_files([".clang-tidy"])
+load("//packaging:package.bzl", "weir_package")
+
+exports_files([
+    ".clang-tidy",
+    "LICENSE",
+    "README.md",
+])
 
 alias(
     name = "weir",
     actual = "//runtime:weir",
     visibility = ["//visibility:public"],
 )
+
+alias(
+    name = "dnn",
+    actual = "//dnn",
+    visibility = ["//visibility:public"],
+)
+
+weir_package(name = "package")
 
 # Each layer may be used by the layers that follow it, and by tests.
 LAYERS = [
@@ -16,6 +30,7 @@ LAYERS = [
     "kernels",
     "planner",
     "runtime",
+    "dnn",
 ]
 
 [

@@ -17,6 +17,7 @@ dependencies:
   - libsodium=1.0.20
   - nlohmann_json=3.12
   - cpp-httplib=0.43  # Only for the example server.
+  - dlpack=1.3
   - cuda-version=13.0
   - cuda-nvcc
   - cuda-cudart-dev
@@ -25,6 +26,11 @@ dependencies:
   - libcublas-dev
   - libcusolver-dev
   - libcusparse-dev
+  - libcudnn-dev=9.12  # The oldest that Weir supports.
+  - patchelf=0.17
+  - cmake=4
+  - ninja
+  - pkg-config
   - python=3.12
   - numpy=2.5
   - ruff=0.16

@@ -1,8 +1,8 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools:rules.bzl", "weir_library")
 
 package(default_visibility = ["//:async_users"])
 
-cc_library(
+weir_library(
     name = "async",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
@@ -10,6 +10,6 @@ cc_library(
     deps = [
         "//base",
         "//include:async",
-        "@env//:tbb",
+        "@weir_env//:tbb",
     ],
 )

@@ -1,4 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools:rules.bzl", "weir_library")
 
 package(default_visibility = ["//:base_users"])
 
@@ -15,12 +15,12 @@ filegroup(
     srcs = SCALAR_HEADERS,
 )
 
-cc_library(
+weir_library(
     name = "scalar",
     hdrs = SCALAR_HEADERS,
 )
 
-cc_library(
+weir_library(
     name = "base",
     srcs = [
         "fork.cc",
@@ -48,7 +48,7 @@ cc_library(
     deps = [
         ":scalar",
         "//include:base",
-        "@env//:absl",
-        "@env//:nvtx",
+        "@weir_env//:absl",
+        "@weir_env//:nvtx",
     ],
 )

@@ -17,26 +17,27 @@ namespace weir {
 // X(name), each with its inputs and then the meaning of Operator::ints. An operator with several
 // results is read through kOutput nodes.
 #define WEIR_OPS(X)                                                                                \
-  X(Input)           /* host cells */                                                              \
-  X(Held)            /* a materialised value */                                                    \
-  X(Task)            /* a custom task */                                                           \
-  X(Call)            /* (a result of a function); which one, of how many, nanoseconds */           \
-  X(Output)          /* (operator with several results); which one */                              \
-  X(Fill)            /* the bits of a double, or of an int64 in an int64 matrix */                 \
-  X(Index)           /* int64 along the one side that is not 1; the first, the step */             \
-  X(Cell)            /* (operands, broadcast); CellOp */                                           \
-  X(UserCell)        /* (x, sides, scalars, row index, column index); how many sides */            \
-  X(UserRow)         /* (x, sides); the width that is summed or -1, Axis, row offset */            \
-  X(Cast)            /* (x) */                                                                     \
-  X(Reduce)          /* (x); Reducer, Axis */                                                      \
-  X(Slice)           /* (x); first row, first column */                                            \
-  X(Reshape)         /* (x) */                                                                     \
-  X(Transpose)       /* (x) */                                                                     \
-  X(RBind)           /* (parts) */                                                                 \
-  X(CBind)           /* (parts) */                                                                 \
-  X(Blocks)          /* (top left, top right, bottom left, bottom right) */                        \
-  X(MatMul)          /* (a, b); whether a is transposed, b is, TF32 is allowed */                  \
-  X(Solve)           /* (a, b) */                                                                  \
+  X(Input)     /* host cells */                                                                    \
+  X(Held)      /* a materialised value */                                                          \
+  X(Task)      /* a custom task */                                                                 \
+  X(Call)      /* (a result of a function); which one, of how many, nanoseconds */                 \
+  X(Output)    /* (operator with several results); which one */                                    \
+  X(Fill)      /* the bits of a double, or of an int64 in an int64 matrix */                       \
+  X(Index)     /* int64 along the one side that is not 1; the first, the step */                   \
+  X(Cell)      /* (operands, broadcast); CellOp */                                                 \
+  X(UserCell)  /* (x, sides, scalars, row index, column index); how many sides */                  \
+  X(UserRow)   /* (x, sides); the width that is summed or -1, Axis, row offset */                  \
+  X(Extension) /* (inputs); how many are cut by rows, whether rows are summed, flops a row */      \
+  X(Cast)      /* (x) */                                                                           \
+  X(Reduce)    /* (x); Reducer, Axis */                                                            \
+  X(Slice)     /* (x); first row, first column */                                                  \
+  X(Reshape)   /* (x) */                                                                           \
+  X(Transpose) /* (x) */                                                                           \
+  X(RBind)     /* (parts) */                                                                       \
+  X(CBind)     /* (parts) */                                                                       \
+  X(Blocks)    /* (top left, top right, bottom left, bottom right) */                              \
+  X(MatMul)    /* (a, b); whether a is transposed, b is, TF32 is allowed */                        \
+  X(Solve)     /* (a, b) */                                                                        \
   X(SolveTriangular) /* (a, b); whether a is upper, is transposed, has a unit diagonal */          \
   X(Cholesky)        /* (a) */                                                                     \
   X(LeastSquares)    /* (a, b) */                                                                  \

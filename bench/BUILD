@@ -11,8 +11,8 @@ cc_library(
     ],
     deps = [
         "//:weir",
-        "@env//:benchmark",
-        "@env//:nvtx",
+        "@weir_env//:benchmark",
+        "@weir_env//:nvtx",
     ],
 )
 
@@ -26,33 +26,35 @@ cuda_library(
 )
 
 BENCHMARKS = {
+    "algorithms": ["//examples:models"],
+    "conv": ["//:dnn"],
     "dispatch": [":by_hand"],
     "first_call": [],
     "fused": [],
     "matmul": [
         ":by_hand",
-        "@env//:cublas",
+        "@weir_env//:cublas",
     ],
     "ridge_cv": [
         "//examples:models",
-        "@env//:openblas",
+        "@weir_env//:openblas",
     ],
     "loops": [],
     "serve": [],
     "serve_small": [
         ":by_hand",
-        "@env//:cublas",
+        "@weir_env//:cublas",
     ],
     "sparse": [
         ":by_hand",
         "//examples:models",
-        "@env//:cublas",
-        "@env//:cudart",
-        "@env//:cusparse",
+        "@weir_env//:cublas",
+        "@weir_env//:cudart",
+        "@weir_env//:cusparse",
     ],
     "stepwise": ["//examples:models"],
     "sweep": [],
-    "tiers": ["@env//:cudart"],
+    "tiers": ["@weir_env//:cudart"],
     "under_load": [],
 }
 

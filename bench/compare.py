@@ -25,6 +25,9 @@ PEER_TARGETS = {
     "logreg_gradient": 1.6,
     "out_of_core": 0.95,
     "sparse_cg": 1.5,
+    "conv": 0.95,
+    "logistic": 1.0,
+    "kmeans": 1.0,
 }
 # Workloads that time their own reference. Each has several cases, and reports its worst.
 OWN_REFERENCES = {
@@ -144,7 +147,7 @@ def print_row(name: str, row: Row) -> None:
             text += f"  target {row['target']:<5} {row['reference']}"
     print(text + "".join(f"  {key} {row[key]:.2f}" for key in row if key.endswith(OTHER_COUNTERS)))
     for peer, time in row.get("peers", {}).items():
-        if RESTRUCTURED in peer:
+        if peer != row["reference"]:
             print(f"  {peer:47} {time:9.3f} ms  ratio {time / row['weir_ms']:6.3f}")
 
 

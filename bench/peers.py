@@ -184,6 +184,70 @@ def out_of_core() -> Times:
     return {"PyTorch, streamed by hand": median_ms(train, 5)}
 
 
+def conv() -> Times:
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.deterministic = True
+    x, dy = (uniform(64, 64, 56, 56, dtype=torch.float32) for _ in range(2))
+    w = uniform(64, 64, 3, 3, dtype=torch.float32)
+
+    def passes() -> None:
+        torch.nn.functional.conv2d(x, w, padding=1)
+        torch.nn.grad.conv2d_input(x.shape, w, dy, padding=1)
+        torch.nn.grad.conv2d_weight(x, w.shape, dy, padding=1)
+        torch.cuda.synchronize()
+
+    return {"PyTorch eager": median_ms(passes, 51)}
+
+
+def eager_and_compiled(step: Formula, train: Callable[[Formula], Any]) -> Times:
+    compiled = torch.compile(step)
+    return {
+        "PyTorch eager": median_ms(lambda: train(step), 7),
+        "torch.compile": median_ms(lambda: train(compiled), 7),
+    }
+
+
+def logistic() -> Times:
+    x = uniform(2 << 20, 128, dtype=torch.float32)
+    labels = (x @ uniform(128, 10, dtype=torch.float32)).argmax(1)
+    y = torch.nn.functional.one_hot(labels, 10).float()
+    penalty = 1e-3
+    rate = 1 / (0.05 + penalty)
+    momentum = (1 - (penalty * rate) ** 0.5) / (1 + (penalty * rate) ** 0.5)
+
+    def descend(weights: Any, ahead: Any) -> tuple[Any, Any]:
+        gradient = x.T @ (torch.softmax(x @ ahead, 1) - y) / len(x) + penalty * ahead
+        moved = ahead - rate * gradient
+        return moved, moved + momentum * (moved - weights)
+
+    def train(step: Formula) -> Any:
+        weights, ahead = x.new_zeros(128, 10), x.new_zeros(128, 10)
+        for _ in range(50):
+            weights, ahead = step(weights, ahead)
+        return weights.cpu()
+
+    return eager_and_compiled(descend, train)
+
+
+def kmeans() -> Times:
+    x = uniform(2 << 20, 128, dtype=torch.float32)
+    positions = torch.arange(32, device=x.device)
+
+    def moved_centres(centres: Any) -> Any:
+        nearest = ((centres**2).sum(1) - 2 * (x @ centres.T)).argmin(1, keepdim=True)
+        members = (nearest == positions).float()
+        counts = members.sum(0).unsqueeze(1)
+        return torch.where(counts > 0, members.T @ x / counts, centres)
+
+    def train(step: Formula) -> Any:
+        centres = x[:32].clone()
+        for _ in range(20):
+            centres = step(centres)
+        return centres.cpu()
+
+    return eager_and_compiled(moved_centres, train)
+
+
 PEERS: dict[str, Callable[[], Times]] = {
     peer.__name__: peer
     for peer in (
@@ -196,6 +260,9 @@ PEERS: dict[str, Callable[[], Times]] = {
         logreg_gradient,
         out_of_core,
         sparse_cg,
+        conv,
+        logistic,
+        kmeans,
     )
 }
 

@@ -64,6 +64,10 @@ class Stream {
   // The caller must have seen every stream that touched `data` pass that point.
   virtual void Free(void* data) = 0;
 
+  // The same, but the memory lasts as long as the result, which may outlive the device. It is then
+  // freed after the work that is in `last_user`, a stream that is not Weir's.
+  virtual std::shared_ptr<void> GiveAway(void* data, CUstream_st* last_user) = 0;
+
   // Each side is device memory, or comes from Device::AllocateHost.
   virtual absl::Status Copy(void* to, const void* from, size_t bytes) = 0;
 

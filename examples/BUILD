@@ -5,16 +5,23 @@ package(default_visibility = [
     "//tests:__subpackages__",
 ])
 
-EXAMPLES = [
-    "conjugate_gradients",
-    "describe",
-    "nmf",
-    "pagerank",
-    "least_squares",
-    "out_of_core",
-    "ridge_cv",
-    "stepwise",
-]
+# Each with what it needs besides :cli and :models.
+EXAMPLES = {
+    "conjugate_gradients": [],
+    "describe": [],
+    "features": ["//:dnn"],
+    "kmeans": [],
+    "least_squares": [],
+    "logistic": [":training"],
+    "nmf": [],
+    "out_of_core": [],
+    "pagerank": [],
+    "pca": [],
+    "ridge_cv": [],
+    "server": ["@weir_env//:httplib"],
+    "stepwise": [],
+    "svm": [":training"],
+}
 
 cc_library(
     name = "cli",
@@ -27,18 +34,30 @@ cc_library(
         "//:weir",
         "//io:matrix_market",
         "//io:npy",
-        "@env//:json",
+        "@weir_env//:json",
     ],
 )
 
 cc_library(
     name = "models",
     hdrs = [
+        "classifiers.h",
         "conjugate_gradients.h",
+        "kmeans.h",
         "ridge.h",
         "stepwise.h",
     ],
     deps = ["//:weir"],
+)
+
+cc_library(
+    name = "training",
+    srcs = ["training.cc"],
+    hdrs = ["training.h"],
+    deps = [
+        ":cli",
+        ":models",
+    ],
 )
 
 [
@@ -48,22 +67,12 @@ cc_library(
         deps = [
             ":cli",
             ":models",
-        ],
+        ] + deps,
     )
-    for name in EXAMPLES
+    for name, deps in EXAMPLES.items()
 ]
-
-cc_binary(
-    name = "server",
-    srcs = ["server.cc"],
-    deps = [
-        ":cli",
-        "@env//:httplib",
-        "@env//:json",
-    ],
-)
 
 filegroup(
     name = "programs",
-    srcs = EXAMPLES + ["server"],
+    srcs = EXAMPLES.keys(),
 )

@@ -1,5 +1,6 @@
 #include "examples/cli.h"
 
+#include <cmath>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -136,6 +137,19 @@ absl::StatusOr<Regression> SplitTarget(const weir::Matrix& data) {
   const weir::Range rows = {0, data.rows()};
   return Regression{Slice(data, rows, {0, data.cols() - 1}),
                     Slice(data, rows, {data.cols() - 1, data.cols()})};
+}
+
+absl::Status CheckFinite(weir::Runtime& runtime, const weir::Matrix& data) {
+  if (data.shape().cells() == 0) return absl::InvalidArgumentError("the data has no cells");
+  const absl::StatusOr<double> largest = runtime.GetScalar(Max(Abs(data)));
+  if (!largest.ok() || std::isfinite(*largest)) return largest.status();
+  return absl::InvalidArgumentError("the data has a NaN or an infinity");
+}
+
+void Progress::Note(int64_t step, double value) {
+  if (absl::GetFlag(FLAGS_json) || absl::Now() - last_ < absl::Seconds(1)) return;
+  last_ = absl::Now();
+  absl::FPrintF(stderr, "step %d: %s %.3g\n", step, figure_, value);
 }
 
 void SetDefaultBudget(uint64_t bytes) { absl::SetFlag(&FLAGS_device_memory, bytes); }

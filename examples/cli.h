@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/time/clock.h"
 #include "weir/weir.h"
 
 namespace examples {
@@ -24,6 +25,10 @@ using Report = std::vector<std::pair<
 weir::HostMatrix SampleRegression();
 weir::HostMatrix SampleGraph();
 weir::HostMatrix SampleLaplacian();
+// And three clouds of points, with their numbers in the last column; and noisy images of 16 x 16
+// with a vertical line, whose brightness is in the last column.
+weir::HostMatrix SampleClasses();
+weir::HostMatrix SampleImages();
 
 // Parses the flags, and calls `body` with a runtime that has them and `options`. Gives an exit
 // code.
@@ -43,6 +48,20 @@ struct Regression {
 
 // The last column is the target.
 absl::StatusOr<Regression> SplitTarget(const weir::Matrix& data);
+
+// Fails if there are no cells, or if one is NaN or infinite.
+absl::Status CheckFinite(weir::Runtime& runtime, const weir::Matrix& data);
+
+// Prints a loop's step and one figure to standard error, once a second. Under --json it is silent.
+class Progress {
+ public:
+  explicit Progress(std::string figure) : figure_(std::move(figure)) {}
+  void Note(int64_t step, double value);
+
+ private:
+  const std::string figure_;
+  absl::Time last_ = absl::Now();
+};
 
 // Call before Main() to change what --device_memory is by default.
 void SetDefaultBudget(uint64_t bytes);

@@ -37,12 +37,14 @@ absl::StatusOr<Report> Factor(weir::Runtime& runtime, const Matrix& data) {
   Matrix w = weir::RandomUniform(x.rows(), rank, {.seed = 1, .low = 0.5});
   Matrix h = weir::RandomUniform(x.cols(), rank, {.seed = 2, .low = 0.5});
   std::vector<double> divergences;
+  Progress progress("divergence");
   for (int i = 0; i < absl::GetFlag(FLAGS_iterations); ++i) {
     w = runtime.Materialize(Updated(x, w, h));
     h = runtime.Materialize(Updated(Transpose(x), h, w));
     const absl::StatusOr<double> divergence = runtime.GetScalar(Divergence(x, w, h));
     if (!divergence.ok()) return divergence.status();
     divergences.push_back(*divergence);
+    progress.Note(i + 1, *divergence);
   }
   return Report{{"divergence", divergences}};
 }

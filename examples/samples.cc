@@ -48,4 +48,34 @@ weir::HostMatrix SampleLaplacian() {
   return weir::HostMatrix::Triplets(kPoints, kPoints, rows, cols, values);
 }
 
+weir::HostMatrix SampleClasses() {
+  constexpr int64_t kRows = 3001;
+  constexpr int64_t kFeatures = 4;
+  std::mt19937_64 random(1);
+  std::normal_distribution normal;
+  std::vector<double> cells;
+  for (int64_t row = 0; row < kRows; ++row) {
+    const int64_t cloud = row % 3;
+    for (int feature = 0; feature < kFeatures; ++feature)
+      cells.push_back(normal(random) + (feature == cloud ? 3 : 0));
+    cells.push_back(static_cast<double>(cloud));
+  }
+  return weir::HostMatrix::Dense(kRows, kFeatures + 1, std::move(cells));
+}
+
+weir::HostMatrix SampleImages() {
+  constexpr int64_t kImages = 2000;
+  constexpr int64_t kSide = 16;
+  std::mt19937_64 random(1);
+  std::uniform_real_distribution uniform;
+  std::vector<double> cells;
+  for (int64_t image = 0; image < kImages; ++image) {
+    const double brightness = 4 * uniform(random);
+    for (int64_t cell = 0; cell < kSide * kSide; ++cell)
+      cells.push_back(uniform(random) + (cell % kSide == image % kSide ? brightness : 0));
+    cells.push_back(brightness);
+  }
+  return weir::HostMatrix::Dense(kImages, kSide * kSide + 1, std::move(cells));
+}
+
 }  // namespace examples

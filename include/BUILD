@@ -1,5 +1,14 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
 
+filegroup(
+    name = "headers",
+    srcs = glob(["weir/*.h"]),
+    visibility = [
+        "//:__pkg__",
+        "//tests:__subpackages__",
+    ],
+)
+
 # Each public header belongs to the layer that implements it, and is reached through that layer.
 [
     cc_library(
@@ -20,6 +29,7 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
             "user_body",
         ],
         "device": ["device_info"],
+        "dnn": ["dnn"],
         "io": [
             "matrix_market",
             "npy",
@@ -40,6 +50,7 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
         ],
         "memory": ["eviction"],
         "runtime": [
+            "dlpack",
             "explain",
             "function",
             "lease",

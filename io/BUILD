@@ -1,6 +1,6 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools:rules.bzl", "weir_library")
 
-cc_library(
+weir_library(
     name = "file",
     srcs = [
         "errors.cc",
@@ -13,7 +13,7 @@ cc_library(
     deps = ["//base"],
 )
 
-cc_library(
+weir_library(
     name = "npy",
     srcs = [
         "npy.cc",
@@ -30,7 +30,7 @@ cc_library(
     ],
 )
 
-cc_library(
+weir_library(
     name = "matrix_market",
     srcs = [
         "mtx_header.cc",

@@ -1,8 +1,8 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools:rules.bzl", "weir_library")
 
 package(default_visibility = ["//:kernels_users"])
 
-cc_library(
+weir_library(
     name = "kernel",
     hdrs = [
         "addresses.h",
@@ -17,7 +17,7 @@ cc_library(
     ],
 )
 
-cc_library(
+weir_library(
     name = "launch",
     hdrs = [
         "for_each.cuh",
@@ -30,7 +30,7 @@ cc_library(
     ],
 )
 
-cc_library(
+weir_library(
     name = "for_each",
     hdrs = ["for_each.h"],
     deps = [
@@ -40,7 +40,7 @@ cc_library(
     ],
 )
 
-cc_library(
+weir_library(
     name = "library",
     srcs = ["library.cc"],
     hdrs = ["library.h"],

@@ -70,6 +70,9 @@ class Kernel {
   // The workspace that Run() cannot do without. Enqueues nothing.
   virtual absl::StatusOr<size_t> WorkspaceBytes(const StreamContext&) const { return 0; }
 
+  // For a kernel that knows only once it is prepared.
+  virtual size_t OptionalWorkspaceBytes() const { return traits_.optional_workspace; }
+
   // On CUDA, enqueues the work on the context's stream. On the CPU, does it.
   virtual absl::Status Run(const StreamContext& context, const KernelArgs& args) const = 0;
 

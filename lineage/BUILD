@@ -1,18 +1,18 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools:rules.bzl", "weir_library")
 
 package(default_visibility = ["//:lineage_users"])
 
-cc_library(
+weir_library(
     name = "key",
     srcs = ["key.cc"],
     hdrs = ["key.h"],
     deps = [
-        "@env//:absl",
-        "@env//:sodium",
+        "@weir_env//:absl",
+        "@weir_env//:sodium",
     ],
 )
 
-cc_library(
+weir_library(
     name = "lineage",
     srcs = glob(
         ["*.cc"],

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "async/spin.h"
+#include "lineage/extension.h"
 #include "lineage/task_call.h"
 #include "lineage/value_store.h"
 
@@ -82,6 +83,7 @@ void Node::MarkVersion() {
 std::string Node::name() const {
   if (op().op == Op::kCall) return *static_cast<const std::string*>(payload().get());
   if (op().op == Op::kOutput) return inputs()[0]->name();
+  if (op().op == Op::kExtension) return ExtensionOf(*this).name;
   if (op().op == Op::kTask) return TaskCallOf(*this).task->options.name;
   return std::string(Name(op()));
 }

@@ -4,6 +4,7 @@
 #define WEIR_LINEAGE_TASK_CALL_H_
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -22,7 +23,10 @@ struct TaskTerms {
   // (input, output): a sparse output has as many entries as that input turns out to have.
   std::vector<std::pair<size_t, size_t>> sized_alike;
   std::shared_ptr<void> adopted;  // Outside memory, which is the first output's block.
+  // A blocking task's only output leaves the runtime as `exported`, for use on this stream.
+  std::optional<CUstream_st*> exports_to;
 
+  std::shared_ptr<void> exported;
   std::vector<bool> loaded;  // For each input, whether it had to be uploaded.
   bool has_overwritten = false;
 };

@@ -86,6 +86,11 @@ bool ValueStore::UnlistIfUnclaimed(Value& value) {
   return true;
 }
 
+void ValueStore::UnlistIfUnshared(const Claim& claim) {
+  const auto lock = LockSoon(mutex_);
+  if (claim->is_listed_ && claim->claims_ == 1) Erase(*claim.value());
+}
+
 void ValueStore::Abandon(const std::shared_ptr<Value>& value) {
   value->store_->Unlist(*value);
   value->store_->on_unclaimed_(value);

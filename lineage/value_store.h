@@ -51,6 +51,8 @@ class ValueStore : public std::enable_shared_from_this<ValueStore> {
 
   // The same, unless it is claimed. Says whether it was not.
   bool UnlistIfUnclaimed(Value& value);
+  // The same, unless it has a claim besides this one.
+  void UnlistIfUnshared(const Claim& claim);
   // Nobody can ask for it again, so it goes once it is unclaimed.
   static void Abandon(const std::shared_ptr<Value>& value);
 

@@ -1,6 +1,6 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools:rules.bzl", "weir_library")
 
-cc_library(
+weir_library(
     name = "memory",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),

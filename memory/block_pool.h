@@ -39,6 +39,12 @@ class BlockPool {
   // Makes the block a spare at once, even if streams still use it.
   void Give(Block block);
 
+  // The block leaves the budget, as Stream::GiveAway says. No stream may still be using it.
+  std::shared_ptr<void> GiveAway(const Block& block, CUstream_st* last_user) {
+    used_ -= block.bytes;
+    return stream_->GiveAway(block.data, last_user);
+  }
+
   // Frees idle spares, oldest first, until at most `keep_bytes` are left. Returns the bytes freed.
   size_t FreeSpares(size_t keep_bytes);
 

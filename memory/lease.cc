@@ -40,6 +40,10 @@ void Lease::HandOver() {
   }
 }
 
+std::shared_ptr<void> Lease::GiveAway(CUstream_st* last_user) const {
+  return residency_->tiers_.GiveAway(*request_.writes[0], last_user);
+}
+
 Events Lease::Prerequisites(int stream) const {
   Tickets tickets;
   const auto add_uses = [&](const Block& block) {

@@ -48,6 +48,8 @@ class Lease {
   void* scratch() const { return scratch_.data; }
 
   void HandOver();
+  // Once the work has finished: takes the first write's block, as Tiers::GiveAway says.
+  std::shared_ptr<void> GiveAway(CUstream_st* last_user) const;
 
   // What work on `stream` must wait for before it touches the blocks.
   Events Prerequisites(int stream) const;

@@ -64,6 +64,10 @@ void Tiers::HandOver(Resident& from, Resident& to) {
   Unpin(from);
 }
 
+std::shared_ptr<void> Tiers::GiveAway(Resident& resident, CUstream_st* last_user) {
+  return pool_.GiveAway(*std::exchange(resident.block_, std::nullopt), last_user);
+}
+
 void Tiers::Expect(Resident& resident, uint64_t step) {
   MarkNeeded(resident);
   resident.queued_steps_.Add(step);

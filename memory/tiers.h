@@ -55,6 +55,8 @@ class Tiers {
   absl::Status Place(Resident& resident, Block block);
   // Moves the block, and one pin, from a value that nobody will read again.
   void HandOver(Resident& from, Resident& to);
+  // Takes the block of a pinned value that nothing will read, as BlockPool::GiveAway says.
+  std::shared_ptr<void> GiveAway(Resident& resident, CUstream_st* last_user);
   int upload_line() const { return upload_line_; }
 
   // What the policies go by. Each step that is expected to read a value is later forgotten.

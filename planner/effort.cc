@@ -19,6 +19,8 @@ std::optional<double> Flops(const Node& node) {
   switch (node.op().op) {
     case Op::kMatMul:
       return 2 * cells * Real(node.op().ints[0] != 0 ? a.rows : a.cols);
+    case Op::kExtension:
+      return Real(a.rows) * Real(node.op().ints[2]);
     case Op::kSolve:
     case Op::kCholesky:
     case Op::kLeastSquares:

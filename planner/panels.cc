@@ -56,6 +56,8 @@ Form FormOf(const Node& node) {
       return op.axis() == Axis::kEachRow ? Form::kByRows : Form::kSummed;
     case Op::kUserRow:
       return op.ints[0] >= 0 && op.axis() == Axis::kEachCol ? Form::kSummed : Form::kByRows;
+    case Op::kExtension:
+      return op.ints[1] == 0 ? Form::kByRows : Form::kSummed;
     case Op::kMatMul:
       return op.ints[0] == 0 ? Form::kByRows : op.ints[1] == 0 ? Form::kSummed : Form::kWhole;
     default:
@@ -68,6 +70,8 @@ bool IsCut(const Node& node, size_t input) {
   switch (node.op().op) {
     case Op::kUserRow:
       return input == 0;
+    case Op::kExtension:
+      return std::cmp_less(input, node.op().ints[0]);
     case Op::kMatMul:
       return input == 0 || node.op().ints[0] != 0;
     case Op::kCell:

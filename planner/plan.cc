@@ -134,7 +134,7 @@ class Planner {
            .shape = node.results()[i]});
     }
     if (vertex.op() == Op::kTask || vertex.op() == Op::kUserRow ||
-        vertex.op() == Op::kSparseFused) {
+        vertex.op() == Op::kSparseFused || vertex.op() == Op::kExtension) {
       step.work = &node;
       return;
     }

@@ -1,6 +1,6 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools:rules.bzl", "weir_library")
 
-cc_library(
+weir_library(
     name = "runtime",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
@@ -18,11 +18,12 @@ cc_library(
         "//kernels/sparse:entries",
         "//kernels/sparse:structure",
         "//planner",
-        "@env//:json",
+        "@weir_env//:dlpack",
+        "@weir_env//:json",
     ],
 )
 
-cc_library(
+weir_library(
     name = "weir",
     visibility = ["//:__pkg__"],
     deps = [":runtime"],

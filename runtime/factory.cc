@@ -41,6 +41,7 @@ absl::StatusOr<size_t> BudgetFor(const DeviceInfo& info, const RuntimeOptions& o
 std::unique_ptr<ModuleCache> ModulesFor(const DeviceInfo& info, const RuntimeOptions& options) {
   if (info.kind != DeviceKind::kCuda) return nullptr;
   return std::make_unique<ModuleCache>(ModuleCache::Options{
+      .ordinal = info.ordinal,
       .compute_capability = info.compute_capability,
       .folder = options.kernel_cache.value_or(DefaultKernelFolder()),
       .load = [ordinal = info.ordinal](const ModuleSource& source, const std::string& cubin) {

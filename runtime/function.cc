@@ -9,7 +9,7 @@
 
 namespace weir {
 
-struct Function::Definition {
+struct [[gnu::visibility("hidden")]] Function::Definition {
   std::string name;
   Body body;
   Key identity = Key::Unique();

@@ -8,6 +8,7 @@
 #include "kernels/fused/user_row.h"
 #include "kernels/library.h"
 #include "kernels/sparse/entry_kernels.h"
+#include "lineage/extension.h"
 #include "lineage/user_call.h"
 #include "planner/sparse_fusion.h"
 #include "runtime/task_kernel.h"
@@ -43,6 +44,17 @@ std::unique_ptr<Kernel> MakeEntryKernel(const PlanStep& step, const Node& node,
   return MakeCudaEntries(std::move(program), node.shape(), *modules);
 }
 
+std::unique_ptr<Kernel> MakeExtensionKernel(const PlanStep& step, const Node& node,
+                                            ModuleCache* modules) {
+  KernelSpec spec = {.op = node.op(), .outputs = {node.shape()}};
+  bool is_aligned = true;
+  for (const PlanInput& input : step.inputs) {
+    spec.inputs.push_back(input.shape);
+    is_aligned &= input.offset % 16 == 0;
+  }
+  return ExtensionOf(node).make_kernel(spec, is_aligned, modules);
+}
+
 }  // namespace
 
 std::unique_ptr<Kernel> MakeKernel(PlanStep& step, ModuleCache* modules, BlockingGate& gate,
@@ -59,6 +71,7 @@ std::unique_ptr<Kernel> MakeKernel(PlanStep& step, ModuleCache* modules, Blockin
   const Node& node = *std::get<Node*>(step.work);
   if (node.op().op == Op::kUserRow) return MakeUserRow(RowSpecOf(node), modules);
   if (node.op().op == Op::kSparseFused) return MakeEntryKernel(step, node, modules);
+  if (node.op().op == Op::kExtension) return MakeExtensionKernel(step, node, modules);
   return MakeTaskKernel(node, gate, borrows_tasks);
 }
 

@@ -5,13 +5,10 @@
 
 #include "base/host_memory.h"
 #include "base/status.h"
-
 #include "lineage/build.h"
 #include "lineage/task_call.h"
 #include "memory/pinned.h"
-#include "runtime/caller_streams.h"
 #include "runtime/runtime_impl.h"
-#include "runtime/task_kernel.h"
 #include "weir/runtime.h"
 
 namespace weir {
@@ -22,18 +19,6 @@ std::shared_ptr<Value> ValueOf(const Node& node, ValueStore& store) {
   const auto [keeper, index] = KeeperOf(node);
   if (const auto kept = keeper->FindAttachment(&store)) return kept->claims[index].value();
   return store.Peek(node.key());
-}
-
-// Its last user may be the actor, which must not run users' code.
-std::shared_ptr<void> Lent(void* memory, std::shared_ptr<Executor> executor,
-                           absl::AnyInvocable<void()> release) {
-  return {memory, [executor = std::move(executor), release = std::move(release)](void*) mutable {
-            if (release == nullptr) return;
-            Future<void>(absl::OkStatus())
-                .OnReady(executor, [release = std::move(release)](const absl::Status&) mutable {
-                  release();
-                });
-          }};
 }
 
 }  // namespace
@@ -76,58 +61,6 @@ Future<HostLease> Runtime::AcquireHostRead(const Matrix& matrix, const SubmitOpt
       .Then([copied = NodeOf(matrix)->op().op != Op::kInput](HostMatrix cells) {
         return HostLease{std::move(cells), copied};
       });
-}
-
-Matrix Runtime::Adopt(const View& memory, absl::AnyInvocable<void()> release, CUstream_st* ready_on,
-                      const SubmitOptions& options) {
-  const auto terms = std::make_shared<TaskTerms>();
-  terms->adopted = Lent(memory.data, impl_->executor, std::move(release));
-  if (memory.is_sparse())
-    return ErrorMatrix(
-        absl::InvalidArgumentError("Adopt: give a sparse matrix as its three arrays"));
-  const absl::StatusOr<Destination*> destination = impl_->DestinationFor(options);
-  if (!destination.ok()) return ErrorMatrix(destination.status());
-  if (memory.data == nullptr || reinterpret_cast<uintptr_t>(memory.data) % 16 != 0) {
-    return ErrorMatrix(absl::InvalidArgumentError(
-        "Adopt: the memory must start at a multiple of 16 bytes, and not at 0"));
-  }
-  const auto event = RecordOn((*destination)->info, ready_on);
-  if (!event.ok()) return ErrorMatrix(event.status());
-  const auto await = [event = *event](const TaskContext& context) {
-    return Await(context.stream, event);
-  };
-  // As a blocking task it holds up no stream of Weir's, however long the user's takes.
-  const std::vector<Matrix> output =
-      ApplyOnTerms({.name = "Adopt", .blocking = true}, await, terms, {}, {memory});
-  return impl_->Hold(output, options).matrices[0];
-}
-
-Matrix Runtime::Adopt(const Shape& shape, const CsrArrays& arrays,
-                      absl::AnyInvocable<void()> release, CUstream_st* ready_on,
-                      const SubmitOptions& options) {
-  const std::shared_ptr<void> lent = Lent(arrays.offsets, impl_->executor, std::move(release));
-  const absl::StatusOr<Destination*> destination = impl_->DestinationFor(options);
-  if (!destination.ok()) return ErrorMatrix(destination.status());
-  if (!shape.is_sparse() || arrays.offsets == nullptr ||
-      (shape.entries > 0 && (arrays.columns == nullptr || arrays.values == nullptr))) {
-    return ErrorMatrix(absl::InvalidArgumentError(
-        "Adopt: the shape must give the number of entries, and no array may be null"));
-  }
-  const auto event = RecordOn((*destination)->info, ready_on);
-  if (!event.ok()) return ErrorMatrix(event.status());
-  const auto copy = [event = *event, arrays, lent](const TaskContext& context) {
-    const View& out = context.outputs[0];
-    WEIR_RETURN_IF_ERROR(Await(context.stream, event));
-    WEIR_RETURN_IF_ERROR(
-        CopyBytes(context, out.csr().offsets, arrays.offsets, (out.rows + 1) * out.index_bytes()));
-    WEIR_RETURN_IF_ERROR(
-        CopyBytes(context, out.csr().columns, arrays.columns, out.entries * out.index_bytes()));
-    return CopyBytes(context, out.csr().values, arrays.values, out.entries * SizeOf(out.dtype));
-  };
-  return impl_
-      ->Hold({Task({.name = "Adopt", .blocking = true, .sparse = true}, copy).Apply({}, shape)},
-             options)
-      .matrices[0];
 }
 
 Future<Location> Runtime::Locate(const Matrix& matrix, const SubmitOptions& options) {

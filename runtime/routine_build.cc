@@ -78,9 +78,10 @@ Launches LaunchesOf(const PlanStep& step) {
     return batch->kind == kSharedLeft || batch->kind == kSharedRight ? Launches::kCapturable
                                                                      : Launches::kPlain;
   }
+  Node* const* node = std::get_if<Node*>(&step.work);
+  if (node != nullptr && (*node)->op().op == Op::kExtension) return Launches::kUnfit;
   if (!IsTask(step)) return Launches::kPlain;
-  return TaskCallOf(*std::get<Node*>(step.work)).task->options.capturable ? Launches::kCapturable
-                                                                          : Launches::kUnfit;
+  return TaskCallOf(**node).task->options.capturable ? Launches::kCapturable : Launches::kUnfit;
 }
 
 // No earlier request can have asked for a value that comes from a fresh input. A later one that

@@ -92,6 +92,9 @@ void Scheduler::RunBlocking(const StepPtr& step, Lease lease) {
                   if (is_timed) parts_.cache.NoteTime(*step, Seconds(end - start));
                   parts_.meter.NoteEnd(*step, Seconds(end - start));
                   if (parts_.meter.is_tracing()) parts_.meter.TraceSpan(*step, thread, start, end);
+                  if (TaskTerms* terms = step->terms.get();
+                      outcome.ok() && terms && terms->exports_to)
+                    terms->exported = lease.GiveAway(*terms->exports_to);
                   parts_.gate.Leave();
                   Unpark(step->order);
                   MarkLaunched(*step, !outcome.ok());

@@ -98,7 +98,7 @@ bool AddRider(Step& step, size_t output, const StepInput& cells, size_t slot_byt
 }
 
 size_t OptionalWorkspace(const Kernel& kernel, size_t spare, size_t budget) {
-  return std::min({kernel.traits().optional_workspace, spare, budget / 16}) / kBlockAlignment *
+  return std::min({kernel.OptionalWorkspaceBytes(), spare, budget / 16}) / kBlockAlignment *
          kBlockAlignment;
 }
 

@@ -5,6 +5,8 @@ cc_binary(
     name = "gpu_tests",
     testonly = True,
     deps = [
+        "//tests/dlpack:dlpack_test_lib",
+        "//tests/dnn:dnn_test_lib",
         "//tests/fusion:fusion_test_lib",
         "//tests/fusion:property_test_lib",
         "//tests/fusion:user_ops_test_lib",

@@ -1,7 +1,7 @@
-"""Build rules for CUDA sources and for headers that NVRTC needs as text."""
+"""Build rules for Weir's libraries, for CUDA sources and for headers that NVRTC needs as text."""
 
-load("@env//:prefix.bzl", "PREFIX")
 load("@rules_cc//cc:defs.bzl", "cc_library")
+load("@weir_env//:settings.bzl", "PREFIX")
 
 # Other cards from compute capability 7.5 on compile the PTX when they first load it.
 _ARCHITECTURES = [
@@ -10,6 +10,28 @@ _ARCHITECTURES = [
     "-gencode=arch=compute_90,code=sm_90",
 ]
 
+def weir_library(name, copts = [], **kwargs):
+    """A cc_library with the options that Weir needs, whichever workspace builds it.
+
+    Args:
+      name: the library's name.
+      copts: further options.
+      **kwargs: passed to cc_library.
+    """
+    cc_library(
+        name = name,
+        copts = copts + [
+            "-std=c++20",
+            # A fused expression must round exactly as its operators do one by one.
+            "-ffp-contract=off",
+            # libweir.so exports only what include/weir/ declares.
+            "-fvisibility=hidden",
+        ],
+        linkstatic = True,
+        alwayslink = True,
+        **kwargs
+    )
+
 def _cuda_object_impl(ctx):
     context = cc_common.merge_compilation_contexts(
         compilation_contexts = [dep[CcInfo].compilation_context for dep in ctx.attr.deps],
@@ -17,9 +39,11 @@ def _cuda_object_impl(ctx):
     output = ctx.actions.declare_file(ctx.label.name + ".pic.o")
     args = ctx.actions.args()
     args.add_all(["-ccbin", PREFIX + "/bin/g++", "-std=c++20", "-O2", "-DNDEBUG", "--fmad=false"])
-    args.add_all(["-Xcompiler=-fPIC,-Wall,-Wextra", "-Werror=all-warnings", "-Xfatbin=-compress-all"])
+    args.add_all(["-Xcompiler=-fPIC,-fvisibility=hidden,-Wall,-Wextra", "-Werror=all-warnings"])
+    args.add("-Xfatbin=-compress-all")
     args.add_all(_ARCHITECTURES)
-    args.add_all(["-I.", "-c", ctx.file.src, "-o", output])
+    args.add_all(context.system_includes, before_each = "-isystem")
+    args.add_all(["-I" + (ctx.label.workspace_root or "."), "-c", ctx.file.src, "-o", output])
     ctx.actions.run(
         executable = PREFIX + "/bin/nvcc",
         arguments = [args],
@@ -42,8 +66,6 @@ _cuda_object = rule(
 def cuda_library(name, srcs, hdrs = [], deps = [], **kwargs):
     """A cc_library whose sources are compiled by nvcc.
 
-    The sources see CUDA's headers and Weir's, but no other library's.
-
     Args:
       name: the library's name.
       srcs: .cu files.
@@ -55,7 +77,7 @@ def cuda_library(name, srcs, hdrs = [], deps = [], **kwargs):
     for src in srcs:
         objects.append(name + "_" + src.removesuffix(".cu").replace("/", "_"))
         _cuda_object(name = objects[-1], src = src, hdrs = hdrs, deps = deps)
-    cc_library(name = name, srcs = objects, hdrs = hdrs, deps = deps + ["@env//:cudart"], **kwargs)
+    weir_library(name = name, srcs = objects, hdrs = hdrs, deps = deps + ["@weir_env//:cudart"], **kwargs)
 
 def embedded_text(name, srcs):
     """Makes NAME.inc, a C++ string literal with the text of `srcs` less their project includes.

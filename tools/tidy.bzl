@@ -1,6 +1,6 @@
 """clang-tidy as a build action for each source, so that only what changed is checked again."""
 
-load("@env//:prefix.bzl", "PREFIX")
+load("@weir_env//:settings.bzl", "PREFIX")
 
 _FLAGS = [
     "-std=c++20",
@@ -22,7 +22,7 @@ def _clang_tidy_impl(target, ctx):
     context = target[CcInfo].compilation_context
     reports = []
     for source in getattr(ctx.rule.files, "srcs", []):
-        if source.extension != "cc":
+        if source.extension != "cc" or not source.is_source:
             continue
         reports.append(ctx.actions.declare_file("%s.%s.tidy" % (ctx.label.name, source.basename)))
         args = ctx.actions.args()

@@ -89,6 +89,12 @@ class CheckedStream final : public Stream {
     inner_->Free(data);
   }
 
+  std::shared_ptr<void> GiveAway(void* data, CUstream_st* last_user) override {
+    const std::scoped_lock lock(checker_.mutex_);
+    checker_.live_bytes_ -= checker_.races_.Forget(data);
+    return inner_->GiveAway(data, last_user);
+  }
+
   absl::Status Copy(void* to, const void* from, size_t bytes) override {
     return Enqueue(Fault::kCopy, {{from, bytes}}, {{to, bytes}}, [=](const StreamContext&) {
       std::copy_n(static_cast<const char*>(from), bytes, static_cast<char*>(to));

@@ -51,6 +51,8 @@ class CpuStream final : public Stream {
 
   void Free(void* data) override { std::free(data); }
 
+  std::shared_ptr<void> GiveAway(void* data, CUstream_st*) override { return {data, std::free}; }
+
   absl::Status Copy(void* to, const void* from, size_t bytes) override {
     thread_.Post([=] { ParallelCopy(to, from, bytes); });
     return absl::OkStatus();

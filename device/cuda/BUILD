@@ -1,14 +1,14 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools:rules.bzl", "weir_library")
 
-cc_library(
+weir_library(
     name = "launching",
     srcs = ["launching.cc"],
     hdrs = ["launching.h"],
     visibility = ["//:device_users"],
-    deps = ["@env//:cudart"],
+    deps = ["@weir_env//:cudart"],
 )
 
-cc_library(
+weir_library(
     name = "cuda",
     srcs = glob(["cuda_*.cc"]),
     hdrs = glob(["cuda_*.h"]),
@@ -17,10 +17,10 @@ cc_library(
         ":launching",
         "//async",
         "//device",
-        "@env//:cublas",
-        "@env//:cudart",
-        "@env//:cusolver",
-        "@env//:cusparse",
-        "@env//:nvtx",
+        "@weir_env//:cublas",
+        "@weir_env//:cudart",
+        "@weir_env//:cusolver",
+        "@weir_env//:cusparse",
+        "@weir_env//:nvtx",
     ],
 )

@@ -149,6 +149,14 @@ class CudaStream final : public Stream {
   // This fails only on a lost context, whose memory is gone anyway.
   void Free(void* data) override { cudaFreeAsync(data, stream_.get()); }
 
+  // A pool that is destroyed lasts until the last of its memory is freed.
+  std::shared_ptr<void> GiveAway(void* data, CUstream_st* last_user) override {
+    return {data, [ordinal = ordinal_, last_user](void* given) {
+              const ScopedCudaThread scope(ordinal);
+              ToStatus(cudaFreeAsync(given, last_user), "cudaFreeAsync").IgnoreError();
+            }};
+  }
+
   absl::Status Copy(void* to, const void* from, size_t bytes) override {
     return ToStatus(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_.get()),
                     "cudaMemcpyAsync");

@@ -10,6 +10,7 @@
 
 #include "weir/types.h"
 
+#pragma GCC visibility push(default)
 namespace weir {
 
 // Which cached result leaves first. All but the first are SystemDS's, for comparison.
@@ -40,5 +41,6 @@ struct CacheEntry {
 std::ostream& operator<<(std::ostream& out, const CacheEntry& entry);
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_CACHE_H_

@@ -14,6 +14,7 @@
 #include "weir/matrix.h"
 #include "weir/types.h"
 
+#pragma GCC visibility push(default)
 namespace weir {
 
 // A parameter that takes a Matrix or a number. It does not own the Matrix: do not store one.
@@ -95,5 +96,6 @@ Matrix Where(const Matrix& condition, Operand if_true, Operand if_false);
 Matrix Cast(const Matrix& a, DType dtype);
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_CELLWISE_H_

@@ -10,6 +10,7 @@
 // cudaStream_t is a pointer to this.
 struct CUstream_st;
 
+#pragma GCC visibility push(default)
 namespace weir {
 
 enum class DeviceKind : uint8_t {
@@ -30,5 +31,6 @@ struct DeviceInfo {
 };
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_DEVICE_INFO_H_

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 
+#pragma GCC visibility push(default)
 namespace weir {
 
 // Under every policy, cached results that nothing needs go first, in the order of CachePolicy.
@@ -19,5 +20,6 @@ enum class EvictionPolicy : uint8_t {
 };
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_EVICTION_H_

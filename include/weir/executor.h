@@ -5,6 +5,7 @@
 
 #include "absl/functional/any_invocable.h"
 
+#pragma GCC visibility push(default)
 namespace weir {
 
 // Implement this to run continuations on your server's own threads.
@@ -18,5 +19,6 @@ class Executor {
 };
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_EXECUTOR_H_

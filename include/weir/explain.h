@@ -7,6 +7,7 @@
 
 #include "weir/matrix.h"
 
+#pragma GCC visibility push(default)
 namespace weir {
 
 struct ExplainOptions {
@@ -20,5 +21,6 @@ struct ExplainOptions {
 std::string Explain(const Matrix& matrix, const ExplainOptions& options = {});
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_EXPLAIN_H_

@@ -12,6 +12,7 @@
 #include "absl/types/span.h"
 #include "weir/matrix.h"
 
+#pragma GCC visibility push(default)
 namespace weir {
 
 class Runtime;
@@ -38,5 +39,6 @@ class Function {
 };
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_FUNCTION_H_

@@ -15,6 +15,7 @@
 #include "weir/executor.h"
 #include "weir/future_state.h"
 
+#pragma GCC visibility push(default)
 namespace weir {
 
 // The writing end of a future. Move-only. Destroying it unset fails the future with Aborted.
@@ -221,5 +222,6 @@ auto WhenAll(std::vector<Future<T>> futures) {
 }
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_FUTURE_H_

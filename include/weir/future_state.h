@@ -16,6 +16,7 @@
 #include "absl/time/time.h"
 #include "weir/executor.h"
 
+#pragma GCC visibility push(default)
 namespace weir {
 
 // What a Future<T> completes with.
@@ -88,5 +89,6 @@ auto CallWithValue(F& continuation, absl::StatusOr<T>&& result) {
 
 }  // namespace internal
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_FUTURE_STATE_H_

@@ -14,6 +14,7 @@
 #include "absl/types/span.h"
 #include "weir/types.h"
 
+#pragma GCC visibility push(default)
 namespace weir {
 
 // Immutable cells: dense and row-major, or sparse. Copies share the cells, and may be used from any
@@ -93,5 +94,6 @@ class HostMatrix {
 std::ostream& operator<<(std::ostream& out, const HostMatrix& matrix);
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_HOST_MATRIX_H_

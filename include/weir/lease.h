@@ -15,6 +15,11 @@
 #include "weir/matrix.h"
 
 namespace weir {
+class LeaseDesk;
+}  // namespace weir
+
+#pragma GCC visibility push(default)
+namespace weir {
 
 // A matrix that can be replaced or written. Each write makes a new version with a new key, so
 // requests in flight keep the version that they started with, and reuse never serves an old one.
@@ -102,5 +107,6 @@ struct Location {
 };
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_LEASE_H_

@@ -7,6 +7,7 @@
 
 #include "weir/matrix.h"
 
+#pragma GCC visibility push(default)
 namespace weir {
 
 struct MatMulOptions {
@@ -72,5 +73,6 @@ struct SvdResult {
 SvdResult Svd(const Matrix& a);
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_LINALG_H_

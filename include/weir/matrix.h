@@ -13,8 +13,11 @@
 #include "weir/types.h"
 
 namespace weir {
-
 class Node;
+}  // namespace weir
+
+#pragma GCC visibility push(default)
+namespace weir {
 
 // A description of a value: an operator and its inputs. Nothing is computed until a runtime is
 // asked for it. Immutable and cheap to copy; any thread may build on or submit the same Matrix.
@@ -68,5 +71,6 @@ struct InputOptions {
 Matrix FromHost(const HostMatrix& cells, const InputOptions& options = {});
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_MATRIX_H_

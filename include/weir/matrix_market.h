@@ -10,6 +10,7 @@
 #include "weir/host_matrix.h"
 #include "weir/types.h"
 
+#pragma GCC visibility push(default)
 namespace weir {
 
 struct MatrixMarketOptions {
@@ -44,5 +45,6 @@ absl::StatusOr<HostMatrix> ReadMatrixMarket(const std::filesystem::path& path,
 absl::Status WriteMatrixMarket(const std::filesystem::path& path, const HostMatrix& matrix);
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_MATRIX_MARKET_H_

@@ -11,6 +11,7 @@
 #include "weir/host_matrix.h"
 #include "weir/types.h"
 
+#pragma GCC visibility push(default)
 namespace weir {
 
 struct NpyOptions {
@@ -43,5 +44,6 @@ absl::StatusOr<HostMatrix> ReadNpy(const std::filesystem::path& path,
 absl::Status WriteNpy(const std::filesystem::path& path, const HostMatrix& matrix);
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_NPY_H_

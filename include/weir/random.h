@@ -13,6 +13,7 @@
 #include "weir/matrix.h"
 #include "weir/types.h"
 
+#pragma GCC visibility push(default)
 namespace weir {
 
 struct UniformOptions {
@@ -37,5 +38,6 @@ struct NormalOptions {
 Matrix RandomNormal(int64_t rows, int64_t cols, const NormalOptions& options = {});
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_RANDOM_H_

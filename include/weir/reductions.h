@@ -11,6 +11,7 @@
 #include "weir/matrix.h"
 #include "weir/types.h"
 
+#pragma GCC visibility push(default)
 namespace weir {
 
 // Of no cells these are 0, 0, 1 and NaN.
@@ -42,5 +43,6 @@ Matrix ArgMax(const Matrix& x, Axis axis = Axis::kAll);
 Matrix Softmax(const Matrix& x, Axis axis = Axis::kEachRow);
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_REDUCTIONS_H_

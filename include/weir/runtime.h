@@ -18,6 +18,7 @@
 #include "absl/types/span.h"
 #include "weir/cache.h"
 #include "weir/device_info.h"
+#include "weir/dlpack.h"
 #include "weir/eviction.h"
 #include "weir/executor.h"
 #include "weir/explain.h"
@@ -30,6 +31,11 @@
 #include "weir/submit_options.h"
 #include "weir/tenant.h"
 
+namespace weir {
+struct RuntimeFactory;
+}  // namespace weir
+
+#pragma GCC visibility push(default)
 namespace weir {
 
 struct RuntimeOptions {
@@ -157,6 +163,23 @@ class Runtime {
   Matrix Adopt(const Shape& shape, const CsrArrays& arrays, absl::AnyInvocable<void()> release,
                CUstream_st* ready_on = nullptr, const SubmitOptions& options = {});
 
+  // Takes over a contiguous tensor of float, double or int64, and calls its deleter even on
+  // failure. Its first dimension gives the rows, and the rest the columns. Host memory must be
+  // complete, and device memory must be once `stream` reaches this point. The call does not wait
+  // for `stream`.
+  Matrix Import(DLManagedTensorVersioned* tensor, ImportMode mode, CUstream_st* stream,
+                const SubmitOptions& options = {});
+  Matrix Import(DLManagedTensor* tensor, ImportMode mode, CUstream_st* stream,
+                const SubmitOptions& options = {});
+
+  // A dense matrix's finished cells, in device memory that is the consumer's alone: it may write to
+  // them, and keep them after the runtime has gone. They are copied only if something else can
+  // still read them, so move your last handle in. They are freed after the work that is in `stream`
+  // when the tensor is deleted, so that stream must outlive it.
+  Future<DLPackTensor> Export(Matrix matrix, CUstream_st* stream,
+                              const SubmitOptions& options = {});
+  Future<DLPackTensor> ExportToHost(const Matrix& matrix, const SubmitOptions& options = {});
+
   // For a matrix that is kept in panels, these two see nothing.
   Future<Location> Locate(const Matrix& matrix, const SubmitOptions& options = {});
   // Moves the value off the device, if it is there. Fails if it is leased or adopted, or has
@@ -218,5 +241,6 @@ class Runtime {
 };
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_RUNTIME_H_

@@ -10,6 +10,7 @@
 #include "weir/matrix.h"
 #include "weir/types.h"
 
+#pragma GCC visibility push(default)
 namespace weir {
 
 Matrix CumSum(const Matrix& x, Axis axis = Axis::kAll);
@@ -23,5 +24,6 @@ Matrix CumMin(const Matrix& x, Axis axis = Axis::kAll);
 Matrix CumMax(const Matrix& x, Axis axis = Axis::kAll);
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_SCANS_H_

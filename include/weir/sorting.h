@@ -14,6 +14,7 @@
 #include "weir/matrix.h"
 #include "weir/types.h"
 
+#pragma GCC visibility push(default)
 namespace weir {
 
 enum class SortOrder : uint8_t { kAscending, kDescending };
@@ -31,5 +32,6 @@ struct TopKResult {
 TopKResult TopK(const Matrix& x, int64_t k, Axis axis = Axis::kAll);
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_SORTING_H_

@@ -8,6 +8,7 @@
 
 #include "weir/matrix.h"
 
+#pragma GCC visibility push(default)
 namespace weir {
 
 // Of the dense side. A Matrix is row-major, so column-major cells are those of its transpose.
@@ -22,5 +23,6 @@ Matrix ToDense(const Matrix& x, CellOrder order = CellOrder::kRowMajor);
 Matrix NonZeros(const Matrix& x);
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_SPARSE_H_

@@ -10,6 +10,7 @@
 #include <map>
 #include <string>
 
+#pragma GCC visibility push(default)
 namespace weir {
 
 struct WorkStats {
@@ -79,5 +80,6 @@ std::ostream& operator<<(std::ostream& out, const RuntimeStats& stats);
 std::string PrometheusText(const RuntimeStats& stats);
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_STATS_H_

@@ -9,6 +9,7 @@
 #include "weir/matrix.h"
 #include "weir/types.h"
 
+#pragma GCC visibility push(default)
 namespace weir {
 
 // Inside a cell-wise expression these three take no memory.
@@ -54,5 +55,6 @@ Matrix GatherRows(const Matrix& x, const Matrix& indices);
 Matrix OneHot(const Matrix& indices, int64_t classes, DType dtype = DType::kDouble);
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_STRUCTURE_H_

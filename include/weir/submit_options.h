@@ -14,6 +14,7 @@
 
 struct CUevent_st;
 
+#pragma GCC visibility push(default)
 namespace weir {
 
 // Each has its own queue and streams. Higher goes first, but a lower one that is waiting still gets
@@ -57,5 +58,6 @@ struct QueueLimits {
 };
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_SUBMIT_OPTIONS_H_

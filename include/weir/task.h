@@ -17,6 +17,11 @@
 #include "weir/types.h"
 
 namespace weir {
+struct TaskDefinition;
+}  // namespace weir
+
+#pragma GCC visibility push(default)
+namespace weir {
 
 // The memory is the device's, and is valid for work enqueued on `stream` during the call.
 struct TaskContext {
@@ -53,8 +58,6 @@ struct TaskOptions {
   size_t scratch_bytes = 0;  // Counted against the budget while the task runs.
 };
 
-struct TaskDefinition;
-
 // Copies are the same task. The callback may run on several threads at once.
 class Task {
  public:
@@ -75,5 +78,6 @@ class Task {
 };
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_TASK_H_

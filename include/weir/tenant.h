@@ -15,6 +15,7 @@
 #include "weir/matrix.h"
 #include "weir/submit_options.h"
 
+#pragma GCC visibility push(default)
 namespace weir {
 
 struct TenantOptions {
@@ -64,5 +65,6 @@ class Tenant {
 };
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_TENANT_H_

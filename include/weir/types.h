@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <string_view>
 
+#pragma GCC visibility push(default)
 namespace weir {
 
 // kInt64 is for indices: it can be stored, moved, gathered, compared and cast.
@@ -79,5 +80,6 @@ struct View : Shape {
 };
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_TYPES_H_

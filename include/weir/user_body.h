@@ -10,6 +10,7 @@
 #include <tuple>
 #include <utility>
 
+#pragma GCC visibility push(default)
 namespace weir {
 
 // Statements that return one cell of type T, which is float or double. They may use:
@@ -107,5 +108,6 @@ struct RowBody {
 };
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_USER_BODY_H_

@@ -16,6 +16,12 @@
 #include "weir/user_body.h"
 
 namespace weir {
+template <typename Body>
+struct UserDefinition;
+}  // namespace weir
+
+#pragma GCC visibility push(default)
+namespace weir {
 
 // Side inputs have the main input's type, float or double, and scalars are converted to it.
 struct UserArguments {
@@ -25,9 +31,6 @@ struct UserArguments {
   // Sums the result along this axis without storing it.
   std::optional<Axis> sum;
 };
-
-template <typename Body>
-struct UserDefinition;
 
 // Results are shared between uses of one operator object and its copies.
 class CellOperator {
@@ -54,5 +57,6 @@ class RowOperator {
 };
 
 }  // namespace weir
+#pragma GCC visibility pop
 
 #endif  // WEIR_USER_OPS_H_

@@ -1,6 +1,6 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools:rules.bzl", "weir_library")
 
-cc_library(
+weir_library(
     name = "compiler",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
@@ -9,6 +9,6 @@ cc_library(
         "//async",
         "//device/cuda",
         "//lineage:key",
-        "@env//:nvrtc",
+        "@weir_env//:nvrtc",
     ],
 )

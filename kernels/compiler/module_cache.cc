@@ -20,7 +20,7 @@ std::optional<Future<void>> Module::Pending() {
   return std::move(future);
 }
 
-void Module::Finish(const absl::StatusOr<std::shared_ptr<const CudaModule>>& code) {
+void Module::Finish(const absl::StatusOr<std::shared_ptr<const void>>& code) {
   std::unique_lock lock(mutex_);
   outcome_ = code.status();
   code_ = code.value_or(nullptr);
@@ -56,14 +56,22 @@ void ModuleCache::Post(Mailbox::Message job) {
 
 std::shared_ptr<Module> ModuleCache::Get(const std::string& signature,
                                          absl::FunctionRef<ModuleSource()> write_source) {
+  return Find(signature, [&]() -> Builder {
+    return [this, source = write_source()](int) { return Build(source); };
+  });
+}
+
+std::shared_ptr<Module> ModuleCache::Find(const std::string& signature,
+                                          absl::FunctionRef<Builder()> on_miss) {
   const std::scoped_lock lock(mutex_);
   if (const auto found = by_signature_.find(signature); found != by_signature_.end()) {
     entries_.splice(entries_.begin(), entries_, found->second);
     return found->second->module;
   }
   auto module = std::make_shared<Module>();
-  Post([this, signature, module, source = write_source()] {
-    const auto code = CatchExceptions([&] { return Build(source); });
+  Post([this, signature, module, build = on_miss()] {
+    const auto code = is_cancelled_ ? absl::CancelledError("the runtime was shut down")
+                                    : CatchExceptions([&] { return build(options_.ordinal); });
     if (!code.ok()) Forget(signature);
     module->Finish(code);
   });
@@ -83,7 +91,6 @@ void ModuleCache::Forget(const std::string& signature) {
 }
 
 absl::StatusOr<std::shared_ptr<const CudaModule>> ModuleCache::Build(const ModuleSource& source) {
-  if (is_cancelled_) return absl::CancelledError("the runtime was shut down");
   const Key key =
       Key::Digest(absl::StrCat(CompilerIdentity(options_.compute_capability), "\n", source.text));
   if (const std::optional<std::string> kept = disk_.Find(key)) {

@@ -1,4 +1,4 @@
-// One card's generated kernels: compiled once, off the actor, and kept.
+// One card's generated kernels and libraries' plans: made once, off the actor, and kept.
 
 #ifndef WEIR_KERNELS_COMPILER_MODULE_CACHE_H_
 #define WEIR_KERNELS_COMPILER_MODULE_CACHE_H_
@@ -29,16 +29,19 @@ class Module {
   std::optional<Future<void>> Pending();
 
   // Only once it is loaded.
-  const std::shared_ptr<const CudaModule>& code() const { return code_; }
+  template <typename T = CudaModule>
+  const T* code() const {
+    return static_cast<const T*>(code_.get());
+  }
 
  private:
   friend class ModuleCache;
-  void Finish(const absl::StatusOr<std::shared_ptr<const CudaModule>>& code);
+  void Finish(const absl::StatusOr<std::shared_ptr<const void>>& code);
 
   std::mutex mutex_;
   std::optional<absl::Status> outcome_;
   std::vector<Promise<void>> waiting_;
-  std::shared_ptr<const CudaModule> code_;
+  std::shared_ptr<const void> code_;
 };
 
 // Thread-safe. A failure is not kept. Destruction cancels what has not started compiling.
@@ -47,7 +50,10 @@ class ModuleCache {
   using Loader = std::function<absl::StatusOr<std::shared_ptr<const CudaModule>>(
       const ModuleSource&, const std::string& cubin)>;
 
+  using Builder = std::function<absl::StatusOr<std::shared_ptr<const void>>(int ordinal)>;
+
   struct Options {
+    int ordinal = 0;
     int compute_capability = 0;
     std::filesystem::path folder;
     Loader load;
@@ -60,6 +66,11 @@ class ModuleCache {
   // `write_source` is called at once, and only on a miss.
   std::shared_ptr<Module> Get(const std::string& signature,
                               absl::FunctionRef<ModuleSource()> write_source);
+
+  // The same for what a library compiles. On a miss, a compiler thread calls `build`.
+  std::shared_ptr<Module> GetBuilt(const std::string& signature, const Builder& build) {
+    return Find(signature, [&] { return build; });
+  }
 
   // What has not started compiling fails with Cancelled.
   void Cancel() { is_cancelled_ = true; }
@@ -79,6 +90,7 @@ class ModuleCache {
     Worker worker{"weir-compile"};
   };
 
+  std::shared_ptr<Module> Find(const std::string& signature, absl::FunctionRef<Builder()> on_miss);
   absl::StatusOr<std::shared_ptr<const CudaModule>> Build(const ModuleSource& source);
   void Forget(const std::string& signature);
   void Post(Mailbox::Message job);

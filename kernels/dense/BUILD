@@ -1,5 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
-load("//tools:rules.bzl", "cuda_library")
+load("//tools:rules.bzl", "cuda_library", "weir_library")
 
 cuda_library(
     name = "move_cuda",
@@ -23,7 +22,7 @@ cuda_library(
     deps = ["//kernels:launch"],
 )
 
-cc_library(
+weir_library(
     name = "dense",
     srcs = [
         "batches.cc",
@@ -41,7 +40,7 @@ cc_library(
         ":small_products_cuda",
         "//device/cuda",
         "//kernels:kernel",
-        "@env//:openblas",
+        "@weir_env//:openblas",
     ],
 )
 
@@ -56,7 +55,7 @@ cuda_library(
     deps = ["//kernels:launch"],
 )
 
-cc_library(
+weir_library(
     name = "scan",
     srcs = [
         "axis.h",
@@ -82,7 +81,7 @@ cuda_library(
     deps = ["//kernels:launch"],
 )
 
-cc_library(
+weir_library(
     name = "sort",
     srcs = [
         "axis.h",
@@ -104,7 +103,7 @@ cuda_library(
     deps = ["//kernels:launch"],
 )
 
-cc_library(
+weir_library(
     name = "indexing",
     srcs = ["indexing.cc"],
     hdrs = ["indexing.h"],
@@ -123,7 +122,7 @@ cuda_library(
     deps = ["//kernels:launch"],
 )
 
-cc_library(
+weir_library(
     name = "random",
     hdrs = ["random.h"],
     visibility = ["//:kernels_users"],

@@ -1,9 +1,8 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
-load("//tools:rules.bzl", "embedded_text")
+load("//tools:rules.bzl", "embedded_text", "weir_library")
 
 package(default_visibility = ["//:kernels_users"])
 
-cc_library(
+weir_library(
     name = "program",
     srcs = [
         "program.cc",
@@ -25,7 +24,7 @@ embedded_text(
     ],
 )
 
-cc_library(
+weir_library(
     name = "cuda",
     srcs = [
         "cuda_kernel.cc",
@@ -43,7 +42,7 @@ cc_library(
     ],
 )
 
-cc_library(
+weir_library(
     name = "cpu",
     srcs = [
         "cpu_kernel.cc",
@@ -74,7 +73,7 @@ embedded_text(
     ],
 )
 
-cc_library(
+weir_library(
     name = "user_row",
     srcs = ["user_row.cc"],
     hdrs = ["user_row.h"],

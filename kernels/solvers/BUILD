@@ -1,5 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
-load("//tools:rules.bzl", "cuda_library")
+load("//tools:rules.bzl", "cuda_library", "weir_library")
 
 cuda_library(
     name = "checks_cuda",
@@ -28,7 +27,7 @@ cuda_library(
     deps = ["//kernels:launch"],
 )
 
-cc_library(
+weir_library(
     name = "solvers",
     srcs = [
         "batched_lu.cc",

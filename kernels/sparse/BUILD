@@ -1,9 +1,8 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
-load("//tools:rules.bzl", "cuda_library", "embedded_text")
+load("//tools:rules.bzl", "cuda_library", "embedded_text", "weir_library")
 
 package(default_visibility = ["//:kernels_users"])
 
-cc_library(
+weir_library(
     name = "program",
     hdrs = ["entry_program.h"],
     deps = ["//kernels/fused:program"],
@@ -20,7 +19,7 @@ embedded_text(
     ],
 )
 
-cc_library(
+weir_library(
     name = "entries",
     srcs = [
         "cusparse_product.cc",
@@ -54,7 +53,7 @@ cuda_library(
     hdrs = ["primitives_cuda.h"],
 )
 
-cc_library(
+weir_library(
     name = "structure",
     srcs = [
         "counted.cc",

@@ -14,7 +14,7 @@ weir_test(
     deps = [
         ":scratch_file",
         "//io:matrix_market",
-        "@env//:json",
+        "@weir_env//:json",
     ],
 )
 

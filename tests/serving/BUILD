@@ -34,7 +34,7 @@ weir_test(
     name = "reports_test",
     deps = [
         ":holdups",
-        "@env//:json",
+        "@weir_env//:json",
     ],
 )
 

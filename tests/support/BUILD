@@ -13,8 +13,8 @@ cc_library(
         "status_release.cc",
     ],
     deps = [
-        "@env//:absl",
-        "@env//:gtest",
+        "@weir_env//:absl",
+        "@weir_env//:gtest",
     ],
     alwayslink = True,
 )
@@ -23,8 +23,8 @@ cc_library(
     name = "matchers",
     hdrs = ["matchers.h"],
     deps = [
-        "@env//:absl",
-        "@env//:gtest",
+        "@weir_env//:absl",
+        "@weir_env//:gtest",
     ],
 )
 
@@ -51,7 +51,7 @@ cc_library(
     ],
     deps = [
         ":runtime_test",
-        "@env//:cudart",
+        "@weir_env//:cudart",
     ],
 )
 
