@@ -158,7 +158,9 @@ class Splitter {
     bases.erase(std::ranges::unique(bases).begin(), bases.end());
     for (const Node* base : bases)
       bytes = std::min(bytes, budget_) + BlockBytes(base->shape().bytes());
-    // Room for partial results.
+    // Room for a workspace, or for partial results.
+    if (node.op().op == Op::kExtension) bytes += bytes / 2;
+
     if (node.op().op == Op::kReduce) bytes += bytes / (node.op().axis() == Axis::kEachCol ? 2 : 32);
     return bytes;
   }

@@ -1,5 +1,7 @@
 // The methods of Runtime that give a matrix's memory away.
 
+#include <cuda_runtime_api.h>
+
 #include <utility>
 
 #include "async/parallel.h"
@@ -41,6 +43,10 @@ Future<DLPackTensor> Runtime::Export(Matrix matrix, CUstream_st* stream,
   if (!found.ok()) return Future<DLPackTensor>(found.status());
   if (absl::Status dense = CheckDense(matrix); !dense.ok())
     return Future<DLPackTensor>(std::move(dense));
+  if (stream == cudaStreamPerThread) {
+    return Future<DLPackTensor>(absl::InvalidArgumentError(
+        "Export: any thread may delete the tensor, so its stream cannot be cudaStreamPerThread"));
+  }
   const Matrix held = Materialize(std::exchange(matrix, {}), options);
   const auto terms = std::make_shared<TaskTerms>();
   if (held.shape().cells() > 0) terms->exports_to = stream;

@@ -42,6 +42,10 @@ void ModuleCache::Drain() {
   for (Thread& thread : threads_) {
     for (int jobs = thread.jobs; jobs > 0; jobs = thread.jobs) thread.jobs.wait(jobs);
   }
+  std::list<Entry> unloaded;
+  const std::scoped_lock lock(mutex_);
+  by_signature_.clear();
+  unloaded.swap(entries_);
 }
 
 void ModuleCache::Post(Mailbox::Message job) {

@@ -74,7 +74,7 @@ class ModuleCache {
 
   // What has not started compiling fails with Cancelled.
   void Cancel() { is_cancelled_ = true; }
-  // Waits for what has.
+  // Waits for what has, and lets go of every module while its library can still take it back.
   void Drain();
 
   // How often NVRTC has run.

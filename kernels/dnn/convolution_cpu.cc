@@ -25,11 +25,11 @@ class CpuConvolution final : public Kernel {
         geometry_(convolution.geometry),
         images_(images),
         depth_(geometry_.channels * geometry_.taps()),
-        band_rows_(std::clamp<int64_t>(kPatchCells / depth_ / geometry_.across.outputs(), 1,
-                                       geometry_.down.outputs())) {}
+        row_bytes_(depth_ * geometry_.across.outputs() * sizeof(T)) {}
 
-  absl::StatusOr<size_t> WorkspaceBytes(const StreamContext&) const override {
-    return depth_ * band_rows_ * geometry_.across.outputs() * sizeof(T);
+  absl::StatusOr<size_t> WorkspaceBytes(const StreamContext&) const override { return row_bytes_; }
+  size_t OptionalWorkspaceBytes() const override {
+    return std::min(row_bytes_ * geometry_.down.outputs(), size_t{2} << 20);
   }
 
   absl::Status Run(const StreamContext&, const KernelArgs& args) const override {
@@ -37,11 +37,12 @@ class CpuConvolution final : public Kernel {
       std::fill_n(args.outputs[0].as<T>(), args.outputs[0].cells(), 0);
     const ConvOperands all(pass_, args);
     const int64_t rows = geometry_.down.outputs();
+    const auto band_rows = static_cast<int64_t>(args.workspace_bytes / row_bytes_);
     for (int64_t image = 0; image < images_; ++image) {
       T* const x = static_cast<T*>(all.x) + image * geometry_.channels * geometry_.input_plane();
       T* const y = static_cast<T*>(all.y) + image * geometry_.filters * geometry_.output_plane();
-      for (int64_t top = 0; top < rows; top += band_rows_) {
-        RunBand({top, std::min(top + band_rows_, rows)}, x, static_cast<T*>(all.filters),
+      for (int64_t top = 0; top < rows; top += band_rows) {
+        RunBand({top, std::min(top + band_rows, rows)}, x, static_cast<T*>(all.filters),
                 y + top * geometry_.across.outputs(), static_cast<T*>(args.workspace));
       }
     }
@@ -49,8 +50,6 @@ class CpuConvolution final : public Kernel {
   }
 
  private:
-  static constexpr int64_t kPatchCells = 1 << 19;
-
   void RunBand(Band band, T* x, T* filters, T* y, T* patches) const {
     const int64_t width = (band.bottom - band.top) * geometry_.across.outputs();
     const int64_t count = geometry_.filters;
@@ -109,7 +108,7 @@ class CpuConvolution final : public Kernel {
   const Geometry geometry_;
   const int64_t images_;
   const int64_t depth_;
-  const int64_t band_rows_;
+  const size_t row_bytes_;  // Of the patches for one row of the output.
 };
 
 }  // namespace

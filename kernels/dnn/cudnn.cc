@@ -83,8 +83,7 @@ absl::StatusOr<CudnnDescriptor> Cudnn::Describe(
 
 absl::StatusOr<CudnnDescriptor> Cudnn::Plan(cudnnBackendDescriptorType_t type,
                                             cudnnBackendAttributeName_t handle,
-                                            const CudnnAttribute& subject) {
-  const std::scoped_lock lock(planning_.mutex);
+                                            const CudnnAttribute& subject) const {
   return Describe(type, {{handle, CUDNN_TYPE_HANDLE, planning_.raw}, subject});
 }
 

@@ -48,10 +48,12 @@ class Cudnn {
   // A finalised descriptor.
   absl::StatusOr<CudnnDescriptor> Describe(cudnnBackendDescriptorType_t type,
                                            std::initializer_list<CudnnAttribute> attributes) const;
-  // The same for a graph or a plan, whose attribute `handle` gets a handle.
+  // Held from making a graph until its plans are made, since each step may use its handle.
+  std::mutex& planning_mutex() { return planning_.mutex; }
+  // As Describe(), for a graph or a plan, whose attribute `handle` gets that handle.
   absl::StatusOr<CudnnDescriptor> Plan(cudnnBackendDescriptorType_t type,
                                        cudnnBackendAttributeName_t handle,
-                                       const CudnnAttribute& subject);
+                                       const CudnnAttribute& subject) const;
 
   // Fills the start of `values`, and says how many there were.
   template <typename T>

@@ -47,7 +47,9 @@ class DLPackTest : public RuntimeTest {
     ASSERT_EQ(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), cudaSuccess);
   }
   void TearDown() override {
-    if (stream_ != nullptr) cudaStreamDestroy(stream_);
+    if (stream_ == nullptr) return;
+    runtime()->Shutdown();  // It may still have to delete an export that it borrowed.
+    cudaStreamDestroy(stream_);
   }
 
   DLPackTensor Export(Matrix matrix) {
@@ -149,6 +151,8 @@ TEST_P(DLPackTest, AFailedExportNamesItsCause) {
   EXPECT_TRUE(Fails(runtime()->ExportToHost(ToSparse(Eye(2))).Get(kPatience), kInvalid, "ToDense"));
   EXPECT_TRUE(Fails(exported(Solve(Fill(2, 2, 1), Eye(2))), kInvalid, "singular"));
   EXPECT_TRUE(Fails(exported(Eye(2) + Eye(3)), kInvalid, "Add"));
+  EXPECT_TRUE(Fails(runtime()->Export(Eye(2), cudaStreamPerThread).Get(kPatience), kInvalid,
+                    "cudaStreamPerThread"));
   std::vector<Future<DLPackTensor>> racing(50);
   for (auto& future : racing) future = runtime()->Export(Square(1) * 2, stream_);
   runtime()->Shutdown();

@@ -247,6 +247,16 @@ TEST_P(DnnTest, ABatchLargerThanTheBudgetRunsInPanels) {
   EXPECT_GT(small->stats().evictions, 0);
 }
 
+TEST_P(DnnTest, EveryBatchSizeLeavesRoomForItsWorkspace) {
+  const TestRuntime small(GetParam(), {.device_memory = 1 << 20});
+  const PoolOptions same = {{3, 3}, Extent{1, 1}, {1, 1}};
+  for (int images = 50; images < 130; images += 9) {
+    const Tensor x = RandomTensor(images, 1, {32, 32}, 1, DType::kFloat);
+    const Matrix dx = MaxPoolGradient(x, RandomLike(x, 2), same).matrix;
+    EXPECT_EQ(small.Cells(dx), Cells(dx));
+  }
+}
+
 TEST_P(DnnTest, NoImagesAndSparseImagesWork) {
   const Tensor none = RandomTensor(0, 2, {4, 4}, 1);
   const Tensor w = RandomTensor(3, 2, {3, 3}, 2);
