@@ -17,50 +17,50 @@ using int64_t = long;
 #define WEIR_INLINE inline
 #endif
 
-// X(name, number of operands, whether it takes int64, the result for operands a, b and c of type T)
+// X(name, whether it takes int64, the result for operands a, b and c of type T)
 // clang-format off
 #define WEIR_CELL_OPS(X)                                         \
-  X(Add,          2, false, a + b)                               \
-  X(Subtract,     2, false, a - b)                               \
-  X(Multiply,     2, false, a * b)                               \
-  X(Divide,       2, false, a / b)                               \
-  X(Pow,          2, false, pow(a, b))                           \
-  X(Mod,          2, false, FlooredRemainder(a, b))              \
-  X(FloorDivide,  2, false, FlooredQuotient(a, b))               \
-  X(Minimum,      2, true,  a < b || IsNotANumber(a) ? a : b)    \
-  X(Maximum,      2, true,  a > b || IsNotANumber(a) ? a : b)    \
-  X(Equal,        2, true,  a == b)                              \
-  X(NotEqual,     2, true,  a != b)                              \
-  X(Less,         2, true,  a < b)                               \
-  X(LessEqual,    2, true,  a <= b)                              \
-  X(Greater,      2, true,  a > b)                               \
-  X(GreaterEqual, 2, true,  a >= b)                              \
-  X(And,          2, true,  a != 0 && b != 0)                    \
-  X(Or,           2, true,  a != 0 || b != 0)                    \
-  X(Not,          1, true,  a == 0)                              \
-  X(Where,        3, true,  a != 0 ? b : c)                      \
-  X(IsNan,        1, true,  IsNotANumber(a))                     \
-  X(Negate,       1, false, -a)                                  \
-  X(Abs,          1, false, fabs(a))                             \
-  X(Sign,         1, false, a > 0 ? 1 : a < 0 ? -1 : a == 0 ? 0 : a) \
-  X(Sqrt,         1, false, sqrt(a))                             \
-  X(Exp,          1, false, exp(a))                              \
-  X(Log,          1, false, log(a))                              \
-  X(Log1p,        1, false, log1p(a))                            \
-  X(Round,        1, false, rint(a))                             \
-  X(Floor,        1, false, floor(a))                            \
-  X(Ceil,         1, false, ceil(a))                             \
-  X(Sin,          1, false, sin(a))                              \
-  X(Cos,          1, false, cos(a))                              \
-  X(Tan,          1, false, tan(a))                              \
-  X(Asin,         1, false, asin(a))                             \
-  X(Acos,         1, false, acos(a))                             \
-  X(Atan,         1, false, atan(a))                             \
-  X(Sinh,         1, false, sinh(a))                             \
-  X(Cosh,         1, false, cosh(a))                             \
-  X(Tanh,         1, false, tanh(a))                             \
-  X(Sigmoid,      1, false, 1 / (1 + exp(-a)))                   \
-  X(Relu,         1, false, a <= 0 ? 0 : a)
+  X(Add,          false, a + b)                                  \
+  X(Subtract,     false, a - b)                                  \
+  X(Multiply,     false, a * b)                                  \
+  X(Divide,       false, a / b)                                  \
+  X(Pow,          false, pow(a, b))                              \
+  X(Mod,          false, FlooredRemainder(a, b))                 \
+  X(FloorDivide,  false, FlooredQuotient(a, b))                  \
+  X(Minimum,      true,  a < b || IsNotANumber(a) ? a : b)       \
+  X(Maximum,      true,  a > b || IsNotANumber(a) ? a : b)       \
+  X(Equal,        true,  a == b)                                 \
+  X(NotEqual,     true,  a != b)                                 \
+  X(Less,         true,  a < b)                                  \
+  X(LessEqual,    true,  a <= b)                                 \
+  X(Greater,      true,  a > b)                                  \
+  X(GreaterEqual, true,  a >= b)                                 \
+  X(And,          true,  a != 0 && b != 0)                       \
+  X(Or,           true,  a != 0 || b != 0)                       \
+  X(Not,          true,  a == 0)                                 \
+  X(Where,        true,  a != 0 ? b : c)                         \
+  X(IsNan,        true,  IsNotANumber(a))                        \
+  X(Negate,       false, -a)                                     \
+  X(Abs,          false, fabs(a))                                \
+  X(Sign,         false, a > 0 ? 1 : a < 0 ? -1 : a == 0 ? 0 : a) \
+  X(Sqrt,         false, sqrt(a))                                \
+  X(Exp,          false, exp(a))                                 \
+  X(Log,          false, log(a))                                 \
+  X(Log1p,        false, log1p(a))                               \
+  X(Round,        false, rint(a))                                \
+  X(Floor,        false, floor(a))                               \
+  X(Ceil,         false, ceil(a))                                \
+  X(Sin,          false, sin(a))                                 \
+  X(Cos,          false, cos(a))                                 \
+  X(Tan,          false, tan(a))                                 \
+  X(Asin,         false, asin(a))                                \
+  X(Acos,         false, acos(a))                                \
+  X(Atan,         false, atan(a))                                \
+  X(Sinh,         false, sinh(a))                                \
+  X(Cosh,         false, cosh(a))                                \
+  X(Tanh,         false, tanh(a))                                \
+  X(Sigmoid,      false, 1 / (1 + exp(-a)))                      \
+  X(Relu,         false, a <= 0 ? 0 : a)
 // clang-format on
 
 namespace weir::scalar {
@@ -106,7 +106,7 @@ WEIR_INLINE To Convert(From a) {
   return static_cast<To>(a);
 }
 
-#define WEIR_DEFINE_SCALAR_FUNCTION(name, arity, takes_int64, expression)       \
+#define WEIR_DEFINE_SCALAR_FUNCTION(name, takes_int64, expression)              \
   template <typename T>                                                         \
   WEIR_INLINE T name(T a, [[maybe_unused]] T b = 0, [[maybe_unused]] T c = 0) { \
     return static_cast<T>(expression);                                          \

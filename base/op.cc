@@ -5,7 +5,6 @@ namespace {
 
 struct CellOpRow {
   std::string_view name;
-  int arity;
   bool takes_int64;
 };
 
@@ -15,7 +14,7 @@ struct ReducerRow {
 };
 
 #define WEIR_OP_ROW(name) #name,
-#define WEIR_CELL_OP_ROW(name, arity, takes_int64, expression) {#name, arity, takes_int64},
+#define WEIR_CELL_OP_ROW(name, takes_int64, expression) {#name, takes_int64},
 #define WEIR_REDUCER_ROW(name, has_empty_value) {#name, has_empty_value},
 constexpr std::string_view kOps[] = {WEIR_OPS(WEIR_OP_ROW)};
 constexpr CellOpRow kCellOps[] = {WEIR_CELL_OPS(WEIR_CELL_OP_ROW)};
@@ -26,7 +25,6 @@ constexpr ReducerRow kReducers[] = {WEIR_REDUCERS(WEIR_REDUCER_ROW)};
 std::string_view Name(Op op) { return kOps[static_cast<int>(op)]; }
 std::string_view Name(CellOp op) { return kCellOps[static_cast<int>(op)].name; }
 std::string_view Name(Reducer reducer) { return kReducers[static_cast<int>(reducer)].name; }
-int Arity(CellOp op) { return kCellOps[static_cast<int>(op)].arity; }
 bool TakesInt64(CellOp op) { return kCellOps[static_cast<int>(op)].takes_int64; }
 bool HasEmptyValue(Reducer reducer) { return kReducers[static_cast<int>(reducer)].has_empty_value; }
 

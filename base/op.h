@@ -79,7 +79,6 @@ enum class Reducer : uint8_t { WEIR_REDUCERS(WEIR_ENUMERATOR) };
 std::string_view Name(Op op);
 std::string_view Name(CellOp op);
 std::string_view Name(Reducer reducer);
-int Arity(CellOp op);
 bool TakesInt64(CellOp op);
 bool HasEmptyValue(Reducer reducer);
 

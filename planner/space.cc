@@ -96,8 +96,7 @@ std::optional<Space> SpaceOf(const Graph& graph, const Cluster& cluster) {
   for (int member : cluster.members) {
     const Vertex& vertex = graph.vertices[member];
     // A body that does not compile must fail nothing but what depends on it. Nor can garbage stand
-    // in
-    // for a sparse input that has failed.
+    // in for a sparse input that has failed.
     if ((vertex.op() == Op::kUserCell || vertex.op() == Op::kToDense) && cluster.outputs.size() > 1)
       return std::nullopt;
     const Role role = RoleOf(graph, vertex);

@@ -4,20 +4,13 @@ import argparse
 import json
 from pathlib import Path
 from typing import Any
-from xml.sax.saxutils import escape
+
+from svg import WIDTH, box, label, picture
 
 Event = dict[str, Any]
 
-WIDTH, LEFT, ROW = 960, 110, 26
+LEFT, ROW = 110, 26
 COLOURS = ["#4477aa", "#ee6677", "#228833", "#ccbb44", "#66ccee", "#aa3377", "#777777"]
-
-
-def label(x: float, y: float, text: str, anchor: str = "start") -> str:
-    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{escape(text)}</text>'
-
-
-def box(x: float, y: float, width: float, height: float, colour: str) -> str:
-    return f'<rect x="{x:.1f}" y="{y}" width="{width:.1f}" height="{height}" fill="{colour}"/>'
 
 
 def draw(events: list[Event], last_us: float | None) -> str:
@@ -42,9 +35,7 @@ def draw(events: list[Event], last_us: float | None) -> str:
         x, y = LEFT + i % 2 * 400, axis + 14 + i // 2 * 18
         parts += [box(x, y, 12, 12, colour[kind]), label(x + 18, y + 11, kind)]
     height = axis + 24 + (len(kinds) + 1) // 2 * 18
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}"'
-    font = ' font-family="sans-serif" font-size="12">'
-    return "\n".join([head + font, box(0, 0, WIDTH, height, "white"), *parts, "</svg>"])
+    return picture(height, parts)
 
 
 def main() -> None:

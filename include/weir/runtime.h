@@ -163,10 +163,10 @@ class Runtime {
   Matrix Adopt(const Shape& shape, const CsrArrays& arrays, absl::AnyInvocable<void()> release,
                CUstream_st* ready_on = nullptr, const SubmitOptions& options = {});
 
-  // Takes over a contiguous tensor of float, double or int64, and calls its deleter even on
-  // failure. Its first dimension gives the rows, and the rest the columns. Host memory must be
+  // Takes over a contiguous tensor of float, double or int64, and calls its deleter even if it
+  // fails. Its first dimension gives the rows, and the rest the columns. Host memory must be
   // complete, and device memory must be once `stream` reaches this point. The call does not wait
-  // for `stream`.
+  // for that, but a copy waits its turn if 16 imports, leases or blocking tasks are unfinished.
   Matrix Import(DLManagedTensorVersioned* tensor, ImportMode mode, CUstream_st* stream,
                 const SubmitOptions& options = {});
   Matrix Import(DLManagedTensor* tensor, ImportMode mode, CUstream_st* stream,

@@ -30,8 +30,7 @@ struct SubmitOptions {
 
   // Results that are not ready by then fail at once, with DeadlineExceeded or Cancelled. Work that
   // is not launched is skipped, unless another request needs it. A materialised matrix fails only
-  // if
-  // its own step is skipped.
+  // if its own step is skipped.
   absl::Time deadline = absl::InfiniteFuture();
   std::stop_token stop;
 

@@ -51,8 +51,7 @@ class Tenant {
 
   // Cancels its requests, now and later. Completes once its launched work has ended and its memory
   // in every tier is free. What it materialised then carries an error, as do the outputs of tasks
-  // that
-  // run once, if it was the first to ask for them.
+  // that run once, if it was the first to ask for them.
   Future<void> Close();
 
  private:

@@ -13,7 +13,7 @@ constexpr int kSlots = 3;
 template <typename T>
 void ApplyCellOp(CellOp op, T* __restrict out, const T* a, const T* b, const T* c, int64_t count) {
   switch (op) {
-#define WEIR_CELL_CASE(name, arity, takes_int64, expression)                       \
+#define WEIR_CELL_CASE(name, takes_int64, expression)                              \
   case CellOp::k##name:                                                            \
     if constexpr ((takes_int64) || !scalar::kIsInteger<T>) {                       \
       for (int64_t i = 0; i < count; ++i) out[i] = scalar::name(a[i], b[i], c[i]); \

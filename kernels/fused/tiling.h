@@ -29,13 +29,11 @@ struct Tiling {
 };
 
 // `is_aligned` says that every full-size operand starts at a multiple of 16 bytes. The program must
-// have cells, and no more than kWidestRow columns if it needs whole rows.
+// have cells, and be within WidestRowForBlock() if it needs whole rows.
 Tiling ChooseTiling(const Program& program, bool is_aligned);
 
 // How many blocks share each tile, given how many the card runs at once.
 int64_t ChooseChunks(const Program& program, const Tiling& tiling, int64_t resident_blocks);
-
-inline constexpr int64_t kWidestRow = 32768;
 
 // The widest row that a warp, or a block, can keep in registers if each cell needs `words` of 32
 // bits. 0 if that is too many to be worth it.
