@@ -131,7 +131,8 @@ TEST_P(LifecycleTest, ThreadsAreNamedAndStatisticsPrint) {
 }
 
 TEST(CheckedLifecycleTest, ALostDeviceFailsEverythingWithTheCause) {
-  const TestRuntime runtime(TestDevice::kChecked, {.compute_streams = 1});
+  // A replayed request would finish on a lane, ahead of the loss.
+  const TestRuntime runtime(TestDevice::kChecked, {.replay = false, .compute_streams = 1});
   runtime.checker().Stall("compute0");
   std::vector<Future<HostMatrix>> futures;
   futures.reserve(101);

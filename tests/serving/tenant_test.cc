@@ -180,6 +180,7 @@ TEST_P(TenantTest, ClosingCancelsItsWorkAndEmptiesEveryTier) {
   const auto tenant = runtime->CreateTenant({.name = "gone"});
   std::vector<Matrix> held(12);
   for (int i = 0; i < 12; ++i) held[i] = tenant->Materialize(Fill(kSide, kSide, i));
+  for (const Matrix& matrix : held) ASSERT_OK(runtime->Ready(matrix).Get(kPatience));
   const Matrix input = Square(1);
   const Counted counted;
   EXPECT_TRUE(Near(CellsVia(*tenant, counted(input)), All(0)));
