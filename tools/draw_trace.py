@@ -11,6 +11,7 @@ Event = dict[str, Any]
 
 LEFT, ROW = 110, 26
 COLOURS = ["#4477aa", "#ee6677", "#228833", "#ccbb44", "#66ccee", "#aa3377", "#777777"]
+COLOURS += ["#000000", "#ee7733", "#44bb99", "#8855ee", "#884400"]
 
 
 def draw(events: list[Event], last_us: float | None) -> str:
