@@ -93,6 +93,7 @@ void ServeSmall(benchmark::State& state, int clients) {
   // Each client takes turns with two queries, so that a stale answer is a wrong one.
   std::vector<std::vector<float>> queries;
   std::vector<std::vector<double>> expected;
+  expected.reserve(2 * clients);
   std::deque<HandWritten> by_hand;
   for (int i = 0; i < 2 * clients; ++i)
     expected.push_back(model.Expected(queries.emplace_back(Queries(kRows, i))));

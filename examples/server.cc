@@ -57,7 +57,7 @@ class Service {
     Model next = {.hidden = held[0], .items = held[1]};
     const Matrix sample = weir::FromHost(
         weir::HostMatrix::Dense(1, hidden.rows(), std::vector<double>(hidden.rows())));
-    const absl::Status prepared =
+    absl::Status prepared =
         runtime_.Prepare({next.Score(sample, 1).indices}, {.label = "weights"}).Get();
     if (!prepared.ok()) return prepared;
     const std::scoped_lock lock(mutex_);
@@ -129,10 +129,10 @@ httplib::Server::Handler JsonHandler(Service& service,
 
 absl::Status Serve(weir::Runtime& runtime, const sigset_t& stop_signals) {
   Service service(runtime);
-  const absl::Status installed = service
-                                     .Install(weir::RandomNormal(8, 64, {.seed = 1}),
-                                              weir::RandomNormal(64, 1000, {.seed = 2}))
-                                     .status();
+  absl::Status installed = service
+                               .Install(weir::RandomNormal(8, 64, {.seed = 1}),
+                                        weir::RandomNormal(64, 1000, {.seed = 2}))
+                               .status();
   if (!installed.ok()) return installed;
 
   httplib::Server server;

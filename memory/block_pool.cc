@@ -27,7 +27,7 @@ std::optional<BlockPool::Spares::iterator> BlockPool::FindSpare(size_t bytes, in
   constexpr size_t kNewestTried = 16;
   std::optional<Spares::iterator> usable;
   for (size_t i = 1; i <= std::min(kNewestTried, same.size()); ++i) {
-    const Spares::iterator spare = same[same.size() - i];
+    const auto spare = same[same.size() - i];
     if (!spare->IsFreeFor(timelines_, stream)) continue;
     // A stream that keeps getting the same block can replay what it recorded with it.
     if (spare->write.stream == stream) return spare;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -67,7 +68,7 @@ absl::Status CheckPlace(DLDevice place, const DeviceInfo& device) {
 }
 
 struct Exported {
-  DLManagedTensorVersioned tensor = {};
+  std::optional<DLManagedTensorVersioned> tensor;
   std::array<int64_t, 2> sizes = {};
   std::array<int64_t, 2> strides = {};
   std::shared_ptr<void> cells;
@@ -111,7 +112,7 @@ DLPackTensor TensorOver(const Shape& shape, std::shared_ptr<void> cells, const D
                                    .strides = {std::max<int64_t>(shape.cols, 1), 1},
                                    .cells = std::move(cells)};
   const bool is_cuda = device.kind == DeviceKind::kCuda;
-  owner->tensor = {
+  owner->tensor = DLManagedTensorVersioned{
       .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
       .manager_ctx = owner,
       .deleter =
@@ -123,7 +124,7 @@ DLPackTensor TensorOver(const Shape& shape, std::shared_ptr<void> cells, const D
                     .dtype = TypeOf(shape.dtype),
                     .shape = owner->sizes.data(),
                     .strides = owner->strides.data()}};
-  return DLPackTensor(&owner->tensor);
+  return DLPackTensor(&*owner->tensor);
 }
 
 }  // namespace weir

@@ -9,7 +9,7 @@
 
 namespace weir {
 
-struct [[gnu::visibility("hidden")]] Function::Definition {
+struct Function::Definition {
   std::string name;
   Body body;
   Key identity = Key::Unique();

@@ -14,7 +14,7 @@
 
 namespace weir {
 
-struct [[gnu::visibility("hidden")]] Variable::State {
+struct Variable::State {
   // Joins the line of writers. The future completes when those ahead have finished, and the promise
   // lets the next one go. Requires turns_mutex.
   std::pair<Future<void>, Promise<void>> Queue() {

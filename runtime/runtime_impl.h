@@ -18,7 +18,7 @@
 
 namespace weir {
 
-struct [[gnu::visibility("hidden")]] Runtime::Impl {
+struct Runtime::Impl {
   // Fails in a forked child too.
   absl::StatusOr<Destination*> DestinationFor(const SubmitOptions& options);
   size_t BudgetFor(const SubmitOptions& options);  // No limit, if there is no such device.

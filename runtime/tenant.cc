@@ -6,7 +6,7 @@
 
 namespace weir {
 
-struct [[gnu::visibility("hidden")]] Tenant::Impl {
+struct Tenant::Impl {
   std::shared_ptr<Runtime::Impl> runtime;
   std::shared_ptr<Account> account;
 };

@@ -33,7 +33,7 @@ class Function {
 
  private:
   friend class Runtime;
-  struct Definition;
+  struct [[gnu::visibility("hidden")]] Definition;
 
   std::shared_ptr<const Definition> definition_;
 };

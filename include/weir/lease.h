@@ -40,7 +40,7 @@ class Variable {
 
  private:
   friend class LeaseDesk;
-  struct State;
+  struct [[gnu::visibility("hidden")]] State;
 
   std::shared_ptr<State> state_;
 };

@@ -233,7 +233,7 @@ class Runtime {
  private:
   friend struct RuntimeFactory;
   friend class Tenant;
-  struct Impl;
+  struct [[gnu::visibility("hidden")]] Impl;
 
   explicit Runtime(std::shared_ptr<Impl> impl);
 

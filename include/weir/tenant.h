@@ -56,7 +56,7 @@ class Tenant {
 
  private:
   friend class Runtime;
-  struct Impl;
+  struct [[gnu::visibility("hidden")]] Impl;
 
   explicit Tenant(std::unique_ptr<Impl> impl);
 

@@ -198,7 +198,7 @@ class Planner {
 
 absl::StatusOr<std::shared_ptr<const void>> MakePlans(const Problem& problem, int ordinal) {
   const ScopedCudaThread scope(ordinal);
-  const auto plans = std::make_shared<Plans>();
+  auto plans = std::make_shared<Plans>();
   WEIR_ASSIGN_OR_RETURN(plans->cudnn, Cudnn::For(ordinal));
   const std::scoped_lock lock(plans->cudnn->planning_mutex());
   WEIR_RETURN_IF_ERROR(Planner(problem, *plans).Run());

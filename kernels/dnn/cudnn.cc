@@ -10,8 +10,10 @@
 
 namespace weir {
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares its argument.
 #define WEIR_LOADED(name) \
   decltype(&::name) name = reinterpret_cast<decltype(&::name)>(dlsym(library, #name))
+// NOLINTEND(bugprone-macro-parentheses)
 
 // Every release of cuDNN 9 has all of these.
 struct Cudnn::Functions {

@@ -23,11 +23,11 @@ using CudnnDescriptor = std::shared_ptr<void>;
 struct CudnnAttribute {
   template <typename T>
   CudnnAttribute(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, const T& value)
-      : name(name), type(type), values(&value) {}
+      : name(name), type(type), values(static_cast<const void*>(&value)) {}
   template <typename T, size_t kCount>
   CudnnAttribute(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                  const std::array<T, kCount>& values)
-      : name(name), type(type), count(kCount), values(values.data()) {}
+      : name(name), type(type), count(kCount), values(static_cast<const void*>(values.data())) {}
   CudnnAttribute(cudnnBackendAttributeName_t name, const CudnnDescriptor& other)
       : name(name), type(CUDNN_TYPE_BACKEND_DESCRIPTOR), other(other.get()) {}
 

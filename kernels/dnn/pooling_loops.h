@@ -53,7 +53,8 @@ struct FindLargest {
     int64_t winner = down.begin * geometry.across.size + across.begin;
     T best = plane[winner];
     ForEachIn(down, across, geometry.across.size, [&](int64_t at) {
-      if (plane[at] <= best || (best != best && plane[at] == plane[at])) return;
+      if (plane[at] <= best || (scalar::IsNotANumber(best) && !scalar::IsNotANumber(plane[at])))
+        return;
       best = plane[at];
       winner = at;
     });

@@ -23,10 +23,7 @@ View ViewOf(const DLPackTensor& tensor) {
 // A host tensor of doubles that counts how often it is deleted.
 struct Producer {
   Producer(std::vector<double> values, std::vector<int64_t> shape, std::vector<int64_t> steps = {})
-      : cells(std::move(values)), sizes(std::move(shape)), strides(std::move(steps)) {
-    tensor.dl_tensor = {cells.data(),      {kDLCPU, 0},  static_cast<int>(sizes.size()),
-                        {kDLFloat, 64, 1}, sizes.data(), strides.data()};
-  }
+      : cells(std::move(values)), sizes(std::move(shape)), strides(std::move(steps)) {}
   ~Producer() {
     EXPECT_TRUE(Eventually([this] { return deletions == 1; }));
   }
@@ -34,9 +31,18 @@ struct Producer {
   std::vector<double> cells;
   std::vector<int64_t> sizes, strides;
   std::atomic<int> deletions = 0;
-  DLManagedTensorVersioned tensor = {{1, 0}, this, [](DLManagedTensorVersioned* self) {
+  DLManagedTensorVersioned tensor = {{1, 0},
+                                     this,
+                                     [](DLManagedTensorVersioned* self) {
                                        ++static_cast<Producer*>(self->manager_ctx)->deletions;
-                                     }};
+                                     },
+                                     0,
+                                     {cells.data(),
+                                      {kDLCPU, 0},
+                                      static_cast<int>(sizes.size()),
+                                      {kDLFloat, 64, 1},
+                                      sizes.data(),
+                                      strides.data()}};
 };
 
 class DLPackTest : public RuntimeTest {

@@ -73,8 +73,8 @@ bool shim_open(bool on_gpu) {
   auto made =
       weir::Runtime::Create({.device = on_gpu ? weir::DeviceKind::kCuda : weir::DeviceKind::kCpu});
   last_error = made.status().message();
-  if (made.ok()) runtime = *std::move(made);
-  return made.ok();
+  runtime = std::move(made).value_or(nullptr);
+  return runtime != nullptr;
 }
 
 void shim_close() { runtime.reset(); }
