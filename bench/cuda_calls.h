@@ -6,6 +6,7 @@
 #include <cuda_runtime_api.h>
 
 #include <memory>
+#include <span>
 #include <stdexcept>
 #include <string>
 
@@ -30,6 +31,15 @@ std::shared_ptr<T> DeviceArray(size_t count) {
   void* data = nullptr;
   Check(cudaMalloc(&data, count * sizeof(T)));
   return {static_cast<T*>(data), cudaFree};
+}
+
+// The copy has arrived on return, so any stream may read it.
+template <typename T>
+std::shared_ptr<T> OnDevice(std::span<const T> cells) {
+  std::shared_ptr<T> copy = DeviceArray<T>(cells.size());
+  Check(cudaMemcpy(copy.get(), cells.data(), cells.size_bytes(), cudaMemcpyHostToDevice));
+  Check(cudaStreamSynchronize(nullptr));
+  return copy;
 }
 
 template <typename T>

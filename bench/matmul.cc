@@ -11,14 +11,6 @@ namespace {
 
 constexpr int kSide = 8192;
 
-template <typename T>
-std::shared_ptr<T> OnDevice(const weir::HostMatrix& matrix) {
-  std::shared_ptr<T> copy = DeviceArray<T>(matrix.shape().cells());
-  Check(
-      cudaMemcpy(copy.get(), matrix.cells().get(), matrix.shape().bytes(), cudaMemcpyHostToDevice));
-  return copy;
-}
-
 template <typename T, auto kGemm>
 void MatMul(benchmark::State& state) {
   const auto runtime = CudaRuntime();
@@ -27,9 +19,9 @@ void MatMul(benchmark::State& state) {
   const weir::Matrix a = Resident(*runtime, FromHost(host_a));
   const weir::Matrix b = Resident(*runtime, FromHost(host_b));
 
-  const std::shared_ptr<T> raw_a = OnDevice<T>(host_a);
-  const std::shared_ptr<T> raw_b = OnDevice<T>(host_b);
-  const std::shared_ptr<T> raw_c = OnDevice<T>(host_b);
+  const std::shared_ptr<T> raw_a = OnDevice<T>(host_a.values<T>());
+  const std::shared_ptr<T> raw_b = OnDevice<T>(host_b.values<T>());
+  const std::shared_ptr<T> raw_c = OnDevice<T>(host_b.values<T>());
   cublasHandle_t created = nullptr;
   Check(cublasCreate(&created));
   const std::shared_ptr<cublasContext> handle(created, cublasDestroy);

@@ -15,13 +15,6 @@ namespace {
 
 constexpr int kRows = 16;
 
-std::shared_ptr<float> Uploaded(const weir::HostMatrix& cells) {
-  std::shared_ptr<float> copy = DeviceArray<float>(cells.shape().cells());
-  Check(cudaMemcpy(copy.get(), cells.cells().get(), cells.shape().bytes(), cudaMemcpyDefault));
-  Check(cudaStreamSynchronize(nullptr));
-  return copy;
-}
-
 class HandWritten {
  public:
   HandWritten(const float* w1, const float* w2) : w1_(w1), w2_(w2) {
@@ -88,8 +81,8 @@ void ServeSmall(benchmark::State& state, int clients) {
   const int each = clients == 1 ? 2000 : 1000;
   const auto runtime = CudaRuntime();
   const SmallModel model(*runtime, 1);
-  const std::shared_ptr<float> w1 = Uploaded(model.host_w1);
-  const std::shared_ptr<float> w2 = Uploaded(model.host_w2);
+  const std::shared_ptr<float> w1 = OnDevice<float>(model.host_w1.values<float>());
+  const std::shared_ptr<float> w2 = OnDevice<float>(model.host_w2.values<float>());
   // Each client takes turns with two queries, so that a stale answer is a wrong one.
   std::vector<std::vector<float>> queries;
   std::vector<std::vector<double>> expected;
