@@ -27,6 +27,8 @@ dependencies:
   - libcusolver-dev
   - libcusparse-dev
   - libcudnn-dev=9.12  # The oldest that Weir supports.
+  - openmpi=4.1.6  # This and the next only for distributed/.
+  - nccl=2.29
   - patchelf=0.17
   - cmake=4
   - ninja

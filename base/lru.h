@@ -41,6 +41,22 @@ class Lru {
     return dropped;
   }
 
+ void Erase(const Key& key) {
+    const auto found = by_key_.extract(key);
+    if (found.empty()) return;
+    weight_ -= found.mapped()->weight;
+    entries_.erase(found.mapped());
+  }
+
+  // Returns everything, for the caller to destroy.
+  std::vector<Item> Clear() {
+    std::vector<Item> dropped;
+    for (Entry& entry : std::exchange(entries_, {})) dropped.push_back(std::move(entry.item));
+    by_key_.clear();
+    weight_ = 0;
+    return dropped;
+  }
+
  private:
   struct Entry {
     Key key;

@@ -42,20 +42,23 @@ absl::StatusOr<std::optional<Block>> BlockPool::Take(size_t bytes, int stream,
                                                      size_t most_padding) {
   bytes = BlockBytes(bytes);
   if (bytes == 0) return Block{};
-  const bool can_grow = used_ + spare_ + bytes <= budget_;
-  if (const auto near = by_size_.lower_bound(bytes); !can_grow && near != by_size_.end() &&
+  const auto can_grow = [&] { return used_ + spare_ + bytes <= budget_; };
+  if (const auto near = by_size_.lower_bound(bytes); !can_grow() && near != by_size_.end() &&
                                                      IsNearSize(near->first, bytes) &&
                                                      near->first - bytes <= most_padding) {
     bytes = near->first;
   }
   most_used_ = std::max(most_used_, used_ + bytes);
-  if (const auto spare = FindSpare(bytes, stream, /*may_wait=*/!can_grow)) {
+  // Or streams would take turns at a few blocks of this size, while many of another lie idle.
+  if (!can_grow() && spare_ + bytes > budget_ / 16 && !FindSpare(bytes, stream, /*may_wait=*/false))
+    FreeSpares(budget_ - used_ - bytes);
+  if (const auto spare = FindSpare(bytes, stream, /*may_wait=*/!can_grow())) {
     used_ += bytes;
     return Remove(*spare);
   }
   // Spares of sizes that never come back must not fill a budget that the work does not need.
   FreeSpares(std::min(budget_, 2 * most_used_) - used_ - bytes);
-  if (used_ + spare_ + bytes > budget_) return std::nullopt;
+  if (!can_grow()) return std::nullopt;
   WEIR_ASSIGN_OR_RETURN(void* data, stream_->Allocate(bytes));
   ++allocations_;
   used_ += bytes;

@@ -32,6 +32,7 @@ void Module::Finish(const absl::StatusOr<std::shared_ptr<const void>>& code) {
 ModuleCache::ModuleCache(Options options)
     : options_(std::move(options)),
       disk_(options_.folder),
+ modules_(options_.most_modules, options_.most_modules),
       threads_(std::clamp(CoreCount() / 2, 2, 8)) {
   Post([this] { WarmUpCompiler(options_.compute_capability); });
 }
@@ -42,10 +43,9 @@ void ModuleCache::Drain() {
   for (Thread& thread : threads_) {
     for (int jobs = thread.jobs; jobs > 0; jobs = thread.jobs) thread.jobs.wait(jobs);
   }
-  std::list<Entry> unloaded;
+  std::vector<std::shared_ptr<Module>> unloaded;
   const std::scoped_lock lock(mutex_);
-  by_signature_.clear();
-  unloaded.swap(entries_);
+  unloaded = modules_.Clear();
 }
 
 void ModuleCache::Post(Mailbox::Message job) {
@@ -68,30 +68,22 @@ std::shared_ptr<Module> ModuleCache::Get(const std::string& signature,
 std::shared_ptr<Module> ModuleCache::Find(const std::string& signature,
                                           absl::FunctionRef<Builder()> on_miss) {
   const std::scoped_lock lock(mutex_);
-  if (const auto found = by_signature_.find(signature); found != by_signature_.end()) {
-    entries_.splice(entries_.begin(), entries_, found->second);
-    return found->second->module;
-  }
-  auto module = std::make_shared<Module>();
+  if (const std::shared_ptr<Module>* const found = modules_.Find(signature)) return *found;
+auto module = std::make_shared<Module>();
   Post([this, signature, module, build = on_miss()] {
     const auto code = is_cancelled_ ? absl::CancelledError("the runtime was shut down")
                                     : CatchExceptions([&] { return build(options_.ordinal); });
     if (!code.ok()) Forget(signature);
     module->Finish(code);
   });
-  entries_.push_front({signature, module});
-  by_signature_[entries_.front().signature] = entries_.begin();
-  if (entries_.size() > options_.most_modules) {
-    by_signature_.erase(entries_.back().signature);
-    Post([unloaded = std::move(entries_.back().module)] {});  // Unloading may wait for the card.
-    entries_.pop_back();
-  }
-  return module;
+  // Unloading may wait for the card.
+  if (auto unloaded = modules_.Add(signature, module, 1); !unloaded.empty()) Post([unloaded = std::move(unloaded)] {});
+return module;
 }
 
 void ModuleCache::Forget(const std::string& signature) {
   const std::scoped_lock lock(mutex_);
-  if (const auto found = by_signature_.extract(signature)) entries_.erase(found.mapped());
+  modules_.Erase(signature);
 }
 
 absl::StatusOr<std::shared_ptr<const CudaModule>> ModuleCache::Build(const ModuleSource& source) {

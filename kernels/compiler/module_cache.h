@@ -6,16 +6,15 @@
 #include <atomic>
 #include <filesystem>
 #include <functional>
-#include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "async/worker.h"
+#include "base/lru.h"
 #include "kernels/compiler/cuda_module.h"
 #include "kernels/compiler/disk_cache.h"
 #include "weir/future.h"
@@ -81,10 +80,6 @@ class ModuleCache {
   int64_t compilations() const { return compilations_; }
 
  private:
-  struct Entry {
-    std::string signature;
-    std::shared_ptr<Module> module;
-  };
   struct Thread {
     std::atomic<int> jobs = 0;
     Worker worker{"weir-compile"};
@@ -100,9 +95,8 @@ class ModuleCache {
   std::atomic<int64_t> compilations_ = 0;
   std::atomic<bool> is_cancelled_ = false;
   std::mutex mutex_;
-  std::list<Entry> entries_;  // Most recently used first.
-  absl::flat_hash_map<std::string_view, std::list<Entry>::iterator> by_signature_;
-  std::vector<Thread> threads_;
+  Lru<std::string, std::shared_ptr<Module>> modules_;  // By signature.
+std::vector<Thread> threads_;
 };
 
 }  // namespace weir

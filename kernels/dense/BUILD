@@ -22,6 +22,13 @@ cuda_library(
     deps = ["//kernels:launch"],
 )
 
+cuda_library(
+    name = "tall_products_cuda",
+    srcs = ["tall_products_cuda.cu"],
+    hdrs = ["tall_products_cuda.h"],
+    deps = ["//kernels:launch"],
+)
+
 weir_library(
     name = "dense",
     srcs = [
@@ -38,6 +45,7 @@ weir_library(
     deps = [
         ":move_cuda",
         ":small_products_cuda",
+        ":tall_products_cuda",
         "//device/cuda",
         "//kernels:kernel",
         "@weir_env//:openblas",

@@ -25,9 +25,11 @@ absl::Status Gather(const StreamContext& context, const IndexList& indices, cons
 }
 
 absl::Status Encode(const StreamContext& context, const IndexList& indices, const View& to) {
-  WEIR_RETURN_IF_ERROR(ZeroBytes(context, to.data, to.bytes()));
+  const size_t row_bytes = to.cols * SizeOf(to.dtype);
   return WithCellType(to.dtype, [&]<typename T>(T) {
-    return ForEach(context, 1, indices.count, PlaceOnes<T>{indices, to.as<T>()});
+    if ((reinterpret_cast<uintptr_t>(to.data) | row_bytes) % 16 != 0)
+      return ForEach(context, to.rows, to.cols, EncodeCells<T>{indices, to.data});
+    return ForEach(context, to.rows, static_cast<int64_t>(row_bytes / 16), EncodePacks<T>{indices, to.data});
   });
 }
 

@@ -60,17 +60,28 @@ struct GatherWords {
   }
 };
 
-// Over 1 x count. `to` is count x limit.
-template <typename T>
-struct PlaceOnes {
-  IndexList indices;
-  T* to;
+// Over the result, whose rows are whole words of kCells cells.
+template <typename T, int kCells>
+struct EncodeWords {
+  struct alignas(kCells * sizeof(T)) Word {
+    T cells[kCells];  // NOLINT(modernize-avoid-c-arrays): for device code.
+  };
 
-  WEIR_INLINE void operator()(int64_t, int64_t i) const {
-    const int64_t index = indices.values[i];
-    if (indices.Allows(index)) to[i * indices.limit + index] = 1;
+  IndexList indices;
+  void* to;
+
+  WEIR_INLINE void operator()(int64_t row, int64_t col) const {
+    const int64_t index = indices.values[row];
+    Word word;
+    for (int i = 0; i < kCells; ++i) word.cells[i] = index == col * kCells + i ? 1 : 0;
+    static_cast<Word*>(to)[row * (indices.limit / kCells) + col] = word;
   }
 };
+
+template <typename T>
+using EncodeCells = EncodeWords<T, 1>;
+template <typename T>
+using EncodePacks = EncodeWords<T, 16 / sizeof(T)>;
 
 }  // namespace weir
 

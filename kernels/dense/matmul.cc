@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 
 #include "base/shape.h"
 #include "base/status.h"
 #include "device/cuda/cuda_status.h"
 #include "kernels/dense/move.h"
 #include "kernels/dense/small_products_cuda.h"
+#include "kernels/dense/tall_products_cuda.h"
 #include "kernels/function_kernel.h"
 
 namespace weir {
@@ -53,6 +55,34 @@ absl::Status RunOnCpu(const Operator& op, const KernelArgs& args) {
   return absl::OkStatus();
 }
 
+// Nothing where cuBLAS is as fast.
+std::optional<TallProduct> AsTall(const Gemm& gemm) {
+  if (gemm.c.dtype != DType::kFloat || (gemm.flip_a && gemm.flip_b)) return std::nullopt;
+  const bool is_b_tall = gemm.flip_a && gemm.b.cols > gemm.a.cols;
+  const View& tall = is_b_tall ? gemm.b : gemm.a;
+  const int64_t width = is_b_tall ? gemm.c.rows : gemm.c.cols;
+  const auto addresses = reinterpret_cast<uintptr_t>(tall.data) | reinterpret_cast<uintptr_t>(gemm.c.data);
+  const int widest = gemm.flip_a && tall.cols <= 1024 ? kWidestTallCrossProduct : kWidestTallProduct;
+  if (width < 2 || width > widest || tall.rows < 1 << 17 || tall.cols < 64 ||
+      tall.cols > 1 << 12 || tall.cols % 4 != 0 || addresses % 16 != 0) {
+    return std::nullopt;
+  }
+  return TallProduct{.tall = tall.as<float>(),
+                     .narrow = (is_b_tall ? gemm.a : gemm.b).as<float>(),
+                     .result = gemm.c.as<float>(),
+                     .rows = tall.rows,
+                     .cols = static_cast<int>(tall.cols),
+                     .width = static_cast<int>(width),
+                     .is_flipped = gemm.flip_a ? !is_b_tall : gemm.flip_b};
+}
+
+// Two waves of blocks, or one if the workspace is small. 0 if it is too small for that.
+int CrossPartsFor(const TallProduct& product, int multiprocessors, size_t workspace_bytes) {
+  const int wave = std::max(1, kTallBlocksAtOnce * multiprocessors / CeilDiv(product.cols, kCrossTileCols));
+  const size_t wave_bytes = sizeof(float) * wave * product.cols * product.width;
+  return wave * static_cast<int>(std::min<size_t>(2, workspace_bytes / wave_bytes));
+}
+
 // cuBLAS is column-major, and so is asked for c' = b'a'. X'X goes this way too: syrk is up to 90
 // times slower on a tall matrix.
 absl::Status RunOnCuda(const Operator& op, const StreamContext& context, const KernelArgs& args) {
@@ -66,6 +96,12 @@ absl::Status RunOnCuda(const Operator& op, const StreamContext& context, const K
                                       static_cast<int>(gemm.k), gemm.flip_a, gemm.flip_b},
                                      SizeOf(gemm.c.dtype)),
                     "multiplying");
+  }
+  if (const std::optional<TallProduct> tall = AsTall(gemm); tall.has_value() && op.ints[2] == 0) {
+    if (!gemm.flip_a) return ToStatus(CudaTallProduct(context.stream, *tall), "multiplying");
+    if (const int parts = CrossPartsFor(*tall, context.multiprocessors, args.workspace_bytes); parts > 0) {
+      return ToStatus(CudaTallCrossProduct(context.stream, *tall, parts, static_cast<float*>(args.workspace)), "multiplying");
+    }
   }
   WEIR_RETURN_IF_ERROR(SetBlasWorkspace(context, args.workspace, args.workspace_bytes));
   const bool is_float = gemm.c.dtype == DType::kFloat;

@@ -55,12 +55,12 @@ Cudnn::~Cudnn() {
   }
 }
 
-absl::Status Cudnn::Check(cudnnStatus_t status, std::string_view doing) const {
+absl::Status Cudnn::Check(cudnnStatus_t status, std::string_view doing, int subject) const {
   if (status == CUDNN_STATUS_SUCCESS) return absl::OkStatus();
   const bool lacks_memory = status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
                             status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
   return {lacks_memory ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
-          absl::StrCat(doing, ": ", call_.cudnnGetErrorString(status))};
+          absl::StrCat(doing, subject < 0 ? "" : absl::StrCat(" ", subject), ": ", call_.cudnnGetErrorString(status))};
 }
 
 absl::StatusOr<CudnnDescriptor> Cudnn::Create(cudnnBackendDescriptorType_t type) const {
@@ -76,10 +76,10 @@ absl::StatusOr<CudnnDescriptor> Cudnn::Describe(
   for (const auto& [name, kind, count, values, other] : attributes) {
     const void* const given = other != nullptr ? static_cast<const void*>(&other) : values;
     WEIR_RETURN_IF_ERROR(Check(call_.cudnnBackendSetAttribute(made.get(), name, kind, count, given),
-                               absl::StrCat("setting cuDNN's attribute ", name)));
+                               "setting cuDNN's attribute", name));
   }
   WEIR_RETURN_IF_ERROR(Check(call_.cudnnBackendFinalize(made.get()),
-                             absl::StrCat("finalising cuDNN's descriptor ", type)));
+                             "finalising cuDNN's descriptor", type));
   return made;
 }
 
@@ -95,7 +95,7 @@ absl::StatusOr<int64_t> Cudnn::Read(const CudnnDescriptor& from, cudnnBackendAtt
   int64_t count = 0;
   WEIR_RETURN_IF_ERROR(
       Check(call_.cudnnBackendGetAttribute(from.get(), name, type, most, &count, values),
-            absl::StrCat("reading cuDNN's attribute ", name)));
+            "reading cuDNN's attribute", name));
   return std::min(count, most);
 }
 
