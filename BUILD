@@ -18,6 +18,12 @@ alias(
     visibility = ["//visibility:public"],
 )
 
+alias(
+    name = "distributed",
+    actual = "//distributed",
+    visibility = ["//visibility:public"],
+)
+
 weir_package(name = "package")
 
 # Each layer may be used by the layers that follow it, and by tests.
@@ -31,6 +37,7 @@ LAYERS = [
     "planner",
     "runtime",
     "dnn",
+    "distributed",
 ]
 
 [

@@ -41,7 +41,7 @@ class Lru {
     return dropped;
   }
 
- void Erase(const Key& key) {
+  void Erase(const Key& key) {
     const auto found = by_key_.extract(key);
     if (found.empty()) return;
     weight_ -= found.mapped()->weight;

@@ -16,6 +16,12 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "main",
+    srcs = ["main.cc"],
+    deps = ["@weir_env//:benchmark"],
+)
+
 cuda_library(
     name = "by_hand",
     srcs = ["by_hand.cu"],
@@ -28,6 +34,7 @@ cuda_library(
 BENCHMARKS = {
     "algorithms": ["//examples:models"],
     "conv": ["//:dnn"],
+    "devices": [],
     "dispatch": [":by_hand"],
     "first_call": [],
     "fused": [],
@@ -69,7 +76,10 @@ BENCHMARKS = {
         ),
         cc_binary(
             name = name,
-            deps = [name + "_lib"],
+            deps = [
+                name + "_lib",
+                ":main",
+            ],
         ),
     )
     for name, deps in BENCHMARKS.items()
@@ -77,5 +87,26 @@ BENCHMARKS = {
 
 cc_binary(
     name = "all_benchmarks",
-    deps = [name + "_lib" for name in BENCHMARKS],
+    deps = [name + "_lib" for name in BENCHMARKS] + [":main"],
+)
+
+cc_binary(
+    name = "modelled_devices",
+    testonly = True,
+    srcs = ["modelled_devices.cc"],
+    deps = [
+        ":harness",
+        ":main",
+        "//device/checked",
+        "//runtime",
+    ],
+)
+
+cc_binary(
+    name = "ranks",
+    srcs = ["ranks.cc"],
+    deps = [
+        ":harness",
+        "//:distributed",
+    ],
 )

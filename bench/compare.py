@@ -46,8 +46,16 @@ OWN_REFERENCES = {
     "serve_small_16": ("hand-written CUDA", 1.5),
 }
 FIRST_CALLS = ["cell_map", "row_softmax", "logreg_gradient"]
-WITHOUT_REFERENCE = ["million_nodes", "million_steps", "urgent", "weight_swap", "overload"]
-WORKLOADS = [*PEER_TARGETS, *OWN_REFERENCES, *WITHOUT_REFERENCE, "first_call"]
+WITHOUT_TARGET = [
+    "million_nodes",
+    "million_steps",
+    "urgent",
+    "weight_swap",
+    "overload",
+    "scaling",
+    "crossing",
+]
+WORKLOADS = [*PEER_TARGETS, *OWN_REFERENCES, *WITHOUT_TARGET, "first_call"]
 # Peers whose code an expert has restructured. They are reported, and are not the reference.
 RESTRUCTURED = "hoisted"
 OTHER_COUNTERS = (
@@ -165,9 +173,9 @@ def main() -> None:
     card = output_of(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]).splitlines()[0]
     results = against_peers(args.binary, [n for n in names if n in PEER_TARGETS], not args.no_peers)
     results |= {n: against_own_reference(args.binary, n) for n in names if n in OWN_REFERENCES}
-    for name in WITHOUT_REFERENCE:
+    for name in WITHOUT_TARGET:
         if name in names:
-            results |= run_weir(args.binary, name)
+            results |= {case: with_ratio(row) for case, row in run_weir(args.binary, name).items()}
     if "first_call" in names:
         results["first_call"] = first_calls(args.binary)
 

@@ -126,5 +126,3 @@ void Measure(benchmark::State& state, const std::vector<Contender>& contenders) 
 }
 
 }  // namespace bench
-
-BENCHMARK_MAIN();

@@ -68,7 +68,8 @@ class Stream {
   // freed after the work that is in `last_user`, a stream that is not Weir's.
   virtual std::shared_ptr<void> GiveAway(void* data, CUstream_st* last_user) = 0;
 
-  // Each side is device memory, or comes from Device::AllocateHost.
+  // Each side is device memory, or comes from Device::AllocateHost. `from` may be on a device that
+  // has let this one read it, and must then be complete.
   virtual absl::Status Copy(void* to, const void* from, size_t bytes) = 0;
 
   // CUDA calls `body` at once, and it enqueues kernels. The CPU calls it later, in stream order.
@@ -101,6 +102,13 @@ struct StreamOptions {
   bool is_urgent = false;                  // Its kernels go before those of other streams.
 };
 
+// Typical speeds, in bytes a second, for estimates. These are a CPU's.
+struct Rates {
+  double compute = 1e10;  // Of effort: see planner/effort.h.
+  double host = 5e9;      // To or from pageable memory.
+  double peer = 5e9;
+};
+
 // Thread-safe. Outlives its streams and its memory.
 class Device {
  public:
@@ -108,6 +116,12 @@ class Device {
 
   // With free_bytes as of this call, and no budget.
   virtual DeviceInfo Describe() const = 0;
+
+  virtual Rates rates() const { return {}; }
+
+  // Lets the streams of `reader`, which is of the same kind, copy straight from this device's
+  // memory. Says whether they can.
+  virtual bool LetRead(const Device& /*reader*/) { return true; }
 
   // One of Weir's own threads calls this before it uses a stream. Other calls leave the calling
   // thread's current device as it was.

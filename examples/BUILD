@@ -17,7 +17,12 @@ EXAMPLES = {
     "out_of_core": [],
     "pagerank": [],
     "pca": [],
-    "ridge_cv": [],
+    "ridge_cv": [":folds"],
+    "ridge_cv_mpi": [
+        ":folds",
+        "//:distributed",
+        "@weir_env//:cudart",
+    ],
     "server": ["@weir_env//:httplib"],
     "stepwise": [],
     "svm": [":training"],
@@ -48,6 +53,13 @@ cc_library(
         "stepwise.h",
     ],
     deps = ["//:weir"],
+)
+
+cc_library(
+    name = "folds",
+    srcs = ["folds.cc"],
+    hdrs = ["folds.h"],
+    deps = [":cli"],
 )
 
 cc_library(

@@ -43,8 +43,8 @@ absl::Status SaveTrace(weir::Runtime& runtime, const std::string& name) {
 }
 
 absl::StatusOr<weir::HostMatrix> ReadData(weir::HostMatrix (*sample)()) {
-  if (absl::GetFlag(FLAGS_data).empty()) return sample();
-  const std::filesystem::path path = UsersPath(absl::GetFlag(FLAGS_data));
+  const std::filesystem::path path = DataPath();
+  if (path.empty()) return sample();
   if (absl::StrContainsIgnoreCase(path.filename().string(), ".mtx"))
     return weir::ReadMatrixMarket(path);
   return weir::ReadNpy(path, {.dtype = weir::DType::kDouble});
@@ -115,20 +115,29 @@ int Main(int argc, char** argv, const std::string& usage,
   return WithRuntime(argc, argv, usage, {}, [&](weir::Runtime& runtime) {
     const absl::StatusOr<weir::HostMatrix> data = ReadData(sample);
     if (!data.ok()) return data.status();
-    const std::string trace_file = absl::GetFlag(FLAGS_trace);
-    if (!trace_file.empty()) runtime.StartTrace();
-    const absl::StatusOr<Report> report = body(runtime, weir::FromHost(*data));
-    if (!report.ok()) return report.status();
-    if (absl::Status saved = trace_file.empty() ? absl::OkStatus() : SaveTrace(runtime, trace_file);
-        !saved.ok())
-      return saved;
-    if (absl::GetFlag(FLAGS_json)) {
-      PrintJson(*report);
-    } else {
-      PrintText(runtime.devices()[0], *report);
-    }
-    return absl::OkStatus();
+    absl::StatusOr<Report> report;
+    absl::Status status =
+        Traced(runtime, [&] { return (report = body(runtime, weir::FromHost(*data))).status(); });
+    if (status.ok()) Print(runtime, *report);
+    return status;
   });
+}
+
+std::filesystem::path DataPath() {
+  const std::string name = absl::GetFlag(FLAGS_data);
+  return name.empty() ? std::filesystem::path() : UsersPath(name);
+}
+
+absl::Status Traced(weir::Runtime& runtime, const std::function<absl::Status()>& body) {
+  const std::string file = absl::GetFlag(FLAGS_trace);
+  if (file.empty()) return body();
+  runtime.StartTrace();
+  const absl::Status status = body();
+  return status.ok() ? SaveTrace(runtime, file) : status;
+}
+
+void Print(const weir::Runtime& runtime, const Report& report) {
+  absl::GetFlag(FLAGS_json) ? PrintJson(report) : PrintText(runtime.devices()[0], report);
 }
 
 absl::StatusOr<Regression> SplitTarget(const weir::Matrix& data) {

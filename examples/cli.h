@@ -4,6 +4,7 @@
 #define WEIR_EXAMPLES_CLI_H_
 
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <string>
 #include <utility>
@@ -41,6 +42,11 @@ int Main(
     int argc, char** argv, const std::string& usage,
     const std::function<absl::StatusOr<Report>(weir::Runtime&, const weir::Matrix& data)>& body,
     weir::HostMatrix (*sample)() = SampleRegression);
+
+// The parts of Main(), for a program that reads its data in its own way.
+std::filesystem::path DataPath();  // Empty without --data.
+absl::Status Traced(weir::Runtime& runtime, const std::function<absl::Status()>& body);
+void Print(const weir::Runtime& runtime, const Report& report);
 
 struct Regression {
   weir::Matrix x, y;

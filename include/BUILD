@@ -2,7 +2,10 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 
 filegroup(
     name = "headers",
-    srcs = glob(["weir/*.h"]),
+    srcs = glob(
+        ["weir/*.h"],
+        exclude = ["weir/distributed.h"],
+    ),
     visibility = [
         "//:__pkg__",
         "//tests:__subpackages__",
@@ -29,6 +32,7 @@ filegroup(
             "user_body",
         ],
         "device": ["device_info"],
+        "distributed": ["distributed"],
         "dnn": ["dnn"],
         "io": [
             "matrix_market",

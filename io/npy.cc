@@ -83,7 +83,8 @@ void Transpose(const T* tile, int64_t rows, int64_t cols, T* out, int64_t stride
 // Reading in the file's order would put each cell of a long column on a cache line of its own. So
 // this reads tiles, wide enough to fill whole lines of the result. The matrix must have cells.
 template <typename T>
-absl::Status ReadColumnMajor(CellReader& reader, const Shape& shape, T* out) {
+absl::Status ReadColumnMajor(CellReader& reader, int64_t file_rows, int64_t first_row,
+                             const Shape& shape, T* out) {
   constexpr int64_t kMinTileCols = 32;
   const int64_t tile_cols = std::min(shape.cols, std::max(kMinTileCols, kChunkCells / shape.rows));
   const int64_t tile_rows = std::min(shape.rows, kChunkCells / tile_cols);
@@ -93,10 +94,10 @@ absl::Status ReadColumnMajor(CellReader& reader, const Shape& shape, T* out) {
     for (int64_t top = 0; top < shape.rows; top += tile_rows) {
       const int64_t rows = std::min(tile_rows, shape.rows - top);
       // Whole columns are adjacent in the file, so one read takes them all.
-      const int64_t cols_per_read = rows == shape.rows ? cols : 1;
+      const int64_t cols_per_read = rows == file_rows ? cols : 1;
       for (int64_t col = 0; col < cols; col += cols_per_read) {
-        WEIR_RETURN_IF_ERROR(
-            reader.Read((left + col) * shape.rows + top, cols_per_read * rows, &tile[col * rows]));
+        WEIR_RETURN_IF_ERROR(reader.Read((left + col) * file_rows + first_row + top,
+                                         cols_per_read * rows, &tile[col * rows]));
       }
       Transpose(tile.data(), rows, cols, out + top * shape.cols + left, shape.cols);
     }
@@ -107,18 +108,24 @@ absl::Status ReadColumnMajor(CellReader& reader, const Shape& shape, T* out) {
 absl::StatusOr<HostMatrix> Read(const std::filesystem::path& path, const NpyOptions& options) {
   WEIR_ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
   WEIR_ASSIGN_OR_RETURN(const npy::Header header, npy::ReadHeader(file));
-  const Shape shape = {.rows = header.rows,
+  const int64_t first = options.first_row;
+  if (first < 0 || first > header.rows || options.rows.value_or(0) < 0 ||
+      options.rows.value_or(0) > header.rows - first) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the rows asked for are not among the array's ", header.rows));
+  }
+  const Shape shape = {.rows = options.rows.value_or(header.rows - first),
                        .cols = header.cols,
                        .dtype = options.dtype.value_or(npy::DefaultDType(header.format))};
   WEIR_RETURN_IF_ERROR(CheckFitsInMemory(shape, shape.bytes()));
   WEIR_ASSIGN_OR_RETURN(std::shared_ptr<void> cells, AllocateHostMemory(shape.bytes()));
   CellReader reader(file, header, shape.dtype);
-  if (header.fortran_order && shape.rows > 1 && shape.cols > 1) {
+  if (header.fortran_order && header.rows > 1 && shape.rows > 0 && shape.cols > 1) {
     WEIR_RETURN_IF_ERROR(WithCellType(shape.dtype, [&]<typename T>(T) {
-      return ReadColumnMajor(reader, shape, static_cast<T*>(cells.get()));
+      return ReadColumnMajor(reader, header.rows, first, shape, static_cast<T*>(cells.get()));
     }));
   } else {
-    WEIR_RETURN_IF_ERROR(reader.Read(0, shape.cells(), cells.get()));
+    WEIR_RETURN_IF_ERROR(reader.Read(first * shape.cols, shape.cells(), cells.get()));
   }
   return HostMatrix::Shared(shape, std::move(cells));
 }
@@ -140,6 +147,15 @@ absl::StatusOr<HostMatrix> ReadNpy(const std::filesystem::path& path, const NpyO
   absl::StatusOr<HostMatrix> matrix = CatchExceptions([&] { return Read(path, options); });
   if (!matrix.ok()) return NameFile(matrix.status(), path);
   return matrix;
+}
+
+absl::StatusOr<Shape> ReadNpyShape(const std::filesystem::path& path) {
+  const absl::StatusOr<Shape> shape = CatchExceptions([&]() -> absl::StatusOr<Shape> {
+    WEIR_ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
+    WEIR_ASSIGN_OR_RETURN(const npy::Header header, npy::ReadHeader(file));
+    return Shape{header.rows, header.cols, npy::DefaultDType(header.format)};
+  });
+  return shape.ok() ? shape : NameFile(shape.status(), path);
 }
 
 absl::Status WriteNpy(const std::filesystem::path& path, const HostMatrix& matrix) {

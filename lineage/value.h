@@ -45,6 +45,14 @@ struct Provenance {
   // Of a function's result: how many the function gave, and this one's share of its time.
   int64_t results = 0;
   double host_seconds = 0;
+  double effort = 0;  // Of its step. See planner/effort.h.
+  double due = 0;     // Its request's place in the device's backlog.
+};
+
+// What a held value's copies on other devices are cached by. They go when it does.
+struct Original {
+  Key key = Key::Unique();
+  Mooring mooring;
 };
 
 // A value is planned, then launched (its step is enqueued, or has failed), then settled (the
@@ -78,6 +86,8 @@ class Value final : public Resident {
         key_(key),
         provenance_(std::move(provenance)) {}
 
+  ~Value() override { delete original_.load(); }
+
   Progress& progress() { return progress_; }
   // For the actor: the shape, with the entries that a sparse value has turned out to have.
   Shape shape() const {
@@ -95,6 +105,13 @@ class Value final : public Resident {
   // Whether its one claim is the only way to it, and its memory is Weir's to write.
   bool is_private() const { return !is_listed_ && claims_ == 1 && !has_source() && !is_adopted(); }
   bool is_claimed() const { return claims_.load() > 0; }
+
+  // For any thread.
+  const Original& original();
+  // Progress::seconds, for any thread. 0 until it is launched.
+  std::atomic<double>& priced_seconds() { return priced_seconds_; }
+  // How long requests have queued here for its sake, since it was last copied to another device.
+  std::atomic<double>& delay_caused() { return delay_caused_; }
 
   // Whether it may have to wait for a blocking task, which may wait for anything.
   bool awaits_user() const { return awaits_user_; }
@@ -156,6 +173,9 @@ class Value final : public Resident {
   std::atomic<bool> has_succeeded_ = false;
   std::atomic<bool> has_failed_ = false;
   std::atomic<bool> awaits_user_ = false;
+  std::atomic<const Original*> original_ = nullptr;  // Owned.
+  std::atomic<double> priced_seconds_ = 0;
+  std::atomic<double> delay_caused_ = 0;
   bool was_attempted_ = false;
   bool is_private_work_ = false;
   std::vector<std::weak_ptr<const Share>> charges_;

@@ -8,6 +8,13 @@ namespace weir {
 
 bool Value::TryForget() { return store_->UnlistIfUnclaimed(*this); }
 
+const Original& Value::original() {
+  const Original* standing = original_;
+  if (standing != nullptr) return *standing;
+  auto made = std::make_unique<const Original>();
+  return original_.compare_exchange_strong(standing, made.get()) ? *made.release() : *standing;
+}
+
 Claim::~Claim() {
   if (value_ == nullptr || --value_->claims_ > 0 || !value_->is_known_) return;
   value_->store_->on_unclaimed_(value_);

@@ -20,6 +20,18 @@ Future<Lease> Residency::Acquire(LeaseRequest request) {
   return std::move(future);
 }
 
+std::optional<Lease> Residency::TryAcquire(LeaseRequest request) {
+  if (is_backed_up() || TotalBytes(request) > tiers_.available_bytes()) return std::nullopt;
+  auto [promise, granted] = Promise<Lease>::Create();
+  Waiter waiter = {.request = std::move(request), .promise = std::move(promise)};
+  if (Serve(waiter) != Outcome::kReserved) {
+    Unreserve(waiter);
+    return std::nullopt;
+  }
+  Grant(std::move(waiter));
+  return *std::move(granted).Get();
+}
+
 bool Residency::Pump() {
   bool served = false;
   while (!queue_.empty()) {

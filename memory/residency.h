@@ -28,6 +28,9 @@ class Residency {
   // is enqueued. Unavailable means that it might succeed once an open-ended lease has ended.
   Future<Lease> Acquire(LeaseRequest request);
 
+  // For a request without reads. Nothing, unless it can be granted without waiting.
+  std::optional<Lease> TryAcquire(LeaseRequest request);
+
   // Serves the queue as far as it can. Says whether any request left it.
   bool Pump();
 

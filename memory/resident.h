@@ -34,6 +34,7 @@ class Resident : public std::enable_shared_from_this<Resident> {
 
   size_t bytes() const { return usage_.bytes; }
   bool has_source() const { return source_ != nullptr; }
+  const std::shared_ptr<const void>& source() const { return source_; }  // For any thread.
   bool has_pinned_source() const { return IsPinned(source_); }
   bool on_host() const { return !is_discarded_ && (has_source() || host_copy_.has_value()); }
   bool on_disk() const { return disk_copy_.has_value(); }

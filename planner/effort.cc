@@ -60,6 +60,16 @@ double BytesMoved(const Graph& graph, const PlanStep& step) {
 
 }  // namespace
 
+double EffortOf(const Node& node) {
+  const Op op = node.op().op;
+  if (IsSource(node) || IsView(node) || op == Op::kOutput) return 0;
+  size_t bytes = node.shape().bytes();
+  if (op == Op::kCell || op == Op::kCast || op == Op::kSlice || op == Op::kGatherRows)
+    return Real(bytes);
+  for (const NodePtr& input : node.inputs()) bytes += input->shape().bytes();
+  return Real(bytes) + Flops(node).value_or(0) / kFlopsPerByte;
+}
+
 void EstimateEfforts(const Graph& graph, Plan& plan) {
   std::vector<double> cheap_before(graph.vertices.size());
   for (PlanStep& step : plan.steps) {

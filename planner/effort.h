@@ -14,6 +14,9 @@ namespace weir {
 // times its size.
 void EstimateEfforts(const Graph& graph, Plan& plan);
 
+// The same for one operator before any planning, on the guess that cell-wise ones will fuse.
+double EffortOf(const Node& node);
+
 }  // namespace weir
 
 #endif  // WEIR_PLANNER_EFFORT_H_

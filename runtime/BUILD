@@ -4,7 +4,10 @@ weir_library(
     name = "runtime",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    visibility = ["//:runtime_users"],
+    visibility = [
+        "//:runtime_users",
+        "//bench:__pkg__",
+    ],
     deps = [
         "//device/cpu",
         "//device/cuda",

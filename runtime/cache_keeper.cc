@@ -45,6 +45,7 @@ void CacheKeeper::Price(Step& step) {
     progress.request = step.request;
     progress.seconds =
         before + output.effort * seconds_per_effort + output.value->provenance().host_seconds;
+    output.value->priced_seconds().store(progress.seconds, std::memory_order_relaxed);
   }
 }
 

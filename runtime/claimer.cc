@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "lineage/task_call.h"
+#include "runtime/crossing.h"
 
 namespace weir {
 
@@ -20,8 +21,18 @@ bool Claimer::CountOn(const Claim& claim) {
   return claim->has_succeeded() || admission_.demands.emplace_back(claim.value());
 }
 
+// Null if it is another runtime's.
+Destination* Claimer::HolderOf(const Claim& claim) const {
+  if (&claim->store() == &store_) return &destination_;
+  for (Destination* sibling : destination_.siblings) {
+    if (&claim->store() == &sibling->actor->store()) return sibling;
+  }
+  return nullptr;
+}
+
 bool Claimer::IsAnothers(const Claim& claim) const {
-  return claim->owner() != nullptr && claim->owner() != admission_.job->work().share.get();
+  return claim->owner() != nullptr &&
+         claim->owner() != admission_.job->account().share(HolderOf(claim)->index).get();
 }
 
 // The request could compute a checkpoint itself, and so takes no risk with one.
@@ -42,8 +53,71 @@ absl::StatusOr<Claim> Claimer::Probe(const NodePtr& node) {
     return kept->claims[0];
   }
   Claim shared = FindShared(node->key());
-  if (shared) trail_.Follow(shared->provenance().trail);
+  if (!shared) return ProbeSiblings(*node);
+  trail_.Follow(shared->provenance().trail);
   return shared;
+}
+
+absl::StatusOr<Claim> Claimer::ProbeSiblings(const Node& node) {
+  if (const auto branch = branches_.find(node.key()); branch != branches_.end())
+    return ClaimAttached(*NodeOf(branch->second), 0);
+  const size_t bytes = node.shape().bytes();
+  if (bytes > destination_.actor->budget() / 2) return Claim();
+  const Key key = admission_.job->account().Namespaced(node.key());
+  for (Destination* sibling : destination_.siblings) {
+    if (sibling->actor->is_lost()) continue;
+    ValueStore& store = sibling->actor->store();
+    if (const auto kept = node.FindAttachment(&store); kept && MayStartFrom(kept->claims[0])) {
+      if (kept->is_checkpoint) trail_.Reach(node, *kept);
+      return Replicate(*sibling, kept->claims[0]);
+    }
+    // One in flight may yet fail for a reason of that device's own.
+    const std::shared_ptr<Value> seen = reuses_ ? store.Peek(key) : nullptr;
+    if (seen == nullptr || !seen->has_succeeded() ||
+        CopySeconds(*sibling, destination_, bytes) >= RecomputeSeconds(node, *seen, destination_))
+      continue;
+    const Claim cached = store.Find(key);
+    if (cached.value() != seen) continue;
+    sibling->actor->Admit({.hits = {seen}});
+    trail_.Follow(cached->provenance().trail);
+    return Fetch(*sibling, cached, key, cached->provenance());
+  }
+  return Claim();
+}
+
+// The copy is cached whether or not the request reuses, as an input's upload is kept.
+absl::StatusOr<Claim> Claimer::Replicate(Destination& holder, const Claim& held) {
+  const Original& original = held->original();
+  return Fetch(holder, held, original.key,
+               {.name = held->provenance().name,
+                .shape = held->provenance().shape,
+                .anchors = original.mooring.anchors()});
+}
+
+absl::StatusOr<Claim> Claimer::Fetch(Destination& holder, const Claim& value, const Key& key,
+                                     Provenance provenance) {
+  const bool is_private = IsAnothers(value) || value->is_private_work();
+  borrows_ |= is_private;
+  if (Claim found = store_.Find(key); found && CountOn(found)) return found;
+  std::unique_lock lock(destination_.commit_mutex, std::defer_lock);
+  if (!is_committing_) lock.lock();
+  if (destination_.is_closed) return ShutDownError();
+  if (Claim found = store_.Find(key); found && CountOn(found)) return found;
+
+  Job& job = *admission_.job;
+  provenance.is_expensive = true;
+  provenance.host_seconds = CopySeconds(holder, destination_, provenance.shape.bytes());
+  provenance.due = job.due();
+  Claim copy =
+      store_.Create(key, std::move(provenance), /*listed=*/!is_private,
+                    value->owner() != nullptr ? job.work().share : nullptr, value->awaits_user());
+  if (is_private) copy->MarkPrivateWork();
+  CountOn(copy);
+  const JobPtr fetcher = job.MakeHelper(destination_.index, destination_.actor->Withdrawer());
+  const JobPtr supplier = job.MakeHelper(holder.index, holder.actor->Withdrawer());
+  Supply(holder, value, destination_, supplier, StartFetch(destination_, copy, fetcher, supplier));
+  job.Lead(fetcher);
+  return copy;
 }
 
 Claim Claimer::ClaimInput(Node& input) {
@@ -68,15 +142,16 @@ absl::StatusOr<Claim> Claimer::ClaimAttached(const Node& node, size_t index) {
   const bool is_coming = CountOn(verdict);
   if (is_task && (!is_coming || (verdict->has_failed() && !verdict->was_attempted())))
     return Claim();
-  if (&verdict->store() != &store_) {
+  Destination* const holder = HolderOf(verdict);
+  if (holder == nullptr) {
     return absl::FailedPreconditionError(
         absl::StrCat(is_task ? "the output of " + node.name() : "a materialised matrix",
-                     " is held by another device or runtime; Submit it there, and use FromHost"));
+                     " is held by another runtime; Submit it there, and use FromHost"));
   }
   if (verdict->has_failed()) return verdict->failure();
   if (!is_coming) return StoppedError();
   borrows_ |= IsAnothers(kept->claims[index]) || verdict->is_private_work();
-  return kept->claims[index];
+  return holder == &destination_ ? kept->claims[index] : Replicate(*holder, kept->claims[index]);
 }
 
 Claim Claimer::FindShared(const Key& key) {

@@ -4,14 +4,14 @@
 
 namespace weir {
 
-double CostModel::Typical(const StepCost& step) const {
+double TypicalSeconds(const Rates& rates, double effort) {
   constexpr double kLaunchSeconds = 5e-6;
-  return kLaunchSeconds + step.effort / bytes_per_second_;
+  return kLaunchSeconds + effort / rates.compute;
 }
 
 double CostModel::Seconds(const StepCost& step) const {
   const auto found = kinds_.find(step.kind);
-  return Typical(step) * (found != kinds_.end() ? found->second.factor : 1);
+  return TypicalSeconds(rates_, step.effort) * (found != kinds_.end() ? found->second.factor : 1);
 }
 
 bool CostModel::NoteLaunch(const StepCost& step) {
@@ -27,7 +27,7 @@ bool CostModel::NoteLaunch(const StepCost& step) {
 // Other streams can only slow a step, so the faster of the last two samples counts.
 void CostModel::Observe(const StepCost& step, double seconds) {
   Kind& kind = kinds_[step.kind];
-  const double sample = std::max(seconds, 1e-6) / Typical(step);
+  const double sample = std::max(seconds, 1e-6) / TypicalSeconds(rates_, step.effort);
   kind.factor = kind.last_sample > 0 ? std::min(sample, kind.last_sample) : sample;
   kind.last_sample = sample;
 }

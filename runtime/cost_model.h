@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "absl/container/flat_hash_map.h"
-#include "weir/device_info.h"
+#include "device/device.h"
 
 namespace weir {
 
@@ -16,12 +16,14 @@ struct StepCost {
   bool is_opaque = false;  // It is users' code, so its effort says little.
 };
 
+// For a step that has never been timed.
+double TypicalSeconds(const Rates& rates, double effort);
+
 // Owned by a device's actor. It starts from a typical device's rates, and corrects them for each
 // kind of step by timing a few.
 class CostModel {
  public:
-  explicit CostModel(DeviceKind device)
-      : bytes_per_second_(device == DeviceKind::kCuda ? 2e12 : 1e10) {}
+  explicit CostModel(const Rates& rates) : rates_(rates) {}
 
   double Seconds(const StepCost& step) const;
 
@@ -36,9 +38,7 @@ class CostModel {
     double last_sample = 0;  // As a factor too.
   };
 
-  double Typical(const StepCost& step) const;
-
-  const double bytes_per_second_;
+  const Rates rates_;
   absl::flat_hash_map<uint64_t, Kind> kinds_;
 };
 

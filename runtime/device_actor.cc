@@ -82,6 +82,7 @@ absl::Status DeviceActor::Open() {
   state.timelines.OnLoss([this](const absl::Status& cause) {
     const std::scoped_lock lock(reports_mutex_);
     health_ = cause;
+    is_lost_ = true;
   });
   WEIR_ASSIGN_OR_RETURN(std::unique_ptr<Stream> stream, device_->CreateStream({.name = "memory"}));
   state.pool = std::make_unique<BlockPool>(std::move(stream), state.timelines, budget);
@@ -104,7 +105,7 @@ absl::Status DeviceActor::Open() {
   state.cache = std::make_unique<CacheKeeper>(
       CacheKeeper::Parts{state.timelines, *state.tiers, *store_, state.tracer, *options_.executor},
       Appraiser(options_.cache_policy, options_.cache_budget, kMostCachedValues),
-      CostModel(device_->Describe().kind));
+      CostModel(device_->rates()));
   WEIR_ASSIGN_OR_RETURN(ComputeStreams streams,
                         ComputeStreams::Create(*device_, state.timelines, options_.compute_streams,
                                                SmallCopyBytes(budget)));
@@ -145,6 +146,29 @@ void DeviceActor::Admit(Admission admission) {
   mailbox_->Post([this, admission = std::move(admission)]() mutable {
     state_->scheduler->Admit(std::move(admission));
   });
+}
+
+void DeviceActor::AdmitReply(Admission admission) {
+  const JobPtr job = admission.job;
+  const bool is_posted = mailbox_->Post([this, admission = std::move(admission)]() mutable {
+    if (state_->is_stopping) return admission.job->Fail(ShutDownError());
+    state_->scheduler->Admit(std::move(admission));
+  });
+  if (!is_posted) job->Fail(ShutDownError());
+}
+
+Receiver DeviceActor::ReceiverFor(const StepPtr& fetch) const {
+  const auto offer = [mailbox = mailbox_, weak = std::weak_ptr(fetch)](const View& cells) {
+    auto [promise, copied] = Promise<void>::Create();
+    mailbox->Post([weak, cells, promise = std::move(promise)]() mutable {
+      own_scheduler->TakeOffer(weak.lock(), cells, std::move(promise));
+    });
+    return std::move(copied);
+  };
+  const auto deliver = [mailbox = mailbox_, weak = std::weak_ptr(fetch)](Result<HostMatrix> cells) {
+    mailbox->Post([weak, cells = std::move(cells)] { own_scheduler->Deliver(weak.lock(), cells); });
+  };
+  return {offer, deliver};
 }
 
 Job::Withdraw DeviceActor::Withdrawer() const {

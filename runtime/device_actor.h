@@ -26,6 +26,12 @@ absl::Status CheckNotInherited();
 // Nothing, while a chore has to wait for a copy or a stream.
 using ChoreResult = std::optional<absl::Status>;
 
+// How cells reach a fetch step that has been admitted. Any thread may call these, at any time.
+struct Receiver {
+  Offer offer;
+  std::function<void(Result<HostMatrix>)> deliver;
+};
+
 // Its methods are thread-safe, and only post messages. The thread never waits for the device, a
 // compiler or a user: it polls while work is in flight, and otherwise sleeps.
 class DeviceActor {
@@ -51,6 +57,9 @@ class DeviceActor {
   // The inputs of each step must be outputs of these or of earlier steps, or settled. Not after
   // Stop() has been called, unless it has no job.
   void Admit(Admission admission);
+  // The same for a reply to another device. It may come after Stop(), and then fails.
+  void AdmitReply(Admission admission);
+  Receiver ReceiverFor(const StepPtr& fetch) const;
   // For a job that is to be admitted here. It may be called after the actor is gone.
   Job::Withdraw Withdrawer() const;
 
@@ -68,6 +77,7 @@ class DeviceActor {
 
   // The first error that ruined the device's context. It is set before any request fails with it.
   absl::Status health() const;
+  bool is_lost() const { return is_lost_; }
 
   Future<void> TrimCache(double fraction);
   Future<std::vector<CacheEntry>> ListCache();
@@ -113,6 +123,7 @@ class DeviceActor {
   BlockingGate gate_;
   ReplayLanes* lanes_ = nullptr;  // Those in `state_`.
   std::atomic<bool> is_tracing_ = false;
+  std::atomic<bool> is_lost_ = false;
   std::unique_ptr<State> state_;  // Only the thread touches it, once that has started.
 
   mutable std::mutex reports_mutex_;

@@ -8,6 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/types/span.h"
+#include "async/parallel.h"
+#include "base/host_memory.h"
 #include "base/shape.h"
 #include "base/status.h"
 
@@ -104,6 +106,12 @@ absl::StatusOr<ForeignCells> CellsOf(const DLTensor& tensor, const DeviceInfo& d
   std::swap(cells.view.rows, cells.view.cols);
   cells.is_transposed = true;
   return cells;
+}
+
+absl::StatusOr<std::shared_ptr<void>> CopyOnHost(const void* cells, size_t bytes) {
+  WEIR_ASSIGN_OR_RETURN(std::shared_ptr<void> copy, AllocateHostMemory(bytes));
+  ParallelCopy(copy.get(), cells, bytes);
+  return copy;
 }
 
 DLPackTensor TensorOver(const Shape& shape, std::shared_ptr<void> cells, const DeviceInfo& device,

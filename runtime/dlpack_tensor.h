@@ -23,6 +23,8 @@ struct ForeignCells {
 // Fails, naming the cause, unless a runtime can read the tensor on `device`.
 absl::StatusOr<ForeignCells> CellsOf(const DLTensor& tensor, const DeviceInfo& device);
 
+absl::StatusOr<std::shared_ptr<void>> CopyOnHost(const void* cells, size_t bytes);
+
 DLPackTensor TensorOver(const Shape& shape, std::shared_ptr<void> cells, const DeviceInfo& device,
                         bool is_copied);
 

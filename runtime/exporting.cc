@@ -4,8 +4,6 @@
 
 #include <utility>
 
-#include "async/parallel.h"
-#include "base/host_memory.h"
 #include "base/status.h"
 #include "lineage/task_call.h"
 #include "runtime/dlpack_tensor.h"
@@ -47,7 +45,9 @@ Future<DLPackTensor> Runtime::Export(Matrix matrix, CUstream_st* stream,
     return Future<DLPackTensor>(absl::InvalidArgumentError(
         "Export: any thread may delete the tensor, so its stream cannot be cudaStreamPerThread"));
   }
-  const Matrix held = Materialize(std::exchange(matrix, {}), options);
+  SubmitOptions pinned = options;
+  pinned.device = (*found)->index;
+  const Matrix held = Materialize(std::exchange(matrix, {}), pinned);
   const auto terms = std::make_shared<TaskTerms>();
   if (held.shape().cells() > 0) terms->exports_to = stream;
 
@@ -83,8 +83,7 @@ Future<DLPackTensor> Runtime::ExportToHost(const Matrix& matrix, const SubmitOpt
         const Shape& shape = lease.cells.shape();
         std::shared_ptr<void> cells = std::const_pointer_cast<void>(lease.cells.cells());
         if (!lease.copied && shape.cells() > 0) {
-          WEIR_ASSIGN_OR_RETURN(cells, AllocateHostMemory(shape.bytes()));
-          ParallelCopy(cells.get(), lease.cells.cells().get(), shape.bytes());
+          WEIR_ASSIGN_OR_RETURN(cells, CopyOnHost(cells.get(), shape.bytes()));
         }
         return TensorOver(shape, std::move(cells), DeviceInfo(), /*is_copied=*/true);
       });

@@ -22,6 +22,10 @@ absl::Status CheckOptions(const RuntimeOptions& options) {
     return absl::InvalidArgumentError(absl::StrCat(
         "continuation_threads is ", options.continuation_threads, ", and must be 0 to 4096"));
   }
+  if (options.logical_devices < 1 || options.logical_devices > kMostDevices) {
+    return absl::InvalidArgumentError(absl::StrCat("logical_devices is ", options.logical_devices,
+                                                   ", and must be 1 to ", kMostDevices));
+  }
   if (options.queue.requests == 0)
     return absl::InvalidArgumentError("queue.requests must be at least 1");
   if (options.memory_wait < absl::ZeroDuration() || options.memory_wait > absl::Hours(24)) {
@@ -30,12 +34,41 @@ absl::Status CheckOptions(const RuntimeOptions& options) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<size_t> BudgetFor(const DeviceInfo& info, const RuntimeOptions& options) {
-  if (options.device_memory == 0) return info.free_bytes / 10 * 8;
-  if (options.device_memory <= info.total_bytes) return options.device_memory;
-  return absl::InvalidArgumentError(absl::StrCat("device_memory is ", options.device_memory,
-                                                 " bytes, and ", info.name, " has only ",
-                                                 info.total_bytes));
+absl::StatusOr<std::vector<size_t>> BudgetsFor(const std::vector<DeviceInfo>& infos,
+                                               const RuntimeOptions& options) {
+  if (infos.size() > kMostDevices) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("there would be ", infos.size(), " devices, and the most is ", kMostDevices));
+  }
+  std::vector<size_t> budgets = options.device_budgets;
+  if (budgets.empty()) budgets.assign(infos.size(), options.device_memory);
+  if (budgets.size() != infos.size()) {
+    return absl::InvalidArgumentError(absl::StrCat("device_budgets has ", budgets.size(),
+                                                   " entries, and there are ", infos.size(),
+                                                   " devices"));
+  }
+  for (size_t i = 0; i < infos.size(); ++i) {
+    const DeviceInfo& info = infos[i];
+    if (budgets[i] == 0) budgets[i] = info.free_bytes / 10 * 8 / options.logical_devices;
+    if (budgets[i] <= info.total_bytes) continue;
+    return absl::InvalidArgumentError(
+        absl::StrCat(options.device_budgets.empty() ? "device_memory is " : "device_budgets has ",
+                     budgets[i], " bytes, and ", info.name, " has only ", info.total_bytes));
+  }
+  return budgets;
+}
+
+void Introduce(std::deque<Destination>& destinations, bool peer_copies) {
+  const auto backlogs = std::make_shared<Backlogs>(destinations.size());
+  for (Destination& destination : destinations) {
+    destination.backlogs = backlogs;
+    for (Destination& other : destinations) {
+      if (&other != &destination) destination.siblings.push_back(&other);
+      destination.readers[other.index] =
+          &other == &destination ||
+          (peer_copies && destination.actor->device().LetRead(other.actor->device()));
+    }
+  }
 }
 
 std::unique_ptr<ModuleCache> ModulesFor(const DeviceInfo& info, const RuntimeOptions& options) {
@@ -52,13 +85,14 @@ std::unique_ptr<ModuleCache> ModulesFor(const DeviceInfo& info, const RuntimeOpt
 }  // namespace
 
 absl::StatusOr<ChosenDevices> ChooseDevices(const RuntimeOptions& options) {
+  WEIR_RETURN_IF_ERROR(CheckOptions(options));
   ChosenDevices chosen;
   const absl::StatusOr<int> count = options.device == DeviceKind::kCpu ? 0 : CountCudaDevices();
   const bool falls_back = options.device == DeviceKind::kAuto && options.gpus.empty() &&
                           absl::IsNotFound(count.status());
   if (options.device == DeviceKind::kCpu || falls_back) {
     chosen.note = count.status().message();
-    chosen.devices.push_back(CreateCpuDevice());
+    for (int i = 0; i < options.logical_devices; ++i) chosen.devices.push_back(CreateCpuDevice());
     return chosen;
   }
   WEIR_RETURN_IF_ERROR(Annotate(count.status(), "cannot use CUDA"));
@@ -72,7 +106,9 @@ absl::StatusOr<ChosenDevices> ChooseDevices(const RuntimeOptions& options) {
       return absl::InvalidArgumentError(absl::StrCat(
           "gpus names ", ordinal, ", and may name each of 0 to ", *count - 1, " at most once"));
     }
-    WEIR_ASSIGN_OR_RETURN(chosen.devices.emplace_back(), CreateCudaDevice(ordinal));
+    for (int i = 0; i < options.logical_devices; ++i) {
+      WEIR_ASSIGN_OR_RETURN(chosen.devices.emplace_back(), CreateCudaDevice(ordinal));
+    }
   }
   return chosen;
 }
@@ -97,11 +133,13 @@ absl::StatusOr<std::unique_ptr<Runtime>> RuntimeFactory::Create(ChosenDevices ch
         return self->Hold(results, {.device = device});
       });
   const size_t host_budget = options.host_memory.value_or(UsableHostBytes() / 4);
-  for (std::unique_ptr<Device>& device : chosen.devices) {
-    const DeviceInfo info = device->Describe();
-    WEIR_ASSIGN_OR_RETURN(const size_t budget, BudgetFor(info, options));
+  std::vector<DeviceInfo> infos(chosen.devices.size());
+  std::ranges::transform(chosen.devices, infos.begin(), &Device::Describe);
+  WEIR_ASSIGN_OR_RETURN(const std::vector<size_t> budgets, BudgetsFor(infos, options));
+  for (int index = 0; index < std::ssize(infos); ++index) {
+    const size_t budget = budgets[index];
     const DeviceActor::Options actor_options = {
-        .index = static_cast<int>(impl->destinations.size()),
+        .index = index,
         .budget = budget,
         .host_budget = host_budget / chosen.devices.size(),
         .disk = {options.spill_folder,
@@ -115,10 +153,16 @@ absl::StatusOr<std::unique_ptr<Runtime>> RuntimeFactory::Create(ChosenDevices ch
         .may_capture = options.capture,
         .executor = impl->executor};
     Destination& destination = impl->destinations.emplace_back();
-    destination.info = info;
-    destination.modules = ModulesFor(info, options);
-    WEIR_ASSIGN_OR_RETURN(destination.actor, DeviceActor::Create(std::move(device), actor_options));
+    destination.index = index;
+    destination.info = infos[index];
+    destination.rates = chosen.devices[index]->rates();
+    const bool shares_card = index > 0 && infos[index - 1].ordinal == infos[index].ordinal;
+    destination.modules =
+        shares_card ? impl->destinations[index - 1].modules : ModulesFor(infos[index], options);
+    WEIR_ASSIGN_OR_RETURN(destination.actor,
+                          DeviceActor::Create(std::move(chosen.devices[index]), actor_options));
   }
+  Introduce(impl->destinations, options.peer_copies);
   return std::unique_ptr<Runtime>(new Runtime(std::move(impl)));
 }
 

@@ -33,6 +33,8 @@ void ForEachFigure(Visit visit) {
   visit("allocations", kCounter, &RuntimeStats::allocations);
   visit("uploaded_bytes", kCounter, &RuntimeStats::uploaded_bytes);
   visit("spilled_bytes", kCounter, &RuntimeStats::spilled_bytes);
+  visit("fetched_bytes", kCounter, &RuntimeStats::fetched_bytes);
+  visit("peer_bytes", kCounter, &RuntimeStats::peer_bytes);
   visit("queued", kGauge, &RuntimeStats::queued);
   visit("device_bytes", kGauge, &RuntimeStats::device_bytes);
   visit("cached_bytes", kGauge, &RuntimeStats::cached_bytes);

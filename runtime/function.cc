@@ -1,5 +1,6 @@
 #include "weir/function.h"
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 
@@ -67,11 +68,14 @@ absl::StatusOr<std::vector<Matrix>> Runtime::Call(const Function& function,
   WEIR_RETURN_IF_ERROR(Application(definition->name, NodesOf(inputs))
                            .Require(definition->body != nullptr, "the function has no body")
                            .status());
-  WEIR_ASSIGN_OR_RETURN(Destination * destination, impl_->DestinationFor(options));
+  WEIR_ASSIGN_OR_RETURN(const std::vector<Destination*> candidates, impl_->CandidatesFor(options));
   const bool reuses = options.reuse && impl_->plan_options.reuse;
   const Invocation call =
       InvocationOf(definition->identity, definition->mooring.anchors(), inputs, scalars);
-  if (reuses) {
+  size_t least_budget = PlanOptions().budget;
+  for (const Destination* destination : candidates) {
+    least_budget = std::min(least_budget, destination->actor->budget());
+    if (!reuses) continue;
     std::vector<Matrix> found = FindResults(call, *destination->actor);
     if (!found.empty()) return found;
   }
@@ -85,7 +89,7 @@ absl::StatusOr<std::vector<Matrix>> Runtime::Call(const Function& function,
     Matrix& result = (*results)[i];
     WEIR_RETURN_IF_ERROR(Annotate(result.status(), definition->name));
     // The result is copied, and so must fit twice.
-    if (!reuses || result.shape().bytes() > destination->actor->budget() / 4) continue;
+    if (!reuses || result.shape().bytes() > least_budget / 4) continue;
     result = MatrixOf(std::make_shared<Node>(
         Node::Description{.op = {Op::kCall, {i, std::ssize(*results), elapsed.count()}},
                           .shape = result.shape(),

@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "async/parallel.h"
-#include "base/host_memory.h"
 #include "base/status.h"
 #include "device/cuda/cuda_status.h"
 #include "lineage/build.h"
@@ -36,8 +34,7 @@ absl::StatusOr<Matrix> FromHostCells(const View& cells, ImportMode mode,
       return absl::InvalidArgumentError("the cells are not aligned; use ImportMode::kCopy");
     return FromHost(HostMatrix::Shared(cells, {owner, cells.data}));
   }
-  WEIR_ASSIGN_OR_RETURN(std::shared_ptr<void> copy, AllocateHostMemory(cells.bytes()));
-  ParallelCopy(copy.get(), cells.data, cells.bytes());
+  WEIR_ASSIGN_OR_RETURN(std::shared_ptr<void> copy, CopyOnHost(cells.data, cells.bytes()));
   return FromHost(HostMatrix::Shared(cells, std::move(copy)));
 }
 

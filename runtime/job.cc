@@ -8,16 +8,34 @@
 
 namespace weir {
 
-Job::Job(std::shared_ptr<Account> account, const SubmitOptions& options, size_t results)
+Job::Job(std::shared_ptr<Account> account, const SubmitOptions& options, size_t results,
+         Booking booking)
     : account_(std::move(account)),
       priority_(std::min(options.priority.value_or(account_->options().priority), Priority::kHigh)),
       label_(options.label.empty() ? account_->options().name : options.label),
       slots_(results),
-      open_results_(results) {
+      open_results_(results),
+      booking_(std::move(booking)) {
   if (options.deadline == absl::InfiniteFuture()) return;
   const absl::Duration century = absl::Hours(24 * 365 * 100);  // The clock's range is finite.
   deadline_ = arrival_ + absl::ToChronoNanoseconds(
                              std::clamp(options.deadline - absl::Now(), -century, century));
+}
+
+JobPtr Job::MakeHelper(int device, Withdraw withdraw, Booking booking) const {
+  auto helper = std::make_shared<Job>(
+      account_, SubmitOptions{.priority = priority_, .label = label_}, 1, std::move(booking));
+  helper->is_helper_ = helper->work_.has_launched = true;
+  helper->work_.share = account_->share(device);
+  helper->withdraw_ = std::move(withdraw);
+  return helper;
+}
+
+void Job::Lead(const JobPtr& helper) {
+  std::unique_lock lock(mutex_);
+  if (!is_cancelled_) return helpers_.push_back(helper);
+  lock.unlock();
+  helper->Cancel(cancellation_);
 }
 
 Future<HostMatrix> Job::Expect(size_t result, std::shared_ptr<Executor> executor) {
@@ -52,7 +70,7 @@ absl::Status Job::Open(const SubmitOptions& options, bool materializes, Withdraw
 }
 
 void Job::AddBytes(size_t bytes) {
-  const std::scoped_lock lock(bytes_mutex_);
+  const std::scoped_lock lock(mutex_);
   bytes_ += bytes;
   for (Throttle* throttle : throttles_) throttle->AddBytes(bytes);
 }
@@ -65,11 +83,12 @@ void Job::Answer(size_t result, Result<HostMatrix> outcome) {
 }
 
 void Job::Finish() {
-  std::unique_lock lock(bytes_mutex_);
+  std::unique_lock lock(mutex_);
   const auto throttles = std::exchange(throttles_, {});
   const size_t bytes = bytes_;
   lock.unlock();
-  if (!is_cut_short_) account_->intake().latency.Add(Clock::now() - arrival_);
+  booking_.End(/*has_run=*/!is_cut_short_);
+  if (!is_cut_short_ && !is_helper_) account_->intake().latency.Add(Clock::now() - arrival_);
   for (Throttle* throttle : throttles) throttle->Leave(bytes);
   if (account_->is_tenant()) account_->Drop(shared_from_this());
 }
@@ -83,8 +102,14 @@ void Job::Cancel(const absl::Status& status) {
   if (is_finished() || is_cut_short_.exchange(true)) return;
   cancellation_ = status;
   is_cancelled_ = true;
-  Count(status);
+  if (!is_helper_) Count(status);
   withdraw_(shared_from_this());  // First, so that it comes before whatever the caller does next.
+  std::unique_lock lock(mutex_);
+  const std::vector<std::weak_ptr<Job>> helpers = std::exchange(helpers_, {});
+  lock.unlock();
+  for (const std::weak_ptr<Job>& weak : helpers) {
+    if (const JobPtr helper = weak.lock()) helper->Cancel(status);
+  }
   Fail(status);
 }
 

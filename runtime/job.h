@@ -16,6 +16,7 @@
 #include "async/spin.h"
 #include "lineage/value.h"
 #include "runtime/account.h"
+#include "runtime/backlog.h"
 #include "runtime/caller_streams.h"
 #include "weir/future.h"
 #include "weir/host_matrix.h"
@@ -42,7 +43,14 @@ class Job : public std::enable_shared_from_this<Job> {
   // Has the actor skip what only this job needs.
   using Withdraw = std::function<void(std::shared_ptr<Job>)>;
 
-  Job(std::shared_ptr<Account> account, const SubmitOptions& options, size_t results);
+  Job(std::shared_ptr<Account> account, const SubmitOptions& options, size_t results,
+      Booking booking = {});
+
+  // A job with one result, for work that this one needs on `device`. It passes no throttle, and is
+  // not counted as a call.
+  std::shared_ptr<Job> MakeHelper(int device, Withdraw withdraw, Booking booking = {}) const;
+  // Cancelling this job cancels `helper` too.
+  void Lead(const std::shared_ptr<Job>& helper);
 
   // For the caller, in this order. Each result that it does not ask for is only counted.
   Future<HostMatrix> Expect(size_t result, std::shared_ptr<Executor> executor);
@@ -70,6 +78,7 @@ class Job : public std::enable_shared_from_this<Job> {
   const std::string& label() const { return label_; }
   Clock::time_point arrival() const { return arrival_; }
   const std::optional<Clock::time_point>& deadline() const { return deadline_; }
+  double due() const { return booking_.due(); }
   Work& work() { return work_; }
 
  private:
@@ -91,8 +100,11 @@ class Job : public std::enable_shared_from_this<Job> {
   absl::FixedArray<Slot, 2> slots_;
   std::atomic<size_t> open_results_;
   absl::InlinedVector<Throttle*, 3> throttles_;  // Those that it has entered.
-  std::mutex bytes_mutex_;
+  std::mutex mutex_;                             // For the throttles and the next two.
   size_t bytes_ = 0;
+  std::vector<std::weak_ptr<Job>> helpers_;
+  bool is_helper_ = false;
+  Booking booking_;
   std::atomic<bool> is_cut_short_ = false;
   std::atomic<bool> is_cancelled_ = false;  // Set after `cancellation_`.
   absl::Status cancellation_;

@@ -18,7 +18,19 @@ namespace {
 std::shared_ptr<Value> ValueOf(const Node& node, ValueStore& store) {
   const auto [keeper, index] = KeeperOf(node);
   if (const auto kept = keeper->FindAttachment(&store)) return kept->claims[index].value();
-  return store.Peek(node.key());
+  const auto elsewhere = node.op().op != Op::kInput ? keeper->FindAttachment(nullptr) : nullptr;
+  std::shared_ptr<Value> copy =
+      elsewhere != nullptr ? store.Peek(elsewhere->claims[index]->original().key) : nullptr;
+  return copy != nullptr ? copy : store.Peek(node.key());
+}
+
+// The first that has a value for `matrix`, or else the first.
+DeviceActor& ActorWith(const Matrix& matrix, const std::vector<Destination*>& candidates) {
+  for (const Destination* destination : candidates) {
+    if (ValueOf(*NodeOf(matrix), destination->actor->store()) != nullptr)
+      return *destination->actor;
+  }
+  return *candidates[0]->actor;
 }
 
 }  // namespace
@@ -51,7 +63,8 @@ Future<DeviceLease> Runtime::Acquire(std::vector<Matrix> reads, std::vector<Vari
 Future<DeviceLease> Runtime::Pin(std::vector<Matrix> matrices, const SubmitOptions& options) {
   const absl::StatusOr<Destination*> destination = impl_->DestinationFor(options);
   if (!destination.ok()) return Future<DeviceLease>(destination.status());
-  return impl_->desk->Acquire(std::move(matrices), {}, {.label = "Pin", .device = options.device},
+  return impl_->desk->Acquire(std::move(matrices), {},
+                              {.label = "Pin", .device = (*destination)->index},
                               (*destination)->info,
                               /*awaits_uploads=*/true);
 }
@@ -64,10 +77,10 @@ Future<HostLease> Runtime::AcquireHostRead(const Matrix& matrix, const SubmitOpt
 }
 
 Future<Location> Runtime::Locate(const Matrix& matrix, const SubmitOptions& options) {
-  const absl::StatusOr<Destination*> destination = impl_->DestinationFor(options);
-  if (!destination.ok()) return Future<Location>(destination.status());
+  const auto candidates = impl_->CandidatesFor(options);
+  if (!candidates.ok()) return Future<Location>(candidates.status());
   if (!matrix.status().ok()) return Future<Location>(matrix.status());
-  DeviceActor& actor = *(*destination)->actor;
+  DeviceActor& actor = ActorWith(matrix, *candidates);
   const auto location =
       std::make_shared<Location>(Location{.on_host = NodeOf(matrix)->op().op == Op::kInput});
   return actor
@@ -80,10 +93,10 @@ Future<Location> Runtime::Locate(const Matrix& matrix, const SubmitOptions& opti
 }
 
 Future<void> Runtime::Evict(const Matrix& matrix, const SubmitOptions& options) {
-  const absl::StatusOr<Destination*> destination = impl_->DestinationFor(options);
-  if (!destination.ok()) return Future<void>(destination.status());
+  const auto candidates = impl_->CandidatesFor(options);
+  if (!candidates.ok()) return Future<void>(candidates.status());
   if (!matrix.status().ok()) return Future<void>(matrix.status());
-  DeviceActor& actor = *(*destination)->actor;
+  DeviceActor& actor = ActorWith(matrix, *candidates);
   return actor.RunChore([value = ValueOf(*NodeOf(matrix), actor.store()), has_tried = false](
                             Tiers& tiers, BlockPool&) mutable -> ChoreResult {
     return value == nullptr ? absl::OkStatus() : tiers.Evict(*value, has_tried);

@@ -51,6 +51,11 @@ void Meter::NoteRoutines(const RoutineTallies& tallies) {
   }
 }
 
+void Meter::NoteFetch(size_t bytes, bool is_from_peer) {
+  fetched_bytes_ += bytes;
+  if (is_from_peer) peer_bytes_ += bytes;
+}
+
 void Meter::StartTrace(size_t most_events, std::shared_ptr<Event> origin) {
   tracer_.Start(most_events);
   origin_ = std::move(origin);
@@ -78,6 +83,8 @@ void Meter::AddTo(RuntimeStats& stats) const {
   stats.queue_latency = queue_latency_.Read();
   stats.routines = routines_;
   stats.replays = replays_;
+  stats.fetched_bytes = fetched_bytes_;
+  stats.peer_bytes = peer_bytes_;
 }
 
 }  // namespace weir

@@ -34,6 +34,7 @@ class Meter {
   void NoteLaunch(const Step& step, int64_t allocations);
   void NoteEnd(const Step& step, double seconds);
   void NoteRoutines(const RoutineTallies& tallies);
+  void NoteFetch(size_t bytes, bool is_from_peer);
   // Lanes may call this one.
   void NoteFirstLaunch(const Job& job) { queue_latency_.Add(Clock::now() - job.arrival()); }
 
@@ -57,6 +58,8 @@ class Meter {
   LatencyCounter queue_latency_;
   int64_t routines_ = 0;
   int64_t replays_ = 0;
+  size_t fetched_bytes_ = 0;
+  size_t peer_bytes_ = 0;
 };
 
 }  // namespace weir

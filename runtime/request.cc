@@ -19,11 +19,13 @@ Node* TaskThatRunsOnce(const PlanStep& step) {
   return task != nullptr && RunsOnce(**task) ? *task : nullptr;
 }
 
-Provenance ProvenanceOf(const PlanOutput& output, int distance,
-                        std::shared_ptr<const Trail> trail) {
+Provenance ProvenanceOf(const PlanOutput& output, int distance, std::shared_ptr<const Trail> trail,
+                        double due) {
   const Node& node = *output.node;
   Provenance provenance = {node.name(),         output.shape,   node.height(),   distance,
                            output.is_expensive, node.anchors(), std::move(trail)};
+  provenance.effort = output.effort;
+  provenance.due = due;
   if (node.op().op == Op::kCall) {
     const auto& [index, results, nanoseconds] = node.op().ints;
     provenance.height = 1;  // It is found by its arguments, however it was computed.
@@ -54,14 +56,15 @@ bool MayBeInRoutine(const Vertex& vertex) {
 }  // namespace
 
 Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
-                 const PlanOptions& options, JobPtr job, bool may_replay)
+                 const PlanOptions& options, JobPtr job, const StartedBranches& branches,
+                 bool may_replay)
     : destination_(destination),
       store_(destination.actor->store()),
       options_(options),
       job_(std::move(job)),
       share_(job_->work().share),
       admission_{.job = job_},
-      claimer_(destination, options.reuse, admission_),
+      claimer_(destination, options.reuse, branches, admission_),
       graph_(claimer_.Gather(roots, options)) {
   if (std::ranges::none_of(graph_.roots, &absl::StatusOr<int>::ok)) return;
   const Signature signature = SignatureOf(graph_, options);
@@ -166,6 +169,7 @@ void Request::MakeRoutineStep() {
 
 void Request::Commit() {
   if (is_routine()) return;
+  claimer_.NoteCommit();
   writers_.resize(graph_.vertices.size());
   std::vector<bool> is_needed(graph_.vertices.size());
   for (size_t i = 0; i < plan_.roots.size(); ++i) {
@@ -227,8 +231,8 @@ void Request::CreateOutputs(const PlanStep& planned, Step& step) {
                            (vertex == nullptr || !IsSource(*vertex->node));
     const Claim claim = store_.Create(
         job_->account().Namespaced(output.key),
-        ProvenanceOf(output, vertex != nullptr ? vertex->distance : 0, trail_after_), is_shared,
-        share_, graph_.vertices[planned.members[0]].awaits_user || job_->work().gate);
+        ProvenanceOf(output, vertex != nullptr ? vertex->distance : 0, trail_after_, job_->due()),
+        is_shared, share_, graph_.vertices[planned.members[0]].awaits_user || job_->work().gate);
     if (IsPrivate()) claim->MarkPrivateWork();
     StepOutput& added = step.outputs.emplace_back(claim, output.shape);
     added.reads = output.reads;

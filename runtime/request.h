@@ -22,7 +22,7 @@ class Request {
  public:
   // Claims what exists, plans the rest, and starts compiling. Takes no lock for long.
   Request(Destination& destination, absl::Span<const NodePtr> roots, const PlanOptions& options,
-          JobPtr job, bool may_replay);
+          JobPtr job, const StartedBranches& branches, bool may_replay);
 
   // If so, it has one step, which answers for all the roots.
   bool is_routine() const { return routine_ != nullptr; }

@@ -1,7 +1,5 @@
 #include "weir/runtime.h"
 
-#include <algorithm>
-#include <iterator>
 #include <utility>
 
 #include "absl/time/clock.h"
@@ -10,25 +8,17 @@
 #include "base/status.h"
 #include "lineage/build.h"
 #include "runtime/at_exit.h"
-#include "runtime/reports.h"
 #include "runtime/runtime_impl.h"
-#include "runtime/stats.h"
 #include "weir/sparse.h"
 
 namespace weir {
 
 absl::StatusOr<Destination*> Runtime::Impl::DestinationFor(const SubmitOptions& options) {
   WEIR_RETURN_IF_ERROR(CheckNotInherited());
-  if (options.device >= 0 && options.device < std::ssize(destinations)) {
-    return &destinations[options.device];
-  }
-  return absl::InvalidArgumentError(absl::StrCat("there is no device ", options.device,
-                                                 ": the runtime has ", destinations.size()));
-}
-
-size_t Runtime::Impl::BudgetFor(const SubmitOptions& options) {
-  const absl::StatusOr<Destination*> destination = DestinationFor(options);
-  return destination.ok() ? (*destination)->actor->budget() : PlanOptions().budget;
+  const int device = options.device.value_or(0);
+  if (device >= 0 && device < std::ssize(destinations)) return &destinations[device];
+  return absl::InvalidArgumentError(
+      absl::StrCat("there is no device ", device, ": the runtime has ", destinations.size()));
 }
 
 PlanOptions Runtime::Impl::PlanOptionsFor(const Destination& destination) const {
@@ -92,14 +82,17 @@ std::vector<Future<HostMatrix>> Runtime::Submit(absl::Span<const Matrix> results
 }
 
 Future<void> Runtime::Prepare(absl::Span<const Matrix> results, const SubmitOptions& options) {
-  const absl::StatusOr<Destination*> destination = impl_->DestinationFor(options);
-  if (!destination.ok()) return Future<void>(destination.status());
+  const auto candidates = impl_->CandidatesFor(options);
+  if (!candidates.ok()) return Future<void>(candidates.status());
   SubmitOptions uncached = options;
   uncached.reuse = false;
   std::vector<Future<void>> prepared;
-  for (Future<HostMatrix>& result : Submit(results, uncached))
-    prepared.push_back(std::move(result).Then([](const HostMatrix&) {}));
-  if (impl_->replays) prepared.push_back((*destination)->actor->OpenLanes());
+  for (const Destination* destination : *candidates) {
+    uncached.device = destination->index;
+    for (Future<HostMatrix>& result : Submit(results, uncached))
+      prepared.push_back(std::move(result).Then([](const HostMatrix&) {}));
+    if (impl_->replays) prepared.push_back(destination->actor->OpenLanes());
+  }
   return WhenAll(std::move(prepared));
 }
 
@@ -144,67 +137,6 @@ Future<void> Runtime::TrimCache(double fraction) {
     trimmed.push_back(destination.actor->TrimCache(fraction));
   }
   return WhenAll(std::move(trimmed));
-}
-
-Future<std::vector<CacheEntry>> Runtime::ListCache() {
-  std::vector<Future<std::vector<CacheEntry>>> listed;
-  listed.reserve(impl_->destinations.size());
-  for (Destination& destination : impl_->destinations)
-    listed.push_back(destination.actor->ListCache());
-  return WhenAll(std::move(listed)).Then([](std::vector<std::vector<CacheEntry>> devices) {
-    std::vector<CacheEntry> all;
-    for (std::vector<CacheEntry>& entries : devices)
-      std::ranges::move(entries, std::back_inserter(all));
-    std::ranges::sort(all, std::greater(),
-                      [](const CacheEntry& entry) { return std::tie(entry.bytes, entry.name); });
-    return all;
-  });
-}
-
-std::vector<DeviceInfo> Runtime::devices() const {
-  std::vector<DeviceInfo> devices;
-  for (const Destination& destination : impl_->destinations) {
-    DeviceInfo& info = devices.emplace_back(
-        CheckNotInherited().ok() ? destination.actor->device().Describe() : destination.info);
-    info.budget_bytes = destination.actor->budget();
-    info.note = impl_->note;
-  }
-  return devices;
-}
-
-absl::Status Runtime::health() const {
-  WEIR_RETURN_IF_ERROR(CheckNotInherited());
-  for (const Destination& destination : impl_->destinations)
-    WEIR_RETURN_IF_ERROR(destination.actor->health());
-  return impl_->is_shut_down ? ShutDownError() : absl::OkStatus();
-}
-
-void Runtime::StartTrace(size_t most_events) {
-  for (Destination& destination : impl_->destinations) destination.actor->StartTrace(most_events);
-}
-
-Future<std::string> Runtime::StopTrace() {
-  std::vector<Future<Trace>> traces;
-  std::vector<DeviceInfo> devices;
-  for (Destination& destination : impl_->destinations) {
-    traces.push_back(destination.actor->StopTrace());
-    devices.push_back(destination.info);
-  }
-  return WhenAll(std::move(traces)).Then([devices](std::vector<Trace> all) {
-    return ChromeTrace(std::move(all), devices);
-  });
-}
-
-RuntimeStats Runtime::stats() const {
-  RuntimeStats total;
-  if (!CheckNotInherited().ok()) return total;
-  impl_->intake->AddTo(total);
-  for (Destination& destination : impl_->destinations) {
-    Accumulate(total, destination.actor->Stats());
-    total.plans += destination.plans.plans();
-    if (destination.modules != nullptr) total.compilations += destination.modules->compilations();
-  }
-  return total;
 }
 
 std::shared_ptr<Executor> Runtime::executor() const { return impl_->executor; }

@@ -13,15 +13,17 @@
 #include "planner/options.h"
 #include "runtime/account.h"
 #include "runtime/lease_desk.h"
+#include "runtime/placement.h"
 #include "runtime/request.h"
 #include "weir/runtime.h"
 
 namespace weir {
 
 struct Runtime::Impl {
-  // Fails in a forked child too.
+  // The device that they name, or else the first. Fails in a forked child too.
   absl::StatusOr<Destination*> DestinationFor(const SubmitOptions& options);
-  size_t BudgetFor(const SubmitOptions& options);  // No limit, if there is no such device.
+  // The devices that a request with these options may go to. Never none.
+  absl::StatusOr<std::vector<Destination*>> CandidatesFor(const SubmitOptions& options);
   PlanOptions PlanOptionsFor(const Destination& destination) const;
 
   // In submitting.cc.
@@ -30,7 +32,8 @@ struct Runtime::Impl {
                                          const std::shared_ptr<Account>& account);
   std::vector<Matrix> Materialize(absl::Span<const Matrix> matrices, const SubmitOptions& options,
                                   const std::shared_ptr<Account>& account);
-  // For the runtime's own needs: materialises each result whole, and passes no throttle.
+  // For the runtime's own needs: materialises each result whole on DestinationFor(options), and
+  // passes no throttle.
   LeaseDesk::Held Hold(absl::Span<const Matrix> results, const SubmitOptions& options);
   Future<void> Ready(const Matrix& materialized);
 
@@ -54,11 +57,17 @@ struct Runtime::Impl {
   using Finish =
       absl::FunctionRef<void(size_t root, absl::StatusOr<StepInput> place, Request* request)>;
   void Start(absl::Span<const Matrix> results, const SubmitOptions& options, const JobPtr& job,
-             bool keeps_roots, Finish finish);
-  absl::Status Open(Job& job, const SubmitOptions& options, bool materializes);
+             Placement& placement, bool keeps_roots, Finish finish);
+  StartedBranches StartBranches(const SubmitOptions& options, Job& job, Placement& placement);
+  absl::StatusOr<Placement> Place(absl::Span<const Matrix> results, const SubmitOptions& options,
+                                  const Account& account);
+  absl::Status Open(Job& job, const SubmitOptions& options,
+                    const absl::StatusOr<Placement>& placement, bool materializes);
 
   std::vector<Matrix> StartHeld(absl::Span<const Matrix> results, const SubmitOptions& options,
-                                const JobPtr& job);
+                                const JobPtr& job, Placement& placement);
+  // Answers the job once they are all computed, or have failed.
+  void AnswerWhenReady(absl::Span<const Matrix> materialized, JobPtr job);
   Future<void> AllReady(absl::Span<const Matrix> materialized);
 };
 

@@ -67,7 +67,13 @@ void Scheduler::Admit(Admission admission) {
   if (job.cancellation() != nullptr) Withdraw(job);
   if (job.deadline().has_value()) WatchDeadline(admission.job);
   if (work.gate != nullptr) return gates_.Add(std::move(admission.steps));
-  for (StepPtr& step : admission.steps) AwaitKernel(std::move(step));
+  for (StepPtr& step : admission.steps) {
+    if (!step->is_fetch) {
+      AwaitKernel(std::move(step));
+    } else if (MayRun(step, absl::OkStatus())) {
+      fetches_.insert(std::move(step));
+    }
+  }
 }
 
 // A step that is withdrawn meanwhile does not keep the scheduler alive, but the mailbox stays.
@@ -89,6 +95,7 @@ void Scheduler::WhenSettled(Value& value, absl::AnyInvocable<void()> callback) {
 
 bool Scheduler::IsLargeReply(const Step& step) const {
   if (!step.reply.has_value()) return false;
+  if (step.offer != nullptr) return true;
   const StepInput& input = step.inputs[0];
   return (input.shape.is_sparse() ? input.value->bytes() : input.shape.bytes()) >
          streams_.slot_bytes();
@@ -212,6 +219,8 @@ bool Scheduler::MayRun(const StepPtr& step, const absl::Status& obstacle) {
   step->status = step->is_withdrawn ? *step->job->cancellation()
                  : aborted_.ok()    ? Blame(*step, obstacle)
                                     : aborted_;
+  if (step->supplier != nullptr) step->supplier->Cancel(step->status);
+  if (step->is_fetch) fetches_.erase(step);
   MarkLaunched(*step, /*is_doubtful=*/true);
   Conclude(*step);
   return false;
@@ -252,6 +261,7 @@ void Scheduler::Run(const StepPtr& step, const Place& place, Result<Lease> lease
   if (place.venue == kThread) return RunBlocking(step, *std::move(lease));
   if (place.venue == kLane) return RunRoutine(step, *std::move(lease), place.lane);
   if (place.seat.has_value()) return Launch(step, *std::move(lease), *place.seat);
+  if (step->offer != nullptr) return MakeOffer(step, *std::move(lease));
   Download(step, *std::move(lease));
 }
 
@@ -342,6 +352,7 @@ void Scheduler::Queue(std::vector<absl::AnyInvocable<void()>>& callbacks) {
 void Scheduler::Abort(const absl::Status& reason) {
   aborted_.Update(reason);
   parts_.residency.FailWaiting(aborted_);
+  for (const StepPtr& fetch : std::exchange(fetches_, {})) MayRun(fetch, aborted_);
   Unpark(arrivals_);
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "lineage/value_store.h"
 #include "memory/residency.h"
 #include "runtime/blocking_gate.h"
@@ -35,7 +36,7 @@ struct Admission {
 };
 
 // Owned by a device's actor. A step is
-//   waiting   for its job's gate, for its kernel to compile and for its inputs to be launched,
+//   waiting   for its job's gate, its kernel or the cells that it fetches, and for its inputs,
 //   ready     for a seat, a lane or a thread,
 //   started   while its lease is granted,
 //   parked    without a seat, and then ready again, if blocking tasks hold the memory it needs,
@@ -68,6 +69,12 @@ class Scheduler {
 
   // Skips the unlaunched steps that only cancelled jobs need.
   void Withdraw(Job& cancelled);
+
+  // For a fetch step, as Offer says. It is taken only if there is room without waiting: the other
+  // device keeps a lease meanwhile, and two that waited for each other's leases would hang.
+  void TakeOffer(const StepPtr& fetch, const View& cells, Promise<void> copied);
+  // Gives a fetch step its cells on the host, unless it has taken an offer or has ended.
+  void Deliver(const StepPtr& fetch, const Result<HostMatrix>& cells);
 
   // Calls `callback` once `value` is settled.
   static void WhenSettled(Value& value, absl::AnyInvocable<void()> callback);
@@ -130,6 +137,10 @@ class Scheduler {
   void RunBlocking(const StepPtr& step, Lease lease);
   void Download(const StepPtr& step, Lease lease);
 
+  // In scheduler_crossings.cc.
+  void MakeOffer(const StepPtr& step, Lease lease);
+  bool OpenFetchStream();
+
   // In scheduler_controls.cc.
   void NoteReader(Value& value, Priority priority);
   bool TryWithdraw(Step& step);
@@ -141,6 +152,9 @@ class Scheduler {
   ReplayLanes lanes_;
   BlockingPool blocking_;
   Gates gates_;
+  absl::flat_hash_set<StepPtr> fetches_;  // Those that wait for their cells.
+  std::unique_ptr<Stream> fetch_stream_;  // Null until it is needed.
+  int fetch_line_ = kNoStream;
   std::array<std::array<ReadyQueue, kVenues>, kPriorities> ready_;
   std::array<int, kPriorities> passed_over_ = {};
   std::vector<StepPtr> parked_;

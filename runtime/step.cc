@@ -134,8 +134,8 @@ absl::StatusOr<LeaseRequest> RequestFor(Step& step, const StreamContext& context
                           step.routine->routine->ScratchBytes(context, budget));
     request.scratch_bytes = step.workspace_bytes;
   }
-  if (step.kernel == nullptr) return request;
   if (step.terms != nullptr) ApplyTerms(step, request);
+  if (step.kernel == nullptr) return request;
 
   WEIR_ASSIGN_OR_RETURN(const size_t required, step.kernel->WorkspaceBytes(context));
   step.workspace_bytes = BlockBytes(required);
@@ -210,15 +210,18 @@ absl::Status Outcome(Step& step, const void* slot) {
 }
 
 const std::string& NameOf(const Step& step) {
-  static const auto* const copies = new std::array<std::string, 2>{"Upload", "Download"};
+  static const auto* const copies = new std::array<std::string, 3>{"Upload", "Download", "Fetch"};
   if (step.kernel != nullptr) return step.kernel->traits().name;
   return step.routine.has_value() ? step.routine->routine->name()
-                                  : (*copies)[step.reply.has_value() ? 1 : 0];
+                                  : (*copies)[step.is_fetch            ? 2
+                                              : step.reply.has_value() ? 1
+                                                                       : 0];
 }
 
-// A routine names the kernel that failed by itself.
+// A routine names the kernel that failed by itself, and a fetch passes on what it is told.
 absl::Status Blame(const Step& step, const absl::Status& status) {
-  return step.routine.has_value() ? status : Annotate(status, NameOf(step));
+  const bool is_named = step.routine.has_value() || (step.is_fetch && step.inputs.empty());
+  return is_named ? status : Annotate(status, NameOf(step));
 }
 
 }  // namespace weir

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -57,8 +58,13 @@ struct Rider {
   HostMatrix answer;
 };
 
-// Runs a kernel or a routine, or sends its one input to a caller, or, with none of those, only
-// brings its inputs to the device. A caller fills in the first part and hands it to the actor.
+// Shows another device's actor some finished cells in device memory. The future succeeds once it
+// has copied them, and fails at once if it will not. Either way they are then no longer read.
+using Offer = std::function<Future<void>(const View&)>;
+
+// Runs a kernel or a routine, or sends its one input to a caller, or fetches its one output from
+// elsewhere, or, with none of those, only brings its inputs to the device. A caller fills in the
+// first part and hands it to the actor.
 struct Step {
   enum class Phase : uint8_t { kWaiting, kReady, kStarted, kLaunched };
 
@@ -67,6 +73,9 @@ struct Step {
   std::optional<Future<void>> compiled;
   std::optional<RoutineCall> routine;
   std::optional<size_t> reply;  // Which of the job's results.
+  Offer offer;                  // If set, a reply tries this before it goes through the host.
+  bool is_fetch = false;
+  JobPtr supplier;  // Of a fetch, if another device is to send the cells.
   std::shared_ptr<TaskTerms> terms;
   absl::InlinedVector<StepInput, 3> inputs;
   absl::InlinedVector<StepOutput, 1> outputs;

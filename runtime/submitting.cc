@@ -11,6 +11,36 @@
 #include "runtime/runtime_impl.h"
 
 namespace weir {
+namespace {
+
+// No limit, if there is no such device.
+size_t BudgetOf(const absl::StatusOr<Placement>& placement) {
+  return placement.ok() ? placement->destination->actor->budget() : PlanOptions().budget;
+}
+
+Booking TakeBooking(absl::StatusOr<Placement>& placement) {
+  return placement.ok() ? std::move(placement->booking) : Booking();
+}
+
+// A caller's stream belongs to one card.
+bool IsTiedToDevice(const SubmitOptions& options) {
+  return options.device.has_value() || options.after_stream.has_value() ||
+         options.after_event != nullptr;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Destination*>> Runtime::Impl::CandidatesFor(
+    const SubmitOptions& options) {
+  WEIR_ASSIGN_OR_RETURN(Destination* const named, DestinationFor(options));
+  std::vector<Destination*> candidates;
+  for (Destination& destination : destinations) {
+    if (!IsTiedToDevice(options) && !destination.actor->is_lost())
+      candidates.push_back(&destination);
+  }
+  if (candidates.empty()) candidates.push_back(named);
+  return candidates;
+}
 
 Matrix HeldMatrix(const Shape& shape, const Key& key, Anchors anchors, Attachment attachment,
                   std::shared_ptr<const Key> pattern) {
@@ -23,27 +53,56 @@ Matrix HeldMatrix(const Shape& shape, const Key& key, Anchors anchors, Attachmen
   return MatrixOf(std::move(node));
 }
 
-absl::Status Runtime::Impl::Open(Job& job, const SubmitOptions& options, bool materializes) {
-  absl::StatusOr<Destination*> destination = DestinationFor(options);
-  if (is_shut_down) destination = ShutDownError();
-  if (!destination.ok()) {
-    job.Fail(destination.status());
-    return destination.status();
+absl::StatusOr<Placement> Runtime::Impl::Place(absl::Span<const Matrix> results,
+                                               const SubmitOptions& options,
+                                               const Account& account) {
+  WEIR_ASSIGN_OR_RETURN(Destination* const named, DestinationFor(options));
+  if (is_shut_down) return ShutDownError();
+  if (destinations.size() == 1) return Placement{named};
+  return weir::Place(SurveyOf(results, destinations, account, plan_options.reuse && options.reuse,
+                              plan_options.most_nodes),
+                     destinations,
+                     IsTiedToDevice(options) ? std::optional(named->index) : std::nullopt);
+}
+
+absl::Status Runtime::Impl::Open(Job& job, const SubmitOptions& options,
+                                 const absl::StatusOr<Placement>& placement, bool materializes) {
+  if (!placement.ok()) {
+    job.Fail(placement.status());
+    return placement.status();
   }
-  job.work().share = job.account().share(options.device);
+  const Destination& destination = *placement->destination;
+  job.work().share = job.account().share(destination.index);
   return job.Open(options, materializes,
-                  job.may_be_cancelled(options) ? (*destination)->actor->Withdrawer() : nullptr);
+                  job.may_be_cancelled(options) ? destination.actor->Withdrawer() : nullptr);
+}
+
+StartedBranches Runtime::Impl::StartBranches(const SubmitOptions& options, Job& job,
+                                             Placement& placement) {
+  StartedBranches started;
+  for (auto& [head, destination, booking] : placement.branches) {
+    const JobPtr helper =
+        job.MakeHelper(destination->index, destination->actor->Withdrawer(), std::move(booking));
+    job.Lead(helper);
+    Placement there = {destination};
+    const std::vector<Matrix> held = StartHeld({head}, options, helper, there);
+    AnswerWhenReady(held, helper);
+    // If it was refused, the request computes it after all.
+    const auto kept = NodeOf(held[0])->FindAttachment(nullptr);
+    if (kept != nullptr && !kept->claims[0]->has_failed())
+      started.emplace(NodeOf(head)->key(), held[0]);
+  }
+  return started;
 }
 
 void Runtime::Impl::Start(absl::Span<const Matrix> results, const SubmitOptions& options,
-                          const JobPtr& job, bool keeps_roots, Finish finish) {
+                          const JobPtr& job, Placement& placement, bool keeps_roots,
+                          Finish finish) {
   const TraceRange range("Plan");
   const auto fail_all = [&](const absl::Status& status) {
     for (size_t i = 0; i < results.size(); ++i) finish(i, status, nullptr);
   };
-  const absl::StatusOr<Destination*> found = DestinationFor(options);
-  if (!found.ok()) return fail_all(found.status());
-  Destination& destination = **found;
+  Destination& destination = *placement.destination;
   absl::StatusOr<CallerPoint> gate = RecordAfter(destination.info, options);
   if (!gate.ok()) return fail_all(gate.status());
   job->work().gate = *std::move(gate);
@@ -51,7 +110,8 @@ void Runtime::Impl::Start(absl::Span<const Matrix> results, const SubmitOptions&
   planning.keeps_roots = keeps_roots;
   planning.reuse &= options.reuse;
   const Nodes roots = NodesOf(results);
-  Request request(destination, roots, planning, job, replays && !keeps_roots);
+  const StartedBranches branches = StartBranches(options, *job, placement);
+  Request request(destination, roots, planning, job, branches, replays && !keeps_roots);
   size_t bytes = request.new_input_bytes();
   for (const Matrix& result : results) bytes += keeps_roots ? 0 : result.shape().bytes();
   job->AddBytes(bytes);
@@ -73,13 +133,14 @@ std::vector<Future<HostMatrix>> Runtime::Impl::Submit(absl::Span<const Matrix> m
                                                       const std::shared_ptr<Account>& account) {
   if (matrices.empty()) return {};
   intake->requests.fetch_add(std::ssize(matrices), std::memory_order_relaxed);
-  const Results split(matrices, BudgetFor(options), /*are_held=*/false);
+  absl::StatusOr<Placement> placement = Place(matrices, options, *account);
+  const Results split(matrices, BudgetOf(placement), /*are_held=*/false);
   const std::vector<Matrix>& results = split.roots();
-  const auto job = std::make_shared<Job>(account, options, results.size());
+  const auto job = std::make_shared<Job>(account, options, results.size(), TakeBooking(placement));
   std::vector<Future<HostMatrix>> futures(results.size());
   for (size_t i = 0; i < results.size(); ++i) futures[i] = job->Expect(i, executor);
-  if (Open(*job, options, /*materializes=*/false).ok()) {
-    Start(results, options, job, /*keeps_roots=*/false,
+  if (Open(*job, options, placement, /*materializes=*/false).ok()) {
+    Start(results, options, job, *placement, /*keeps_roots=*/false,
           [&](size_t i, absl::StatusOr<StepInput> place, Request* request) {
             if (!place.ok()) return job->Answer(i, place.status());
             if (const Node& node = *NodeOf(results[i]);
@@ -96,35 +157,42 @@ std::vector<Matrix> Runtime::Impl::Materialize(absl::Span<const Matrix> matrices
                                                const SubmitOptions& options,
                                                const std::shared_ptr<Account>& account) {
   intake->requests.fetch_add(std::ssize(matrices), std::memory_order_relaxed);
-  const auto job = std::make_shared<Job>(account, options, 1);
-  if (const absl::Status opened = Open(*job, options, /*materializes=*/true); !opened.ok()) {
+  absl::StatusOr<Placement> placement = Place(matrices, options, *account);
+  const auto job = std::make_shared<Job>(account, options, 1, TakeBooking(placement));
+  if (const absl::Status opened = Open(*job, options, placement, /*materializes=*/true);
+      !opened.ok()) {
     return std::vector(matrices.size(), ErrorMatrix(opened));
   }
-  const Results split(matrices, BudgetFor(options), /*are_held=*/true);
-  std::vector<Matrix> held = StartHeld(split.roots(), options, job);
-  AllReady(held).OnReady(nullptr, [job](const absl::Status&) { job->Answer(0, HostMatrix()); });
+  const Results split(matrices, BudgetOf(placement), /*are_held=*/true);
+  std::vector<Matrix> held = StartHeld(split.roots(), options, job, *placement);
+  AnswerWhenReady(held, job);
   return split.Join(std::move(held));
 }
 
 LeaseDesk::Held Runtime::Impl::Hold(absl::Span<const Matrix> results,
                                     const SubmitOptions& options) {
+  const absl::StatusOr<Destination*> destination = DestinationFor(options);
+  Placement placement = {destination.value_or(nullptr)};
   std::vector<Matrix> held =
-      StartHeld(results, options, std::make_shared<Job>(own_account, options, 0));
+      destination.ok()
+          ? StartHeld(results, options, std::make_shared<Job>(own_account, options, 0), placement)
+          : std::vector(results.size(), ErrorMatrix(destination.status()));
   Future<void> ready = AllReady(held);
   return {std::move(held), std::move(ready)};
 }
 
 std::vector<Matrix> Runtime::Impl::StartHeld(absl::Span<const Matrix> results,
-                                             const SubmitOptions& options, const JobPtr& job) {
+                                             const SubmitOptions& options, const JobPtr& job,
+                                             Placement& placement) {
   std::vector<Matrix> held(results.size());
-  Start(results, options, job, /*keeps_roots=*/true,
+  Start(results, options, job, placement, /*keeps_roots=*/true,
         [&](size_t i, absl::StatusOr<StepInput> place, Request* request) {
-          if (!results[i].status().ok() || !DestinationFor(options).ok()) {
+          if (!results[i].status().ok()) {
             held[i] = ErrorMatrix(place.status());
             return;
           }
           // A failure at run time marks the handle in one way, whether it is known by now or not.
-          ValueStore& store = destinations[options.device].actor->store();
+          ValueStore& store = placement.destination->actor->store();
           const Node& node = *NodeOf(results[i]);
           held[i] = HeldMatrix(node.shape(), node.key(), node.anchors(),
                                place.ok() ? request->Hold(i, *std::move(place))
@@ -132,6 +200,12 @@ std::vector<Matrix> Runtime::Impl::StartHeld(absl::Span<const Matrix> results,
                                PatternOf(node));
         });
   return held;
+}
+
+void Runtime::Impl::AnswerWhenReady(absl::Span<const Matrix> materialized, JobPtr job) {
+  AllReady(materialized).OnReady(nullptr, [job = std::move(job)](const absl::Status&) {
+    job->Answer(0, HostMatrix());
+  });
 }
 
 Future<void> Runtime::Impl::AllReady(absl::Span<const Matrix> materialized) {

@@ -32,6 +32,7 @@ cc_binary(
         "//tests/runtime:reuse_test_lib",
         "//tests/runtime:task_test_lib",
         "//tests/runtime:tiers_test_lib",
+        "//tests/scaling:crossing_test_lib",
         "//tests/serving:controls_test_lib",
         "//tests/serving:interop_test_lib",
         "//tests/serving:replay_test_lib",

@@ -5,8 +5,12 @@ weir_library(
     testonly = True,
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    visibility = ["//tests:__subpackages__"],
+    visibility = [
+        "//bench:__pkg__",
+        "//tests:__subpackages__",
+    ],
     deps = [
+        "//async",
         "//device",
         "//device/cpu",
     ],

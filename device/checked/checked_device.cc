@@ -131,13 +131,15 @@ class CheckedStream final : public Stream {
     for (const Region& read : reads) {  // What is written in place keeps its cells.
       std::erase_if(outputs, [&](const Region& output) { return output.data == read.data; });
     }
-    return inner_->Launch(reads, writes,
-                          [this, outputs = std::move(outputs),
-                           body = std::move(body)](const StreamContext& context) mutable {
-                            checker_.TakeTurn(name_);
-                            for (const Region& output : outputs) Poison(output);
-                            body(context);
-                          });
+    return inner_->Launch(
+        reads, writes,
+        [this, outputs = std::move(outputs),
+         copied = fault == Fault::kCopy ? std::optional(reads[0].bytes) : std::nullopt,
+         body = std::move(body)](const StreamContext& context) mutable {
+          checker_.TakeTurn(name_, copied);
+          for (const Region& output : outputs) Poison(output);
+          body(context);
+        });
   }
 
   Checker& checker_;
@@ -161,6 +163,8 @@ class CheckedDevice final : public Device {
         std::min(info.free_bytes, capacity - std::min(capacity, checker_->live_bytes_));
     return info;
   }
+
+  Rates rates() const override { return checker_->rates_; }
 
   absl::StatusOr<std::unique_ptr<Stream>> CreateStream(const StreamOptions& options) override {
     WEIR_ASSIGN_OR_RETURN(std::unique_ptr<Stream> stream, inner_->CreateStream(options));

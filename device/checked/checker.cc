@@ -1,8 +1,20 @@
 #include "device/checked/checker.h"
 
+#include <algorithm>
 #include <chrono>
+#include <thread>
 
 namespace weir {
+
+void Checker::ModelTimes(Clock::duration kernel) {
+  const std::scoped_lock lock(mutex_);
+  kernel_time_ = kernel;
+}
+
+Clock::duration Checker::modelled_time() const {
+  const std::scoped_lock lock(mutex_);
+  return modelled_time_;
+}
 
 void Checker::Stall(const std::string& name) {
   const std::scoped_lock lock(mutex_);
@@ -82,8 +94,7 @@ absl::Status Checker::Inject(Fault fault) {
   return absl::InternalError("injected fault: the call failed");
 }
 
-void Checker::TakeTurn(const std::string& name) {
-  std::unique_lock lock(mutex_);
+void Checker::Dawdle(const std::string& name, std::unique_lock<std::mutex>& lock) {
   // The seed makes some streams prompt and others slow. A slow one often waits for a few operations
   // of the others, or for a moment if they have none.
   const auto [laziness, is_new] = laziness_.try_emplace(name);
@@ -93,6 +104,11 @@ void Checker::TakeTurn(const std::string& name) {
     changed_.wait_for(lock, std::chrono::microseconds(random_() % 300),
                       [&] { return turns_ >= turn; });
   }
+}
+
+void Checker::TakeTurn(const std::string& name, std::optional<size_t> copied_bytes) {
+  std::unique_lock lock(mutex_);
+  if (!kernel_time_.has_value()) Dawdle(name, lock);
   if (stalled_.contains(name)) {
     held_.insert(name);
     changed_.notify_all();
@@ -101,6 +117,17 @@ void Checker::TakeTurn(const std::string& name) {
   }
   ++turns_;
   changed_.notify_all();
+  if (!kernel_time_.has_value()) return;
+  const std::chrono::duration<double> copying(static_cast<double>(copied_bytes.value_or(0)) /
+                                              rates_.host);
+  const Clock::duration time = copied_bytes.has_value()
+                                   ? std::chrono::duration_cast<Clock::duration>(copying)
+                                   : *kernel_time_;
+  Clock::time_point& engine = copied_bytes.has_value() ? copies_end_ : kernels_end_;
+  const Clock::time_point end = engine = std::max(engine, Clock::now()) + time;
+  modelled_time_ += time;
+  lock.unlock();
+  std::this_thread::sleep_until(end);
 }
 
 }  // namespace weir

@@ -10,11 +10,13 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <random>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "async/spin.h"
 #include "device/checked/race_checker.h"
 #include "device/device.h"
 
@@ -25,7 +27,18 @@ enum class Fault : uint8_t { kAllocate, kAllocateHost, kCopy, kLaunch, kDisk };
 // Thread-safe. Outlives the device, so a test can ask what was left behind.
 class Checker {
  public:
-  explicit Checker(uint64_t seed) : random_(seed) {}
+  // Races are found between its device's streams and those of a `sibling` too.
+  explicit Checker(uint64_t seed, const Checker* sibling = nullptr)
+      : shared_(sibling != nullptr ? sibling->shared_ : std::make_shared<Shared>()),
+        random_(seed) {}
+
+  // Call before the device is made. It then reports these rates.
+  void SetRates(const Rates& rates) { rates_ = rates; }
+  // From now on the device runs one kernel at a time, each for `kernel`, and beside those one copy
+  // at a time, at the rate for the host. No stream is delayed at random.
+  void ModelTimes(Clock::duration kernel);
+  // The modelled time of its kernels and copies so far, added up.
+  Clock::duration modelled_time() const;
 
   // Holds the stream called `name` before its next copy or launch, until Resume().
   void Stall(const std::string& name);
@@ -58,17 +71,28 @@ class Checker {
   absl::Status Health() const;
 
   // On a stream's thread, before a copy or launch: lets other streams overtake it.
-  void TakeTurn(const std::string& name);
+  void TakeTurn(const std::string& name, std::optional<size_t> copied_bytes);
+  void Dawdle(const std::string& name, std::unique_lock<std::mutex>& lock);
+
+  struct Shared {
+    std::mutex mutex;
+    RaceChecker races;
+  };
 
   struct FaultPlan {
     int next = 0;
     double probability = 0;
   };
 
-  mutable std::mutex mutex_;
+  const std::shared_ptr<Shared> shared_;
+  std::mutex& mutex_ = shared_->mutex;
   std::condition_variable changed_;
   std::mt19937_64 random_;
-  RaceChecker races_;
+  RaceChecker& races_ = shared_->races;
+  Rates rates_;
+  std::optional<Clock::duration> kernel_time_;
+  Clock::duration modelled_time_{};
+  Clock::time_point kernels_end_, copies_end_;
   std::set<std::string> stalled_;
   std::set<std::string> held_;
   std::map<std::string, double> laziness_;

@@ -253,6 +253,22 @@ class CudaDevice final : public Device {
     return info;
   }
 
+  Rates rates() const override { return {.compute = 2e12, .host = 12e9, .peer = 50e9}; }
+
+  // Access is a property of Weir's own pool, so the rest of the program sees no change.
+  bool LetRead(const Device& reader) override {
+    const int other = static_cast<const CudaDevice&>(reader).info_.ordinal;
+    if (other == info_.ordinal) return true;
+    const ScopedCudaThread scope(info_.ordinal);
+    const cudaMemAccessDesc access = {.location = {.type = cudaMemLocationTypeDevice, .id = other},
+                                      .flags = cudaMemAccessFlagsProtReadWrite};
+    int can = 0;
+    return ToStatus(cudaDeviceCanAccessPeer(&can, other, info_.ordinal), "cudaDeviceCanAccessPeer")
+               .ok() &&
+           can != 0 &&
+           ToStatus(cudaMemPoolSetAccess(pool_.get(), &access, 1), "cudaMemPoolSetAccess").ok();
+  }
+
   void AdoptThread() const override {
     cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
     cudaThreadExchangeStreamCaptureMode(&mode);

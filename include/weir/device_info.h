@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <string>
 
+#include "absl/status/status.h"
+
 // cudaStream_t is a pointer to this.
 struct CUstream_st;
 
@@ -28,6 +30,7 @@ struct DeviceInfo {
   size_t free_bytes = 0;    // When asked.
   size_t budget_bytes = 0;  // The most that the runtime will use.
   std::string note;         // Why the CPU is used, when a GPU was welcome.
+  absl::Status health;      // Or the error with which the device was lost.
 };
 
 }  // namespace weir

@@ -3,6 +3,7 @@
 #ifndef WEIR_NPY_H_
 #define WEIR_NPY_H_
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 
@@ -19,6 +20,10 @@ struct NpyOptions {
   // and integers and bools give int64. Double to float rounds; every other conversion is exact or
   // fails.
   std::optional<DType> dtype;
+  // Reads only `rows` rows from `first_row` on, which must lie inside the array. By default, the
+  // rest.
+  int64_t first_row = 0;
+  std::optional<int64_t> rows;
 };
 
 // Reads the array that numpy.save wrote to a regular file: floats, integers or bools, in either
@@ -33,6 +38,9 @@ struct NpyOptions {
 // Only the last comes after the result is allocated, unless the file shrinks during the call.
 absl::StatusOr<HostMatrix> ReadNpy(const std::filesystem::path& path,
                                    const NpyOptions& options = {});
+
+// What ReadNpy would give by default, from the header alone.
+absl::StatusOr<Shape> ReadNpyShape(const std::filesystem::path& path);
 
 // Writes a 2-D float32, float64 or int64 array that numpy.load reads. `path` holds its old contents
 // or the whole new file at every moment, so its directory must be writable. Follows symbolic

@@ -43,9 +43,17 @@ struct RuntimeOptions {
   DeviceKind device = DeviceKind::kAuto;
   // CUDA's numbers for the cards to use. Empty means all.
   std::vector<int> gpus;
+  // How many devices to make of each card, or of the CPU. Each has its own actor, streams, budget
+  // and cache. A runtime has at most 64 devices.
+  int logical_devices = 1;
+  // Copy between devices directly where the cards allow it. Otherwise always through the host.
+  bool peer_copies = true;
 
-  // Each device's budget in bytes, taken only as needed. 0 means 80% of what is free now.
+  // Each device's budget in bytes, taken only as needed. 0 means 80% of what is free now, shared
+  // equally among a card's logical devices.
   size_t device_memory = 0;
+  // If not empty, one for each device, in place of `device_memory`.
+  std::vector<size_t> device_budgets;
   // The most pinned host memory that evicted values may take, shared equally among the devices. By
   // default, a quarter of what the process may use.
   std::optional<size_t> host_memory;
@@ -102,7 +110,8 @@ class Runtime {
                                          const SubmitOptions& options = {});
 
   // Gets ready for requests like this one: compiles their kernels, uploads their inputs and starts
-  // the threads that replay them. It computes the results once, bypassing the cache.
+  // the threads that replay them. It computes the results once on each device that they may go
+  // to, bypassing the cache.
   Future<void> Prepare(absl::Span<const Matrix> results, const SubmitOptions& options = {});
 
   std::unique_ptr<Tenant> CreateTenant(TenantOptions options);
@@ -115,13 +124,17 @@ class Runtime {
 
   // Starts the same work, but leaves the result on the device. The Matrix returned has the same
   // value and no inputs. The value is held while it lives: it may be spilled, and is never lost. It
-  // can be used only on that device of this runtime.
+  // can be used only with this runtime, whose other devices copy it as they need it.
   //
   // Waits if 64 earlier calls, or 1 GiB of their new inputs, are still unfinished, so a loop that
   // materialises each iteration runs in constant memory.
   Matrix Materialize(const Matrix& result, const SubmitOptions& options = {});
   std::vector<Matrix> Materialize(absl::Span<const Matrix> results,
                                   const SubmitOptions& options = {});
+
+  // A held Matrix that can be built on and submitted at once, and gets its value, or its error,
+  // from `value`. That must have this shape. It is computed when it comes, and then copied.
+  Matrix Defer(const Shape& shape, Future<Matrix> value, const SubmitOptions& options = {});
 
   // Completes when a Matrix from Materialize() is computed, or has failed.
   Future<void> Ready(const Matrix& materialized);
@@ -180,7 +193,8 @@ class Runtime {
                               const SubmitOptions& options = {});
   Future<DLPackTensor> ExportToHost(const Matrix& matrix, const SubmitOptions& options = {});
 
-  // For a matrix that is kept in panels, these two see nothing.
+  // Unless given a device, these two take the first that has the matrix. For one that is kept in
+  // panels, they see nothing.
   Future<Location> Locate(const Matrix& matrix, const SubmitOptions& options = {});
   // Moves the value off the device, if it is there. Fails if it is leased or adopted, or has
   // nowhere to go.
@@ -211,7 +225,7 @@ class Runtime {
   std::vector<DeviceInfo> devices() const;
 
   // OK, or why every request to some device now fails: the first error that ruined its context, a
-  // shutdown, or a fork. Never waits for a device.
+  // shutdown, or a fork. Requests avoid a lost device while there is another. Never waits for one.
   absl::Status health() const;
 
   // Records each device's steps, copies, evictions and cache hits, up to `most_events` of them.
@@ -221,6 +235,8 @@ class Runtime {
 
   // Counts everything that finished before the call.
   RuntimeStats stats() const;
+  // The same for each device, without the figures about calls.
+  std::vector<RuntimeStats> device_stats() const;
 
   // Where this runtime's futures run their continuations.
   std::shared_ptr<Executor> executor() const;

@@ -54,6 +54,8 @@ struct RuntimeStats {
   int64_t allocations = 0;  // Blocks that came from the driver, and were not recycled.
   size_t uploaded_bytes = 0;
   size_t spilled_bytes = 0;
+  size_t fetched_bytes = 0;  // From another device, or for Runtime::Defer.
+  size_t peer_bytes = 0;     // Of those, the ones that did not go through the host.
 
   size_t device_bytes = 0;       // In values and workspaces now.
   size_t cached_bytes = 0;       // Of those, the results that nothing needs.

@@ -23,7 +23,9 @@ enum class Priority : uint8_t { kLow, kNormal, kHigh };
 
 // Calls that compute no result, such as Pin, Evict and Locate, go by `device` alone.
 struct SubmitOptions {
-  int device = 0;     // A position in Runtime::devices().
+  // A position in Runtime::devices(). Without one, a request goes where it can start soonest. A
+  // call that deals in your own streams or device memory then takes the first device.
+  std::optional<int> device;
   bool reuse = true;  // If not, the request takes nothing from the cache and leaves nothing there.
 
   std::optional<Priority> priority;  // By default the tenant's, or kNormal.

@@ -32,7 +32,7 @@ void Module::Finish(const absl::StatusOr<std::shared_ptr<const void>>& code) {
 ModuleCache::ModuleCache(Options options)
     : options_(std::move(options)),
       disk_(options_.folder),
- modules_(options_.most_modules, options_.most_modules),
+      modules_(options_.most_modules, options_.most_modules),
       threads_(std::clamp(CoreCount() / 2, 2, 8)) {
   Post([this] { WarmUpCompiler(options_.compute_capability); });
 }
@@ -69,7 +69,7 @@ std::shared_ptr<Module> ModuleCache::Find(const std::string& signature,
                                           absl::FunctionRef<Builder()> on_miss) {
   const std::scoped_lock lock(mutex_);
   if (const std::shared_ptr<Module>* const found = modules_.Find(signature)) return *found;
-auto module = std::make_shared<Module>();
+  auto module = std::make_shared<Module>();
   Post([this, signature, module, build = on_miss()] {
     const auto code = is_cancelled_ ? absl::CancelledError("the runtime was shut down")
                                     : CatchExceptions([&] { return build(options_.ordinal); });
@@ -77,8 +77,9 @@ auto module = std::make_shared<Module>();
     module->Finish(code);
   });
   // Unloading may wait for the card.
-  if (auto unloaded = modules_.Add(signature, module, 1); !unloaded.empty()) Post([unloaded = std::move(unloaded)] {});
-return module;
+  if (auto unloaded = modules_.Add(signature, module, 1); !unloaded.empty())
+    Post([unloaded = std::move(unloaded)] {});
+  return module;
 }
 
 void ModuleCache::Forget(const std::string& signature) {

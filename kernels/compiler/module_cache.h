@@ -96,7 +96,7 @@ class ModuleCache {
   std::atomic<bool> is_cancelled_ = false;
   std::mutex mutex_;
   Lru<std::string, std::shared_ptr<Module>> modules_;  // By signature.
-std::vector<Thread> threads_;
+  std::vector<Thread> threads_;
 };
 
 }  // namespace weir

@@ -29,7 +29,8 @@ absl::Status Encode(const StreamContext& context, const IndexList& indices, cons
   return WithCellType(to.dtype, [&]<typename T>(T) {
     if ((reinterpret_cast<uintptr_t>(to.data) | row_bytes) % 16 != 0)
       return ForEach(context, to.rows, to.cols, EncodeCells<T>{indices, to.data});
-    return ForEach(context, to.rows, static_cast<int64_t>(row_bytes / 16), EncodePacks<T>{indices, to.data});
+    return ForEach(context, to.rows, static_cast<int64_t>(row_bytes / 16),
+                   EncodePacks<T>{indices, to.data});
   });
 }
 

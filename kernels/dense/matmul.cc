@@ -61,10 +61,12 @@ std::optional<TallProduct> AsTall(const Gemm& gemm) {
   const bool is_b_tall = gemm.flip_a && gemm.b.cols > gemm.a.cols;
   const View& tall = is_b_tall ? gemm.b : gemm.a;
   const int64_t width = is_b_tall ? gemm.c.rows : gemm.c.cols;
-  const auto addresses = reinterpret_cast<uintptr_t>(tall.data) | reinterpret_cast<uintptr_t>(gemm.c.data);
-  const int widest = gemm.flip_a && tall.cols <= 1024 ? kWidestTallCrossProduct : kWidestTallProduct;
-  if (width < 2 || width > widest || tall.rows < 1 << 17 || tall.cols < 64 ||
-      tall.cols > 1 << 12 || tall.cols % 4 != 0 || addresses % 16 != 0) {
+  const auto addresses =
+      reinterpret_cast<uintptr_t>(tall.data) | reinterpret_cast<uintptr_t>(gemm.c.data);
+  const int widest =
+      gemm.flip_a && tall.cols <= 1024 ? kWidestTallCrossProduct : kWidestTallProduct;
+  if (width < 2 || width > widest || tall.rows < 1 << 17 || tall.cols < 64 || tall.cols > 1 << 12 ||
+      tall.cols % 4 != 0 || addresses % 16 != 0) {
     return std::nullopt;
   }
   return TallProduct{.tall = tall.as<float>(),
@@ -78,7 +80,8 @@ std::optional<TallProduct> AsTall(const Gemm& gemm) {
 
 // Two waves of blocks, or one if the workspace is small. 0 if it is too small for that.
 int CrossPartsFor(const TallProduct& product, int multiprocessors, size_t workspace_bytes) {
-  const int wave = std::max(1, kTallBlocksAtOnce * multiprocessors / CeilDiv(product.cols, kCrossTileCols));
+  const int wave =
+      std::max(1, kTallBlocksAtOnce * multiprocessors / CeilDiv(product.cols, kCrossTileCols));
   const size_t wave_bytes = sizeof(float) * wave * product.cols * product.width;
   return wave * static_cast<int>(std::min<size_t>(2, workspace_bytes / wave_bytes));
 }
@@ -99,8 +102,11 @@ absl::Status RunOnCuda(const Operator& op, const StreamContext& context, const K
   }
   if (const std::optional<TallProduct> tall = AsTall(gemm); tall.has_value() && op.ints[2] == 0) {
     if (!gemm.flip_a) return ToStatus(CudaTallProduct(context.stream, *tall), "multiplying");
-    if (const int parts = CrossPartsFor(*tall, context.multiprocessors, args.workspace_bytes); parts > 0) {
-      return ToStatus(CudaTallCrossProduct(context.stream, *tall, parts, static_cast<float*>(args.workspace)), "multiplying");
+    if (const int parts = CrossPartsFor(*tall, context.multiprocessors, args.workspace_bytes);
+        parts > 0) {
+      return ToStatus(
+          CudaTallCrossProduct(context.stream, *tall, parts, static_cast<float*>(args.workspace)),
+          "multiplying");
     }
   }
   WEIR_RETURN_IF_ERROR(SetBlasWorkspace(context, args.workspace, args.workspace_bytes));

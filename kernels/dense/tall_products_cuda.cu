@@ -38,9 +38,12 @@ template <int kLength>
 struct Eight {
   __device__ Eight(const float* row, int position) {
     *reinterpret_cast<float4*>(cells) = *reinterpret_cast<const float4*>(row + Col(position, 0));
-    *reinterpret_cast<float4*>(cells + 4) = *reinterpret_cast<const float4*>(row + Col(position, 4));
+    *reinterpret_cast<float4*>(cells + 4) =
+        *reinterpret_cast<const float4*>(row + Col(position, 4));
   }
-  __device__ static int Col(int position, int i) { return i / 4 * (kLength / 2) + position * 4 + i % 4; }
+  __device__ static int Col(int position, int i) {
+    return i / 4 * (kLength / 2) + position * 4 + i % 4;
+  }
 
   __device__ void AddTo(float (&sums)[8], float factor) const {
 #pragma unroll
@@ -58,7 +61,8 @@ constexpr int kHeight = 256;
 
 // A block for each kHeight rows.
 template <int kWidth>
-__global__ void __launch_bounds__(kBlock, kTallBlocksAtOnce) MultiplyTall(const TallProduct product) {
+__global__ void __launch_bounds__(kBlock, kTallBlocksAtOnce)
+    MultiplyTall(const TallProduct product) {
   constexpr int kDepth = 32;
   constexpr int kGroups = kWidth / 8;
   constexpr int kStride = kBlock / kGroups;
@@ -79,7 +83,8 @@ __global__ void __launch_bounds__(kBlock, kTallBlocksAtOnce) MultiplyTall(const 
     ShareOut<kHeight * kDepth / 4>([&](int i) {
       const int row = i / (kDepth / 4);
       const int k = i % (kDepth / 4) * 4;
-      CopyOrZero<float4>(&left[row][k], tall + (row * cols + start + k), row < height && start + k < cols);
+      CopyOrZero<float4>(&left[row][k], tall + (row * cols + start + k),
+                         row < height && start + k < cols);
     });
     ShareOut<kDepth * kWidth>([&](int i) {
       const int k = product.is_flipped ? i % kDepth : i / kWidth;
@@ -90,7 +95,8 @@ __global__ void __launch_bounds__(kBlock, kTallBlocksAtOnce) MultiplyTall(const 
     AwaitCopies();
 #pragma unroll 2
     for (int k = 0; k < kDepth; k += 4) {
-      const Eight<kWidth> factors[] = {{right[k], group}, {right[k + 1], group}, {right[k + 2], group}, {right[k + 3], group}};
+      const Eight<kWidth> factors[] = {
+          {right[k], group}, {right[k + 1], group}, {right[k + 2], group}, {right[k + 3], group}};
 #pragma unroll
       for (int r = 0; r < kRows; ++r) {
         const float4 cells = *reinterpret_cast<const float4*>(&left[first_row + r * kStride][k]);
@@ -150,12 +156,14 @@ __global__ void __launch_bounds__(kBlock, kTallBlocksAtOnce)
     ShareOut<kDepth * kCrossTileCols / 4>([&](int i) {
       const int row = i / (kCrossTileCols / 4);
       const int col = i % (kCrossTileCols / 4) * 4;
-      CopyOrZero<float4>(&wide[row][col], wide_rows + (row * cols + col), row < height && left + col < cols);
+      CopyOrZero<float4>(&wide[row][col], wide_rows + (row * cols + col),
+                         row < height && left + col < cols);
     });
     ShareOut<kDepth * kWidth>([&](int i) {
       const int row = i / kWidth;
       const int col = i % kWidth;
-      CopyOrZero<float>(&narrow[row][col], narrow_rows + (row * width + col), row < height && col < width);
+      CopyOrZero<float>(&narrow[row][col], narrow_rows + (row * width + col),
+                        row < height && col < width);
     });
     AwaitCopies();
 #pragma unroll 8
@@ -215,7 +223,9 @@ cudaError_t CudaTallCrossProduct(cudaStream_t stream, const TallProduct& product
   const auto kernel = product.width <= 8    ? CrossParts<8>
                       : product.width <= 16 ? CrossParts<16>
                                             : CrossParts<kWidestTallCrossProduct>;
-  const cudaError_t error = Launch(stream, kernel, dim3(BlocksFor(product.cols, kCrossTileCols), parts), kBlock, product, partials);
+  const cudaError_t error =
+      Launch(stream, kernel, dim3(BlocksFor(product.cols, kCrossTileCols), parts), kBlock, product,
+             partials);
   if (error != cudaSuccess) return error;
   return Launch(stream, JoinCrossParts, BlocksFor(product.width * product.cols, kJoinSide),
                 dim3(kJoinSide, kJoinSide), product, parts, partials);

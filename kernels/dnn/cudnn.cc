@@ -60,7 +60,8 @@ absl::Status Cudnn::Check(cudnnStatus_t status, std::string_view doing, int subj
   const bool lacks_memory = status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
                             status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
   return {lacks_memory ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
-          absl::StrCat(doing, subject < 0 ? "" : absl::StrCat(" ", subject), ": ", call_.cudnnGetErrorString(status))};
+          absl::StrCat(doing, subject < 0 ? "" : absl::StrCat(" ", subject), ": ",
+                       call_.cudnnGetErrorString(status))};
 }
 
 absl::StatusOr<CudnnDescriptor> Cudnn::Create(cudnnBackendDescriptorType_t type) const {
@@ -78,8 +79,8 @@ absl::StatusOr<CudnnDescriptor> Cudnn::Describe(
     WEIR_RETURN_IF_ERROR(Check(call_.cudnnBackendSetAttribute(made.get(), name, kind, count, given),
                                "setting cuDNN's attribute", name));
   }
-  WEIR_RETURN_IF_ERROR(Check(call_.cudnnBackendFinalize(made.get()),
-                             "finalising cuDNN's descriptor", type));
+  WEIR_RETURN_IF_ERROR(
+      Check(call_.cudnnBackendFinalize(made.get()), "finalising cuDNN's descriptor", type));
   return made;
 }
 

@@ -78,7 +78,7 @@ class Cudnn {
 
   Cudnn(const Functions& call, int ordinal) : call_(call), ordinal_(ordinal) {}
   // `subject` is the number of the attribute or descriptor concerned, if there is one.
- absl::Status Check(cudnnStatus_t status, std::string_view doing, int subject = -1) const;
+  absl::Status Check(cudnnStatus_t status, std::string_view doing, int subject = -1) const;
   absl::StatusOr<CudnnDescriptor> Create(cudnnBackendDescriptorType_t type) const;
   absl::StatusOr<int64_t> Read(const CudnnDescriptor& from, cudnnBackendAttributeName_t name,
                                cudnnBackendAttributeType_t type, int64_t most, void* values) const;

@@ -1,3 +1,5 @@
+exports_files(["running.py"])
+
 [
     sh_test(
         name = name,

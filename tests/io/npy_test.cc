@@ -124,6 +124,24 @@ class NpyTest : public testing::Test {
   fs::path path_;
 };
 
+TEST_F(NpyTest, ReadsSomeRowsInEitherLayout) {
+  for (const std::string& file : {Npy("<f8", "(3, 2)", six_doubles_),
+                                  FortranNpy(">f4", "(3, 2)", Big<float>({1, 3, 5, 2, 4, 6}))}) {
+    Save(file);
+    const auto rows = [&](int64_t first, std::optional<int64_t> count) {
+      return ReadNpy(path_, {.dtype = DType::kDouble, .first_row = first, .rows = count});
+    };
+    EXPECT_EQ(ReadNpyShape(path_).value_or(Shape()).rows, 3);
+    EXPECT_TRUE(Holds<double>(rows(1, 1), 1, 2, {3, 4}));
+    EXPECT_TRUE(Holds<double>(rows(0, 2), 2, 2, {1, 2, 3, 4}));
+    EXPECT_TRUE(Holds<double>(rows(1, std::nullopt), 2, 2, {3, 4, 5, 6}));
+    EXPECT_TRUE(Holds<double>(rows(3, 0), 0, 2, {}));
+    for (const auto& outside : {rows(-1, 1), rows(2, 2), rows(4, 0), rows(0, -1)})
+      EXPECT_TRUE(Fails(outside, kInvalidArgument, "not among the array's 3"));
+  }
+  EXPECT_TRUE(Fails(ReadNpyShape(folder_ / "absent.npy"), kNotFound, "absent.npy"));
+}
+
 TEST_F(NpyTest, ReadsEveryVersionAtEitherAlignment) {
   for (char version : {'\1', '\2', '\3'}) {
     for (size_t alignment : {16, 64}) {

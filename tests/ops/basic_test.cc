@@ -262,5 +262,41 @@ TEST_P(BasicOpsTest, SmallProductsAreExactAtEveryEdgeOfATile) {
   }
 }
 
+// Whole numbers add up exactly in any order, so doubles, which go another way, must agree.
+TEST_P(BasicOpsTest, TallProductsAreExactAtEveryEdgeOfATile) {
+  if (GetParam() != TestDevice::kCuda) GTEST_SKIP() << "only a GPU has kernels for them";
+  const TestRuntime runtime(GetParam(), {.reuse = false, .fusion = false});
+  uint64_t seed = 0;
+  const auto whole = [&](int64_t rows, int64_t cols) {
+    return runtime->Materialize(Round(
+        RandomUniform(rows, cols, {.seed = ++seed, .dtype = DType::kFloat, .low = -4, .high = 4})));
+  };
+  const auto wide = [](const Matrix& x) { return Cast(x, DType::kDouble); };
+  for (const auto [rows, cols, width] : {std::array{131072, 64, 2},
+                                         {131073, 68, 8},
+                                         {131327, 128, 9},
+                                         {140001, 132, 12},
+                                         {131136, 100, 16},
+                                         {131135, 260, 17},
+                                         {200000, 128, 32}}) {
+    SCOPED_TRACE(testing::Message() << rows << " " << cols << " " << width);
+    const Matrix x = whole(rows, cols);
+    const Matrix w = whole(cols, width);
+    const Matrix flipped = whole(width, cols);
+    const Matrix p = whole(rows, width);
+    const auto error = [&](const Matrix& floats, const Matrix& doubles) {
+      return runtime.Scalar(Max(Abs(wide(floats) - doubles)));
+    };
+    EXPECT_EQ(error(MatMul(x, w), MatMul(wide(x), wide(w))), 0);
+    EXPECT_EQ(error(MatMul(x, Transpose(flipped)), MatMul(wide(x), Transpose(wide(flipped)))), 0);
+    EXPECT_EQ(error(MatMul(Transpose(x), p), MatMul(Transpose(wide(x)), wide(p))), 0);
+    EXPECT_EQ(error(MatMul(Transpose(p), x), MatMul(Transpose(wide(p)), wide(x))), 0);
+    // A NaN spoils its own row or column, and none that padding puts beside it.
+    const Matrix spoilt = ReplaceSlice(x, Fill(1, 1, NAN, DType::kFloat), 256, 0);
+    EXPECT_EQ(runtime.Scalar(Sum(IsNan(MatMul(spoilt, w)))), width);
+    EXPECT_EQ(runtime.Scalar(Sum(IsNan(MatMul(Transpose(p), spoilt)))), width);
+  }
+}
+
 }  // namespace
 }  // namespace weir

@@ -86,6 +86,8 @@ TEST_P(IndexingTest, OneHotMarksOneClassInEachRow) {
   for (DType dtype : kCellTypes) {
     EXPECT_THAT(Cells(OneHot(IndexColumn({2, 0, 2}), 3, dtype)),
                 ElementsAre(0, 0, 1, 1, 0, 0, 0, 0, 1));
+    EXPECT_THAT(Cells(OneHot(IndexColumn({7, 2}), 8, dtype)),
+                ElementsAre(0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 1, 0, 0, 0, 0, 0));
   }
   const Matrix diagonal = OneHot(Sequence(300, 0, 1, DType::kInt64), 300);
   EXPECT_EQ(Scalar(Max(Abs(diagonal - Eye(300)))), 0);

@@ -69,7 +69,7 @@ TEST(ShelfTest, RecyclesTheLowestOfTheExactSizeOrElseOfTheNearestLarger) {
 }
 
 TEST(CostModelTest, TimesFewLaunchesAndIgnoresOneSlowSample) {
-  CostModel model(DeviceKind::kCuda);
+  CostModel model({.compute = 2e12});
   const StepCost step = {.kind = 1, .effort = 2e9};
   EXPECT_NEAR(model.Seconds(step), 1e-3, 1e-5);
   EXPECT_FALSE(model.NoteLaunch(step));

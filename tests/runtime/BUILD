@@ -2,6 +2,14 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 load("//tests:rules.bzl", "weir_test")
 
 weir_test(
+    name = "block_pool_test",
+    deps = [
+        "//device/cpu",
+        "//memory",
+    ],
+)
+
+weir_test(
     name = "property_test",
     tags = ["concurrent"],
     deps = [

@@ -1,4 +1,4 @@
-// Random graphs from several threads, under random budgets, options and faults.
+// Random graphs from several threads on 1 to 4 devices, under random budgets, options and faults.
 
 #include <atomic>
 #include <thread>
@@ -16,16 +16,40 @@ namespace {
 
 struct Tally {
   std::atomic<int64_t> cells = 0, tight = 0, injected = 0, singular = 0, evictions = 0, spilled = 0,
-                       hits = 0, on_disk = 0, in_place = 0, sparse = 0;
+                       hits = 0, on_disk = 0, in_place = 0, sparse = 0, through_host = 0,
+                       from_peer = 0, losses = 0;
 };
 
 bool IsInjected(const absl::Status& status) {
   return status.message().find("injected fault") != std::string_view::npos;
 }
 
-void Judge(const Term& term, const absl::StatusOr<HostMatrix>& result, bool has_faults,
+// What a seed's clients may meet.
+struct Weather {
+  int devices = 1;
+  bool has_faults = false;
+  bool loses_device = false;
+};
+
+// Half of the requests are pinned, so that values must cross.
+SubmitOptions Anywhere(RandomGraph& graph, const Weather& weather) {
+  const auto device = static_cast<int>(graph.Below(2 * weather.devices));
+  return {.device = device < weather.devices ? std::optional(device) : std::nullopt};
+}
+
+LeaseOptions OnAnyDevice(RandomGraph& graph, const Weather& weather) {
+  return {.device = static_cast<int>(graph.Below(weather.devices))};
+}
+
+void ExpectOkUnlessLost(const absl::Status& status, const Weather& weather) {
+  EXPECT_TRUE(status.ok() || (weather.loses_device &&
+                              Fails(status, absl::StatusCode::kInternal, "device was lost")))
+      << status;
+}
+
+void Judge(const Term& term, const absl::StatusOr<HostMatrix>& result, const Weather& weather,
            Tally& tally) {
-  if (has_faults && IsInjected(result.status())) {
+  if ((weather.has_faults || weather.loses_device) && IsInjected(result.status())) {
     ++tally.injected;
   } else if (term.must_fail || (term.may_fail && !result.ok())) {
     EXPECT_TRUE(Fails(result, absl::StatusCode::kInvalidArgument, "singular"));
@@ -42,10 +66,10 @@ void Judge(const Term& term, const absl::StatusOr<HostMatrix>& result, bool has_
 
 // Every version of the shared variable has one byte, never 0, in all its cells. A write sets half
 // of them to 0 first, so a reader that saw one midway, or a dropped one, would show.
-void UseVariable(Runtime& runtime, Variable& variable, RandomGraph& graph, bool has_faults,
+void UseVariable(Runtime& runtime, Variable& variable, RandomGraph& graph, const Weather& weather,
                  Tally& tally) {
   const auto is_excused = [&](const absl::Status& status) {
-    return (has_faults && IsInjected(status)) ||
+    return ((weather.has_faults || weather.loses_device) && IsInjected(status)) ||
            Fails(status, absl::StatusCode::kAborted, "without Commit");
   };
   const int64_t move = graph.Below(8);
@@ -53,13 +77,15 @@ void UseVariable(Runtime& runtime, Variable& variable, RandomGraph& graph, bool 
   if (move == 0) {
     EXPECT_OK(variable.Assign(Uniformly(4, 4, OfBytes(byte))).Get(kPatience));
   } else if (move < 4) {
-    const absl::StatusOr<HostMatrix> cells = runtime.Submit(variable.Snapshot() * 1).Get(kPatience);
+    const absl::StatusOr<HostMatrix> cells =
+        runtime.Submit(variable.Snapshot() * 1, Anywhere(graph, weather)).Get(kPatience);
     ASSERT_TRUE(cells.ok() || is_excused(cells.status())) << cells.status();
     if (cells.ok()) {
       EXPECT_THAT(CellsOf(*cells), testing::Each(testing::AllOf(cells->at(3, 3), testing::Gt(0))));
     }
   } else {
-    absl::StatusOr<DeviceLease> lease = runtime.AcquireDeviceModify(variable).Get(kPatience);
+    absl::StatusOr<DeviceLease> lease =
+        runtime.AcquireDeviceModify(variable, OnAnyDevice(graph, weather)).Get(kPatience);
     ASSERT_TRUE(lease.ok() || is_excused(lease.status())) << lease.status();
     if (!lease.ok()) return;
     const LeasedMatrix& cells = lease->modifies()[0];
@@ -67,21 +93,23 @@ void UseVariable(Runtime& runtime, Variable& variable, RandomGraph& graph, bool 
     SetBytes(lease->stream(), {{2, 4}, cells.data}, 0);
     if (move == 4) return;
     SetBytes(lease->stream(), cells, byte);
-    EXPECT_OK(std::move(*lease).Commit().Get(kPatience));
+    ExpectOkUnlessLost(std::move(*lease).Commit().Get(kPatience), weather);
   }
 }
 
-void ReadThroughLease(Runtime& runtime, const Term& term, bool has_faults, Tally& tally) {
+void ReadThroughLease(Runtime& runtime, const Term& term, const LeaseOptions& options,
+                      const Weather& weather, Tally& tally) {
   const absl::StatusOr<DeviceLease> lease =
-      runtime.AcquireDeviceRead(ToDense(term.matrix)).Get(kPatience);
+      runtime.AcquireDeviceRead(ToDense(term.matrix), options).Get(kPatience);
   Judge(term,
         lease.ok() ? Result<HostMatrix>(ReadCells(lease->stream(), lease->reads()[0]))
                    : lease.status(),
-        has_faults, tally);
+        weather, tally);
 }
 
-void RunClient(Runtime& runtime, RandomGraph graph, Variable variable, bool has_faults,
-               Tally& tally) {
+void RunClient(const TestRuntime& tested, RandomGraph graph, Variable variable,
+               const Weather& weather, Tally& tally) {
+  Runtime& runtime = *tested;
   std::vector<std::pair<Term, Future<HostMatrix>>> pending;
   for (int round = 0; round < 8; ++round) {
     for (int64_t i = graph.Below(5); i > 0; --i) graph.Grow();
@@ -90,33 +118,37 @@ void RunClient(Runtime& runtime, RandomGraph graph, Variable variable, bool has_
     for (int64_t i = 1 + graph.Below(3); i > 0; --i) {
       matrices.push_back(terms.emplace_back(graph.Pick()).matrix);
     }
-    if (graph.Below(2) == 0) UseVariable(runtime, variable, graph, has_faults, tally);
-    if (graph.Below(8) == 0) ReadThroughLease(runtime, terms[0], has_faults, tally);
+    if (graph.Below(2) == 0) UseVariable(runtime, variable, graph, weather, tally);
+    if (graph.Below(8) == 0)
+      ReadThroughLease(runtime, terms[0], OnAnyDevice(graph, weather), weather, tally);
     if (graph.Below(16) == 0) {
-      EXPECT_OK(runtime.Evict(graph.Below(20000)).Get(kPatience));
+      const SubmitOptions where = Anywhere(graph, weather);
+      EXPECT_OK(runtime.Evict(graph.Below(20000), where).Get(kPatience));
     }
     if (graph.Below(32) == 0) {
       EXPECT_OK(runtime.Trim(graph.Below(20000)));
     }
+    if (weather.loses_device && graph.Below(6) == 0)
+      tested.checker(weather.devices / 2).LoseDevice();
     const int64_t move = graph.Below(12);
     if (move == 0) {
-      runtime.Submit(matrices);  // Nobody waits for these.
+      runtime.Submit(matrices, Anywhere(graph, weather));  // Nobody waits for these.
     } else if (move == 1) {
       EXPECT_OK(runtime.TrimCache(0.5).Get(kPatience));
     } else if (move < 5) {
-      const std::vector<Matrix> held = runtime.Materialize(matrices);
+      const std::vector<Matrix> held = runtime.Materialize(matrices, Anywhere(graph, weather));
       for (size_t i = 0; i < held.size(); ++i) {
         terms[i].matrix = held[i];
         graph.Add(terms[i]);
       }
     } else {
-      std::vector<Future<HostMatrix>> futures = runtime.Submit(matrices);
+      std::vector<Future<HostMatrix>> futures = runtime.Submit(matrices, Anywhere(graph, weather));
       for (size_t i = 0; i < futures.size(); ++i)
         pending.emplace_back(terms[i], std::move(futures[i]));
     }
     if (round < 7 && graph.Below(2) == 0) continue;
     for (auto& [term, future] : std::exchange(pending, {})) {
-      Judge(term, future.Get(kPatience), has_faults, tally);
+      Judge(term, future.Get(kPatience), weather, tally);
     }
   }
 }
@@ -137,9 +169,14 @@ void RunSeed(TestDevice device, int seed, Tally& tally) {
   const size_t least = (space.has_sparse ? 12 : 6) * (side * side * sizeof(double) + 512) +
                        (device == TestDevice::kCuda ? 1 << 15 : 0);
   const bool has_disk = below(2) == 0;
+  Weather weather = {.devices = 1 + seed / 3 % (device == TestDevice::kChecked ? 4 : 2)};
+  std::vector<size_t> budgets(weather.devices);
+  for (size_t& budget : budgets) budget = below(4) == 0 ? 40 * least : least + below(4096);
   const TestRuntime runtime(
       device,
-      {.device_memory = below(4) == 0 ? 40 * least : least + below(4096),
+      {.logical_devices = weather.devices,
+       .peer_copies = below(2) == 0,
+       .device_budgets = budgets,
        .host_memory = has_disk ? std::optional<size_t>(below(2) * below(least)) : std::nullopt,
        .spill_folder = has_disk ? testing::TempDir() : "",
        .eviction = static_cast<EvictionPolicy>(below(4)),
@@ -149,12 +186,15 @@ void RunSeed(TestDevice device, int seed, Tally& tally) {
        .batching = below(4) > 0,
        .cache_policy = static_cast<CachePolicy>(below(4)),
        .compute_streams = static_cast<int>(1 + below(4))},
-      seed);
-  const bool has_faults = device == TestDevice::kChecked && below(4) == 0;
-  if (has_faults) {
+      seed,
+      // On devices this slow, results are worth copying and branches worth sending away.
+      {.compute = below(2) == 0 ? 1e6 : 1e10});
+  weather.has_faults = device == TestDevice::kChecked && below(4) == 0;
+  weather.loses_device = device == TestDevice::kChecked && below(4) == 0;
+  for (int i = 0; weather.has_faults && i < weather.devices; ++i) {
     for (Fault fault :
          {Fault::kAllocate, Fault::kAllocateHost, Fault::kCopy, Fault::kLaunch, Fault::kDisk}) {
-      runtime.checker().FailRandomly(fault, 0.03);
+      runtime.checker(i).FailRandomly(fault, 0.03);
     }
   }
   {
@@ -165,11 +205,17 @@ void RunSeed(TestDevice device, int seed, Tally& tally) {
       own.Reseed(seed * 10UL + below(3));  // Some clients build the same graphs.
       client = std::jthread([&, own = std::move(own)]() mutable {
         SCOPED_TRACE("seed " + std::to_string(seed));
-        RunClient(*runtime, std::move(own), variable, has_faults, tally);
+        RunClient(runtime, std::move(own), variable, weather, tally);
       });
     }
   }
+  if (weather.devices > 1 && !weather.has_faults && !runtime->health().ok()) {
+    ++tally.losses;
+    for (int i = 0; i < 4; ++i) EXPECT_EQ(runtime.Scalar(Uniformly(1, 1, i) + 1), i + 1);
+  }
   const RuntimeStats stats = runtime->stats();
+  tally.from_peer += static_cast<int64_t>(stats.peer_bytes);
+  tally.through_host += static_cast<int64_t>(stats.fetched_bytes - stats.peer_bytes);
   tally.evictions += stats.evictions;
   tally.spilled += static_cast<int64_t>(stats.spilled_bytes);
   tally.hits += stats.reuse_hits;
@@ -209,6 +255,9 @@ TEST_P(SchedulerPropertyTest, RandomGraphsMatchTheReferenceAndLeakNothing) {
   EXPECT_GT(tally.on_disk, 0);
   EXPECT_GT(tally.sparse, 0);
   EXPECT_GT(tally.singular, 0);
+  EXPECT_GT(tally.from_peer, 0);
+  EXPECT_GT(tally.through_host, 0);
+  EXPECT_EQ(tally.losses > 0, is_checked);
   EXPECT_EQ(tally.injected > 0, is_checked);
 }
 

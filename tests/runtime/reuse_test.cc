@@ -163,8 +163,7 @@ TEST_P(ReuseTest, AFailureMarksTheHandleAndNotTheKey) {
 TEST_P(ReuseTest, AMaterialisedMatrixBelongsToItsRuntime) {
   const Matrix held = runtime()->Materialize(Fill(1, 1, 2));
   const TestRuntime other(TestDevice::kCpu);
-  EXPECT_TRUE(
-      Fails(other.Get(held + 1), StatusCode::kFailedPrecondition, "another device or runtime"));
+  EXPECT_TRUE(Fails(other.Get(held + 1), StatusCode::kFailedPrecondition, "another runtime"));
   EXPECT_TRUE(Fails(other->Ready(held).Get(), StatusCode::kFailedPrecondition, "Materialize"));
   EXPECT_TRUE(Fails(runtime()->Submit(held, {.device = 99}).Get(), StatusCode::kInvalidArgument,
                     "no device 99"));

@@ -5,6 +5,7 @@ cc_library(
     name = "holdups",
     testonly = True,
     hdrs = ["holdups.h"],
+    visibility = ["//tests:__subpackages__"],
     deps = [
         "//tests/runtime:squares",
         "//tests/support:tasks",

@@ -14,6 +14,7 @@
 #include "runtime/factory.h"
 
 ABSL_FLAG(bool, require_gpu, false, "Fail, rather than skip, a GPU test that finds no GPU");
+ABSL_FLAG(int, logical_devices, 1, "The least that each runtime has");
 
 namespace weir {
 
@@ -24,34 +25,44 @@ void NeedGpu() {
   GTEST_SKIP() << "needs a GPU: " << found.message();
 }
 
-TestRuntime::TestRuntime(TestDevice device, RuntimeOptions options, uint64_t seed) {
+TestRuntime::TestRuntime(TestDevice device, RuntimeOptions options, uint64_t seed,
+                         const Rates& checked_rates) {
+  options.logical_devices = std::max(options.logical_devices, absl::GetFlag(FLAGS_logical_devices));
   options.device = device == TestDevice::kCuda ? DeviceKind::kCuda : DeviceKind::kCpu;
   if (!options.kernel_cache.has_value()) options.kernel_cache = testing::TempDir() + "weir-kernels";
   ChosenDevices checked;
-  if (device == TestDevice::kChecked) {
-    checker_ = std::make_shared<Checker>(seed);
-    checked.disk_fault = [checker = checker_] { return checker->InjectDiskFault(); };
-    checked.devices.push_back(CreateCheckedDevice(checker_));
+  for (int i = 0; device == TestDevice::kChecked && i < options.logical_devices; ++i) {
+    checkers_.push_back(
+        std::make_shared<Checker>(seed + 1000 * i, i > 0 ? checkers_[0].get() : nullptr));
+    checkers_[i]->SetRates(checked_rates);
+    checked.disk_fault = [checker = checkers_[0]] { return checker->InjectDiskFault(); };
+    checked.devices.push_back(CreateCheckedDevice(checkers_[i]));
   }
-  auto created = checker_ != nullptr ? RuntimeFactory::Create(std::move(checked), options)
-                                     : Runtime::Create(options);
+  auto created = !checkers_.empty() ? RuntimeFactory::Create(std::move(checked), options)
+                                    : Runtime::Create(options);
   if (!created.ok()) throw std::runtime_error(created.status().ToString());
   runtime_ = *std::move(created);
 }
 
 TestRuntime::~TestRuntime() {
-  const size_t budget = runtime_->devices()[0].budget_bytes;
-  EXPECT_LE(runtime_->stats().peak_device_bytes, budget);
+  const std::vector<DeviceInfo> devices = runtime_->devices();
+  const std::vector<RuntimeStats> stats = runtime_->device_stats();
   runtime_.reset();
-  if (checker_ == nullptr) return;
-  EXPECT_THAT(checker_->violations(), testing::IsEmpty());
-  EXPECT_LE(checker_->peak_bytes(), budget);
-  EXPECT_EQ(checker_->live_bytes(), 0);
-  EXPECT_EQ(checker_->live_host_bytes(), 0);
+  for (size_t i = 0; i < devices.size(); ++i) {
+    EXPECT_LE(stats[i].peak_device_bytes, devices[i].budget_bytes);
+    if (checkers_.empty()) continue;
+    EXPECT_THAT(checkers_[i]->violations(), testing::IsEmpty());
+    EXPECT_LE(checkers_[i]->peak_bytes(), devices[i].budget_bytes);
+    EXPECT_EQ(checkers_[i]->live_bytes(), 0);
+    EXPECT_EQ(checkers_[i]->live_host_bytes(), 0);
+  }
 }
 
 absl::StatusOr<HostMatrix> TestRuntime::Get(const Matrix& matrix) const {
-  return runtime_->Submit(matrix).Get(kPatience);
+  const int devices = absl::GetFlag(FLAGS_logical_devices);
+  return runtime_
+      ->Submit(matrix, {.device = devices > 1 ? std::optional(++turns_ % devices) : std::nullopt})
+      .Get(kPatience);
 }
 
 std::vector<double> TestRuntime::Cells(const Matrix& matrix) const {

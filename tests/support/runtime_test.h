@@ -3,12 +3,14 @@
 #ifndef WEIR_TESTS_SUPPORT_RUNTIME_TEST_H_
 #define WEIR_TESTS_SUPPORT_RUNTIME_TEST_H_
 
+#include <atomic>
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "device/device.h"
 #include "tests/support/matchers.h"
 #include "weir/weir.h"
 
@@ -24,14 +26,15 @@ void NeedGpu();
 // A runtime that, on the checked device, fails the test if it raced or leaked.
 class TestRuntime {
  public:
-  explicit TestRuntime(TestDevice device, RuntimeOptions options = {}, uint64_t seed = 1);
+  explicit TestRuntime(TestDevice device, RuntimeOptions options = {}, uint64_t seed = 1,
+                       const Rates& checked_rates = {});
   ~TestRuntime();
 
   Runtime& operator*() const { return *runtime_; }
   Runtime* operator->() const { return runtime_.get(); }
-  Checker& checker() const { return *checker_; }  // Only on the checked device.
+  Checker& checker(int device = 0) const { return *checkers_[device]; }  // Only if checked.
 
-  // Fails rather than hangs.
+  // Fails rather than hangs. Under --logical_devices, it takes the devices in turn.
   absl::StatusOr<HostMatrix> Get(const Matrix& matrix) const;
   // Row-major, as doubles. An error fails the test.
   std::vector<double> Cells(const Matrix& matrix) const;
@@ -40,7 +43,8 @@ class TestRuntime {
   int64_t Steps(const std::string& name) const;
 
  private:
-  std::shared_ptr<Checker> checker_;
+  std::vector<std::shared_ptr<Checker>> checkers_;
+  mutable std::atomic<int> turns_ = 0;
   std::unique_ptr<Runtime> runtime_;
 };
 
