@@ -157,6 +157,7 @@ void Residency::Grant(Waiter waiter) {
     if (read->is_loading_) loading.push_back(read.get());
   }
   ++(waiter.request.is_open_ended ? open_leases_ : closed_leases_);
+  if (waiter.request.is_open_ended) open_bytes_ += TotalBytes(waiter.request);
   Lease lease(*this, std::move(waiter.request), std::move(scratch));
   if (!status.ok()) return waiter.promise.Set(status);
   if (loading.empty()) return waiter.promise.Set(std::move(lease));
@@ -204,6 +205,7 @@ void Residency::FailWaiting(const absl::Status& status) {
 }
 
 void Residency::Release(const LeaseRequest& request, Block scratch) {
+  if (request.is_open_ended) open_bytes_ -= TotalBytes(request);
   pool_.Give(std::move(scratch));
   for (const auto& read : request.reads) tiers_.Unpin(*read);
   for (const auto& write : request.writes) tiers_.Unpin(*write);

@@ -38,6 +38,9 @@ class Residency {
   bool is_backed_up() const { return !queue_.empty(); }
   bool idle() const { return queue_.empty() && !tiers_.is_copying(); }
 
+  // Of the open-ended leases. A value counts once for each that has it.
+  size_t open_bytes() const { return open_bytes_; }
+
   // Fails the requests that have no memory yet.
   void FailWaiting(const absl::Status& status);
 
@@ -71,6 +74,7 @@ class Residency {
   std::deque<Waiter> queue_;
   int closed_leases_ = 0;
   int open_leases_ = 0;
+  size_t open_bytes_ = 0;
 };
 
 }  // namespace weir

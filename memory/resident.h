@@ -3,6 +3,7 @@
 #ifndef WEIR_MEMORY_RESIDENT_H_
 #define WEIR_MEMORY_RESIDENT_H_
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -40,6 +41,8 @@ class Resident : public std::enable_shared_from_this<Resident> {
   bool on_disk() const { return disk_copy_.has_value(); }
   bool is_pinned() const { return pins_ > 0; }
   bool on_device() const { return block_.has_value(); }
+  // The same for any thread, and so only a hint.
+  bool seems_on_device() const { return seems_on_device_.load(std::memory_order_relaxed); }
   Ticket last_upload() const { return last_upload_; }
   // The work that put it in its block.
   Ticket written() const { return block_.has_value() ? block_->write : Ticket{}; }
@@ -86,6 +89,7 @@ class Resident : public std::enable_shared_from_this<Resident> {
   std::shared_ptr<void> adopted_;
   bool is_adopted_ = false;
   bool is_spilling_ = false;
+  std::atomic<bool> seems_on_device_ = false;
 
   std::optional<Block> block_;
   std::optional<Pieces> host_copy_;

@@ -40,6 +40,7 @@ void Tiers::Unpin(Resident& resident) {
 absl::Status Tiers::Place(Resident& resident, Block block) {
   if (resident.is_adopted()) block.data = resident.adopted_.get();
   resident.block_ = std::move(block);
+  resident.seems_on_device_.store(true, std::memory_order_relaxed);
   resident.usage_.last_use = ++uses_;
   stored_.insert(resident.shared_from_this());
   if (resident.share_ != nullptr) resident.share_->members.insert(&resident);
@@ -337,6 +338,7 @@ void Tiers::DropBlock(Resident& resident) {
   Unlist(resident);
   const std::shared_ptr<void> adopted = std::move(resident.adopted_);
   if (!resident.on_device()) return;
+  resident.seems_on_device_.store(false, std::memory_order_relaxed);
   Block block = *std::exchange(resident.block_, std::nullopt);
   if (adopted == nullptr) return pool_.Give(std::move(block));
   block.reads.push_back(block.write);

@@ -28,8 +28,8 @@ void Intake::AddTo(RuntimeStats& stats) const {
 Account::Account(std::shared_ptr<Intake> intake) : intake_(std::move(intake)) {
   options_.name.clear();
   for (int i = 0; i < kPriorities; ++i) {
-    loops_.emplace_back(
-        Throttle::Limits{.calls = 64, .bytes = size_t{1} << 30, .when_full = WhenFull::kWait});
+    loops_.emplace_back(Throttle::Limits{
+        .calls = 64, .bytes = size_t{1} << 30, .when_full = WhenFull::kWait, .is_for_loops = true});
   }
 }
 

@@ -71,9 +71,9 @@ absl::StatusOr<Claim> Claimer::ProbeSiblings(const Node& node) {
       if (kept->is_checkpoint) trail_.Reach(node, *kept);
       return Replicate(*sibling, kept->claims[0]);
     }
-    // One in flight may yet fail for a reason of that device's own.
+
     const std::shared_ptr<Value> seen = reuses_ ? store.Peek(key) : nullptr;
-    if (seen == nullptr || !seen->has_succeeded() ||
+    if (seen == nullptr || !IsReadyToCopy(*seen) ||
         CopySeconds(*sibling, destination_, bytes) >= RecomputeSeconds(node, *seen, destination_))
       continue;
     const Claim cached = store.Find(key);
@@ -115,6 +115,8 @@ absl::StatusOr<Claim> Claimer::Fetch(Destination& holder, const Claim& value, co
   CountOn(copy);
   const JobPtr fetcher = job.MakeHelper(destination_.index, destination_.actor->Withdrawer());
   const JobPtr supplier = job.MakeHelper(holder.index, holder.actor->Withdrawer());
+  // Others may come to share this copy, and closing the tenant must not wait for it.
+  if (value->owner() == nullptr) fetcher->work().share = supplier->work().share = nullptr;
   Supply(holder, value, destination_, supplier, StartFetch(destination_, copy, fetcher, supplier));
   job.Lead(fetcher);
   return copy;

@@ -9,6 +9,11 @@ namespace weir {
 
 double UploadSeconds(const Destination& to, size_t bytes);
 double CopySeconds(const Destination& from, const Destination& to, size_t bytes);
+// Whether a cached value may be copied rather than computed again. One that is in flight, or would
+// have to be reloaded first, could fail for a reason of its own device's.
+inline bool IsReadyToCopy(const Value& cached) {
+  return cached.has_succeeded() && cached.seems_on_device();
+}
 // An estimate for computing `node` on `to`, given its value on some other device.
 double RecomputeSeconds(const Node& node, Value& elsewhere, const Destination& to);
 

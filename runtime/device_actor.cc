@@ -120,13 +120,17 @@ absl::Status DeviceActor::Open() {
 
 DeviceActor::~DeviceActor() { Stop(); }
 
+void DeviceActor::BeginStop() {
+  mailbox_->Post([this] {
+    state_->is_stopping = true;
+    state_->scheduler->Abort(ShutDownError());
+  });
+}
+
 void DeviceActor::Stop() {
   std::call_once(stopped_, [this] {
     if (!thread_.joinable()) return;
-    mailbox_->Post([this] {
-      state_->is_stopping = true;
-      state_->scheduler->Abort(ShutDownError());
-    });
+    BeginStop();
     thread_.join();
   });
 }
@@ -335,6 +339,8 @@ void DeviceActor::Run() {
     if (!state.timelines.health().ok()) state.scheduler->Abort(state.timelines.health());
     progressed |= DoChores();
     progressed |= state.scheduler->Work();
+    if (const size_t leased = state.residency->open_bytes(); leased != leased_bytes_)
+      leased_bytes_ = leased;
     const Clock::time_point now = Clock::now();
     if (now >= state.next_tidy) Tidy();
     if (progressed) {

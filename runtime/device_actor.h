@@ -91,11 +91,15 @@ class DeviceActor {
   // Waits for a fresh count, unless the caller may not wait; it then gives the previous one.
   RuntimeStats Stats();
 
-  // Cancels what is not launched, waits for the rest, and frees the device's memory.
+  // Cancels what is not launched.
+  void BeginStop();
+  // The same, and then waits for the rest, and frees the device's memory.
   void Stop();
 
   Device& device() const { return *device_; }
   size_t budget() const { return options_.budget; }
+  // What users' leases and blocking tasks take of it, as of the actor's last turn.
+  size_t leased_bytes() const { return leased_bytes_; }
   ValueStore& store() const { return *store_; }
   BlockingGate& gate() { return gate_; }
 
@@ -124,6 +128,7 @@ class DeviceActor {
   ReplayLanes* lanes_ = nullptr;  // Those in `state_`.
   std::atomic<bool> is_tracing_ = false;
   std::atomic<bool> is_lost_ = false;
+  std::atomic<size_t> leased_bytes_ = 0;
   std::unique_ptr<State> state_;  // Only the thread touches it, once that has started.
 
   mutable std::mutex reports_mutex_;

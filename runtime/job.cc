@@ -33,9 +33,9 @@ JobPtr Job::MakeHelper(int device, Withdraw withdraw, Booking booking) const {
 
 void Job::Lead(const JobPtr& helper) {
   std::unique_lock lock(mutex_);
-  if (!is_cancelled_) return helpers_.push_back(helper);
+  if (!has_ended_) return helpers_.push_back(helper);
   lock.unlock();
-  helper->Cancel(cancellation_);
+  helper->Cancel(StoppedError());
 }
 
 Future<HostMatrix> Job::Expect(size_t result, std::shared_ptr<Executor> executor) {
@@ -46,10 +46,12 @@ Future<HostMatrix> Job::Expect(size_t result, std::shared_ptr<Executor> executor
 
 absl::Status Job::Enter(const SubmitOptions& options, bool materializes) {
   WEIR_RETURN_IF_ERROR(account_->closed().stop_requested() ? StoppedError() : CheckWanted(options));
+  static thread_local const auto own_calls = std::make_shared<std::atomic<int>>(0);
   for (Throttle* throttle : account_->ThrottlesFor(priority_, materializes)) {
-    WEIR_RETURN_IF_ERROR(throttle->Enter(options, account_->closed()));
+    WEIR_RETURN_IF_ERROR(throttle->Enter(options, account_->closed(), *own_calls));
     throttles_.push_back(throttle);
   }
+  if (materializes) ++*(threads_calls_ = own_calls);
   return account_->Enroll(shared_from_this());
 }
 
@@ -86,7 +88,14 @@ void Job::Finish() {
   std::unique_lock lock(mutex_);
   const auto throttles = std::exchange(throttles_, {});
   const size_t bytes = bytes_;
+  const std::vector<std::weak_ptr<Job>> helpers = std::exchange(helpers_, {});
+  has_ended_ = true;
   lock.unlock();
+  for (const std::weak_ptr<Job>& weak : helpers) {
+    if (const JobPtr helper = weak.lock())
+      helper->Cancel(is_cancelled_ ? cancellation_ : StoppedError());
+  }
+  if (threads_calls_ != nullptr) --*threads_calls_;
   booking_.End(/*has_run=*/!is_cut_short_);
   if (!is_cut_short_ && !is_helper_) account_->intake().latency.Add(Clock::now() - arrival_);
   for (Throttle* throttle : throttles) throttle->Leave(bytes);
@@ -104,12 +113,6 @@ void Job::Cancel(const absl::Status& status) {
   is_cancelled_ = true;
   if (!is_helper_) Count(status);
   withdraw_(shared_from_this());  // First, so that it comes before whatever the caller does next.
-  std::unique_lock lock(mutex_);
-  const std::vector<std::weak_ptr<Job>> helpers = std::exchange(helpers_, {});
-  lock.unlock();
-  for (const std::weak_ptr<Job>& weak : helpers) {
-    if (const JobPtr helper = weak.lock()) helper->Cancel(status);
-  }
   Fail(status);
 }
 

@@ -49,7 +49,7 @@ class Job : public std::enable_shared_from_this<Job> {
   // A job with one result, for work that this one needs on `device`. It passes no throttle, and is
   // not counted as a call.
   std::shared_ptr<Job> MakeHelper(int device, Withdraw withdraw, Booking booking = {}) const;
-  // Cancelling this job cancels `helper` too.
+  // Cancels `helper` when this job ends, which skips what no other request needs of it.
   void Lead(const std::shared_ptr<Job>& helper);
 
   // For the caller, in this order. Each result that it does not ask for is only counted.
@@ -100,10 +100,12 @@ class Job : public std::enable_shared_from_this<Job> {
   absl::FixedArray<Slot, 2> slots_;
   std::atomic<size_t> open_results_;
   absl::InlinedVector<Throttle*, 3> throttles_;  // Those that it has entered.
-  std::mutex mutex_;                             // For the throttles and the next two.
+  std::mutex mutex_;                             // For the throttles and the next three.
   size_t bytes_ = 0;
   std::vector<std::weak_ptr<Job>> helpers_;
+  bool has_ended_ = false;
   bool is_helper_ = false;
+  std::shared_ptr<std::atomic<int>> threads_calls_;  // Of Materialize, if it is one of them.
   Booking booking_;
   std::atomic<bool> is_cut_short_ = false;
   std::atomic<bool> is_cancelled_ = false;  // Set after `cancellation_`.

@@ -9,7 +9,7 @@
 #include "lineage/build.h"
 #include "lineage/task_call.h"
 #include "runtime/caller_streams.h"
-#include "runtime/device_actor.h"
+#include "runtime/destination.h"
 #include "runtime/task_kernel.h"
 
 namespace weir {
@@ -88,6 +88,7 @@ struct LeaseDesk::Loan {
   std::vector<Write> writes;
   LeaseOptions options;
   DeviceInfo device;
+  const ValueStore* store = nullptr;
   bool awaits_uploads = false;
   std::shared_ptr<TaskTerms> terms = std::make_shared<TaskTerms>();
   Promise<DeviceLease> granted;
@@ -100,12 +101,13 @@ struct LeaseDesk::Loan {
 
 namespace {
 
-// Whether nothing but its variable can ever read `version`.
-bool IsUnseen(const Matrix& version) {
+// Whether nothing but its variable can ever read `version`, and it is in `store`. Its copy on
+// another device is shared by whoever has read it there.
+bool IsUnseen(const Matrix& version, const ValueStore* store) {
   const NodePtr& node = NodeOf(version);
   if (node.use_count() > 1 || node->op().op != Op::kHeld) return false;
-  const auto held = node->FindAttachment(nullptr);
-  return held->claims.size() == 1 && held->claims[0]->is_private();
+  const auto held = node->FindAttachment(store);
+  return held != nullptr && held->claims.size() == 1 && held->claims[0]->is_private();
 }
 
 bool IsAtHand(const NodePtr& node) {
@@ -116,7 +118,7 @@ bool IsAtHand(const NodePtr& node) {
 }  // namespace
 
 Future<DeviceLease> LeaseDesk::Acquire(std::vector<Matrix> reads, std::vector<Variable> modifies,
-                                       const LeaseOptions& options, const DeviceInfo& device,
+                                       const LeaseOptions& options, const Destination& destination,
                                        bool awaits_uploads) {
   auto [granted, lease] = Promise<DeviceLease>::Create(executor_);
   for (const Variable& variable : modifies) {
@@ -131,7 +133,8 @@ Future<DeviceLease> LeaseDesk::Acquire(std::vector<Matrix> reads, std::vector<Va
   const auto loan = std::make_shared<Loan>();
   loan->reads = std::move(reads);
   loan->options = options;
-  loan->device = device;
+  loan->device = destination.info;
+  loan->store = &destination.actor->store();
   loan->awaits_uploads = awaits_uploads;
   loan->granted = std::move(granted);
   std::vector<Future<void>> turns;
@@ -172,7 +175,7 @@ void LeaseDesk::Start(const std::shared_ptr<Loan>& loan) {
     const std::optional<int64_t>& entries = loan->options.entries;
     if (!entries.has_value()) loan->terms->sized_alike.emplace_back(inputs.size(), outputs.size());
     if (!entries.has_value() && has_reads_at_hand && is_unique &&
-        IsUnseen(write.variable->current)) {
+        IsUnseen(write.variable->current, loan->store)) {
       loan->terms->overwrites.emplace_back(inputs.size(), outputs.size());
     }
     write.before = write.variable->current;

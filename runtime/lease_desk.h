@@ -14,6 +14,8 @@
 
 namespace weir {
 
+struct Destination;
+
 // Thread-safe; own it by shared_ptr, since writers may still be waiting their turn when the runtime
 // goes. As a task, a lease gets its operands all at once, a stream of its own, and the scheduler's
 // rules about waiting for memory.
@@ -31,7 +33,7 @@ class LeaseDesk : public std::enable_shared_from_this<LeaseDesk> {
 
   // With `awaits_uploads`, the operands have arrived by the time the lease is granted.
   Future<DeviceLease> Acquire(std::vector<Matrix> reads, std::vector<Variable> modifies,
-                              const LeaseOptions& options, const DeviceInfo& device,
+                              const LeaseOptions& options, const Destination& destination,
                               bool awaits_uploads);
 
   // Ends every lease, and refuses new ones.

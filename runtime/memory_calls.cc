@@ -56,7 +56,7 @@ Future<DeviceLease> Runtime::Acquire(std::vector<Matrix> reads, std::vector<Vari
   const absl::StatusOr<Destination*> destination =
       impl_->DestinationFor({.device = options.device});
   if (!destination.ok()) return Future<DeviceLease>(destination.status());
-  return impl_->desk->Acquire(std::move(reads), std::move(modifies), options, (*destination)->info,
+  return impl_->desk->Acquire(std::move(reads), std::move(modifies), options, **destination,
                               /*awaits_uploads=*/false);
 }
 
@@ -64,8 +64,7 @@ Future<DeviceLease> Runtime::Pin(std::vector<Matrix> matrices, const SubmitOptio
   const absl::StatusOr<Destination*> destination = impl_->DestinationFor(options);
   if (!destination.ok()) return Future<DeviceLease>(destination.status());
   return impl_->desk->Acquire(std::move(matrices), {},
-                              {.label = "Pin", .device = (*destination)->index},
-                              (*destination)->info,
+                              {.label = "Pin", .device = (*destination)->index}, **destination,
                               /*awaits_uploads=*/true);
 }
 

@@ -92,13 +92,19 @@ class Placer {
     return part;
   }
 
-  // With room to spare for workspace. If no device has that, the step may still fit the largest,
-  // and if it cannot it will be cut into panels on any that is about as large.
-  size_t LeastBudgetFor(const Part& part) const {
-    size_t largest = 0;
-    for (const Destination& destination : destinations_) {
-      if (!destination.actor->is_lost()) largest = std::max(largest, destination.actor->budget());
+  // Its budget, less what users have leased. That may be the part's own data.
+  size_t RoomOn(const Destination& device, const Part& part) const {
+    size_t leased = device.actor->leased_bytes();
+    for (size_t i = 0; i < part.data.size() && leased > 0; ++i) {
+      const Survey::Datum& datum = survey_.data[part.data[i]];
+      if (datum.holders[device.index]) leased -= std::min(leased, datum.node->shape().bytes());
     }
+    return device.actor->budget() - std::min(leased, device.actor->budget());
+  }
+
+  // With some to spare for workspace. If no device has that, the step may still fit the `largest`,
+  // and if it cannot it will be cut into panels on any that is about as large.
+  size_t LeastRoomFor(const Part& part, size_t largest) const {
     size_t step = part.largest_step;
     for (int datum : part.data) step = std::max(step, survey_.data[datum].node->shape().bytes());
     return step > largest ? largest / 10 * 9 : std::min(largest, step + step / 4);
@@ -126,7 +132,7 @@ class Placer {
                                         : CopySeconds(destinations_[datum.holder], to, bytes);
     if (datum.is_cached) {
       const double recomputing = RecomputeSeconds(*datum.node, value, to);
-      seconds = value.has_succeeded() ? std::min(seconds, recomputing) : recomputing;
+      seconds = IsReadyToCopy(value) ? std::min(seconds, recomputing) : recomputing;
     }
     return std::max(kLeast, seconds - value.delay_caused());
   }
@@ -142,15 +148,21 @@ class Placer {
   Destination& Choose(const Part& part) const {
     struct Option {
       Destination* device;
+      size_t room;
       double wait, transfer;
     };
     absl::InlinedVector<Option, 8> options;
-    const size_t least_budget = LeastBudgetFor(part);
     for (Destination& device : destinations_) {
-      if (!device.actor->is_lost() && device.actor->budget() >= least_budget)
-        options.push_back({&device, Wait(part, device), Transfer(part, device)});
+      if (!device.actor->is_lost())
+        options.push_back(
+            {&device, RoomOn(device, part), Wait(part, device), Transfer(part, device)});
     }
     if (options.empty()) return destinations_[0];
+    const size_t least_room = LeastRoomFor(part, std::ranges::max(options, {}, &Option::room).room);
+    options.erase(std::ranges::remove_if(
+                      options, [&](const Option& option) { return option.room < least_room; })
+                      .begin(),
+                  options.end());
     const Option& best = *std::ranges::min_element(
         options, {}, [](const Option& option) { return option.wait + option.transfer; });
     const Option& idlest = *std::ranges::min_element(options, {}, &Option::wait);

@@ -61,6 +61,8 @@ void Runtime::Impl::Shutdown(absl::Duration drain) {
       destination.actor->WhenIdle().Get(end - absl::Now()).IgnoreError();
     if (destination.modules != nullptr) destination.modules->Cancel();
   }
+  // A task on one device may be waiting for work on another.
+  for (Destination& destination : destinations) destination.actor->BeginStop();
   // A running task may be waiting for a continuation that is queued behind the caller.
   WaitPolicy* const policy = WaitPolicy::Current();
   const bool is_announced = policy != nullptr && policy->BeforeWait().ok();

@@ -29,7 +29,8 @@ bool Throttle::TryEnter() {
   return false;
 }
 
-absl::Status Throttle::Enter(const SubmitOptions& options, const std::stop_token& closed) {
+absl::Status Throttle::Enter(const SubmitOptions& options, const std::stop_token& closed,
+                             const std::atomic<int>& threads_calls) {
   if (TryEnter()) return absl::OkStatus();
   if (limits_.when_full == WhenFull::kRefuse) {
     return absl::ResourceExhaustedError(absl::StrCat(limits_.name, " is full, with ", calls_.load(),
@@ -47,6 +48,7 @@ absl::Status Throttle::Enter(const SubmitOptions& options, const std::stop_token
     }
     WEIR_RETURN_IF_ERROR(closed.stop_requested() ? StoppedError() : CheckWanted(options));
     if (TryEnter()) return absl::OkStatus();
+    if (limits_.is_for_loops && threads_calls == 0) break;
     if (absl::IsFailedPrecondition(woken.Get(options.deadline - absl::Now()))) break;
   }
   ++calls_;

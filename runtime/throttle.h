@@ -22,13 +22,17 @@ class Throttle {
     size_t calls;
     size_t bytes;
     WhenFull when_full;
+    // A thread with no unfinished call of Materialize does not wait. Other threads' calls may be
+    // waiting for what it does next, such as its part in a collective.
+    bool is_for_loops = false;
   };
 
   explicit Throttle(Limits limits) : limits_(std::move(limits)) {}
 
   // Counts a call, unless it gives an error. Where it would wait and may not, it counts the call.
   // It stops waiting if `closed` is requested, too.
-  absl::Status Enter(const SubmitOptions& options, const std::stop_token& closed);
+  absl::Status Enter(const SubmitOptions& options, const std::stop_token& closed,
+                     const std::atomic<int>& threads_calls);
   void AddBytes(size_t bytes) { bytes_ += bytes; }
   void Leave(size_t bytes);
 

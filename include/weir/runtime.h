@@ -126,14 +126,15 @@ class Runtime {
   // value and no inputs. The value is held while it lives: it may be spilled, and is never lost. It
   // can be used only with this runtime, whose other devices copy it as they need it.
   //
-  // Waits if 64 earlier calls, or 1 GiB of their new inputs, are still unfinished, so a loop that
-  // materialises each iteration runs in constant memory.
+  // Waits if 64 earlier calls, or 1 GiB of their new inputs, are still unfinished and one of
+  // them is this thread's. So a loop that materialises each iteration runs in constant memory.
   Matrix Materialize(const Matrix& result, const SubmitOptions& options = {});
   std::vector<Matrix> Materialize(absl::Span<const Matrix> results,
                                   const SubmitOptions& options = {});
 
   // A held Matrix that can be built on and submitted at once, and gets its value, or its error,
-  // from `value`. That must have this shape. It is computed when it comes, and then copied.
+  // from `value`. That must have this shape. It is computed when it comes, and then copied. Only
+  // that future, or a shutdown, cancels it.
   Matrix Defer(const Shape& shape, Future<Matrix> value, const SubmitOptions& options = {});
 
   // Completes when a Matrix from Materialize() is computed, or has failed.

@@ -229,8 +229,11 @@ void RunSeed(TestDevice device, int seed, Tally& tally) {
     return now.device_bytes + now.host_bytes + now.disk_bytes;
   };
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(60);
-  while (in_use() > 0 && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
-  EXPECT_EQ(in_use(), 0);
+  size_t bytes = 1;
+  // A request that nobody waited for may be between two devices, and in neither.
+  while (bytes > 0 && std::chrono::steady_clock::now() < deadline)
+    bytes = runtime->stats().queued > 0 ? 1 : in_use();
+  EXPECT_EQ(bytes, 0);
 }
 
 class SchedulerPropertyTest : public RuntimeTest {};

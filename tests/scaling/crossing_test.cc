@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "absl/time/clock.h"
 #include "tests/runtime/squares.h"
 #include "tests/serving/holdups.h"
 
@@ -114,6 +115,70 @@ TEST_P(CrossingTest, AVariablesWriteIsSeenOnEveryDevice) {
     for (int device = 0; device < 3; ++device)
       EXPECT_EQ(On(runtime, device, variable.Snapshot() * 1), All(OfBytes(byte)));
   }
+}
+
+TEST_P(CrossingTest, AWriteOnAnotherDeviceLeavesItsCopyOfTheOldVersion) {
+  const TestRuntime runtime(GetParam(), {.logical_devices = 2});
+  const Variable variable(Square(0));
+  const auto write = [&](int device, uint8_t byte) {
+    absl::StatusOr<DeviceLease> lease =
+        runtime->AcquireDeviceModify(variable, {.device = device}).Get(kPatience);
+    ASSERT_OK(lease);
+    SetBytes(lease->stream(), lease->modifies()[0], byte);
+    ASSERT_OK(std::move(*lease).Commit().Get(kPatience));
+  };
+  write(0, 0x31);
+  const Matrix old = runtime->Materialize(variable.Snapshot(), {.device = 1});
+  ASSERT_OK(runtime->Ready(old).Get(kPatience));
+  ASSERT_TRUE(Eventually(
+      [&] { return !runtime->Locate(variable.Snapshot(), {.device = 0}).Get(kPatience)->in_use; }));
+  write(1, 0x32);
+  EXPECT_EQ(On(runtime, 1, old), All(OfBytes(0x31)));
+}
+
+TEST_P(CrossingTest, ATenantClosesWithoutWaitingForACopyThatOthersNeed) {
+  const TestRuntime runtime(GetParam(), {.logical_devices = 2});
+  auto [promise, future] = Promise<Matrix>::Create();
+  const Matrix later = runtime->Defer({kSide, kSide}, std::move(future), {.device = 0});
+  const std::unique_ptr<Tenant> refused = runtime->CreateTenant({.held_bytes = 256});
+  EXPECT_TRUE(Fails(refused->Submit(later + 3, {.device = 1}).Get(kPatience),
+                    StatusCode::kResourceExhausted, "quota"));
+  EXPECT_OK(refused->Close().Get(kPatience));
+  const std::unique_ptr<Tenant> tenant = runtime->CreateTenant({});
+  const Future<HostMatrix> cancelled = tenant->Submit(later + 1, {.device = 1});
+  Future<HostMatrix> wanted = runtime->Submit(later + 2, {.device = 1});
+  EXPECT_OK(tenant->Close().Get(kPatience));
+  promise.Set(Square(1));
+  EXPECT_EQ(CellsOf(wanted.Get(kPatience).value()), All(3));
+}
+
+TEST_P(CrossingTest, ShutdownReleasesATaskThatWaitsForALaterDevice) {
+  const TestRuntime runtime(GetParam(), {.logical_devices = 2});
+  auto [promise, future] = Promise<Matrix>::Create();
+  Future<HostMatrix> never =
+      runtime->Submit(runtime->Defer({1, 1}, std::move(future), {.device = 1}), {.device = 1});
+  const Flag entered(TestDevice::kCpu);
+  const Task waiter({.blocking = true}, [&](const TaskContext&) {
+    entered.Raise();
+    return never.Get(kPatience).status();
+  });
+  Future<HostMatrix> result = runtime->Submit(waiter.Apply({}, {1, 1}), {.device = 0});
+  ASSERT_TRUE(entered.Await());
+  runtime->Shutdown();
+  EXPECT_TRUE(Fails(result.Get(kPatience), StatusCode::kCancelled, "shut down"));
+}
+
+TEST_P(CrossingTest, OneThreadsUnfinishedLoopDoesNotHoldUpAnothers) {
+  auto [promise, future] = Promise<Matrix>::Create();
+  Matrix x = runtime()->Defer({1, 1}, std::move(future));
+  for (int i = 0; i < 64; ++i) x = runtime()->Materialize(x + 1);
+  std::jthread([&] {
+    Matrix y = Fill(1, 1, 0);
+    for (int i = 0; i < 5; ++i)
+      y = runtime()->Materialize(y + 1, {.deadline = absl::Now() + kPatience});
+    promise.Set(y);
+  }).join();
+  EXPECT_EQ(Scalar(x), 69);
 }
 
 TEST_P(CrossingTest, FullDevicesThatNeedEachOthersValuesBothFinish) {

@@ -117,6 +117,28 @@ TEST(PlacementTest, ARequestAvoidsADeviceThatItsStepDoesNotFit) {
   EXPECT_EQ(runtime->device_stats()[0].steps, 0);
 }
 
+TEST(PlacementTest, ARequestAvoidsADeviceThatIsLeasedUnlessForItsOwnData) {
+  const TestRuntime runtime(TestDevice::kChecked,
+                            {.logical_devices = 2, .device_memory = 8 * kBytes});
+  const Matrix large = Uniformly(6 * kSide, kSide, 1);
+  const absl::StatusOr<DeviceLease> pin = runtime->Pin({large}).Get(kPatience);
+  ASSERT_OK(pin);
+  EXPECT_THAT(Products(runtime), Each(0));
+  EXPECT_EQ(runtime.Cells(MatMul(Square(1), Square(1))), All(kSide));
+  EXPECT_THAT(runtime.Cells(MatMul(large, Uniformly(kSide, 1, 1))), Each(kSide));
+  EXPECT_THAT(Products(runtime), Each(1));
+}
+
+TEST(PlacementTest, ACachedResultThatHasLeftItsDeviceIsComputedAgain) {
+  const TestRuntime runtime(TestDevice::kChecked, {.logical_devices = 2}, 1, kSlow);
+  const Matrix product = MatMul(Square(1), Square(1));
+  const Matrix held = runtime->Materialize(product, {.device = 0});
+  ASSERT_OK(runtime->Ready(held).Get(kPatience));
+  ASSERT_OK(runtime->Evict(held).Get(kPatience));
+  ASSERT_OK(runtime->Submit(product + 1, {.device = 1}).Get(kPatience));
+  EXPECT_THAT(Products(runtime), Each(1));
+}
+
 TEST(PlacementTest, IndependentBranchesGoToDifferentDevices) {
   const TestRuntime runtime(TestDevice::kChecked, {.logical_devices = 4, .batching = false}, 1,
                             kSlow);
