@@ -128,7 +128,14 @@ Matrix Runtime::Import(DLManagedTensorVersioned* tensor, ImportMode mode, CUstre
     return ImportError(absl::InvalidArgumentError(absl::StrCat(
         "the tensor has DLPack version ", tensor->version.major, ", and Weir reads version 1")));
   }
-  const absl::StatusOr<Destination*> destination = impl_->DestinationFor(options);
+  SubmitOptions pinned = options;
+  for (const Destination& candidate : impl_->destinations) {
+    const DLDevice place = tensor->dl_tensor.device;
+    if (!pinned.device.has_value() && place.device_type == kDLCUDA &&
+        place.device_id == candidate.info.ordinal)
+      pinned.device = candidate.index;
+  }
+  const absl::StatusOr<Destination*> destination = impl_->DestinationFor(pinned);
   if (!destination.ok()) return ImportError(destination.status());
   const DeviceInfo& device = (*destination)->info;
   const absl::StatusOr<ForeignCells> cells = CellsOf(tensor->dl_tensor, device);
@@ -140,10 +147,10 @@ Matrix Runtime::Import(DLManagedTensorVersioned* tensor, ImportMode mode, CUstre
   if (cells->is_on_host) {
     matrix = FromHostCells(view, mode, owner);
   } else if (mode == ImportMode::kBorrow) {
-    matrix = Adopt(view, [owner] {}, stream, options);
+    matrix = Adopt(view, [owner] {}, stream, pinned);
   } else {
     matrix = CopyOnDevice(view, owner, device, stream,
-                          [&](const Matrix& copy) { return impl_->Hold({copy}, options); });
+                          [&](const Matrix& copy) { return impl_->Hold({copy}, pinned); });
   }
   if (!matrix.ok()) return ImportError(matrix.status());
   if (!matrix->status().ok()) return ImportError(matrix->status());

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "tests/runtime/squares.h"
-#include "tests/support/signals_cuda.h"
+#include "tests/support/stream_holder.h"
 #include "tests/support/tasks.h"
 
 namespace weir {
@@ -248,24 +248,17 @@ WEIR_ON_EVERY_DEVICE(DLPackTest);
 class BusyStreamTest : public DLPackTest {
  protected:
   void Occupy() {
-    if (words_ == nullptr) {
-      ASSERT_EQ(cudaMallocHost(reinterpret_cast<void**>(&cells_), kBytes + 16), cudaSuccess);
-      words_ = reinterpret_cast<int*>(cells_ + kSide * kSide + 1);
-    }
-    words_[1] = 0;
-    CudaRaiseAndAwait(stream_, words_, words_ + 1, cells_ + kSide * kSide);
+    if (!holder_.has_value()) cells_ = holder_.emplace(stream_, kSide * kSide).cells();
+    holder_->Occupy();
   }
   void Release() {
     EXPECT_EQ(cudaStreamQuery(stream_), cudaErrorNotReady);
-    std::atomic_ref(words_[1]).store(1);
+    holder_->Release();
     EXPECT_EQ(cudaStreamSynchronize(stream_), cudaSuccess);
-  }
-  ~BusyStreamTest() override {
-    if (cells_ != nullptr) cudaFreeHost(cells_);
   }
 
   double* cells_ = nullptr;
-  int* words_ = nullptr;
+  std::optional<StreamHolder> holder_;
 };
 
 TEST_P(BusyStreamTest, AnExportIsNotRecycledWhileItsConsumersWorkIsQueued) {

@@ -96,7 +96,7 @@ TEST_F(CollectivesTest, TheyGoInTheOrderOfTheCallsWhicheverInputIsReadyFirst) {
   group_.reset();
   const std::unique_ptr<Group> group = Group::Create(*roomy, MPI_COMM_WORLD).value();
   const Barrier barrier;
-  const Matrix late = barrier.zero();
+  const Matrix& late = barrier.zero();
   const Matrix one = is_last_ ? late + 1 : Fill(1, 1, 1);
   const Matrix ten = is_last_ ? Fill(1, 1, 10) : late + 10;
   const Matrix first = group->AllReduce(one);

@@ -184,12 +184,11 @@ TEST_P(CrossingTest, OneThreadsUnfinishedLoopDoesNotHoldUpAnothers) {
 TEST_P(CrossingTest, FullDevicesThatNeedEachOthersValuesBothFinish) {
   const TestRuntime runtime(GetParam(),
                             {.logical_devices = 2, .device_memory = 2 * kBytes, .reuse = false});
-  std::vector<Matrix> held;
+  std::vector<Matrix> held(40);
   for (int i = 0; i < 40; ++i)
-    held.push_back(runtime->Materialize(Fill(kSide, kSide, i), {.device = i % 2}));
-  std::vector<Future<HostMatrix>> results;
-  for (int i = 0; i < 40; ++i)
-    results.push_back(runtime->Submit(held[i] + 1, {.device = 1 - i % 2}));
+    held[i] = runtime->Materialize(Fill(kSide, kSide, i), {.device = i % 2});
+  std::vector<Future<HostMatrix>> results(40);
+  for (int i = 0; i < 40; ++i) results[i] = runtime->Submit(held[i] + 1, {.device = 1 - i % 2});
   for (int i = 0; i < 40; ++i) {
     const absl::StatusOr<HostMatrix> cells = results[i].Get(kPatience);
     ASSERT_OK(cells);

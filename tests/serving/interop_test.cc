@@ -6,7 +6,7 @@
 
 #include "absl/time/clock.h"
 #include "tests/serving/holdups.h"
-#include "tests/support/signals_cuda.h"
+#include "tests/support/stream_holder.h"
 
 namespace weir {
 namespace {
@@ -18,35 +18,23 @@ class CudaInteropTest : public testing::Test {
     if (IsSkipped() || HasFailure()) return;
     runtime_.emplace(TestDevice::kCuda);
     ASSERT_EQ(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), cudaSuccess);
-    ASSERT_EQ(cudaMallocHost(reinterpret_cast<void**>(&cell_), 2 * sizeof(double)), cudaSuccess);
-    words_ = reinterpret_cast<int*>(cell_ + 1);
-    // Loading a kernel may wait for the card, so it must not happen while one is spinning.
-    words_[1] = 1;
-    Spin();
-    ASSERT_EQ(cudaStreamSynchronize(stream_), cudaSuccess);
+    cell_ = holder_.emplace(stream_, 1).cells();
   }
 
   void TearDown() override {
     if (!runtime_.has_value()) return;
     cudaStreamDestroy(stream_);
-    cudaFreeHost(cell_);
   }
 
-  // Keeps the program's stream busy until Release(), and then sets the cell to 1.
-  void Occupy() {
-    *cell_ = words_[1] = 0;
-    Spin();
-  }
-  void Release() { std::atomic_ref(words_[1]).store(1); }
+  void Occupy() const { holder_->Occupy(); }
+  void Release() const { holder_->Release(); }
 
   std::optional<TestRuntime> runtime_;
   cudaStream_t stream_ = nullptr;
   double* cell_ = nullptr;
 
  private:
-  void Spin() { CudaRaiseAndAwait(stream_, words_, words_ + 1, cell_); }
-
-  int* words_ = nullptr;
+  std::optional<StreamHolder> holder_;
 };
 
 TEST_F(CudaInteropTest, ARequestWaitsForTheCallersStreamOrEventAndOthersDoNot) {

@@ -64,7 +64,10 @@ cuda_library(
 cc_library(
     name = "tasks",
     srcs = ["tasks.cc"],
-    hdrs = ["tasks.h"],
+    hdrs = [
+        "stream_holder.h",
+        "tasks.h",
+    ],
     deps = [
         ":runtime_test",
         ":signals_cuda",
