@@ -39,6 +39,7 @@ cc_library(
     name = "context",
     hdrs = ["context.h"],
     deps = [
+        "//:distributed",
         "//:dnn",
         "//:weir",
         "//io:matrix_market",

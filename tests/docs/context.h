@@ -10,6 +10,7 @@
 #include <stop_token>
 #include <vector>
 
+#include "weir/distributed.h"
 #include "weir/dnn.h"
 #include "weir/matrix_market.h"
 #include "weir/npy.h"
