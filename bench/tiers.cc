@@ -132,11 +132,12 @@ void Spill(benchmark::State& state) {
   }
 }
 
-// Live blocks that fill their budget, so that new steps have to choose and evict some.
+// Live blocks that fill their budget, so that new steps have to choose and evict some. A replayed
+// request would take no block.
 class FullDevice {
  public:
   explicit FullDevice(size_t blocks)
-      : runtime_(CudaRuntime({.device_memory = blocks * 256, .reuse = false})) {
+      : runtime_(CudaRuntime({.device_memory = blocks * 256, .reuse = false, .replay = false})) {
     const auto count = static_cast<int>(blocks + blocks / 4);
     for (int i = 0; i < count; ++i) {
       inputs_.push_back(
