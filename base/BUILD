@@ -52,3 +52,10 @@ weir_library(
         "@weir_env//:nvtx",
     ],
 )
+
+weir_library(
+    name = "at_exit",
+    srcs = ["at_exit.cc"],
+    hdrs = ["at_exit.h"],
+    deps = [":base"],
+)

@@ -9,6 +9,7 @@ weir_library(
         "//bench:__pkg__",
     ],
     deps = [
+        "//base:at_exit",
         "//device/cpu",
         "//device/cuda",
         "//include:runtime",

@@ -3,11 +3,11 @@
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "base/at_exit.h"
 #include "base/fork.h"
 #include "base/shape.h"
 #include "base/status.h"
 #include "lineage/build.h"
-#include "runtime/at_exit.h"
 #include "runtime/runtime_impl.h"
 #include "weir/sparse.h"
 

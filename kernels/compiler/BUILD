@@ -7,6 +7,7 @@ weir_library(
     visibility = ["//:kernels_users"],
     deps = [
         "//async",
+        "//base:at_exit",
         "//device/cuda",
         "//lineage:key",
         "@weir_env//:nvrtc",

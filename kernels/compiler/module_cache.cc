@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "async/parallel.h"
+#include "base/at_exit.h"
 #include "base/status.h"
 #include "kernels/compiler/nvrtc.h"
 
@@ -34,7 +35,7 @@ ModuleCache::ModuleCache(Options options)
       disk_(options_.folder),
       modules_(options_.most_modules, options_.most_modules),
       threads_(std::clamp(CoreCount() / 2, 2, 8)) {
-  Post([this] { WarmUpCompiler(options_.compute_capability); });
+  WarmUpCompiler(options_.compute_capability);
 }
 
 ModuleCache::~ModuleCache() { Cancel(); }
@@ -73,6 +74,7 @@ std::shared_ptr<Module> ModuleCache::Find(const std::string& signature,
   Post([this, signature, module, build = on_miss()] {
     const auto code = is_cancelled_ ? absl::CancelledError("the runtime was shut down")
                                     : CatchExceptions([&] { return build(options_.ordinal); });
+    RenewExitHandler();
     if (!code.ok()) Forget(signature);
     module->Finish(code);
   });

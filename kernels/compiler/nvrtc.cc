@@ -2,7 +2,6 @@
 
 #include <nvrtc.h>
 
-#include <atomic>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
@@ -66,10 +65,8 @@ std::string CompilerIdentity(int compute_capability) {
 }
 
 void WarmUpCompiler(int compute_capability) {
-  static std::atomic_flag started;
-  if (started.test_and_set()) return;
-  CompileCubin("__global__ void warm(float* x) { *x = exp(*x); }", compute_capability)
-      .IgnoreError();
+  [[maybe_unused]] static const bool is_warm =
+      CompileCubin("__global__ void warm(float* x) { *x = exp(*x); }", compute_capability).ok();
 }
 
 }  // namespace weir

@@ -16,7 +16,8 @@ absl::StatusOr<std::string> CompileCubin(const std::string& source, int compute_
 // Everything besides the source that decides the cubin.
 std::string CompilerIdentity(int compute_capability);
 
-// A process's first compilation takes some 300 ms more than the rest. This gets that over with.
+// A process's first compilation is slow, and registers handlers that would crash it if another
+// thread called exit() meanwhile. This returns once that is over.
 void WarmUpCompiler(int compute_capability);
 
 }  // namespace weir

@@ -18,7 +18,10 @@ weir_test(
 weir_test(
     name = "kernel_cache_test",
     tags = ["concurrent"],
-    deps = ["//kernels/compiler"],
+    deps = [
+        "//base:at_exit",
+        "//kernels/compiler",
+    ],
 )
 
 weir_test(

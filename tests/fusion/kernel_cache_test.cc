@@ -5,7 +5,9 @@
 
 #include <fstream>
 #include <latch>
+#include <thread>
 
+#include "base/at_exit.h"
 #include "kernels/compiler/module_cache.h"
 #include "tests/support/matchers.h"
 
@@ -125,6 +127,48 @@ TEST_F(KernelCacheTest, BothCachesAreBoundedAndKeepNoFailure) {
   const DiskCache disk(folder_, 8);
   for (int i = 0; i < 30; ++i) disk.Store(Key::Unique(), "code");
   EXPECT_LE(Files().size(), 8);
+}
+
+// Each runs in a fresh process, in which NVRTC has not started.
+class ExitFromAnotherThreadTest : public KernelCacheTest {
+ protected:
+  ExitFromAnotherThreadTest() { GTEST_FLAG_SET(death_test_style, "threadsafe"); }
+
+  void ExitAfter(absl::FunctionRef<void(ModuleCache&)> work) {
+    ModuleCache::Options options = Options();
+    options.folder.clear();
+    ModuleCache cache(options);
+    RunAtExit(&cache, [&] {
+      cache.Drain();
+      is_stopped_ = true;
+    });
+    work(cache);
+    std::thread([] { std::exit(0); }).join();
+  }
+
+  static inline std::atomic<bool> is_stopped_ = false;
+};
+
+TEST_F(ExitFromAnotherThreadTest, LetsTheFirstCompilationEnd) {
+  for (int milliseconds : {10, 20, 30, 45, 60, 90}) {
+    const auto compile = [&](ModuleCache& cache) {
+      cache.Get("k", [] { return ModuleSource{"__global__ void k(double* x) { *x = tan(*x); }"}; });
+      std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
+    };
+    EXPECT_EXIT(ExitAfter(compile), testing::ExitedWithCode(0), "^$");
+  }
+}
+
+TEST_F(ExitFromAnotherThreadTest, StopsBeforeALibraryThatStartedLater) {
+  const auto start_library = [](ModuleCache& cache) {
+    const auto build = [](int) {
+      std::atexit([] { _exit(is_stopped_ ? 7 : 1); });
+      return std::shared_ptr<const void>();
+    };
+    if (auto pending = cache.GetBuilt("plan", build)->Pending())
+      pending->Get(absl::Seconds(100)).IgnoreError();
+  };
+  EXPECT_EXIT(ExitAfter(start_library), testing::ExitedWithCode(7), "^$");
 }
 
 }  // namespace

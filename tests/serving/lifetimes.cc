@@ -42,7 +42,7 @@ bool Works(Runtime& runtime) {
 }
 
 void StartWork(Runtime& runtime) {
-  late_matrix = runtime.Materialize(RandomUniform(200, 200));
+  late_matrix = runtime.Materialize(RandomUniform(256, 256));  // Large enough for cuBLAS.
   late_tenant = runtime.CreateTenant({});
   for (int i = 0; i < 30; ++i) {
     late_future =

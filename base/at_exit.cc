@@ -1,8 +1,10 @@
-#include "runtime/at_exit.h"
+#include "base/at_exit.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <cstdint>
 #include <cstdlib>
 #include <future>
 #include <map>
@@ -56,8 +58,14 @@ struct MainThreadWatch {
 
 }  // namespace
 
+void RenewExitHandler() {
+  constexpr int64_t kMostHandlers = 1 << 16;  // Each takes 32 bytes for good.
+  static std::atomic<int64_t> handlers = 0;
+  if (handlers++ < kMostHandlers) std::atexit(StopAll);
+}
+
 void RunAtExit(const void* owner, std::function<void()> stop) {
-  [[maybe_unused]] static const int for_other_threads = std::atexit(StopAll);
+  RenewExitHandler();
   const std::scoped_lock lock(Registry::Get().mutex);
   Registry::Get().stops[owner] = std::move(stop);
 }

@@ -1,7 +1,7 @@
 // Stopping runtimes before exit() takes apart the libraries that their threads are using.
 
-#ifndef WEIR_RUNTIME_AT_EXIT_H_
-#define WEIR_RUNTIME_AT_EXIT_H_
+#ifndef WEIR_BASE_AT_EXIT_H_
+#define WEIR_BASE_AT_EXIT_H_
 
 #include <functional>
 
@@ -12,6 +12,10 @@ namespace weir {
 void RunAtExit(const void* owner, std::function<void()> stop);
 void ForgetAtExit(const void* owner);
 
+// Off the main thread, exit() first runs the handlers of libraries that started after the last
+// RunAtExit(). Call this once one has, to come before it again.
+void RenewExitHandler();
+
 }  // namespace weir
 
-#endif  // WEIR_RUNTIME_AT_EXIT_H_
+#endif  // WEIR_BASE_AT_EXIT_H_
