@@ -59,6 +59,7 @@ absl::StatusOr<Claim> Claimer::Probe(const NodePtr& node) {
 }
 
 absl::StatusOr<Claim> Claimer::ProbeSiblings(const Node& node) {
+  if (destination_.siblings.empty()) return Claim();
   if (const auto branch = branches_.find(node.key()); branch != branches_.end())
     return ClaimAttached(*NodeOf(branch->second), 0);
   const size_t bytes = node.shape().bytes();

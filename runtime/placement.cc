@@ -34,10 +34,7 @@ class Placer {
   }
 
   Placement Run(std::optional<int> pinned) && {
-    Part whole = PartOf(0, static_cast<int>(survey_.items.size()));
-    whole.data.resize(survey_.data.size());
-    std::iota(whole.data.begin(), whole.data.end(), 0);
-    whole.seconds += TypicalSeconds(destinations_[0].rates, 0);  // For the reply.
+    Part whole = Whole();
     Destination& main = pinned.has_value() ? destinations_[*pinned] : Choose(whole);
     std::vector<Placement::Branch> branches;
     for (int head : pinned.has_value() ? std::vector<int>() : LongestBranchesFirst()) {
@@ -79,6 +76,16 @@ class Placer {
     std::ranges::stable_sort(heads, std::greater(),
                              [&](int head) { return SecondsOfBranch(head); });
     return heads;
+  }
+
+  Part Whole() const {
+    const double reply = TypicalSeconds(destinations_[0].rates, 0);
+    Part whole = {.data = std::vector<int>(survey_.data.size()),
+                  .seconds = seconds_before_.back() + reply};
+    std::iota(whole.data.begin(), whole.data.end(), 0);
+    for (const Survey::Item& item : survey_.items)
+      whole.largest_step = std::max(whole.largest_step, item.bytes);
+    return whole;
   }
 
   Part PartOf(int begin, int end) const {

@@ -1,18 +1,28 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
 load("//tests:rules.bzl", "weir_test")
+
+TESTS = [
+    "basic",
+    "cellwise",
+    "factorization",
+    "indexing",
+    "random",
+    "reduction",
+    "scan",
+    "sorting",
+]
 
 [
     weir_test(
         name = name + "_test",
         deps = ["//tests/support:runtime_test"],
     )
-    for name in [
-        "basic",
-        "cellwise",
-        "factorization",
-        "indexing",
-        "random",
-        "reduction",
-        "scan",
-        "sorting",
-    ]
+    for name in TESTS
 ]
+
+cc_library(
+    name = "libs",
+    testonly = True,
+    visibility = ["//tests:__subpackages__"],
+    deps = [name + "_test_lib" for name in TESTS],
+)

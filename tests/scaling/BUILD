@@ -20,14 +20,7 @@ cc_test(
         "--gtest_filter=*Checked*",
     ],
     deps = [
-        "//tests/ops:basic_test_lib",
-        "//tests/ops:cellwise_test_lib",
-        "//tests/ops:factorization_test_lib",
-        "//tests/ops:indexing_test_lib",
-        "//tests/ops:random_test_lib",
-        "//tests/ops:reduction_test_lib",
-        "//tests/ops:scan_test_lib",
-        "//tests/ops:sorting_test_lib",
+        "//tests/ops:libs",
         "//tests/support:main",
     ],
 )
