@@ -115,11 +115,7 @@ int Main(int argc, char** argv, const std::string& usage,
   return WithRuntime(argc, argv, usage, {}, [&](weir::Runtime& runtime) {
     const absl::StatusOr<weir::HostMatrix> data = ReadData(sample);
     if (!data.ok()) return data.status();
-    absl::StatusOr<Report> report;
-    absl::Status status =
-        Traced(runtime, [&] { return (report = body(runtime, weir::FromHost(*data))).status(); });
-    if (status.ok()) Print(runtime, *report);
-    return status;
+    return TraceAndPrint(runtime, [&] { return body(runtime, weir::FromHost(*data)); });
   });
 }
 
@@ -128,16 +124,17 @@ std::filesystem::path DataPath() {
   return name.empty() ? std::filesystem::path() : UsersPath(name);
 }
 
-absl::Status Traced(weir::Runtime& runtime, const std::function<absl::Status()>& body) {
+absl::Status TraceAndPrint(weir::Runtime& runtime,
+                           const std::function<absl::StatusOr<Report>()>& body) {
   const std::string file = absl::GetFlag(FLAGS_trace);
-  if (file.empty()) return body();
-  runtime.StartTrace();
-  const absl::Status status = body();
-  return status.ok() ? SaveTrace(runtime, file) : status;
-}
-
-void Print(const weir::Runtime& runtime, const Report& report) {
-  absl::GetFlag(FLAGS_json) ? PrintJson(report) : PrintText(runtime.devices()[0], report);
+  if (!file.empty()) runtime.StartTrace();
+  const absl::StatusOr<Report> report = body();
+  if (!report.ok()) return report.status();
+  if (!file.empty()) {
+    if (absl::Status saved = SaveTrace(runtime, file); !saved.ok()) return saved;
+  }
+  absl::GetFlag(FLAGS_json) ? PrintJson(*report) : PrintText(runtime.devices()[0], *report);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Regression> SplitTarget(const weir::Matrix& data) {

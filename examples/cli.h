@@ -45,8 +45,8 @@ int Main(
 
 // The parts of Main(), for a program that reads its data in its own way.
 std::filesystem::path DataPath();  // Empty without --data.
-absl::Status Traced(weir::Runtime& runtime, const std::function<absl::Status()>& body);
-void Print(const weir::Runtime& runtime, const Report& report);
+absl::Status TraceAndPrint(weir::Runtime& runtime,
+                           const std::function<absl::StatusOr<Report>()>& body);
 
 struct Regression {
   weir::Matrix x, y;

@@ -99,12 +99,8 @@ absl::Status Run(weir::Runtime& runtime) {
   const absl::StatusOr<std::unique_ptr<weir::Group>> world =
       weir::Group::Create(runtime, MPI_COMM_WORLD);
   if (!world.ok()) return world.status();
-  absl::StatusOr<Report> report;
-  const auto body = [&] { return (report = CrossValidate(runtime, **world)).status(); };
-  if ((*world)->rank() > 0) return body();
-  absl::Status status = Traced(runtime, body);
-  if (status.ok()) Print(runtime, *report);
-  return status;
+  const auto body = [&] { return CrossValidate(runtime, **world); };
+  return (*world)->rank() > 0 ? body().status() : TraceAndPrint(runtime, body);
 }
 
 }  // namespace
