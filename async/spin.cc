@@ -29,4 +29,10 @@ bool SpinUntil(absl::FunctionRef<bool()> done, Clock::duration limit) {
   return finished;
 }
 
+void PollUntil(absl::FunctionRef<bool()> done) {
+  const Clock::time_point start = Clock::now();
+  for (bool finished = SpinUntil(done); !finished; finished = done())
+    std::this_thread::sleep_for(NapAfter(Clock::now() - start));
+}
+
 }  // namespace weir

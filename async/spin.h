@@ -26,6 +26,9 @@ bool SpinUntil(absl::FunctionRef<bool()> done, Clock::duration limit = kSpinTime
 // The same for a thread that requests pass through, which does not give way to those that wait.
 bool SpinAheadOfCallers(absl::FunctionRef<bool()> done, Clock::duration limit);
 
+// Spins, and then naps between polls, for as long as it takes.
+void PollUntil(absl::FunctionRef<bool()> done);
+
 // For a mutex that every request takes, and none holds for long.
 inline std::unique_lock<std::mutex> LockSoon(std::mutex& mutex) {
   constexpr int kTries = 128;

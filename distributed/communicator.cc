@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <thread>
 
 #include "async/parallel.h"
 #include "async/spin.h"
@@ -51,14 +50,11 @@ absl::Status Communicator::PollBytes(const void* own, void* all, int bytes) {
       Check(MPI_Iallgather(own, bytes, MPI_BYTE, all, bytes, MPI_BYTE, own_, &request),
             "MPI_Iallgather"));
   int error = MPI_SUCCESS;
-  const auto is_over = [&] {
+  PollUntil([&] {
     int is_complete = 0;
     error = MPI_Test(&request, &is_complete, MPI_STATUS_IGNORE);
     return error != MPI_SUCCESS || is_complete != 0;
-  };
-  const Clock::time_point start = Clock::now();
-  for (bool done = SpinUntil(is_over); !done; done = is_over())
-    std::this_thread::sleep_for(NapAfter(Clock::now() - start));
+  });
   return Check(error, "MPI_Iallgather");
 }
 

@@ -3,8 +3,6 @@
 #include <cusolverDn.h>
 #include <nvtx3/nvToolsExtCudaRt.h>
 
-#include <thread>
-
 #include "async/spin.h"
 #include "device/cuda/launching.h"
 
@@ -27,14 +25,10 @@ class CudaEvent final : public Event {
   // cudaEventSynchronize would spin for as long as the wait lasts.
   absl::Status Await() override {
     absl::StatusOr<bool> passed = false;
-    const auto over = [&] {
+    PollUntil([&] {
       passed = Passed();
       return !passed.ok() || *passed;
-    };
-    const Clock::time_point start = Clock::now();
-    for (bool done = SpinUntil(over); !done; done = over()) {
-      std::this_thread::sleep_for(NapAfter(Clock::now() - start));
-    }
+    });
     // Memory pools take note of this call, and not of a query.
     return passed.ok() ? ToStatus(cudaEventSynchronize(get()), "the device was lost")
                        : passed.status();
