@@ -98,7 +98,8 @@ class Splitter {
       return Answer(node->inputs()[0], {top, top + node->shape().rows}, mark - kRequest);
     }
     const Form form = FormOf(*node);
-    if (form == Form::kWhole || Fits(*node) || IsStreamed(*node)) return std::nullopt;
+    if (form == Form::kWhole || IsFarFromBudget(*node) || Fits(*node) || IsStreamed(*node))
+      return std::nullopt;
     const std::vector<Range> ranges = Cuts(*node);
     const auto is_request = [](const NodePtr& input) { return IsRequest(*input); };
     // A stack of panels that still does not fit would only be split into the same panels again.
@@ -128,6 +129,15 @@ class Splitter {
 
  private:
   bool IsLarge(const Node& node) const { return node.shape().bytes() > budget_ / 8; }
+
+  // A quick way to know that it Fits(), for most nodes.
+  bool IsFarFromBudget(const Node& node) const {
+    const size_t most = budget_ / 4 / (node.inputs().size() + 1);
+    const auto is_small = [&](const NodePtr& input) {
+      return BlockBytes(BaseOf(*input).shape().bytes()) <= most;
+    };
+    return BlockBytes(node.shape().bytes()) <= most && std::ranges::all_of(node.inputs(), is_small);
+  }
 
   bool IsStreamed(const Node& node) const {
     // Stacking needs the panels and the whole at once, each rounded up.

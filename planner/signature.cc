@@ -1,6 +1,7 @@
 #include "planner/signature.h"
 
 #include <bit>
+#include <string_view>
 
 #include "absl/container/inlined_vector.h"
 #include "lineage/task_call.h"
@@ -9,18 +10,30 @@
 namespace weir {
 namespace {
 
+// Most words are small, and hashing takes longer than packing them seven bits to a byte.
 class Words {
  public:
-  void Add(auto... words) { (words_.push_back(static_cast<uint64_t>(words)), ...); }
-  void AddKey(const Key& key) { words_.insert(words_.end(), key.words.begin(), key.words.end()); }
-  void AddShape(const Shape& shape) {
-    Add(shape.rows, shape.cols,
-        static_cast<uint64_t>(shape.dtype) | static_cast<uint64_t>(shape.entries + 1) << 8);
+  void Add(auto... words) { (AddOne(static_cast<uint64_t>(words)), ...); }
+  void AddKey(const Key& key) {
+    for (uint64_t word : key.words) AddOne(word);
   }
-  Key Digest() const { return Key::Digest(words_); }
+  void AddShape(const Shape& shape) { Add(shape.rows, shape.cols, shape.dtype, shape.entries + 1); }
+  Key Digest() const { return Key::Digest(std::string_view(bytes_.data(), size_)); }
 
  private:
-  absl::InlinedVector<uint64_t, 256> words_;
+  static constexpr size_t kLongest = 10;
+
+  void AddOne(uint64_t word) {
+    if (size_ + kLongest > bytes_.size()) bytes_.resize(2 * bytes_.size());
+    char* const first = bytes_.data();
+    char* next = first + size_;
+    for (; word >= 0x80; word >>= 7) *next++ = static_cast<char>(word | 0x80);
+    *next++ = static_cast<char>(word);
+    size_ = next - first;
+  }
+
+  absl::InlinedVector<char, 512> bytes_ = absl::InlinedVector<char, 512>(512);
+  size_t size_ = 0;
 };
 
 uint64_t Bits(auto... flags) {
