@@ -87,15 +87,15 @@ void ReplayLane::Run(StepPtr step, Routine::Places places, Events after, bool st
     for (const View& input : step->views) visit.reads.push_back({input.data, input.bytes()});
 
     visit.outcome.start = Clock::now();
-    const bool has_answers = Launch(*step, visit);
+    const bool has_answers = Launch(*step, visit, /*is_staged=*/false);
     visit.outcome.end = Clock::now();
-    if (stays && has_answers) Answer(*step);
+    if (stays) End(*step, has_answers);
     if (stays) Stay(visit);
     visit.after.clear();
     // The memory is given back first, if it can be, so that a caller who has an answer finds it so.
     actor_.Post(
         [outcome = std::move(visit.outcome), done = std::move(done)]() mutable { done(outcome); });
-    if (!stays && has_answers) Answer(*step);
+    if (!stays) End(*step, has_answers);
   });
 }
 
@@ -131,31 +131,33 @@ std::optional<int> ReplayLane::QueueFor(size_t sign) const {
 }
 
 bool ReplayLane::TryAdding(StepPtr& step) {
-  const size_t scratch_bytes = step->routine->routine->scratch_bytes();
+  constexpr size_t kMostStagedByGuest = size_t{64} << 10;  // It holds the door meanwhile.
+  const Routine& routine = *step->routine->routine;
+  const size_t scratch_bytes = routine.scratch_bytes();
   const auto lock = LockSoon(door_mutex_);
   if (sign_ == 0 || scratch_bytes == 0 || scratch_bytes > scratch_bytes_ ||
       !std::ranges::equal(step->inputs, inputs_, {}, ValueOf))
     return false;
-  ++pending_;
-  guests_.Post([this, step = std::move(step)] {
-    if (step->job->cancellation() != nullptr) {
-      --pending_;
-      return;
-    }
+  // An idle lane is not using its pinned memory, and the cells are in this core's cache.
+  const bool is_staged =
+      pending_++ == 0 && pinned_ != nullptr && routine.inbox_bytes() <= kMostStagedByGuest;
+  if (is_staged) routine.Stage(step->routine->staged, static_cast<char*>(pinned_.get()));
+  guests_.Post([this, is_staged, step = std::move(step)] {
+    if (step->job->cancellation() != nullptr) return End(*step, /*has_answers=*/false);
     meter_.NoteFirstLaunch(*step->job);
-    if (Launch(*step, *visit_)) Answer(*step);
+    End(*step, Launch(*step, *visit_, is_staged));
   });
   return true;
 }
 
-bool ReplayLane::Launch(const Step& step, Visit& visit) {
+bool ReplayLane::Launch(const Step& step, Visit& visit, bool is_staged) {
   const Clock::time_point start = Clock::now();
   const std::shared_ptr<Routine>& routine = step.routine->routine;
   const TraceRange range(routine->name().c_str());
   const Stream::Script* script = nullptr;
   absl::Status status = visit.opened;
   if (status.ok()) {
-    routine->Stage(step.routine->staged, visit.places.pinned);
+    if (!is_staged) routine->Stage(step.routine->staged, visit.places.pinned);
     script = recordings_->For(routine, visit.places);
     absl::Status ran;
     status = WaitForAll(*stream_, visit.after);
@@ -176,7 +178,6 @@ bool ReplayLane::Launch(const Step& step, Visit& visit) {
     status.Update(ran);
   }
   if (!status.ok()) visit.outcome.failures.emplace_back(step.job, status);
-  --pending_;
 
   const std::scoped_lock lock(tallies_mutex_);
   RoutineTally& tally = tallies_[{routine.get(), step.job->label()}];
@@ -186,10 +187,11 @@ bool ReplayLane::Launch(const Step& step, Visit& visit) {
   return status.ok();
 }
 
-void ReplayLane::Answer(const Step& step) const {
+void ReplayLane::End(const Step& step, bool has_answers) {
   const Routine& routine = *step.routine->routine;
-  for (size_t i = 0; i < routine.results(); ++i)
+  for (size_t i = 0; has_answers && i < routine.results(); ++i)
     step.job->Answer(i, routine.Answer(i, static_cast<const char*>(pinned_.get())));
+  --pending_;
 }
 
 void ReplayLane::Report() {

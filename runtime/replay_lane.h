@@ -69,8 +69,8 @@ class ReplayLane {
   void Post(absl::AnyInvocable<void(absl::Status opened)> job);
   absl::Status OpenOnThread();
   void Stay(Visit& visit);
-  bool Launch(const Step& step, Visit& visit);
-  void Answer(const Step& step) const;
+  bool Launch(const Step& step, Visit& visit, bool is_staged);
+  void End(const Step& step, bool has_answers);
   bool Shut();
 
   Device& device_;
@@ -80,7 +80,7 @@ class ReplayLane {
 
   // What guests see.
   alignas(64) std::atomic<size_t> sign_ = 0;  // 0 unless it is staying.
-  std::atomic<int> pending_ = 0;
+  std::atomic<int> pending_ = 0;              // Steps that may still use the pinned memory.
   std::mutex door_mutex_;
   absl::InlinedVector<const Value*, 6> inputs_;
   size_t scratch_bytes_ = 0;
@@ -89,7 +89,7 @@ class ReplayLane {
   alignas(64) std::mutex tallies_mutex_;
   RoutineTallies tallies_;
 
-  // The thread's.
+  // The thread's, except that a guest that finds nothing pending fills the pinned inbox itself.
   Visit* visit_ = nullptr;
   std::shared_ptr<void> pinned_;
   std::unique_ptr<Stream> stream_;

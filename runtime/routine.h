@@ -66,6 +66,7 @@ class Routine {
   // Whether it can be recorded only by capturing a stream.
   bool needs_capture() const { return needs_capture_; }
   size_t size() const { return calls_.size(); }
+  size_t inbox_bytes() const { return inbox_bytes_; }
   size_t results() const { return results_.size(); }
   // Of its leased inputs and its values, which must all fit at once.
   size_t least_bytes() const { return least_bytes_; }

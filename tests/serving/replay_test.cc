@@ -242,6 +242,25 @@ TEST_P(ReplayTest, ManyClientsGetTheirOwnAnswers) {
   EXPECT_EQ(runtime()->stats().compilations, compilations);
 }
 
+// One request's inputs take the place of another's answer, in a lane's pinned memory.
+TEST_P(ReplayTest, RequestsOfDifferentSizesShareALaneWithoutMixingTheirCells) {
+  const Matrix w = Resident(runtime(), Uniformly(1, 32, 3));
+  std::vector<std::jthread> clients(3);
+  for (int client = 0; client < 3; ++client) {
+    clients[client] = std::jthread([&, client] {
+      for (int i = 0; i < 150; ++i) {
+        const int64_t rows = std::array{1, 8, 40, 300}[(i + client) % 4];
+        const double cell = 1000 * client + i;
+        const auto answer = runtime().Get(Uniformly(rows, 32, cell) * w);
+        ASSERT_OK(answer);
+        ASSERT_EQ(std::ranges::count(answer->values<double>(), 3 * cell), rows * 32);
+      }
+    });
+  }
+  clients.clear();
+  EXPECT_GT(runtime()->stats().replays, 200);
+}
+
 // Lanes keep their leases for callers who ask again at once.
 TEST_P(ReplayTest, BusyLanesMakeWayForOtherWeightsEvictionsAndStatistics) {
   std::vector<Matrix> weights(12);
