@@ -17,9 +17,15 @@ weir_library(
     ],
 )
 
+filegroup(
+    name = "await",
+    srcs = ["await.cuh"],
+)
+
 weir_library(
     name = "launch",
     hdrs = [
+        "await.cuh",
         "for_each.cuh",
         "launch.cuh",
         "loop_body.h",

@@ -8,6 +8,7 @@
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <type_traits>
 
 namespace weir {
@@ -21,8 +22,16 @@ class GraphBuilding {
   GraphBuilding& operator=(const GraphBuilding&) = delete;
 };
 
+// An early kernel is started while the one ahead of it drains, which hides part of its launch.
+enum class Start : uint8_t { kInTurn, kEarly };
+
+// For a kernel that begins with AwaitEarlierKernels(), which is empty in code for older cards.
+Start EarliestStart(const void* kernel);
+// The same if a graph is being built. Asking costs more than one launch on a stream would gain.
+Start EarliestStartInGraph(const void* kernel);
+
 cudaError_t LaunchKernel(cudaStream_t stream, const void* kernel, dim3 grid, dim3 block,
-                         void** arguments, size_t shared_bytes);
+                         void** arguments, size_t shared_bytes, Start start);
 cudaError_t CopyOnDevice(cudaStream_t stream, void* to, const void* from, size_t bytes);
 cudaError_t ZeroOnDevice(cudaStream_t stream, void* to, size_t bytes);
 
@@ -31,7 +40,17 @@ cudaError_t Launch(cudaStream_t stream, void (*kernel)(Parameters...), dim3 grid
                    const std::type_identity_t<Parameters>&... arguments) {
   const void* addresses[] = {&arguments...};
   return LaunchKernel(stream, reinterpret_cast<const void*>(kernel), grid, block,
-                      const_cast<void**>(addresses), 0);
+                      const_cast<void**>(addresses), 0, Start::kInTurn);
+}
+
+// For a kernel that begins with AwaitEarlierKernels().
+template <typename... Parameters>
+cudaError_t LaunchAwaiting(cudaStream_t stream, void (*kernel)(Parameters...), dim3 grid,
+                           dim3 block, const std::type_identity_t<Parameters>&... arguments) {
+  const void* addresses[] = {&arguments...};
+  const void* const function = reinterpret_cast<const void*>(kernel);
+  return LaunchKernel(stream, function, grid, block, const_cast<void**>(addresses), 0,
+                      EarliestStartInGraph(function));
 }
 
 }  // namespace weir

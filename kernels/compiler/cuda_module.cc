@@ -14,7 +14,9 @@ absl::StatusOr<std::shared_ptr<const CudaModule>> CudaModule::Load(int ordinal,
   WEIR_RETURN_IF_ERROR(ToStatus(cudaLibraryLoadData(&module->library_, cubin.data(), nullptr,
                                                     nullptr, 0, nullptr, nullptr, 0),
                                 "cudaLibraryLoadData"));
-  for (const auto& [entry, name] : {std::pair{kJoin, "weir_join"}, std::pair{kMain, "weir_main"}}) {
+  for (const auto& [entry, name] : {std::pair{kSetUp, "weir_set_up"}, std::pair{kJoin, "weir_join"},
+                                    std::pair{kMain, "weir_main"}}) {
+    if (entry == kSetUp && !source.has_set_up) continue;
     cudaKernel_t& kernel = module->kernels_[entry];
     WEIR_RETURN_IF_ERROR(ToStatus(cudaLibraryGetKernel(&kernel, module->library_, name), name));
     WEIR_RETURN_IF_ERROR(ToStatus(
@@ -22,6 +24,7 @@ absl::StatusOr<std::shared_ptr<const CudaModule>> CudaModule::Load(int ordinal,
                                                       source.block, source.shared_bytes),
         name));
   }
+  module->starts_early_ = EarliestStart(module->kernels_[kMain]) == Start::kEarly;
   return module;
 }
 
@@ -32,9 +35,10 @@ CudaModule::~CudaModule() {
 
 absl::Status CudaModule::Launch(Entry entry, CUstream_st* stream, int64_t blocks_x, int blocks_y,
                                 void* argument) const {
-  return ToStatus(LaunchKernel(stream, kernels_[entry], dim3(blocks_x, blocks_y), dim3(block_),
-                               &argument, shared_bytes_),
-                  "cudaLaunchKernel");
+  return ToStatus(
+      LaunchKernel(stream, kernels_[entry], dim3(blocks_x, blocks_y), dim3(block_), &argument,
+                   shared_bytes_, starts_early_ ? Start::kEarly : Start::kInTurn),
+      "cudaLaunchKernel");
 }
 
 }  // namespace weir

@@ -16,16 +16,18 @@ struct CUkern_st;
 
 namespace weir {
 
-// Defines the kernels weir_main and weir_join. Each takes one struct, and is launched as stated.
+// Defines the kernels weir_main and weir_join, and weir_set_up if it says so. Each takes one
+// struct, begins with AwaitEarlierKernels(), and is launched as stated.
 struct ModuleSource {
   std::string text;
   int block = 0;
   size_t shared_bytes = 0;
+  bool has_set_up = false;
 };
 
 class CudaModule {
  public:
-  enum Entry : uint8_t { kMain, kJoin };
+  enum Entry : uint8_t { kSetUp, kMain, kJoin };
 
   // Loads the kernels onto the card now, so that their first launch does not have to.
   static absl::StatusOr<std::shared_ptr<const CudaModule>> Load(int ordinal,
@@ -49,8 +51,9 @@ class CudaModule {
   const int block_;
   const size_t shared_bytes_;
   CUlib_st* library_ = nullptr;
-  std::array<CUkern_st*, 2> kernels_ = {};
+  std::array<CUkern_st*, 3> kernels_ = {};
   int blocks_per_multiprocessor_ = 0;
+  bool starts_early_ = false;
 };
 
 }  // namespace weir

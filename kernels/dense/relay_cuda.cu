@@ -1,3 +1,4 @@
+#include "kernels/await.cuh"
 #include "kernels/dense/relay.h"
 #include "kernels/launch.cuh"
 
@@ -5,11 +6,13 @@ namespace weir {
 namespace {
 
 __global__ void RelayIn(uint4* to, const uint4* from, int64_t count) {
+  LetNextKernelStart();
   if (GridThread() < count) to[GridThread()] = from[GridThread()];
 }
 
 // One block, so that it knows when all of its writes are out.
 __global__ void RelayOut(uint4* to, const uint4* from, int64_t count, volatile uint32_t* arrived) {
+  AwaitEarlierKernels();
   for (int64_t i = threadIdx.x; i < count; i += blockDim.x) to[i] = from[i];
   __syncthreads();
   if (threadIdx.x > 0) return;
@@ -33,8 +36,8 @@ cudaError_t CudaRelayIn(cudaStream_t stream, void* to, const void* pinned, size_
 
 cudaError_t CudaRelayOut(cudaStream_t stream, void* pinned, const void* from, size_t bytes,
                          uint32_t* arrived) {
-  return Launch(stream, RelayOut, 1, kThreads, static_cast<uint4*>(pinned),
-                static_cast<const uint4*>(from), bytes / sizeof(uint4), arrived);
+  return LaunchAwaiting(stream, RelayOut, 1, kThreads, static_cast<uint4*>(pinned),
+                        static_cast<const uint4*>(from), bytes / sizeof(uint4), arrived);
 }
 
 }  // namespace weir

@@ -1,5 +1,6 @@
 #include <cub/block/block_reduce.cuh>
 
+#include "kernels/await.cuh"
 #include "kernels/dense/small_products_cuda.h"
 #include "kernels/launch.cuh"
 
@@ -43,10 +44,13 @@ __global__ void JoinDots(const __grid_constant__ Table<SmallProduct> table, cons
 }
 
 constexpr int kWarp = 32;
+constexpr int kSlices = 16;  // Of the inner size, in a tile.
 
 // A warp for each row.
 template <typename T>
 __global__ void MatVec(const SmallProduct product) {
+  AwaitEarlierKernels();
+  LetNextKernelStart();
   const int row = GridThread() / kWarp;
   if (row >= product.m) return;
   const T* const a = static_cast<const T*>(product.a) + row * product.k;
@@ -58,38 +62,56 @@ __global__ void MatVec(const SmallProduct product) {
   if (threadIdx.x % kWarp == 0) static_cast<T*>(product.c)[row] = sum;
 }
 
-// A block for each tile of the result. Its warps share out the inner size, since the time goes to
-// waiting for one load after another, and their sums are then added in order.
-template <typename T>
-__global__ void __launch_bounds__(kTileCols* kTileSlices)
-    MultiplyTiles(const SmallProduct product) {
-  __shared__ T parts[kTileSlices][kTileRows][kTileCols];
+// A block for each tile of the result. The time goes to waiting for loads, so its warps share out
+// the inner size, and each starts a whole run of loads at once. Their sums are added in order.
+template <typename T, int kRows>
+__global__ void __launch_bounds__(kTileCols* kSlices) MultiplyTiles(const SmallProduct product) {
+  constexpr int kRun = 16;
+  __shared__ T parts[kSlices][kRows][kTileCols];
+  AwaitEarlierKernels();
+  LetNextKernelStart();
   const auto [a, b, c, m, n, k, flip_a, flip_b] = product;
   const int lane = threadIdx.x % kTileCols;
   const int slice = threadIdx.x / kTileCols;
-  const int top = blockIdx.x * kTileRows;
+  const int top = blockIdx.x * kRows;
   const int col = blockIdx.y * kTileCols + lane;
   // Past an edge it computes the last row or column again.
-  const T* __restrict__ const column =
-      static_cast<const T*>(b) + min(col, n - 1) * (flip_b ? k : 1);
-  const T* __restrict__ const left = static_cast<const T*>(a);
+  const T* const column = static_cast<const T*>(b) + min(col, n - 1) * (flip_b ? k : 1);
   const int b_step = flip_b ? 1 : n;
   const int a_step = flip_a ? m : 1;
-  int starts[kTileRows];
-  T sums[kTileRows] = {};
-  for (int r = 0; r < kTileRows; ++r) starts[r] = min(top + r, m - 1) * (flip_a ? 1 : k);
-#pragma unroll 8
-  for (int i = slice; i < k; i += kTileSlices) {
-    const T factor = column[i * b_step];
-    for (int r = 0; r < kTileRows; ++r)
-      sums[r] = fma(left[starts[r] + i * a_step], factor, sums[r]);
+  T sums[kRows] = {};
+  for (int first = slice * kRun; first < k; first += kSlices * kRun) {
+    T lefts[kRows] = {};  // A lane holds one cell of each row's run.
+    T factors[kRun] = {};
+    const int own = first + lane % kRun;
+    for (int r = 0; r < kRows; ++r) {
+      const int start = min(top + r, m - 1) * (flip_a ? 1 : k);
+      if (own < k) lefts[r] = static_cast<const T*>(a)[start + own * a_step];
+    }
+#pragma unroll
+    for (int i = 0; i < kRun; ++i) {
+      if (first + i < k) factors[i] = column[(first + i) * b_step];
+    }
+#pragma unroll
+    for (int i = 0; i < kRun; ++i) {
+      for (int r = 0; r < kRows; ++r)
+        sums[r] = fma(__shfl_sync(~0U, lefts[r], i), factors[i], sums[r]);
+    }
   }
-  for (int r = 0; r < kTileRows; ++r) parts[slice][r][lane] = sums[r];
+  for (int r = 0; r < kRows; ++r) parts[slice][r][lane] = sums[r];
   __syncthreads();
-  if (slice >= kTileRows || top + slice >= m || col >= n) return;
+  if (slice >= kRows || top + slice >= m || col >= n) return;
   T total = 0;
-  for (int s = 0; s < kTileSlices; ++s) total += parts[s][slice][lane];
+  for (int s = 0; s < kSlices; ++s) total += parts[s][slice][lane];
   static_cast<T*>(c)[(top + slice) * n + col] = total;
+}
+
+template <int kRows>
+cudaError_t LaunchTiles(cudaStream_t stream, const SmallProduct& product, size_t cell_bytes) {
+  return LaunchAwaiting(
+      stream, cell_bytes == 4 ? MultiplyTiles<float, kRows> : MultiplyTiles<double, kRows>,
+      dim3(BlocksFor(product.m, kRows), BlocksFor(product.n, kTileCols)), kTileCols * kSlices,
+      product);
 }
 
 }  // namespace
@@ -106,12 +128,15 @@ cudaError_t CudaDots(cudaStream_t stream, const SmallProduct* products, size_t c
 
 cudaError_t CudaSmallProduct(cudaStream_t stream, const SmallProduct& product, size_t cell_bytes) {
   if (product.n == 1 && !product.flip_a) {
-    return Launch(stream, cell_bytes == 4 ? MatVec<float> : MatVec<double>,
-                  BlocksFor(int64_t{product.m} * kWarp), kThreads, product);
+    return LaunchAwaiting(stream, cell_bytes == 4 ? MatVec<float> : MatVec<double>,
+                          BlocksFor(int64_t{product.m} * kWarp), kThreads, product);
   }
-  const dim3 tiles(BlocksFor(product.m, kTileRows), BlocksFor(product.n, kTileCols));
-  return Launch(stream, cell_bytes == 4 ? MultiplyTiles<float> : MultiplyTiles<double>, tiles,
-                kTileCols * kTileSlices, product);
+  // Lower tiles end sooner, as long as there are multiprocessors to spare. The sums are the same.
+  constexpr unsigned kFewTiles = 64;
+  const bool are_few =
+      BlocksFor(product.m, kTileRows) * BlocksFor(product.n, kTileCols) <= kFewTiles;
+  return are_few ? LaunchTiles<kTileRows / 2>(stream, product, cell_bytes)
+                 : LaunchTiles<kTileRows>(stream, product, cell_bytes);
 }
 
 cudaError_t CudaSmallProducts(cudaStream_t stream, const SmallProduct* products, size_t count,

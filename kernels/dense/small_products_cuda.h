@@ -30,7 +30,6 @@ cudaError_t CudaDots(cudaStream_t stream, const SmallProduct* products, size_t c
 // One product, none of whose sides is 0. Unless `b` is a column, the work is rounded up to tiles.
 inline constexpr int kTileRows = 4;
 inline constexpr int kTileCols = 32;
-inline constexpr int kTileSlices = 16;  // Of the inner size.
 cudaError_t CudaSmallProduct(cudaStream_t stream, const SmallProduct& product, size_t cell_bytes);
 
 }  // namespace weir

@@ -20,6 +20,7 @@ embedded_text(
     srcs = [
         # do not sort
         "//base:scalar_headers",
+        "//kernels:await",
         "prelude.cuh",
     ],
 )
@@ -69,6 +70,7 @@ embedded_text(
     srcs = [
         # do not sort
         "//base:scalar_headers",
+        "//kernels:await",
         "user_row.cuh",
     ],
 )

@@ -55,10 +55,14 @@ class Writer {
       }
     }
     for (int i = 0; i < std::ssize(program_.stores); ++i) Emit(i);
+    // Nobody knows how long a user's body takes.
+    const std::string_view if_short =
+        program_.bodies.empty() ? "  if (a.cells <= 1 << 20) LetNextKernelStart();\n" : "";
     return UserBodies() + Substitute(R"(using namespace weir;
 
 extern "C" __global__ void __launch_bounds__(kBlock) weir_main(const Arguments a) {
-  const Place place(a);
+  AwaitEarlierKernels();
+$4  const Place place(a);
 $0  const int64_t height = int64_t{place.groups} * kRows;
 #pragma unroll 1
   for (int64_t top = place.chunk * height; top < a.rows; top += a.chunks * height) {
@@ -67,9 +71,11 @@ $1  }
 $2}
 
 extern "C" __global__ void __launch_bounds__(kBlock) weir_join(const Arguments a) {
+  AwaitEarlierKernels();
+  LetNextKernelStart();
 $3}
 )",
-                                     before_, inside_, after_, join_);
+                                     before_, inside_, after_, join_, if_short);
   }
 
  private:

@@ -3,6 +3,7 @@
 
 #include "base/csr.h"
 #include "base/reducers.h"
+#include "kernels/await.cuh"
 
 namespace weir {
 

@@ -141,6 +141,7 @@ std::string UserRowSource(const UserRowSpec& spec) {
 constexpr int kSides = $1, kScalars = $2;
 $3
 extern "C" __global__ void __launch_bounds__($4) weir_main(const __grid_constant__ weir::Arguments a) {
+  weir::AwaitEarlierKernels();
   weir::RunRows(a, [](const T* x, int64_t cols, const weir::SideInput* side, const T* scalar,
                       int64_t row, weir::EachColumn each) {
 #line 1 "body"

@@ -2,6 +2,7 @@
 // before Body is defined.
 
 #include "base/reducers.h"
+#include "kernels/await.cuh"
 
 namespace weir {
 
@@ -82,6 +83,7 @@ __device__ void RunRows(const Arguments& a, Body body) {
 
 // A warp for each column.
 extern "C" __global__ void weir_join(const Arguments a) {
+  AwaitEarlierKernels();
   const int64_t step = int64_t{gridDim.x} * blockDim.x / kWarp;
   for (int64_t j = (int64_t{blockIdx.x} * blockDim.x + threadIdx.x) / kWarp; j < a.width;
        j += step) {

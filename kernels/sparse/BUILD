@@ -13,6 +13,7 @@ embedded_text(
     srcs = [
         # do not sort
         "//base:scalar_headers",
+        "//kernels:await",
         "zeros.h",
         "sinks.cuh",
         "entries.cuh",

@@ -1,56 +1,98 @@
-// The loops of a generated sparse kernel. NVRTC gets this as text, after the constant kBlock.
+// The loops of a generated sparse kernel. NVRTC gets this as text, after the constants kBlock and
+// kLoads.
 //
-// The entries and the ends of rows, in order, are cut into equal tiles, one for each warp. So no
-// row is too long, and no run of empty ones either. A row that crosses tiles leaves a partial
-// result in each, which a second kernel joins in order.
+// The entries and the ends of rows, in order, are cut into equal tiles. So no row is too long, and
+// no run of empty ones either. A row that crosses tiles leaves a partial result in each, which a
+// last kernel joins in a fixed order.
 
+#include "kernels/await.cuh"
 #include "kernels/sparse/sinks.cuh"
 
 namespace weir {
 
-__device__ __forceinline__ int64_t TileIndex() {
-  return (int64_t{blockIdx.x} * kBlock + threadIdx.x) / kWarp;
+__device__ __forceinline__ int64_t ThreadIndex() {
+  return int64_t{blockIdx.x} * kBlock + threadIdx.x;
+}
+
+__device__ __forceinline__ int64_t WarpIndex() { return ThreadIndex() / kWarp; }
+
+// The first row that ends in `tile` or later, which a whole warp must ask for.
+__device__ __forceinline__ int64_t FirstRow(const Arguments& a, int64_t tile) {
+  if (tile == a.tiles) return a.rows;
+  if (a.first_rows != nullptr) return a.first_rows[tile];
+  const Csr main = a.CsrIn(a.main);
+  const int64_t begin = tile * a.tile_items;
+  int64_t row = scalar::Maximum<int64_t>(begin - a.entries, 0);
+  // Each lane tries a 32nd of those that may be it.
+  for (int64_t last = scalar::Minimum(begin, a.rows - 1); row < last;) {
+    const int64_t step = (last - row) / kWarp + 1;
+    const int64_t tried = scalar::Minimum(row + (Lane() + 1) * step - 1, last);
+    row += step * __popc(__ballot_sync(~0U, main.Offset(tried + 1) + tried < begin));
+    last = scalar::Minimum(last, row + step - 1);
+  }
+  return row;
+}
+
+// Fills `first_rows`, a thread to a tile. Guessing that rows are equally long takes a few loads,
+// and halving after those bounds their number if they are not.
+__device__ __forceinline__ void ListFirstRows(const Arguments& a) {
+  constexpr int kGuesses = 6;
+  if (ThreadIndex() >= a.tiles) return;
+  const Csr main = a.CsrIn(a.main);
+  const int64_t item = ThreadIndex() * a.tile_items;
+  // The rows from `top` up to `bottom` have the items from `begin` up to `end`.
+  int64_t top = 0, bottom = a.rows, begin = 0, end = a.rows + a.entries;
+  for (int round = 0; bottom - top > 1; ++round) {
+    const float share = round >= kGuesses
+                            ? 0.5F
+                            : static_cast<float>(item - begin) / static_cast<float>(end - begin);
+    const int64_t row = scalar::Minimum(
+        top + static_cast<int64_t>(share * static_cast<float>(bottom - top)), bottom - 1);
+    const int64_t row_begin = main.Offset(row) + row;
+    const int64_t row_end = main.Offset(row + 1) + row + 1;
+    if (item < row_begin) {
+      bottom = row;
+      end = row_begin;
+    } else if (item >= row_end) {
+      top = row + 1;
+      begin = row_end;
+    } else {
+      top = bottom = row;
+    }
+  }
+  a.first_rows[ThreadIndex()] = top;
 }
 
 struct Tile {
-  __device__ __forceinline__ Tile(const Arguments& a, const Csr& main) {
-    const int64_t begin = TileIndex() * a.tile_items;
-    end = scalar::Minimum(begin + a.tile_items, a.rows + a.entries);
-    // The first row that ends at `begin` or later. Each lane tries a 32nd of those that may be it.
-    row = scalar::Maximum<int64_t>(begin - a.entries, 0);
-    for (int64_t last = scalar::Minimum(begin, a.rows - 1); row < last;) {
-      const int64_t step = (last - row) / kWarp + 1;
-      const int64_t tried = scalar::Minimum(row + (Lane() + 1) * step - 1, last);
-      row += step * __popc(__ballot_sync(~0U, main.Offset(tried + 1) + tried < begin));
-      last = scalar::Minimum(last, row + step - 1);
-    }
-    entry = begin - row;
-  }
+  __device__ __forceinline__ Tile(const Arguments& a, int64_t index, int64_t row)
+      : index(index),
+        row(row),
+        entry(index * a.tile_items - row),
+        end(scalar::Minimum((index + 1) * a.tile_items, a.rows + a.entries)) {}
 
   // For a row that has entries, or its end, in this tile.
   template <typename Sink>
-  __device__ __forceinline__ void Leave(const Arguments& a, Sink& sink, int64_t own,
-                                        int64_t own_begin, int64_t own_end, bool leads) const {
-    const bool began = own_begin >= entry;
-    const bool ends = own_end + own < end;
+  __device__ __forceinline__ void Leave(const Arguments& a, Sink& sink, int64_t own, bool began,
+                                        bool ends, bool leads) const {
     if (began && ends) {
       sink.End(a, own, leads);
     } else {
-      sink.Keep(a, 2 * TileIndex() + (ends ? 0 : 1), leads);
+      sink.Keep(a, 2 * index + (ends ? 0 : 1), leads);
     }
-    if (own == row && leads && blockIdx.y == 0)
-      a.joined_rows[TileIndex()] = !began && ends ? own : -1;
+    if (own == row && leads && blockIdx.y == 0) a.joined_rows[index] = !began && ends ? own : -1;
   }
 
+  int64_t index;
   int64_t row, entry;  // The first of each.
   int64_t end;         // Counting both entries and rows.
 };
 
-// The warp takes its rows one by one, a lane to an entry. For kernels that read dense rows.
+// A warp takes a tile's rows one by one, a lane to an entry. For kernels that read dense rows.
 template <typename Sink, typename ValueAt>
 __device__ __forceinline__ void VisitRows(const Arguments& a, ValueAt value_at) {
+  if (WarpIndex() >= a.tiles) return;
   const Csr main = a.CsrIn(a.main);
-  const Tile tile(a, main);
+  const Tile tile(a, WarpIndex(), FirstRow(a, WarpIndex()));
   for (int64_t row = tile.row, entry = tile.entry; row + entry < tile.end; ++row) {
     const int64_t row_end = main.Offset(row + 1);
     const int64_t stop = scalar::Minimum(row_end, tile.end - row);
@@ -63,104 +105,78 @@ __device__ __forceinline__ void VisitRows(const Arguments& a, ValueAt value_at) 
     }
     entry = stop;
     sink.Seal(a);
-    tile.Leave(a, sink, row, main.Offset(row), row_end, Lane() == 0);
+    tile.Leave(a, sink, row, main.Offset(row) >= tile.entry, row_end + row < tile.end, Lane() == 0);
   }
 }
 
-// Adds to each lane's state its own run of staged values, the first of which is entry `chunk`.
-template <typename R, typename T>
-__device__ __forceinline__ void ReduceRuns(typename R::State& state, const T* staged, int low,
-                                           int high, const Csr& main, int64_t chunk) {
-  constexpr int kLongestAlone = 16;
-  const auto reduced = [&](int from, int to, int step) {
-    typename R::State run = R::Start();
-#pragma unroll 1
-    for (int i = from; i < to; i += step) R::Add(run, staged[i], main.Column(chunk + i));
-    return R::Seal(run);
-  };
-  if (high - low <= kLongestAlone) state = R::Merge(state, reduced(low, high, 1));
-  for (unsigned left = __ballot_sync(~0U, high - low > kLongestAlone); left != 0;
-       left &= left - 1) {
-    const int owner = __ffs(left) - 1;
-    const auto run =
-        JoinLanes<R>(reduced(FromLane(low, owner) + Lane(), FromLane(high, owner), kWarp));
-    if (Lane() == owner) state = R::Merge(state, run);
-  }
-}
-
-constexpr int kShort = 8;
-
-template <typename Sink, typename ValueAt>
-__device__ __forceinline__ void TakeShortRow(const Arguments& a, const Csr& main, Sink& sink,
-                                             int64_t row, int64_t first, int count,
-                                             ValueAt value_at) {
-  int64_t cols[kShort] = {};
-  typename Sink::Cell values[kShort] = {};
-  EACH(i, kShort) if (i < count) cols[i] = main.Column(first + i);
-  EACH(i, kShort)
-  if (i < count)
-    values[i] =
-        Sink::Accept(a, {first + i, row, cols[i]}, value_at(a, {first + i, row, cols[i]}, 0));
-  if constexpr (Sink::kReduces) {
-    EACH(i, kShort) if (i < count) Sink::Reducer::Add(sink.state, values[i], cols[i]);
-    sink.state = Sink::Reducer::Seal(sink.state);
-  }
-}
-
-// The warp takes 32 rows at a time, a lane to a row. Unless all are short, their entries are read
-// side by side, many at once, and handed over through shared memory.
+// A block takes a tile of kLoads items for each thread. It reads all the entries side by side, and
+// hands their values through shared memory to a group of lanes for each row.
 template <typename Sink, bool kNeedsRows, typename ValueAt>
 __device__ __forceinline__ void VisitStaged(const Arguments& a, ValueAt value_at) {
-  constexpr int kLoads = 4;
-  constexpr int kChunk = kLoads * kWarp;
-  __shared__ typename Sink::Cell all_staged[kBlock / kWarp][kChunk];
-  auto* const staged = all_staged[threadIdx.x / kWarp];
+  __shared__ typename Sink::Cell staged[kLoads * kBlock];
   const Csr main = a.CsrIn(a.main);
-  const Tile tile(a, main);
-  for (int64_t top = tile.row, entry = tile.entry; top + entry < tile.end; top += kWarp) {
-    const int64_t row = top + Lane();
-    const int64_t row_begin = main.Offset(scalar::Minimum(row, a.rows));
-    const int64_t row_end = main.Offset(scalar::Minimum(row + 1, a.rows));
-    const bool has_row = scalar::Maximum(row_begin, entry) + row < tile.end;
-    // Counted from `entry`.
-    const int from =
-        has_row ? static_cast<int>(scalar::Maximum<int64_t>(row_begin - entry, 0)) : a.tile_items;
-    const int stop =
-        has_row ? static_cast<int>(scalar::Minimum(row_end, tile.end - row) - entry) : a.tile_items;
-    const int total = FromLane(stop, __popc(__ballot_sync(~0U, has_row)) - 1);
-    Sink sink;
-    const bool are_short = __all_sync(~0U, stop - from <= kShort);
-    if (are_short) TakeShortRow(a, main, sink, row, entry + from, stop - from, value_at);
-    for (int done = 0; !are_short && done < total; done += kChunk) {
-      const int count = min(total - done, kChunk);
-      Entry at[kLoads];
-      typename Sink::Cell values[kLoads];
-      EACH(i, kLoads) {
-        const int own = done + min(i * kWarp + Lane(), count - 1);
-        int owner = 0;
-        if (kNeedsRows)
-          EACH(bit, 5) owner += FromLane(stop, owner + (15 >> bit)) <= own ? 16 >> bit : 0;
-        at[i] = {entry + own, top + owner, main.Column(entry + own)};
-      }
-      EACH(i, kLoads) values[i] = value_at(a, at[i], 0);
-      EACH(i, kLoads) values[i] = Sink::Accept(a, at[i], values[i]);
-      if constexpr (Sink::kReduces) {
-        EACH(i, kLoads) staged[i * kWarp + Lane()] = values[i];
-        __syncwarp();
-        ReduceRuns<typename Sink::Reducer>(sink.state, staged, max(from - done, 0),
-                                           min(stop - done, count), main, entry + done);
-        __syncwarp();
-      }
+  const Tile tile(a, blockIdx.x, FirstRow(a, blockIdx.x));
+  const int ends = static_cast<int>(FirstRow(a, tile.index + 1) - tile.row);
+  const int count = static_cast<int>(tile.end - tile.row - tile.entry) - ends;
+  const int thread = threadIdx.x;
+  const auto has = [&](int load) { return load * kBlock + thread < count; };
+
+  // Rows and entries are counted from the tile's first. Row `ends` goes on past the tile, and row 0
+  // may have begun before it.
+  const auto start_of = [&](int row) {
+    const int64_t entry = main.Offset(tile.row + min(row, ends)) - tile.entry;
+    return static_cast<int>(a.is_wide != 0 ? scalar::Maximum<int64_t>(entry, -1) : entry);
+  };
+  // The groups are the largest that take all the rows at once, if single lanes can.
+  const int shift = min(max(__clz(ends) - __clz(kBlock - 1), 0), 5);
+  const int lane = thread & ((1 << shift) - 1);
+  int row = thread >> shift;
+  int from = start_of(row);
+  int next = start_of(row + 1);
+
+  const int64_t first = tile.entry + thread;
+  Entry at[kLoads];
+  typename Sink::Cell values[kLoads];
+  EACH(i, kLoads) if (has(i)) at[i] = {first + i * kBlock, 0, main.Column(first + i * kBlock)};
+  if constexpr (kNeedsRows) {
+    __shared__ short owners[kLoads * kBlock];
+    for (int own = row; own <= ends; own += kBlock >> shift) {
+      const int stop = own < ends ? start_of(own + 1) : count;
+#pragma unroll 1
+      for (int i = max(start_of(own), 0) + lane; i < stop; i += 1 << shift) owners[i] = own;
     }
-    entry += total;
-    if (has_row) tile.Leave(a, sink, row, row_begin, row_end, true);
+    __syncthreads();
+    EACH(i, kLoads) if (has(i)) at[i].row = tile.row + owners[i * kBlock + thread];
+  }
+  EACH(i, kLoads) if (has(i)) values[i] = value_at(a, at[i], 0);
+  EACH(i, kLoads) if (has(i)) values[i] = Sink::Accept(a, at[i], values[i]);
+  if constexpr (Sink::kReduces) {
+    EACH(i, kLoads) if (has(i)) staged[i * kBlock + thread] = values[i];
+    __syncthreads();
+  }
+
+  for (;;) {
+    Sink sink;
+    if constexpr (Sink::kReduces) {
+      using R = typename Sink::Reducer;
+      const int stop = row < ends ? next : row == ends ? count : 0;
+#pragma unroll 1
+      for (int i = max(from, 0) + lane; i < stop; i += 1 << shift)
+        R::Add(sink.state, staged[i], main.Column(tile.entry + i));
+      sink.state = JoinLanes<R>(R::Seal(sink.state), 1, 1 << shift);
+    }
+    if (row < ends || (row == ends && from < count))
+      tile.Leave(a, sink, tile.row + row, from >= 0, row < ends, lane == 0);
+    row += kBlock >> shift;
+    if (__all_sync(~0U, row > ends)) return;
+    from = start_of(row);
+    next = start_of(row + 1);
   }
 }
 
 // Calls `visit` with arguments whose index width the compiler knows.
 template <typename Visit>
-__device__ __forceinline__ void ForTile(const Arguments& a, Visit visit) {
-  if (TileIndex() >= a.tiles) return;
+__device__ __forceinline__ void WithIndexWidth(const Arguments& a, Visit visit) {
   Arguments known = a;
   if (a.is_wide != 0) {
     known.is_wide = 1;
@@ -174,12 +190,26 @@ __device__ __forceinline__ void ForTile(const Arguments& a, Visit visit) {
 // A tile takes a thread or, for a product with several columns, a warp.
 template <typename Sink>
 __device__ __forceinline__ void JoinTile(const Arguments& a) {
-  const int64_t own = a.width > 1 ? TileIndex() : int64_t{blockIdx.x} * kBlock + threadIdx.x;
+  const int64_t own = a.width > 1 ? WarpIndex() : ThreadIndex();
   const int64_t row = own < a.tiles ? a.joined_rows[own] : -1;
-  if (row < 0) return;
+  int64_t first = row < 0 ? own : (a.CsrIn(a.main).Offset(row) + row) / a.tile_items;
   Sink sink;
-  for (int64_t tile = (a.CsrIn(a.main).Offset(row) + row) / a.tile_items; tile < own; ++tile)
-    sink.Merge(a, 2 * tile + 1);
+  if constexpr (Sink::kReduces) {
+    // The whole warp joins the parts of a row that has many.
+    for (unsigned left = __ballot_sync(~0U, own - first > kWarp); left != 0; left &= left - 1) {
+      const int owner = __ffs(left) - 1;
+      const int64_t stop = FromLane(own, owner);
+      Sink parts;
+      for (int64_t tile = FromLane(first, owner) + Lane(); tile < stop; tile += kWarp)
+        parts.Merge(a, 2 * tile + 1);
+      parts.state = JoinLanes<typename Sink::Reducer>(parts.state);
+      if (Lane() != owner) continue;
+      sink = parts;
+      first = own;
+    }
+  }
+  if (row < 0) return;
+  for (int64_t tile = first; tile < own; ++tile) sink.Merge(a, 2 * tile + 1);
   sink.Merge(a, 2 * own);
   sink.End(a, row, true);
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_join.h"
@@ -19,6 +20,7 @@ using Kind = Fetch::Kind;
 using Sink = EntryProgram::Sink;
 
 constexpr int kBlock = 128;
+constexpr int kLoads = 4;  // Items for each thread, where a block takes a tile.
 constexpr int64_t kWarp = 32;
 constexpr size_t kFetchWords = 4;
 
@@ -71,8 +73,10 @@ class CudaEntries final : public EntryKernel {
       : EntryKernel(std::move(program), output), modules_(modules) {}
 
   std::optional<Future<void>> Prepare() override {
-    module_ = modules_.Get(EntryKernels(program(), output()),
-                           [&] { return ModuleSource{EntrySource(program(), output()), kBlock}; });
+    module_ = modules_.Get(EntryKernels(program(), output()), [&] {
+      return ModuleSource{
+          .text = EntrySource(program(), output()), .block = kBlock, .has_set_up = true};
+    });
     return module_->Pending();
   }
 
@@ -87,7 +91,7 @@ class CudaEntries final : public EntryKernel {
     if (out.is_sparse()) WEIR_RETURN_IF_ERROR(ZeroBytes(context, out.data, out.index_bytes()));
     if (main().rows == 0 || width() == 0) return absl::OkStatus();
     WorkspaceCursor cursor(args.workspace);
-    const auto [joined_rows, partials] = LayOut(cursor);
+    const auto [first_rows, joined_rows, partials] = LayOut(cursor);
     const size_t row_bytes = width() * SizeOf(out.dtype);
     const bool is_packed = (TaggedAddress(args.inputs.back()) | row_bytes) % 16 == 0;
     const auto word = [](const void* address) { return reinterpret_cast<intptr_t>(address); };
@@ -102,6 +106,7 @@ class CudaEntries final : public EntryKernel {
                                   word(args.inputs.back().data),
                                   width(),
                                   is_packed,
+                                  lists_rows() ? word(first_rows) : 0,
                                   word(joined_rows),
                                   word(partials)};
     for (const Fetch& fetch : program().fetches) {
@@ -116,12 +121,18 @@ class CudaEntries final : public EntryKernel {
     WEIR_ASSIGN_OR_RETURN(const int across,
                           ToInt(CeilDiv<int64_t>(is_packed ? row_bytes / 16 : width(), kWarp),
                                 "the number of columns"));
-    const auto blocks = CeilDiv<int64_t>(tiles() * kWarp, kBlock);
-    WEIR_RETURN_IF_ERROR(
-        module_->code()->Launch(CudaModule::kMain, context.stream, blocks, across, words.data()));
-    return module_->code()->Launch(CudaModule::kJoin, context.stream,
-                                   width() > 1 ? blocks : CeilDiv(blocks, kWarp), across,
-                                   words.data());
+    const CudaModule& code = *module_->code();
+    const auto thread_each = CeilDiv<int64_t>(tiles(), kBlock);
+    const auto warp_each = CeilDiv<int64_t>(tiles() * kWarp, kBlock);
+    if (lists_rows()) {
+      WEIR_RETURN_IF_ERROR(
+          code.Launch(CudaModule::kSetUp, context.stream, thread_each, 1, words.data()));
+    }
+    WEIR_RETURN_IF_ERROR(code.Launch(CudaModule::kMain, context.stream,
+                                     ReadsDenseRows(program(), output()) ? warp_each : tiles(),
+                                     across, words.data()));
+    return code.Launch(CudaModule::kJoin, context.stream, width() > 1 ? warp_each : thread_each,
+                       across, words.data());
   }
 
  private:
@@ -129,17 +140,22 @@ class CudaEntries final : public EntryKernel {
   int64_t items() const { return main().rows + main().entries; }
   int64_t tiles() const { return CeilDiv(items(), tile_items()); }
 
-  // Small matrices get small tiles, to fill the card. Partial results take at most 8 bytes an item.
+  // A few tiles all find their rows at once, which costs less than a launch.
+  bool lists_rows() const { return tiles() > 2048; }
+
+  // A warp's tile is small in a small matrix, to fill the card. Partial results take at most 8
+  // bytes an item.
   int64_t tile_items() const {
-    if (!ReadsDenseRows(program(), output())) return std::clamp<int64_t>(items() >> 14, 128, 2048);
+    if (!ReadsDenseRows(program(), output())) return int64_t{kLoads} * kBlock;
     return std::max(std::clamp<int64_t>(items() >> 14, 32, 256), 2 * width());
   }
 
-  std::pair<int64_t*, char*> LayOut(WorkspaceCursor& cursor) const {
+  std::tuple<int64_t*, int64_t*, char*> LayOut(WorkspaceCursor& cursor) const {
     const size_t state = program().sink == Sink::kMap
                              ? 0
                              : StateBytes(program().reducer, program().dtype()) * width();
-    return {cursor.Take<int64_t>(tiles()), cursor.Take<char>(2 * tiles() * state)};
+    return {cursor.Take<int64_t>(tiles()), cursor.Take<int64_t>(tiles()),
+            cursor.Take<char>(2 * tiles() * state)};
   }
 
   ModuleCache& modules_;
@@ -161,19 +177,29 @@ std::string EntryKernels(const EntryProgram& program, const Shape& output) {
             ? Substitute("scalar::Convert<$0>($1)", type, operands)
             : Substitute("scalar::$0<$1>($2)", Name(step.cell_op), type, operands));
   }
-  // Left to itself, the compiler saves registers by having few loads in flight. A short program
-  // does best with 64.
-  const int least_blocks = !ReadsDenseRows(program, output) && program.fetches.size() <= 2 ? 8 : 1;
+  // A short program does best with 32 registers, which lets the most threads run.
+  const bool is_short =
+      program.cells.instructions.size() <= 8 && StateBytes(program.reducer, program.dtype()) <= 16;
+  const int least_blocks = ReadsDenseRows(program, output) ? 1 : is_short ? 16 : 8;
   return Substitute(R"(using namespace weir;
 
+extern "C" __global__ void __launch_bounds__(kBlock) weir_set_up(const Arguments a) {
+  AwaitEarlierKernels();
+  LetNextKernelStart();
+  ListFirstRows(a);
+}
+
 extern "C" __global__ void __launch_bounds__(kBlock, $4) weir_main(const Arguments a) {
+  AwaitEarlierKernels();
   const auto value_at = [](const Arguments& a, const Entry& at, int count) {
 $2    return v$3;
   };
-  ForTile(a, [&](const Arguments& known) { $0(known, value_at); });
+  WithIndexWidth(a, [&](const Arguments& known) { $0(known, value_at); });
 }
 
 extern "C" __global__ void __launch_bounds__(kBlock) weir_join(const Arguments a) {
+  AwaitEarlierKernels();
+  LetNextKernelStart();
   JoinTile<$1>(a);
 }
 )",
@@ -182,7 +208,7 @@ extern "C" __global__ void __launch_bounds__(kBlock) weir_join(const Arguments a
 }
 
 std::string EntrySource(const EntryProgram& program, const Shape& output) {
-  return absl::StrCat("constexpr int kBlock = ", kBlock,
+  return absl::StrCat("constexpr int kBlock = ", kBlock, ", kLoads = ", kLoads,
                       ", kArguments = ", program.fetches.size() * kFetchWords, ";\n", kPrelude,
                       EntryKernels(program, output));
 }

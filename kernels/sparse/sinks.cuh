@@ -19,6 +19,7 @@ struct Arguments {
   char* out;
   const char* factor;  // Of a product, with its columns, and whether it can be read in packs.
   int64_t width, is_packed;
+  int64_t* first_rows;   // For each tile, unless it is null and the tiles search for themselves.
   int64_t* joined_rows;  // For each tile, the row that ends in it and began earlier, or -1.
   char* partials;        // For each tile, that row's slot, and then that of the row which goes on.
   int64_t words[kArguments];
@@ -174,6 +175,7 @@ struct ReduceSink {
 // A lane sums one pack of columns. The grid's second side goes across any more than a warp has.
 template <typename T>
 struct ProductSink {
+  static constexpr bool kReduces = false;  // With one state for a row.
   static constexpr int kPack = 16 / sizeof(T);
 
   T sums[kPack] = {};

@@ -240,6 +240,8 @@ TEST_P(BasicOpsTest, SmallProductsAreExactAtEveryEdgeOfATile) {
                                {5, 33, 17},
                                {70, 1, 130},
                                {2, 65, 2048},
+                               {3, 40, 257},
+                               {131, 65, 273},
                                {16, 256, 256}}) {
     std::vector<double> a(m * k);
     std::vector<double> b(k * n);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <random>
 
 #include "tests/support/runtime_test.h"
 
@@ -122,6 +123,47 @@ TEST_P(SparseTest, OneLongRowAmongEmptyOnesIsAddedUpWhole) {
   EXPECT_THAT(row(Sum(s * 2, Axis::kEachRow)), ElementsAre(0, 2 * kSize, 0));
   EXPECT_THAT(row(Max(MatMul(s * MatMul(v, Transpose(v)), v), Axis::kEachRow)),
               ElementsAre(0, 24 * kSize, 0));
+}
+
+// On a GPU, the larger has so many tiles that a kernel of its own finds their first rows.
+TEST_P(SparseTest, RowsOfEveryLengthAreRightWhereverTilesCutThem) {
+  constexpr int64_t kCols = 40000;
+  constexpr std::array<int64_t, 12> kLengths = {0, 1, 2, 5, 16, 63, 64, 511, 512, 513, 1500, kCols};
+  std::mt19937_64 random(1);
+  for (const size_t least : {100000, 1500000}) {
+    std::vector<int64_t> offsets = {0};
+    std::vector<int64_t> columns;
+    std::vector<double> values, products, scaled_sums, largest, scales;
+    const auto add_row = [&](int64_t length) {
+      const double scale = scales.emplace_back(1 + random() % 5);
+      const int64_t peak = length > 0 ? static_cast<int64_t>(random() % length) : 0;
+      products.push_back(0);
+      scaled_sums.push_back(0);
+      largest.push_back(static_cast<double>(length > 0 ? kCols - length + peak : 0));
+      for (int64_t i = 0; i < length; ++i) {
+        const int64_t col = columns.emplace_back(kCols - length + i);
+        const double value = values.emplace_back(i == peak ? 9 : 1 + random() % 8);
+        products.back() += value * static_cast<double>(col);
+        scaled_sums.back() += value * scale;
+      }
+      offsets.push_back(std::ssize(columns));
+    };
+    while (columns.size() < least) {
+      const int64_t length = kLengths[random() % kLengths.size()];
+      for (uint64_t more = random() % (1 + 2000 / (length + 1)) + 1; more > 0; --more)
+        add_row(length);
+    }
+    const int64_t rows = std::ssize(scales);
+    const Matrix s = FromHost(HostMatrix::Csr(rows, kCols, offsets, columns, values));
+    const Matrix scale = FromHost(HostOf(rows, 1, scales));
+    std::vector<double> ramp(kCols);
+    std::iota(ramp.begin(), ramp.end(), 0);
+    EXPECT_TRUE(Near(Cells(MatMul(s, FromHost(HostOf(kCols, 1, ramp)))), products, 0));
+    EXPECT_TRUE(Near(Cells(ArgMax(s, Axis::kEachRow)), largest, 0));
+    EXPECT_TRUE(Near(Cells(Sum(s * scale, Axis::kEachRow)), scaled_sums, 0));
+    const Matrix stored = runtime()->Materialize(s * (2 * scale));
+    EXPECT_TRUE(Near(Cells(Sum(stored, Axis::kEachRow) / 2), scaled_sums, 0));
+  }
 }
 
 TEST_P(SparseTest, AnOuterProductIsEvaluatedAtTheEntriesAlone) {
