@@ -34,10 +34,10 @@ CudaModule::~CudaModule() {
 }
 
 absl::Status CudaModule::Launch(Entry entry, CUstream_st* stream, int64_t blocks_x, int blocks_y,
-                                void* argument) const {
+                                void* argument, bool is_long) const {
   return ToStatus(
       LaunchKernel(stream, kernels_[entry], dim3(blocks_x, blocks_y), dim3(block_), &argument,
-                   shared_bytes_, starts_early_ ? Start::kEarly : Start::kInTurn),
+                   shared_bytes_, starts_early_ && !is_long ? Start::kEarly : Start::kInTurn),
       "cudaLaunchKernel");
 }
 
