@@ -2,13 +2,17 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_library")
 load("@weir_env//:settings.bzl", "PREFIX")
+load(":unity.bzl", "joined_library")
 
-# Other cards from compute capability 7.5 on compile the PTX when they first load it.
-_ARCHITECTURES = [
-    "-gencode=arch=compute_75,code=compute_75",
-    "-gencode=arch=compute_80,code=sm_80",
-    "-gencode=arch=compute_90,code=sm_90",
-]
+_ArchitecturesInfo = provider("What nvcc compiles for.", fields = ["names"])
+
+def _architectures_impl(ctx):
+    return [_ArchitecturesInfo(names = ctx.build_setting_value)]
+
+architectures_flag = rule(
+    implementation = _architectures_impl,
+    build_setting = config.string_list(flag = True),
+)
 
 def weir_library(name, copts = [], **kwargs):
     """A cc_library with the options that Weir needs, whichever workspace builds it.
@@ -18,7 +22,7 @@ def weir_library(name, copts = [], **kwargs):
       copts: further options.
       **kwargs: passed to cc_library.
     """
-    cc_library(
+    joined_library(
         name = name,
         copts = copts + [
             "-std=c++20",
@@ -41,7 +45,8 @@ def _cuda_object_impl(ctx):
     args.add_all(["-ccbin", PREFIX + "/bin/g++", "-std=c++20", "-O2", "-DNDEBUG", "--fmad=false"])
     args.add_all(["-Xcompiler=-fPIC,-fvisibility=hidden,-Wall,-Wextra", "-Werror=all-warnings"])
     args.add("-Xfatbin=-compress-all")
-    args.add_all(_ARCHITECTURES)
+    for name in ctx.attr._architectures[_ArchitecturesInfo].names:
+        args.add("-gencode=arch=%s,code=%s" % (name.replace("sm_", "compute_"), name))
     args.add_all(context.system_includes, before_each = "-isystem")
     args.add_all(["-I" + (ctx.label.workspace_root or "."), "-c", ctx.file.src, "-o", output])
     ctx.actions.run(
@@ -60,6 +65,7 @@ _cuda_object = rule(
         "deps": attr.label_list(providers = [CcInfo]),
         "hdrs": attr.label_list(allow_files = True),
         "src": attr.label(allow_single_file = [".cu"]),
+        "_architectures": attr.label(default = "//tools:cuda_architectures"),
     },
 )
 

@@ -1,5 +1,6 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
 load("//tools:rules.bzl", "cuda_library")
+load("//tools:unity.bzl", "joined_library")
 
 package(
     default_testonly = True,
@@ -39,7 +40,7 @@ cc_library(
     ],
 )
 
-cc_library(
+joined_library(
     name = "random_graph",
     srcs = [
         "random_graph.cc",
