@@ -1,7 +1,7 @@
-load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
-load("//tools:rules.bzl", "cuda_library")
+load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools:rules.bzl", "cuda_library", "weir_library", "weir_program")
 
-cc_library(
+weir_library(
     name = "harness",
     srcs = ["harness.cc"],
     hdrs = [
@@ -65,32 +65,30 @@ BENCHMARKS = {
     "under_load": [],
 }
 
+weir_program(
+    name = "all_benchmarks",
+    srcs = [name + ".cc" for name in BENCHMARKS],
+    deps = depset([dep for deps in BENCHMARKS.values() for dep in deps]).to_list() + [
+        ":harness",
+        ":main",
+    ],
+)
+
+# Built only on request, since :all_benchmarks has the same code.
 [
-    (
-        cc_library(
-            name = name + "_lib",
-            srcs = [name + ".cc"],
-            linkstatic = True,
-            deps = [":harness"] + deps,
-            alwayslink = True,
-        ),
-        cc_binary(
-            name = name,
-            deps = [
-                name + "_lib",
-                ":main",
-            ],
-        ),
+    weir_program(
+        name = name,
+        srcs = [name + ".cc"],
+        tags = ["manual"],
+        deps = deps + [
+            ":harness",
+            ":main",
+        ],
     )
     for name, deps in BENCHMARKS.items()
 ]
 
-cc_binary(
-    name = "all_benchmarks",
-    deps = [name + "_lib" for name in BENCHMARKS] + [":main"],
-)
-
-cc_binary(
+weir_program(
     name = "modelled_devices",
     testonly = True,
     srcs = ["modelled_devices.cc"],
@@ -102,7 +100,7 @@ cc_binary(
     ],
 )
 
-cc_binary(
+weir_program(
     name = "ranks",
     srcs = ["ranks.cc"],
     deps = [

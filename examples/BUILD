@@ -1,4 +1,5 @@
-load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
+load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools:rules.bzl", "weir_library", "weir_program")
 
 package(default_visibility = [
     "//bench:__pkg__",
@@ -28,7 +29,7 @@ EXAMPLES = {
     "svm": [":training"],
 }
 
-cc_library(
+weir_library(
     name = "cli",
     srcs = [
         "cli.cc",
@@ -55,14 +56,14 @@ cc_library(
     deps = ["//:weir"],
 )
 
-cc_library(
+weir_library(
     name = "folds",
     srcs = ["folds.cc"],
     hdrs = ["folds.h"],
     deps = [":cli"],
 )
 
-cc_library(
+weir_library(
     name = "training",
     srcs = ["training.cc"],
     hdrs = ["training.h"],
@@ -73,7 +74,7 @@ cc_library(
 )
 
 [
-    cc_binary(
+    weir_program(
         name = name,
         srcs = [name + ".cc"],
         deps = [

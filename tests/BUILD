@@ -1,40 +1,25 @@
 load("@rules_cc//cc:defs.bzl", "cc_binary")
 
-# Every test that has a GPU case, in one binary to keep the GPU bundle small.
+# Each test is compiled alone, which is quicker when only one is wanted.
+config_setting(
+    name = "apart",
+    define_values = {"weir_tests": "apart"},
+    visibility = [":__subpackages__"],
+)
+
+FOLDERS = subpackages(
+    include = ["*"],
+    # These have no weir_test.
+    exclude = [
+        "docs",
+        "examples",
+        "support",
+    ],
+)
+
+# Every test, in one binary to keep the GPU bundle small.
 cc_binary(
     name = "gpu_tests",
     testonly = True,
-    deps = [
-        "//tests/dlpack:dlpack_test_lib",
-        "//tests/dnn:dnn_test_lib",
-        "//tests/fusion:fusion_test_lib",
-        "//tests/fusion:property_test_lib",
-        "//tests/fusion:user_ops_test_lib",
-        "//tests/ops:libs",
-        "//tests/reuse:batching_test_lib",
-        "//tests/reuse:cache_test_lib",
-        "//tests/reuse:function_test_lib",
-        "//tests/reuse:loops_test_lib",
-        "//tests/reuse:partial_test_lib",
-        "//tests/reuse:property_test_lib",
-        "//tests/runtime:lease_test_lib",
-        "//tests/runtime:lifecycle_test_lib",
-        "//tests/runtime:memory_test_lib",
-        "//tests/runtime:panels_test_lib",
-        "//tests/runtime:property_test_lib",
-        "//tests/runtime:reuse_test_lib",
-        "//tests/runtime:task_test_lib",
-        "//tests/runtime:tiers_test_lib",
-        "//tests/scaling:crossing_test_lib",
-        "//tests/serving:controls_test_lib",
-        "//tests/serving:interop_test_lib",
-        "//tests/serving:replay_test_lib",
-        "//tests/serving:reports_test_lib",
-        "//tests/serving:soak_test_lib",
-        "//tests/serving:tenant_test_lib",
-        "//tests/sparse:memory_test_lib",
-        "//tests/sparse:property_test_lib",
-        "//tests/sparse:sparse_test_lib",
-        "//tests/support:main",
-    ],
+    deps = ["//tests/%s:folder_tests" % folder for folder in FOLDERS] + ["//tests/support:main"],
 )

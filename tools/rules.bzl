@@ -1,8 +1,9 @@
 """Build rules for Weir's libraries, for CUDA sources and for headers that NVRTC needs as text."""
 
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 load("@weir_env//:settings.bzl", "PREFIX")
-load(":unity.bzl", "joined_library")
+load("//tools/precompiled:rules.bzl", "precompiled")
+load(":unity.bzl", "joined")
 
 _ArchitecturesInfo = provider("What nvcc compiles for.", fields = ["names"])
 
@@ -14,27 +15,38 @@ architectures_flag = rule(
     build_setting = config.string_list(flag = True),
 )
 
-def weir_library(name, copts = [], **kwargs):
+def weir_library(name, srcs = [], hdrs = [], copts = [], deps = [], **kwargs):
     """A cc_library with the options that Weir needs, whichever workspace builds it.
 
     Args:
       name: the library's name.
+      srcs: its sources, which are compiled several at a time, and its private headers.
+      hdrs: its headers.
       copts: further options.
+      deps: what it uses.
       **kwargs: passed to cc_library.
     """
-    joined_library(
+    compiles = any([src.endswith(".cc") for src in srcs])
+    cc_library(
         name = name,
-        copts = copts + [
-            "-std=c++20",
-            # A fused expression must round exactly as its operators do one by one.
-            "-ffp-contract=off",
-            # libweir.so exports only what include/weir/ declares.
-            "-fvisibility=hidden",
-        ],
+        srcs = joined(name, srcs, hdrs, deps, kwargs.get("testonly")),
+        hdrs = hdrs,
         linkstatic = True,
         alwayslink = True,
-        **kwargs
+        **(kwargs | (precompiled("library", copts, deps) if compiles else {"deps": deps}))
     )
+
+def weir_program(name, srcs, deps = [], **kwargs):
+    """A cc_binary whose sources are compiled as those of a weir_library.
+
+    Args:
+      name: the program's name.
+      srcs: its sources.
+      deps: what it uses.
+      **kwargs: `testonly` or `tags`.
+    """
+    weir_library(name = name + "_main", srcs = srcs, deps = deps, **kwargs)
+    cc_binary(name = name, deps = [name + "_main"], **kwargs)
 
 def _cuda_object_impl(ctx):
     context = cc_common.merge_compilation_contexts(

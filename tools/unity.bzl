@@ -1,13 +1,14 @@
 """Compiles a library's sources several at a time, since their headers cost more than they do."""
 
-load("@rules_cc//cc:defs.bzl", "cc_library")
 load("@weir_env//:settings.bzl", "PREFIX")
 
 # Longer units save little more, and make an edit of one source slower to build.
 _MOST_SOURCES = 16
 
+UNITY_ATTRS = {"_unity": attr.label(default = "//tools:unity.py", allow_single_file = True)}
+
 def join_sources(ctx, sources, headers):
-    """Runs unity.py, which the rule must have as `_unity`.
+    """Runs unity.py, for a rule that has UNITY_ATTRS.
 
     Args:
       ctx: the rule's context.
@@ -43,33 +44,35 @@ def _units_impl(ctx):
 
 _units = rule(
     implementation = _units_impl,
-    attrs = {
+    attrs = UNITY_ATTRS | {
         "deps": attr.label_list(providers = [CcInfo]),
         "hdrs": attr.label_list(allow_files = True),
         "srcs": attr.label_list(allow_files = [".cc"]),
-        "_unity": attr.label(default = "//tools:unity.py", allow_single_file = True),
     },
 )
 
-def joined_library(name, srcs = [], hdrs = [], deps = [], **kwargs):
-    """A cc_library whose .cc files are joined into a few translation units.
+def joined(name, srcs, hdrs = [], deps = [], testonly = None):
+    """Joins a library's .cc files into a few translation units.
 
     Args:
       name: the library's name.
       srcs: its sources, private headers and objects.
       hdrs: its headers.
       deps: what it uses.
-      **kwargs: passed to cc_library.
+      testonly: whether only tests may use it.
+
+    Returns:
+      What the library should have as its `srcs`.
     """
     sources = [src for src in srcs if src.endswith(".cc")]
-    if len(sources) > 1:
-        _units(
-            name = name + "_units",
-            testonly = kwargs.get("testonly"),
-            srcs = sources,
-            hdrs = hdrs + [src for src in srcs if src.endswith(".h")],
-            deps = deps,
-            tags = ["manual"],
-        )
-        srcs = [name + "_units"] + [src for src in srcs if src not in sources]
-    cc_library(name = name, srcs = srcs, hdrs = hdrs, deps = deps, **kwargs)
+    if len(sources) < 2:
+        return srcs
+    _units(
+        name = name + "_units",
+        testonly = testonly,
+        srcs = sources,
+        hdrs = hdrs + [src for src in srcs if src.endswith(".h")],
+        deps = deps,
+        tags = ["manual"],
+    )
+    return [name + "_units"] + [src for src in srcs if src not in sources]

@@ -19,8 +19,9 @@ LEXEME = re.compile(
     re.VERBOSE | re.DOTALL | re.MULTILINE,
 )
 INCLUDE = re.compile(r'^#include "(.+)"', re.MULTILINE)
-# What would reach every later source of a unit.
-LEAKS = re.compile(r"^(#define|#undef|#pragma|using namespace|using enum) ", re.MULTILINE)
+# These would reach every later source of a unit.
+DIRECTIVE = re.compile(r"^#(define|undef|pragma) ", re.MULTILINE)
+USING = re.compile(r"^using (namespace|enum) ", re.MULTILINE)
 NOT_A_NAME = re.compile(r"alignas|decltype|enum|requires|static_assert|__\w+|[A-Z][A-Z_]{3,}")
 
 
@@ -105,11 +106,9 @@ class Source:
 
 
 def enclosed(text: str, name: str) -> str | None:
-    """`text` with its unnamed namespaces inside the namespace `name`, on the same lines."""
-    text, opened = re.subn(r"(?m)^namespace \{$", f"namespace {name} {{ namespace {{", text)
-    text, closed = re.subn(
-        r"(?m)^\}  // namespace$", f"}} /* namespace */ }}  // namespace {name}", text
-    )
+    """`text` with the namespace `name` inside each unnamed one, on the same lines."""
+    text, opened = re.subn(r"(?m)^namespace \{$", f"namespace {{ namespace {name} {{", text)
+    text, closed = re.subn(r"(?m)^(?=\}  // namespace$)", f"}} /* namespace {name} */ ", text)
     return text if opened == closed else None
 
 
@@ -124,10 +123,11 @@ def read(path: Path, headers: Headers) -> Source:
         if (name := name_of(head)) and (unnamed or "static" in head or name not in included)
     }
     mentioned = {b for a, b in zip(["", *tokens], tokens, strict=False) if a not in (".", "->")}
+    alone = bool(DIRECTIVE.search(text))
     closed = all(unnamed or head[0] == "ABSL_FLAG" for head, unnamed in declared)
     if closed and (wrapped := enclosed(text, re.sub(r"\W", "_", f"in_{path.stem}"))):
-        text, private, mentioned = wrapped, set(), mentioned - private
-    return Source(path, text, bool(LEAKS.search(text)), private, mentioned, included)
+        return Source(path, wrapped, alone, set(), mentioned - private, included)
+    return Source(path, text, alone or bool(USING.search(text)), private, mentioned, included)
 
 
 def group(sources: list[Source], most: int) -> list[list[Source]]:

@@ -1,23 +1,18 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
-load("//tools:rules.bzl", "cuda_library")
-load("//tools:unity.bzl", "joined_library")
+load("//tests:rules.bzl", "test_library")
+load("//tools:rules.bzl", "cuda_library", "weir_library")
 
 package(
     default_testonly = True,
     default_visibility = ["//tests:__subpackages__"],
 )
 
-cc_library(
+test_library(
     name = "main",
     srcs = [
         "main.cc",
         "status_release.cc",
     ],
-    deps = [
-        "@weir_env//:absl",
-        "@weir_env//:gtest",
-    ],
-    alwayslink = True,
 )
 
 cc_library(
@@ -29,7 +24,7 @@ cc_library(
     ],
 )
 
-cc_library(
+weir_library(
     name = "runtime_test",
     srcs = ["runtime_test.cc"],
     hdrs = ["runtime_test.h"],
@@ -40,7 +35,7 @@ cc_library(
     ],
 )
 
-joined_library(
+weir_library(
     name = "random_graph",
     srcs = [
         "random_graph.cc",
@@ -62,7 +57,7 @@ cuda_library(
     hdrs = ["signals_cuda.h"],
 )
 
-cc_library(
+test_library(
     name = "tasks",
     srcs = ["tasks.cc"],
     hdrs = [
