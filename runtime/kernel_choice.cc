@@ -1,5 +1,6 @@
 #include "runtime/kernel_choice.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "kernels/fused/cpu_kernel.h"
@@ -28,31 +29,23 @@ UserRowSpec RowSpecOf(const Node& node) {
           .row_offset = row_offset};
 }
 
-// Only a stored matrix times several columns is cuSPARSE's: for one, the generated kernel is
-// faster. Its products misread cells that are not aligned to 16 bytes, or very many columns.
-bool SuitsCusparse(const PlanStep& step, const EntryProgram& program) {
-  const PlanInput& factor = step.inputs.back();
-  return program.sink == EntryProgram::Sink::kProduct && program.cells.instructions.size() == 1 &&
-         factor.offset % 16 == 0 && factor.shape.cols > 1 && factor.shape.cols < 1 << 16;
+bool HasAlignedInputs(const PlanStep& step) {
+  return std::ranges::all_of(step.inputs,
+                             [](const PlanInput& input) { return input.offset % 16 == 0; });
 }
 
 std::unique_ptr<Kernel> MakeEntryKernel(const PlanStep& step, const Node& node,
                                         ModuleCache* modules) {
   std::shared_ptr<const EntryProgram> program = EntryProgramOf(node);
   if (modules == nullptr) return MakeCpuEntries(std::move(program), node.shape());
-  if (SuitsCusparse(step, *program)) return MakeCusparseProduct(std::move(program), node.shape());
-  return MakeCudaEntries(std::move(program), node.shape(), *modules);
+  return MakeCudaEntries(std::move(program), node.shape(), HasAlignedInputs(step), *modules);
 }
 
 std::unique_ptr<Kernel> MakeExtensionKernel(const PlanStep& step, const Node& node,
                                             ModuleCache* modules) {
   KernelSpec spec = {.op = node.op(), .outputs = {node.shape()}};
-  bool is_aligned = true;
-  for (const PlanInput& input : step.inputs) {
-    spec.inputs.push_back(input.shape);
-    is_aligned &= input.offset % 16 == 0;
-  }
-  return ExtensionOf(node).make_kernel(spec, is_aligned, modules);
+  for (const PlanInput& input : step.inputs) spec.inputs.push_back(input.shape);
+  return ExtensionOf(node).make_kernel(spec, HasAlignedInputs(step), modules);
 }
 
 }  // namespace
@@ -78,10 +71,8 @@ std::unique_ptr<Kernel> MakeKernel(PlanStep& step, ModuleCache* modules, Blockin
 std::string GeneratedSource(const PlanStep& step) {
   if (const auto* fused = std::get_if<FusedWork>(&step.work)) return CudaKernels(fused->program);
   Node* const* node = std::get_if<Node*>(&step.work);
-  if (node != nullptr && (*node)->op().op == Op::kSparseFused) {
-    const EntryProgram& program = *EntryProgramOf(**node);
-    return SuitsCusparse(step, program) ? "" : EntryKernels(program, (*node)->shape());
-  }
+  if (node != nullptr && (*node)->op().op == Op::kSparseFused)
+    return EntryKernels(*EntryProgramOf(**node), (*node)->shape(), HasAlignedInputs(step));
   if (node == nullptr || (*node)->op().op != Op::kUserRow) return "";
   const std::string source = UserRowSource(RowSpecOf(**node));
   return source.substr(source.find("extern \"C\" __global__ void __launch_bounds__"));

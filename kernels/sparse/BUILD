@@ -15,6 +15,9 @@ embedded_text(
         "//base:scalar_headers",
         "//kernels:await",
         "zeros.h",
+        "packs.h",
+        "lanes.cuh",
+        "dots.cuh",
         "sinks.cuh",
         "entries.cuh",
     ],
@@ -23,9 +26,11 @@ embedded_text(
 weir_library(
     name = "entries",
     srcs = [
-        "cusparse_product.cc",
         "entries_cpu.cc",
         "entries_cuda.cc",
+        "entry_layout.cc",
+        "entry_layout.h",
+        "packs.h",
         "zeros.h",
     ],
     hdrs = ["entry_kernels.h"],

@@ -6,6 +6,7 @@
 // last kernel joins in a fixed order.
 
 #include "kernels/await.cuh"
+#include "kernels/sparse/dots.cuh"
 #include "kernels/sparse/sinks.cuh"
 
 namespace weir {
@@ -87,7 +88,7 @@ struct Tile {
   int64_t end;         // Counting both entries and rows.
 };
 
-// A warp takes a tile's rows one by one, a lane to an entry. For kernels that read dense rows.
+// A warp takes a tile's rows one by one, a lane to an entry. For sinks that have `Take`.
 template <typename Sink, typename ValueAt>
 __device__ __forceinline__ void VisitRows(const Arguments& a, ValueAt value_at) {
   if (WarpIndex() >= a.tiles) return;
@@ -104,14 +105,16 @@ __device__ __forceinline__ void VisitRows(const Arguments& a, ValueAt value_at) 
       sink.Take(a, at, count, value_at(a, at, count));
     }
     entry = stop;
-    sink.Seal(a);
-    tile.Leave(a, sink, row, main.Offset(row) >= tile.entry, row_end + row < tile.end, Lane() == 0);
+    sink.Seal();
+    tile.Leave(a, sink, row, main.Offset(row) >= tile.entry, row_end + row < tile.end,
+               Lane() < Sink::kLanes);
   }
 }
 
 // A block takes a tile of kLoads items for each thread. It reads all the entries side by side, and
-// hands their values through shared memory to a group of lanes for each row.
-template <typename Sink, bool kNeedsRows, typename ValueAt>
+// hands their values through shared memory to a group of lanes for each row. With `kByWarps`, a
+// warp computes its values together, and lanes past the tile's end repeat its last entry.
+template <typename Sink, bool kNeedsRows, bool kByWarps, typename ValueAt>
 __device__ __forceinline__ void VisitStaged(const Arguments& a, ValueAt value_at) {
   __shared__ typename Sink::Cell staged[kLoads * kBlock];
   const Csr main = a.CsrIn(a.main);
@@ -120,6 +123,13 @@ __device__ __forceinline__ void VisitStaged(const Arguments& a, ValueAt value_at
   const int count = static_cast<int>(tile.end - tile.row - tile.entry) - ends;
   const int thread = threadIdx.x;
   const auto has = [&](int load) { return load * kBlock + thread < count; };
+  const auto in_warp = [&](int load) {
+    return min(count - load * kBlock - thread + Lane(), kWarp);
+  };
+  const auto computes = [&](int load) { return kByWarps ? in_warp(load) > 0 : has(load); };
+  const auto ahead = [&](int load) {
+    return kByWarps ? min(load * kBlock, count - 1 - thread) : load * kBlock;
+  };
 
   // Rows and entries are counted from the tile's first. Row `ends` goes on past the tile, and row 0
   // may have begun before it.
@@ -136,8 +146,7 @@ __device__ __forceinline__ void VisitStaged(const Arguments& a, ValueAt value_at
 
   const int64_t first = tile.entry + thread;
   Entry at[kLoads];
-  typename Sink::Cell values[kLoads];
-  EACH(i, kLoads) if (has(i)) at[i] = {first + i * kBlock, 0, main.Column(first + i * kBlock)};
+  EACH(i, kLoads) if (computes(i)) at[i] = {first + ahead(i), 0, main.Column(first + ahead(i))};
   if constexpr (kNeedsRows) {
     __shared__ short owners[kLoads * kBlock];
     for (int own = row; own <= ends; own += kBlock >> shift) {
@@ -146,12 +155,15 @@ __device__ __forceinline__ void VisitStaged(const Arguments& a, ValueAt value_at
       for (int i = max(start_of(own), 0) + lane; i < stop; i += 1 << shift) owners[i] = own;
     }
     __syncthreads();
-    EACH(i, kLoads) if (has(i)) at[i].row = tile.row + owners[i * kBlock + thread];
+    EACH(i, kLoads) if (computes(i)) at[i].row = tile.row + owners[thread + ahead(i)];
   }
-  EACH(i, kLoads) if (has(i)) values[i] = value_at(a, at[i], 0);
-  EACH(i, kLoads) if (has(i)) values[i] = Sink::Accept(a, at[i], values[i]);
+  // Left undefined, they would cost registers that a short program cannot spare.
+  decltype(value_at(a, at[0], 0)) values[kLoads] = {};
+  typename Sink::Cell cells[kLoads] = {};
+  EACH(i, kLoads) if (computes(i)) values[i] = value_at(a, at[i], in_warp(i));
+  EACH(i, kLoads) if (has(i)) cells[i] = Sink::Accept(a, at[i], values[i]);
   if constexpr (Sink::kReduces) {
-    EACH(i, kLoads) if (has(i)) staged[i * kBlock + thread] = values[i];
+    EACH(i, kLoads) if (has(i)) staged[i * kBlock + thread] = cells[i];
     __syncthreads();
   }
 
@@ -187,10 +199,10 @@ __device__ __forceinline__ void WithIndexWidth(const Arguments& a, Visit visit) 
   }
 }
 
-// A tile takes a thread or, for a product with several columns, a warp.
+// A tile takes as many threads as its sink has lanes.
 template <typename Sink>
 __device__ __forceinline__ void JoinTile(const Arguments& a) {
-  const int64_t own = a.width > 1 ? WarpIndex() : ThreadIndex();
+  const int64_t own = ThreadIndex() / Sink::kLanes;
   const int64_t row = own < a.tiles ? a.joined_rows[own] : -1;
   int64_t first = row < 0 ? own : (a.CsrIn(a.main).Offset(row) + row) / a.tile_items;
   Sink sink;

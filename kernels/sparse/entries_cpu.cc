@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <numeric>
+#include <array>
 #include <utility>
 
 #include "async/parallel.h"
@@ -20,10 +20,31 @@ struct Entry {
   int64_t index, row, col;
 };
 
+// Each sum takes its terms one by one, as MakeSampledOrderProduct() does. Several go side by side,
+// so that none waits for its last addition.
+template <typename T>
+void Dots(const T* u, const T* v, int64_t rank, absl::Span<const Entry> entries, T* out) {
+  constexpr size_t kAtOnce = 4;
+  for (size_t first = 0; first < entries.size(); first += kAtOnce) {
+    const size_t count = std::min(kAtOnce, entries.size() - first);
+    std::array<T, kAtOnce> sums = {};
+    for (int64_t k = 0; k < rank; ++k) {
+#pragma GCC unroll 4
+      for (size_t i = 0; i < kAtOnce; ++i) {
+        const Entry& entry = entries[first + std::min(i, count - 1)];
+        sums[i] += u[entry.row * rank + k] * v[entry.col * rank + k];
+      }
+    }
+    std::copy_n(sums.begin(), count, out + first);
+  }
+}
+
 template <typename T>
 void FetchAll(const Fetch& fetch, absl::Span<const View> inputs, absl::Span<const Entry> entries,
               T* out) {
   const View& input = inputs[fetch.input];
+  if (fetch.kind == Kind::kDot)
+    return Dots(input.as<T>(), inputs[fetch.input + 1].as<T>(), fetch.by_row, entries, out);
   const Csr csr = input.is_sparse() ? CsrOf(input) : Csr{};
   for (const auto& [index, row, col] : entries) {
     const int64_t offset = fetch.first + row * fetch.by_row + col * fetch.by_col;
@@ -37,13 +58,8 @@ void FetchAll(const Fetch& fetch, absl::Span<const View> inputs, absl::Span<cons
       case Kind::kOwn:
         *out++ = csr.Value<T>(index);
         break;
-      case Kind::kLookUp:
-        *out++ = csr.At<T>(row, col, index);
-        break;
       default:
-        *out++ =
-            std::transform_reduce(input.as<T>() + offset, input.as<T>() + offset + fetch.by_row,
-                                  inputs[fetch.input + 1].as<T>() + col * fetch.by_row, T{0});
+        *out++ = csr.At<T>(row, col, index);
     }
   }
 }

@@ -10,6 +10,8 @@
 #include "kernels/addresses.h"
 #include "kernels/dense/move.h"
 #include "kernels/sparse/entry_kernels.h"
+#include "kernels/sparse/entry_layout.h"
+#include "kernels/sparse/packs.h"
 #include "kernels/workspace.h"
 
 namespace weir {
@@ -19,9 +21,8 @@ using absl::Substitute;
 using Kind = Fetch::Kind;
 using Sink = EntryProgram::Sink;
 
-constexpr int kBlock = 128;
-constexpr int kLoads = 4;  // Items for each thread, where a block takes a tile.
-constexpr int64_t kWarp = 32;
+constexpr int kBlock = EntryLayout::kBlock;
+constexpr int64_t kMostGridY = 65535;
 constexpr size_t kFetchWords = 4;
 
 constexpr std::string_view kPrelude =
@@ -30,52 +31,73 @@ constexpr std::string_view kPrelude =
 
 std::string_view TypeName(DType dtype) { return dtype == DType::kInt64 ? "int64_t" : Name(dtype); }
 
+std::string DotsText(const Fetch& fetch, const EntryLayout& layout, bool is_aligned) {
+  const int64_t row_bytes = fetch.by_row * static_cast<int64_t>(SizeOf(fetch.dtype));
+  return Substitute("Dots<$0, $1, $2, $3>", TypeName(fetch.dtype), LanesFor(row_bytes, kDotSums),
+                    is_aligned && row_bytes % kPackBytes == 0, layout.is_by_rows());
+}
+
 // Its words are an address or the first value, by_row, by_col, and the next input's address.
-std::string FetchText(const Fetch& fetch, size_t word) {
+std::string FetchText(const Fetch& fetch, size_t word, const EntryLayout& layout, bool is_aligned) {
   constexpr std::string_view kByKind[] = {
       "FromBits<$0>($1)",
       "$1 + at.row * $2 + at.col * $3",
       "FromBits<const $0*>($1)[at.row * $2 + at.col * $3]",
       "a.CsrIn(a.main).Value<$0>(at.index)",
       "Csr::Tagged(FromBits<char*>($1), a.rows).At<$0>(at.row, at.col, at.index)",
-      "Dots(at, count, FromBits<const $0*>($1), FromBits<const $0*>($4), $2)"};
+      "$5(at, count, FromBits<const $0*>($1), FromBits<const $0*>($4), $2)"};
   const auto at = [&](size_t i) { return absl::StrCat("a.words[", word + i, "]"); };
+  const std::string dots = fetch.kind == Kind::kDot ? DotsText(fetch, layout, is_aligned) : "";
   return Substitute(kByKind[static_cast<int>(fetch.kind)], TypeName(fetch.dtype), at(0), at(1),
-                    at(2), at(3));
+                    at(2), at(3), dots);
 }
 
-std::string SinkText(const EntryProgram& program, const Shape& output) {
+std::string SinkText(const EntryProgram& program, const EntryLayout& layout, bool is_aligned) {
   const std::string_view type = TypeName(program.dtype());
   if (program.sink == Sink::kMap) return Substitute("MapSink<$0>", type);
-  if (output.cols > 1) return Substitute("ProductSink<$0>", type);
+  if (layout.is_by_rows()) {
+    return Substitute("WideProductSink<$0, $1, $2>", type, layout.lanes(),
+                      is_aligned && layout.width() * SizeOf(program.dtype()) % kPackBytes == 0);
+  }
+  if (layout.width() > 1) {
+    return Substitute("NarrowProductSink<$0, $1, $2>", type, layout.staged_cells(),
+                      is_aligned && layout.width() == layout.staged_cells());
+  }
   return Substitute("ReduceSink<$0, reducer::$1<$0>, $2>", type, Name(program.reducer),
                     program.sink == Sink::kProduct);
 }
 
-bool ReadsDenseRows(const EntryProgram& program, const Shape& output) {
-  return (program.sink == Sink::kProduct && output.cols > 1) ||
-         std::ranges::count(program.fetches, Kind::kDot, &Fetch::kind) > 0;
-}
-
-std::string VisitText(const EntryProgram& program, const Shape& output) {
-  if (ReadsDenseRows(program, output))
-    return Substitute("VisitRows<$0>", SinkText(program, output));
+std::string VisitText(const EntryProgram& program, const EntryLayout& layout) {
+  if (layout.is_by_rows()) return "VisitRows<Sink>";
   const bool needs_rows = std::ranges::any_of(program.fetches, [](const Fetch& fetch) {
     return fetch.kind == Kind::kLookUp || fetch.by_row != 0;
   });
-  return Substitute("VisitStaged<$0, $1>", SinkText(program, output), needs_rows);
+  return Substitute("VisitStaged<Sink, $0, $1>", needs_rows, HasDots(program));
+}
+
+// On a multiprocessor. A short program does best with 32 registers, which lets the most threads
+// run.
+int LeastBlocks(const EntryProgram& program, const EntryLayout& layout) {
+  if (HasDots(program)) return 1;
+  const bool is_short =
+      program.cells.instructions.size() <= 8 && layout.width() <= 1 && layout.slot_bytes() <= 16;
+  return is_short ? 16 : 8;
 }
 
 class CudaEntries final : public EntryKernel {
  public:
-  CudaEntries(std::shared_ptr<const EntryProgram> program, const Shape& output,
+  CudaEntries(std::shared_ptr<const EntryProgram> fused, const Shape& output, bool is_aligned,
               ModuleCache& modules)
-      : EntryKernel(std::move(program), output), modules_(modules) {}
+      : EntryKernel(std::move(fused), output),
+        layout_(program(), output),
+        is_aligned_(is_aligned),
+        modules_(modules) {}
 
   std::optional<Future<void>> Prepare() override {
-    module_ = modules_.Get(EntryKernels(program(), output()), [&] {
-      return ModuleSource{
-          .text = EntrySource(program(), output()), .block = kBlock, .has_set_up = true};
+    module_ = modules_.Get(EntryKernels(program(), output(), is_aligned_), [&] {
+      return ModuleSource{.text = EntrySource(program(), output(), is_aligned_),
+                          .block = kBlock,
+                          .has_set_up = true};
     });
     return module_->Pending();
   }
@@ -89,26 +111,25 @@ class CudaEntries final : public EntryKernel {
   absl::Status Run(const StreamContext& context, const KernelArgs& args) const override {
     const View& out = args.outputs[0];
     if (out.is_sparse()) WEIR_RETURN_IF_ERROR(ZeroBytes(context, out.data, out.index_bytes()));
-    if (main().rows == 0 || width() == 0) return absl::OkStatus();
+    if (main().rows == 0 || layout_.width() == 0) return absl::OkStatus();
     WorkspaceCursor cursor(args.workspace);
     const auto [first_rows, joined_rows, partials] = LayOut(cursor);
-    const size_t row_bytes = width() * SizeOf(out.dtype);
-    const bool is_packed = (TaggedAddress(args.inputs.back()) | row_bytes) % 16 == 0;
     const auto word = [](const void* address) { return reinterpret_cast<intptr_t>(address); };
     std::vector<int64_t> words = {main().rows,
                                   main().cols,
                                   main().entries,
                                   main().index_bytes() == 8,
                                   tiles(),
-                                  tile_items(),
+                                  layout_.TileItems(main()),
                                   word(args.inputs[0].data),
                                   word(out.data),
                                   word(args.inputs.back().data),
-                                  width(),
-                                  is_packed,
+                                  layout_.width(),
                                   lists_rows() ? word(first_rows) : 0,
                                   word(joined_rows),
-                                  word(partials)};
+                                  word(partials),
+                                  0};
+    const size_t first_col = words.size() - 1;
     for (const Fetch& fetch : program().fetches) {
       int64_t first =
           fetch.kind > Kind::kIndex ? TaggedAddress(args.inputs[fetch.input]) : fetch.first;
@@ -118,53 +139,48 @@ class CudaEntries final : public EntryKernel {
                    {first, fetch.by_row, fetch.by_col,
                     fetch.kind == Kind::kDot ? word(args.inputs[fetch.input + 1].data) : 0});
     }
-    WEIR_ASSIGN_OR_RETURN(const int across,
-                          ToInt(CeilDiv<int64_t>(is_packed ? row_bytes / 16 : width(), kWarp),
-                                "the number of columns"));
     const CudaModule& code = *module_->code();
-    const auto thread_each = CeilDiv<int64_t>(tiles(), kBlock);
-    const auto warp_each = CeilDiv<int64_t>(tiles() * kWarp, kBlock);
+    const auto blocks = [&](int tile_threads) {
+      return CeilDiv<int64_t>(tiles() * tile_threads, kBlock);
+    };
     if (lists_rows()) {
       WEIR_RETURN_IF_ERROR(
-          code.Launch(CudaModule::kSetUp, context.stream, thread_each, 1, words.data()));
+          code.Launch(CudaModule::kSetUp, context.stream, blocks(1), 1, words.data()));
     }
-    WEIR_RETURN_IF_ERROR(code.Launch(CudaModule::kMain, context.stream,
-                                     ReadsDenseRows(program(), output()) ? warp_each : tiles(),
-                                     across, words.data()));
-    return code.Launch(CudaModule::kJoin, context.stream, width() > 1 ? warp_each : thread_each,
-                       across, words.data());
+    const int64_t strips = CeilDiv(layout_.width(), layout_.strip_cols());
+    for (int64_t strip = 0; strip < strips; strip += kMostGridY) {
+      words[first_col] = strip * layout_.strip_cols();
+      const int across = static_cast<int>(std::min(strips - strip, kMostGridY));
+      WEIR_RETURN_IF_ERROR(code.Launch(CudaModule::kMain, context.stream,
+                                       blocks(layout_.is_by_rows() ? EntryLayout::kWarp : kBlock),
+                                       across, words.data()));
+      WEIR_RETURN_IF_ERROR(code.Launch(CudaModule::kJoin, context.stream, blocks(layout_.lanes()),
+                                       across, words.data()));
+    }
+    return absl::OkStatus();
   }
 
  private:
-  int64_t width() const { return program().sink == Sink::kProduct ? output().cols : 1; }
-  int64_t items() const { return main().rows + main().entries; }
-  int64_t tiles() const { return CeilDiv(items(), tile_items()); }
+  int64_t tiles() const { return CeilDiv(main().rows + main().entries, layout_.TileItems(main())); }
 
   // A few tiles all find their rows at once, which costs less than a launch.
   bool lists_rows() const { return tiles() > 2048; }
 
-  // A warp's tile is small in a small matrix, to fill the card. Partial results take at most 8
-  // bytes an item.
-  int64_t tile_items() const {
-    if (!ReadsDenseRows(program(), output())) return int64_t{kLoads} * kBlock;
-    return std::max(std::clamp<int64_t>(items() >> 14, 32, 256), 2 * width());
-  }
-
   std::tuple<int64_t*, int64_t*, char*> LayOut(WorkspaceCursor& cursor) const {
-    const size_t state = program().sink == Sink::kMap
-                             ? 0
-                             : StateBytes(program().reducer, program().dtype()) * width();
     return {cursor.Take<int64_t>(tiles()), cursor.Take<int64_t>(tiles()),
-            cursor.Take<char>(2 * tiles() * state)};
+            cursor.Take<char>(2 * tiles() * layout_.slot_bytes())};
   }
 
+  const EntryLayout layout_;
+  const bool is_aligned_;
   ModuleCache& modules_;
   std::shared_ptr<Module> module_;
 };
 
 }  // namespace
 
-std::string EntryKernels(const EntryProgram& program, const Shape& output) {
+std::string EntryKernels(const EntryProgram& program, const Shape& output, bool is_aligned) {
+  const EntryLayout layout(program, output);
   std::string body;
   for (size_t id = 0; const Instruction& step : program.cells.instructions) {
     const std::string_view type = TypeName(step.dtype);
@@ -172,16 +188,14 @@ std::string EntryKernels(const EntryProgram& program, const Shape& output) {
     absl::SubstituteAndAppend(
         &body, "    const $0 v$1 = $2;\n", type, id++,
         step.code == Instruction::Code::kLoad
-            ? FetchText(program.fetches[step.lane.matrix], step.lane.matrix * kFetchWords)
+            ? FetchText(program.fetches[step.lane.matrix], step.lane.matrix * kFetchWords, layout,
+                        is_aligned)
         : step.code == Instruction::Code::kCast
             ? Substitute("scalar::Convert<$0>($1)", type, operands)
             : Substitute("scalar::$0<$1>($2)", Name(step.cell_op), type, operands));
   }
-  // A short program does best with 32 registers, which lets the most threads run.
-  const bool is_short =
-      program.cells.instructions.size() <= 8 && StateBytes(program.reducer, program.dtype()) <= 16;
-  const int least_blocks = ReadsDenseRows(program, output) ? 1 : is_short ? 16 : 8;
   return Substitute(R"(using namespace weir;
+using Sink = $1;
 
 extern "C" __global__ void __launch_bounds__(kBlock) weir_set_up(const Arguments a) {
   AwaitEarlierKernels();
@@ -200,22 +214,24 @@ $2    return v$3;
 extern "C" __global__ void __launch_bounds__(kBlock) weir_join(const Arguments a) {
   AwaitEarlierKernels();
   LetNextKernelStart();
-  JoinTile<$1>(a);
+  JoinTile<Sink>(a);
 }
 )",
-                    VisitText(program, output), SinkText(program, output), body, program.result,
-                    least_blocks);
+                    VisitText(program, layout), SinkText(program, layout, is_aligned), body,
+                    program.result, LeastBlocks(program, layout));
 }
 
-std::string EntrySource(const EntryProgram& program, const Shape& output) {
-  return absl::StrCat("constexpr int kBlock = ", kBlock, ", kLoads = ", kLoads,
+std::string EntrySource(const EntryProgram& program, const Shape& output, bool is_aligned) {
+  return absl::StrCat("constexpr int kBlock = ", kBlock,
+                      ", kLoads = ", EntryLayout(program, output).loads(),
                       ", kArguments = ", program.fetches.size() * kFetchWords, ";\n", kPrelude,
-                      EntryKernels(program, output));
+                      EntryKernels(program, output, is_aligned));
 }
 
 std::unique_ptr<Kernel> MakeCudaEntries(std::shared_ptr<const EntryProgram> program,
-                                        const Shape& output, ModuleCache& modules) {
-  return std::make_unique<CudaEntries>(std::move(program), output, modules);
+                                        const Shape& output, bool is_aligned,
+                                        ModuleCache& modules) {
+  return std::make_unique<CudaEntries>(std::move(program), output, is_aligned, modules);
 }
 
 }  // namespace weir

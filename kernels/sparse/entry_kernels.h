@@ -36,15 +36,13 @@ class EntryKernel : public Kernel {
 
 std::unique_ptr<Kernel> MakeCpuEntries(std::shared_ptr<const EntryProgram> program,
                                        const Shape& output);
+// With `is_aligned`, every input starts at a multiple of 16 bytes. That changes no bit.
 std::unique_ptr<Kernel> MakeCudaEntries(std::shared_ptr<const EntryProgram> program,
-                                        const Shape& output, ModuleCache& modules);
-// For a program that only multiplies a stored matrix, by one that starts at a multiple of 16 bytes.
-std::unique_ptr<Kernel> MakeCusparseProduct(std::shared_ptr<const EntryProgram> program,
-                                            const Shape& output);
+                                        const Shape& output, bool is_aligned, ModuleCache& modules);
 
 // The part of its CUDA source that is particular to the program, and all of it.
-std::string EntryKernels(const EntryProgram& program, const Shape& output);
-std::string EntrySource(const EntryProgram& program, const Shape& output);
+std::string EntryKernels(const EntryProgram& program, const Shape& output, bool is_aligned);
+std::string EntrySource(const EntryProgram& program, const Shape& output, bool is_aligned);
 
 }  // namespace weir
 

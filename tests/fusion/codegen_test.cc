@@ -34,8 +34,10 @@ std::set<std::string> SourcesFor(const std::vector<Matrix>& results) {
       sources.insert(CudaSource(work->program, ChooseTiling(work->program, work->is_aligned)));
     }
     Node* const* node = std::get_if<Node*>(&step.work);
-    if (node != nullptr && (*node)->op().op == Op::kSparseFused)
-      sources.insert(EntrySource(*EntryProgramOf(**node), (*node)->shape()));
+    if (node != nullptr && (*node)->op().op == Op::kSparseFused) {
+      const bool is_aligned = step.inputs.back().offset % 16 == 0;
+      sources.insert(EntrySource(*EntryProgramOf(**node), (*node)->shape(), is_aligned));
+    }
   }
   return sources;
 }
@@ -55,9 +57,10 @@ TEST(CodegenTest, EverySparseFetchAndSinkCompiles) {
     return s * (MatMul(u, Transpose(u)) + Eye(99, DType::kFloat) + Placeholder(99, 1)) *
            Transpose(s);
   };
-  ExpectToCompile({all(), MatMul(all(), u), MatMul(all(), Placeholder(99, 1)),
-                   ArgMax(s, Axis::kEachRow), Variance(s), Sum(Exp(s))},
-                  75);
+  ExpectToCompile(
+      {all(), MatMul(all(), u), MatMul(all(), Placeholder(99, 1)),
+       MatMul(all(), Placeholder(99, 3)), ArgMax(s, Axis::kEachRow), Variance(s), Sum(Exp(s))},
+      75);
 }
 
 TEST(CodegenTest, EveryScalarFunctionAndReducerCompilesForTheOldestCard) {

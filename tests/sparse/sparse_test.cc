@@ -166,6 +166,51 @@ TEST_P(SparseTest, RowsOfEveryLengthAreRightWhereverTilesCutThem) {
   }
 }
 
+// On a GPU, each width has another kernel, or another number of launches.
+TEST_P(SparseTest, ProductsOfEveryWidthAreRightWhereverTilesCutTheRows) {
+  constexpr int64_t kCols = 1200;
+  std::vector<int64_t> offsets = {0};
+  std::vector<int64_t> columns;
+  std::vector<float> values;
+  for (const int64_t length : {3, 0, 1200, 1, 33, 700, 0, 0, 5, 129, 2}) {
+    for (int64_t i = 0; i < length; ++i) {
+      columns.push_back(kCols - length + i);
+      values.push_back(static_cast<float>(1 + columns.size() % 7));
+    }
+    offsets.push_back(std::ssize(columns));
+  }
+  const int64_t rows = std::ssize(offsets) - 1;
+  const Matrix s = FromHost(HostMatrix::Csr(rows, kCols, offsets, columns, values));
+  for (const int64_t width : {2, 3, 4, 7, 8, 12, 33, 260}) {
+    std::vector<double> factor(kCols * width);
+    for (size_t i = 0; i < factor.size(); ++i) factor[i] = static_cast<double>(i % 31);
+    std::vector<double> expected(rows * width);
+    for (int64_t cell = 0; cell < rows * width; ++cell) {
+      for (int64_t i = offsets[cell / width]; i < offsets[cell / width + 1]; ++i)
+        expected[cell] += values[i] * factor[columns[i] * width + cell % width];
+    }
+    for (const DType dtype : kFloatTypes) {
+      const Matrix product = MatMul(Cast(s, dtype), FromHost(HostOf(kCols, width, factor, dtype)));
+      EXPECT_TRUE(Near(Cells(product), expected)) << width;
+    }
+  }
+}
+
+// More strips of columns than a grid's second side can count.
+TEST_P(SparseTest, ADenseMatrixOfMillionsOfRowsMultipliesASparseOne) {
+  if (GetParam() == TestDevice::kChecked) GTEST_SKIP() << "it would only repeat the CPU's work";
+  constexpr int64_t kRows = 65535 * 64 + 3;
+  const Matrix x = CBind({Sequence(kRows, 0, 1), Fill(kRows, 1, 1)});
+  const Matrix s = FromHost(HostMatrix::Triplets<double>(2, 1, {0, 1}, {0, 0}, {2, 5}));
+  const absl::StatusOr<HostMatrix> product = Get(MatMul(x, s));
+  ASSERT_OK(product);
+  const absl::Span<const double> cells = product->values<double>();
+  int64_t wrong = 0;
+  for (int64_t row = 0; row < kRows; ++row)
+    wrong += cells[row] != static_cast<double>(2 * row + 5) ? 1 : 0;
+  EXPECT_EQ(wrong, 0);
+}
+
 TEST_P(SparseTest, AnOuterProductIsEvaluatedAtTheEntriesAlone) {
   constexpr int64_t kSize = 200000;
   const TestRuntime runtime(GetParam(), {.device_memory = 64 << 20});
