@@ -44,6 +44,27 @@ weir_library(
 )
 
 cuda_library(
+    name = "sampled_product_cuda",
+    srcs = ["sampled_product_cuda.cu"],
+    hdrs = [
+        "packs.h",
+        "sampled_product_cuda.h",
+    ],
+    deps = ["//kernels:launch"],
+)
+
+weir_library(
+    name = "sampled_product",
+    srcs = ["sampled_product.cc"],
+    hdrs = ["sampled_product.h"],
+    deps = [
+        ":sampled_product_cuda",
+        "//device/cuda",
+        "//kernels:kernel",
+    ],
+)
+
+cuda_library(
     name = "loops_cuda",
     srcs = ["loops_cuda.cu"],
     hdrs = [

@@ -9,6 +9,14 @@ weir_test(
     ],
 )
 
+weir_test(
+    name = "order_test",
+    deps = [
+        "//kernels/sparse:sampled_product",
+        "//tests/support:runtime_test",
+    ],
+)
+
 [
     weir_test(
         name = name,
