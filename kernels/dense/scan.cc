@@ -14,16 +14,20 @@ namespace weir {
 namespace {
 
 // The CPU's share-out: a tile is the same stretch of `width` lines. It depends on the sizes alone,
-// and not on the number of cores, so that results repeat.
+// and not on the number of cores, so that results repeat. Rows are cut alike however many there
+// are.
 struct CpuTiling {
   static constexpr int64_t kMostAbreast = 512;
   static constexpr int64_t kTileCells = 1 << 16;
-  static constexpr int64_t kEnoughGroups = 16;  // With fewer, cutting lines is worth a second pass.
+  static constexpr int64_t kEnoughGroups =
+      16;  // With fewer, cutting columns is worth a second pass.
 
   explicit CpuTiling(const Lines& lines)
       : width(lines.interleaved ? std::min(lines.count, kMostAbreast) : 1),
         groups(CeilDiv(lines.count, width)),
-        depth(groups >= kEnoughGroups ? lines.length : std::min(lines.length, kTileCells / width)),
+        depth(lines.interleaved && groups >= kEnoughGroups
+                  ? lines.length
+                  : std::min(lines.length, kTileCells / width)),
         stretches(CeilDiv(lines.length, depth)) {}
 
   int64_t width, groups, depth, stretches;

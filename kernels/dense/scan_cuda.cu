@@ -3,6 +3,7 @@
 // each stretch from the totals before it.
 
 #include <algorithm>
+#include <bit>
 
 #include "kernels/dense/scan_cuda.h"
 #include "kernels/dense/scanners.h"
@@ -18,15 +19,24 @@ constexpr int kSlots = kThreads * kRun;
 struct Tiling {
   Lines lines;
   int width;          // Lines in a tile.
-  int depth;          // Cells in a stretch.
+  int depth;          // Slots for a stretch.
   int64_t stretches;  // In a line.
   int64_t tiles;
 };
 
+// Slots for a row, so many that every row of a tile lies alike among the threads and the warps. Its
+// order of addition then follows from its length alone.
+int64_t SlotsForRow(int64_t length) {
+  constexpr int64_t kWarpSlots = kWarp * kRun;
+  if (length > kWarpSlots) return (length + kWarpSlots - 1) / kWarpSlots * kWarpSlots;
+  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(length)));
+}
+
 // Columns go at least a warp abreast, so that loads are coalesced.
 Tiling TilingFor(const Lines& lines) {
   const int64_t abreast = lines.interleaved ? std::min<int64_t>(lines.count, kWarp) : 1;
-  const int64_t depth = std::min(lines.length, kSlots / abreast);
+  const int64_t depth =
+      std::min(lines.interleaved ? lines.length : SlotsForRow(lines.length), kSlots / abreast);
   const int64_t width = std::min(lines.count, kSlots / depth);
   const int64_t stretches = (lines.length + depth - 1) / depth;
   return {lines, static_cast<int>(width), static_cast<int>(depth), stretches,

@@ -141,6 +141,23 @@ TEST_P(ScanTest, ResultsRepeatBitForBit) {
   }
 }
 
+TEST_P(ScanTest, ARowHasTheSameBitsAloneAndAmongOthers) {
+  for (const int64_t cols : {5, 37, 300, 1000, 70000}) {
+    const std::vector<double> cells = CellsOf(RandomHost(17, cols, 1));
+    std::vector<double> thirds(cells.size());
+    std::ranges::transform(cells, thirds.begin(), [](double cell) { return cell / 3; });
+    const std::vector<double> all =
+        Cells(CumSum(FromHost(HostOf(17, cols, thirds)), Axis::kEachRow));
+    for (const int64_t row : {1, 16}) {
+      const auto part = [&](const std::vector<double>& of) {
+        return std::vector(of.begin() + row * cols, of.begin() + (row + 1) * cols);
+      };
+      const Matrix alone = FromHost(HostOf(1, cols, part(thirds)));
+      EXPECT_TRUE(Near(Cells(CumSum(alone, Axis::kEachRow)), part(all))) << cols;
+    }
+  }
+}
+
 TEST_P(ScanTest, EmptyMatricesStayEmpty) {
   for (const auto [rows, cols] : {std::array{0, 0}, {0, 5}, {5, 0}}) {
     for (const auto scan : kScans) {
