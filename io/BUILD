@@ -5,10 +5,12 @@ weir_library(
     srcs = [
         "errors.cc",
         "file.cc",
+        "foreign.cc",
     ],
     hdrs = [
         "errors.h",
         "file.h",
+        "foreign.h",
     ],
     deps = ["//base"],
 )

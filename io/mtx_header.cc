@@ -44,9 +44,14 @@ absl::Status ParseBanner(std::string_view rest, Header& header) {
   WEIR_ASSIGN_OR_RETURN(
       header.format,
       TakeKeyword<Format>(rest, {{"coordinate", Format::kCoordinate}, {"array", Format::kArray}}));
-  WEIR_ASSIGN_OR_RETURN(header.field, TakeKeyword<Field>(rest, {{"real", Field::kReal},
-                                                                {"integer", Field::kInteger},
-                                                                {"pattern", Field::kPattern}}));
+  WEIR_ASSIGN_OR_RETURN(header.field,
+                        TakeKeyword<Field>(rest, {{"real", Field::kReal},
+                                                  {"integer", Field::kInteger},
+                                                  {"pattern", Field::kPattern},
+                                                  {"double", Field::kReal},
+                                                  {"float", Field::kReal},
+                                                  {"single", Field::kReal},
+                                                  {"unsigned-integer", Field::kInteger}}));
   WEIR_ASSIGN_OR_RETURN(
       header.symmetry, TakeKeyword<Symmetry>(rest, {{"general", Symmetry::kGeneral},
                                                     {"symmetric", Symmetry::kSymmetric},
@@ -99,17 +104,6 @@ absl::Status CheckRoom(const Header& header, uint64_t bytes) {
 }
 
 }  // namespace
-
-absl::Status CheckPlainText(const InputFile& file) {
-  WEIR_ASSIGN_OR_RETURN(const std::string start, file.ReadAtMost(0, 4));
-  if (start.starts_with("\x1f\x8b"))
-    return Invalid("is a gzip file; unpack it with gunzip, or with tar if it is a .tar.gz");
-  if (start.starts_with("PK\3\4"))
-    return Invalid("is a zip archive; unzip it and read an .mtx file from inside");
-  if (start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff"))
-    return Invalid("is UTF-16 or UTF-32 text; save it as ASCII or UTF-8");
-  return absl::OkStatus();
-}
 
 absl::StatusOr<Header> ReadHeader(LineReader& lines) {
   Header header;

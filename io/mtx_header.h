@@ -5,9 +5,7 @@
 
 #include <cstdint>
 
-#include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "io/file.h"
 #include "io/mtx_text.h"
 
 namespace weir::mtx {
@@ -24,9 +22,6 @@ struct Header {
   int64_t cols = 0;
   int64_t entries = 0;  // How many the file lists, one on each line.
 };
-
-// Refuses an archive, or text in an encoding that does not extend ASCII, for what it is.
-absl::Status CheckPlainText(const InputFile& file);
 
 // Reads up to and including the line of sizes. Succeeds only if the shape passes CheckShape and the
 // rest of the file has room for the entries.

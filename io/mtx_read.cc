@@ -18,6 +18,7 @@
 #include "base/status.h"
 #include "io/errors.h"
 #include "io/file.h"
+#include "io/foreign.h"
 #include "io/mtx_header.h"
 #include "io/mtx_text.h"
 #include "weir/matrix_market.h"
@@ -226,9 +227,10 @@ absl::StatusOr<HostMatrix> Read(const std::filesystem::path& path, DType dtype) 
   if (dtype != DType::kFloat && dtype != DType::kDouble)
     return Invalid("the dtype option must be float or double, not ", Name(dtype));
   WEIR_ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
-  WEIR_RETURN_IF_ERROR(CheckPlainText(file));
   LineReader lines(file);
-  WEIR_ASSIGN_OR_RETURN(const Header header, ReadHeader(lines));
+  const absl::StatusOr<Header> read = ReadHeader(lines);
+  if (!read.ok()) WEIR_RETURN_IF_ERROR(CheckNotForeign(file, FileFormat::kMatrixMarket));
+  WEIR_ASSIGN_OR_RETURN(const Header header, read);
   return WithFloatType(dtype, [&]<typename T>(T) {
     return header.format == Format::kArray ? ReadArray<T>(lines, header)
                                            : ReadCoordinates<T>(file, lines, header);

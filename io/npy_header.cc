@@ -15,6 +15,7 @@
 #include "base/shape.h"
 #include "base/status.h"
 #include "io/errors.h"
+#include "io/foreign.h"
 
 namespace weir::npy {
 namespace {
@@ -175,12 +176,9 @@ class DictionaryParser {
 };
 
 // Accepts a file that ends inside the magic string, which the caller finds to be truncated.
-absl::Status CheckMagic(std::string_view start) {
+absl::Status CheckMagic(const InputFile& file, std::string_view start) {
   if (start.starts_with(kMagic) || kMagic.starts_with(start)) return absl::OkStatus();
-  if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) {
-    return absl::InvalidArgumentError(
-        "is a zip archive, such as an .npz; unzip it and read an .npy file from inside");
-  }
+  WEIR_RETURN_IF_ERROR(CheckNotForeign(file, FileFormat::kNpy));
   return absl::InvalidArgumentError(
       absl::StrCat("not an .npy file: it starts with ", Quote(start)));
 }
@@ -198,7 +196,7 @@ struct Extent {
 
 absl::StatusOr<Extent> FindDictionary(const InputFile& file) {
   WEIR_ASSIGN_OR_RETURN(const std::string start, file.ReadAtMost(0, kMaxQuotedBytes + 1));
-  WEIR_RETURN_IF_ERROR(CheckMagic(start));
+  WEIR_RETURN_IF_ERROR(CheckMagic(file, start));
   if (start.size() < kLengthOffset) return TruncatedHeader(file);
   const auto byte = [&](size_t i) -> size_t { return static_cast<unsigned char>(start[i]); };
   const size_t major = byte(kMagic.size());

@@ -19,6 +19,15 @@ weir_test(
 )
 
 weir_test(
+    name = "foreign_test",
+    deps = [
+        ":scratch_file",
+        "//io:matrix_market",
+        "//io:npy",
+    ],
+)
+
+weir_test(
     name = "fuzz_test",
     tags = ["concurrent"],
     deps = [

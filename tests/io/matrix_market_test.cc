@@ -133,6 +133,15 @@ TEST_F(MatrixMarketTest, AListedZeroIsStored) {
   EXPECT_TRUE(Is(Read(Skew("2 2 1\n2 2 0\n")), zero));
 }
 
+TEST_F(MatrixMarketTest, ReadsOtherToolsWordsForItsFields) {
+  for (const std::string field : {"double", "float", "Single"})
+    EXPECT_TRUE(Is(Read(Mtx("array " + field + " general", "1 1\n0.1")), Scalar(0.1)));
+  const std::string kind = "coordinate unsigned-integer general";
+  EXPECT_TRUE(Is(Read(Mtx(kind, "1 2 1\n1 2 9223372036854775808")), Sparse(1, 2, {0, 0x1p63})));
+  EXPECT_TRUE(
+      Fails(Read(Mtx(kind, "1 2 1\n1 2 18446744073709551615")), kOutOfRange, "cannot hold"));
+}
+
 TEST_F(MatrixMarketTest, ReadsIntegersAndPatterns) {
   EXPECT_TRUE(Is(Read(Mtx("coordinate integer general", "1 3 2\n1 1 -7\n1 3 +8")),
                  Sparse(1, 3, {-7, 0, 8})));
@@ -231,9 +240,6 @@ TEST_F(MatrixMarketTest, SaysWhyAHeaderIsRefused) {
   ExpectRefused(
       kInvalidArgument,
       {
-          {"\x1f\x8b\x08", "is a gzip file"},
-          {"PK\3\4", "is a zip archive"},
-          {"\xff\xfe%", "UTF-16"},
           {"2 2 0\n", "line 1: not a Matrix Market file"},
           {"%%MatrixMarket vector array real general\n", "line 1: expected matrix"},
           {Mtx("coordinate complex general", ""), "line 1: \"complex\" matrices are unsupported"},

@@ -278,7 +278,6 @@ TEST_F(NpyTest, NamesTheLostCellInEitherLayout) {
 TEST_F(NpyTest, SaysWhyAFileIsRefused) {
   for (const auto& [file, cause] : std::vector<std::pair<std::string, std::string_view>>{
            {"1,2\n3,4\n", R"(not an .npy file: it starts with "1,2\n3,4\n")"},
-           {"PK\3\4", ".npz"},
            {Framed("{}", "", 4), "version 4.0"},
            {Framed("{}", "", 2).replace(8, 4, "\xff\xff\xff\xff"), "header length 4294967295"},
            {Npy("<c8", "(0,)"), "\"<c8\" (complex)"},
