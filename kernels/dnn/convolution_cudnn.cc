@@ -68,7 +68,8 @@ bool IsAllowed(cudnnBackendNumericalNote_t note, const Problem& problem) {
   }
 }
 
-// Follows cuDNN's heuristics and times nothing, so that every run makes the same choice.
+// Follows cuDNN's heuristics and times nothing, so that every run makes the same choice. An engine
+// that fails for want of memory is not passed over, since it may not fail the next time.
 class Planner {
  public:
   Planner(const Problem& problem, Plans& plans)
@@ -82,12 +83,11 @@ class Planner {
         const CudnnDescriptor graph,
         Keep(cudnn_.Plan(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, CUDNN_ATTR_OPERATIONGRAPH_HANDLE,
                          {CUDNN_ATTR_OPERATIONGRAPH_OPS, operation})));
-    absl::Status refusal;
     for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
       const absl::StatusOr<std::vector<CudnnDescriptor>> engines = Engines(graph, mode);
-      refusal.Update(engines.status());
+      WEIR_RETURN_IF_ERROR(Note(engines.status()));
       for (const CudnnDescriptor& engine : engines.value_or(std::vector<CudnnDescriptor>())) {
-        refusal.Update(Consider(engine));
+        WEIR_RETURN_IF_ERROR(Note(Consider(engine)));
         if (!plans_.choices.empty() && plans_.choices.back().workspace_bytes <= kSmallWorkspace)
           return absl::OkStatus();
       }
@@ -95,11 +95,17 @@ class Planner {
     if (!plans_.choices.empty()) return absl::OkStatus();
     return absl::UnimplementedError(
         absl::StrCat("cuDNN has no repeatable engine of full precision for ", ToString(problem_),
-                     refusal.ok() ? "" : "; ", refusal.message()));
+                     refusal_.ok() ? "" : "; ", refusal_.message()));
   }
 
  private:
   static constexpr size_t kSmallWorkspace = 16 << 10;
+
+  // Keeps the first refusal, and fails only if memory ran out.
+  absl::Status Note(const absl::Status& status) {
+    refusal_.Update(status);
+    return absl::IsResourceExhausted(status) ? status : absl::OkStatus();
+  }
 
   cudnnDataType_t type() const {
     return problem_.dtype == DType::kFloat ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
@@ -194,6 +200,7 @@ class Planner {
   const Problem& problem_;
   Plans& plans_;
   Cudnn& cudnn_;
+  absl::Status refusal_;
 };
 
 absl::StatusOr<std::shared_ptr<const void>> MakePlans(const Problem& problem, int ordinal) {
