@@ -37,6 +37,20 @@ WEIR_INLINE void ForEachIn(Interval down, Interval across, int64_t width, Visit 
   }
 }
 
+// The sum of the cells that `each` passes to its argument, over `divisor`. If that sum overflows,
+// it is taken again in a larger unit.
+template <typename T, typename Each>
+WEIR_INLINE T SumOver(int64_t divisor, Each each) {
+  constexpr double kLargeUnit = 0x1p64;
+  double sum = 0;
+  each([&](T cell) { sum += cell; });
+  if (sizeof(T) < sizeof sum || sum - sum == 0)
+    return static_cast<T>(divisor == 1 ? sum : sum / static_cast<double>(divisor));
+  sum = 0;
+  each([&](T cell) { sum += cell / kLargeUnit; });
+  return static_cast<T>(sum / static_cast<double>(divisor) * kLargeUnit);
+}
+
 // Either result may be null.
 template <typename T>
 struct FindLargest {
@@ -72,12 +86,11 @@ struct AverageWindows {
 
   WEIR_INLINE void operator()(int64_t row, int64_t output) const {
     const T* const plane = x + row * geometry.input_plane();
-    double sum = 0;
-    ForEachIn(WindowOf(geometry.down, output / outputs_across),
-              WindowOf(geometry.across, output % outputs_across), geometry.across.size,
-              [&](int64_t at) { sum += plane[at]; });
-    averages[row * output_plane + output] =
-        static_cast<T>(sum / static_cast<double>(geometry.taps()));
+    averages[row * output_plane + output] = SumOver<T>(geometry.taps(), [&](auto add) {
+      ForEachIn(WindowOf(geometry.down, output / outputs_across),
+                WindowOf(geometry.across, output % outputs_across), geometry.across.size,
+                [&](int64_t at) { add(plane[at]); });
+    });
   }
 };
 
@@ -92,14 +105,14 @@ struct GatherGradients {
 
   WEIR_INLINE void operator()(int64_t row, int64_t input) const {
     const int64_t first = row * output_plane;
-    double sum = 0;
-    ForEachIn(OutputsOver(geometry.down, input / geometry.across.size),
-              OutputsOver(geometry.across, input % geometry.across.size), outputs_across,
-              [&](int64_t at) {
-                if (winners == nullptr || winners[first + at] == input) sum += dy[first + at];
-              });
-    if (winners == nullptr) sum /= static_cast<double>(geometry.taps());
-    dx[row * geometry.input_plane() + input] = static_cast<T>(sum);
+    const int64_t shares = winners == nullptr ? geometry.taps() : 1;
+    dx[row * geometry.input_plane() + input] = SumOver<T>(shares, [&](auto add) {
+      ForEachIn(OutputsOver(geometry.down, input / geometry.across.size),
+                OutputsOver(geometry.across, input % geometry.across.size), outputs_across,
+                [&](int64_t at) {
+                  if (winners == nullptr || winners[first + at] == input) add(dy[first + at]);
+                });
+    });
   }
 };
 

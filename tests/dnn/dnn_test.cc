@@ -186,6 +186,113 @@ TEST_P(DnnTest, ChannelOperatorsHaveKnownValues) {
   EXPECT_NEAR(Cells(trained.output.matrix)[2], 1 - 10 / std::sqrt(4.25 + 1e-5), 1e-14);
 }
 
+// One channel, with an image for each cell.
+Tensor Channel(const std::vector<double>& cells, DType dtype) {
+  return {FromHost(HostOf(std::ssize(cells), 1, cells, dtype)), 1};
+}
+
+BatchNormResult Trained(const Tensor& x, const BatchNormOptions& options) {
+  const Matrix zero = Fill(1, 1, 0, x.matrix.dtype());
+  return BatchNormTraining(x, zero + 1, zero, {zero, zero}, options);
+}
+
+TEST_P(DnnTest, AConstantChannelNormalisesToZero) {
+  for (const auto& [value, dtype] : {std::pair{double{12345.678F}, DType::kFloat},
+                                     {double{3.4e38F}, DType::kFloat},
+                                     {1e15 + 0.125, DType::kDouble},
+                                     {std::numeric_limits<double>::max(), DType::kDouble}}) {
+    const Tensor x = Channel({value, value, value}, dtype);
+    const BatchNormResult trained = Trained(x, {.epsilon = 0x1p-40});
+    EXPECT_EQ(Cells(trained.output.matrix), std::vector<double>(3));
+    EXPECT_EQ(Scalar(trained.batch.mean), value);
+    EXPECT_EQ(Scalar(trained.batch.variance), 0);
+    const Tensor dx = BatchNormGradient(x, Fill(1, 1, 1, dtype), trained.batch,
+                                        Channel({1, 2, 3}, dtype), {.epsilon = 0x1p-40})
+                          .x;
+    EXPECT_EQ(Cells(dx.matrix), (std::vector<double>{-0x1p20, 0, 0x1p20}));
+  }
+}
+
+TEST_P(DnnTest, AMeanBetweenTwoCellValuesIsNotRounded) {
+  for (const auto& [low, dtype] : {std::pair{0x1p24, DType::kFloat}, {0x1p53, DType::kDouble}}) {
+    const Tensor x = Channel({low, low + 2}, dtype);
+    const BatchNormResult trained = Trained(x, {.epsilon = 0});
+    EXPECT_EQ(Cells(trained.output.matrix), (std::vector<double>{-1, 1}));
+    EXPECT_EQ(Scalar(trained.batch.variance), 1);
+    EXPECT_EQ(Scalar(BatchNormGradient(x, Fill(1, 1, 1, dtype), trained.batch,
+                                       Channel({3, 7}, dtype), {.epsilon = 0})
+                         .scale),
+              4);
+  }
+}
+
+// (-3, 3, 3, 3, 3) has the mean 1.8 and the deviation 2.4. Scaling x and dy alike leaves dx as it
+// is.
+TEST_P(DnnTest, BatchNormalisationIsRightAtEveryScale) {
+  for (const auto& [unit, dtype] : {std::pair{0x1p126, DType::kFloat},
+                                    {0x1p70, DType::kFloat},
+                                    {0x1p-90, DType::kFloat},
+                                    {0x1p-149, DType::kFloat},
+                                    {0x1p1022, DType::kDouble},
+                                    {0x1p-600, DType::kDouble},
+                                    {0x1p-1074, DType::kDouble}}) {
+    SCOPED_TRACE(unit);
+    const Tensor x = Channel({-3 * unit, 3 * unit, 3 * unit, 3 * unit, 3 * unit}, dtype);
+    const Tensor dy = Channel({0, 3 * unit, 3 * unit, 3 * unit, -3 * unit}, dtype);
+    const double tolerance = dtype == DType::kFloat ? 1e-6 : 1e-14;
+    const BatchNormResult trained = Trained(x, {.epsilon = 0});
+    EXPECT_TRUE(Near(Cells(trained.output.matrix), {-2, 0.5, 0.5, 0.5, 0.5}, tolerance));
+    const BatchNormGradients by =
+        BatchNormGradient(x, Fill(1, 1, 1, dtype), trained.batch, dy, {.epsilon = 0});
+    EXPECT_TRUE(Near(Cells(by.x.matrix), {0, 0.625, 0.625, 0.625, -1.875}, tolerance));
+    EXPECT_NEAR(Scalar(by.scale) / unit, 3, 3 * tolerance);
+  }
+}
+
+TEST_P(DnnTest, ARunningVarianceFitsThoughTheBatchsDoesNot) {
+  const BatchNormResult trained =
+      Trained(Channel({-0x1p65, 0x1p65}, DType::kFloat), {.momentum = 0x1p-10});
+  EXPECT_EQ(Scalar(trained.running.variance), 0x1p121);
+}
+
+TEST_P(DnnTest, InferenceOverflowsOnlyIfItsResultDoes) {
+  const auto normalised = [&](double x, double mean, double variance, double scale) {
+    const auto one = [](double value) { return Channel({value}, DType::kFloat); };
+    return Scalar(BatchNorm(one(x), one(scale).matrix, one(0).matrix,
+                            {one(mean).matrix, one(variance).matrix}, {.epsilon = 0})
+                      .matrix);
+  };
+  EXPECT_EQ(normalised(0x1p127, -0x1p127, 16, 1), 0x1p126);
+  EXPECT_EQ(normalised(0x1p-100, 0, 0x1p-100, -0x1p100), -0x1p50);
+  EXPECT_EQ(normalised(0x1p100, 0, 0x1p120, 0x1p-100), 0x1p-60);
+}
+
+TEST_P(DnnTest, AGradientTakesOtherMomentsAsGiven) {
+  const BatchNormGradients by = BatchNormGradient(Channel({1, 5}, DType::kDouble), Fill(1, 1, 1),
+                                                  {Fill(1, 1, 1), Fill(1, 1, 4)},
+                                                  Channel({3, 7}, DType::kDouble), {.epsilon = 0});
+  EXPECT_EQ(Scalar(by.scale), 14);
+}
+
+TEST_P(DnnTest, ChannelSumsRoundOnce) {
+  const Tensor x = {
+      MatrixFrom({{0x1p127, -0x1p127, 0x1p24, -0x1p24}, {0x1p127, -0x1p127, 1, 0}}, DType::kFloat),
+      2, 1, 2};
+  EXPECT_EQ(Cells(ChannelSums(x)), (std::vector<double>{0, 1}));
+}
+
+TEST_P(DnnTest, AnAverageOfTheLargestCellsFits) {
+  for (const auto& [value, dtype] :
+       {std::pair{0x1p127, DType::kFloat}, {0x1p1023, DType::kDouble}}) {
+    const Tensor x = {Uniformly(1, 3, value, dtype), 1, 1, 3};
+    const PoolOptions pairs = {{1, 2}, Extent{1, 1}};
+    const Tensor y = AveragePool(x, pairs);
+    EXPECT_EQ(Cells(y.matrix), (std::vector{value, value}));
+    EXPECT_EQ(Cells(AveragePoolGradient(x, y, pairs).matrix),
+              (std::vector{value / 2, value, value / 2}));
+  }
+}
+
 TEST_P(DnnTest, EveryGradientMatchesFiniteDifferences) {
   const Tensor x = RandomTensor(2, 2, {4, 5}, 1);
   const Tensor w = RandomTensor(3, 2, {2, 3}, 2);
