@@ -10,7 +10,6 @@
 #include "kernels/dense/scan.h"
 #include "kernels/dense/sort.h"
 #include "kernels/function_kernel.h"
-#include "kernels/solvers/batched_lu.h"
 #include "kernels/solvers/least_squares.h"
 #include "kernels/solvers/lu.h"
 #include "kernels/solvers/spectral.h"

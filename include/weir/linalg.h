@@ -18,9 +18,10 @@ struct MatMulOptions {
 // The matrix product. A Transpose() of either operand is never built.
 Matrix MatMul(const Matrix& a, const Matrix& b, const MatMulOptions& options = {});
 
-// The x for which a x = b, by LU with row pivoting. The request fails with InvalidArgument if a or
-// b holds a NaN or an infinity, or if a is singular: a pivot is zero, or is no larger than the
-// rounding error made in computing it.
+// The x for which a x = b, by LU with row pivoting, after rows and columns are scaled by powers of
+// two. The request fails with InvalidArgument if a or b holds a NaN or an infinity, or if a is
+// singular to working precision: a trial solve keeps no digit, or about 8 rounding errors in each
+// cell of a could make it singular. A matrix that is only badly scaled is solved.
 Matrix Solve(const Matrix& a, const Matrix& b);
 
 // In the rest too, a NaN or an infinity in an input fails the request with InvalidArgument. Errors
@@ -36,12 +37,14 @@ struct TriangularOptions {
 };
 
 // The x for which a x = b. The other triangle of a is never read, and may hold anything, even NaN.
-// Fails with InvalidArgument if the diagonal has a zero.
+// Fails with InvalidArgument if the diagonal has a zero. Any other diagonal is taken to be exact.
+// Cells near the ends of their type's range are solved correctly, but much more slowly.
 Matrix SolveTriangular(const Matrix& a, const Matrix& b, const TriangularOptions& options = {});
 
 // The lower triangular l, with zeros above its diagonal, for which l l' = a. Only the lower
 // triangle of a is used, though all of a must be finite. Fails with InvalidArgument, naming the
-// leading minor, if a is not positive definite.
+// leading minor, if a is not positive definite or is singular to working precision. Scaling rows
+// and columns alike hardly changes that test.
 Matrix Cholesky(const Matrix& a);
 
 // The x that brings each column of a x closest to that of b, by Householder QR. a needs at least as

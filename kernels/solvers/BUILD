@@ -1,13 +1,48 @@
 load("//tools:rules.bzl", "cuda_library", "weir_library")
 
-cuda_library(
-    name = "checks_cuda",
-    srcs = ["checks_cuda.cu"],
+weir_library(
+    name = "solve_limits",
+    hdrs = ["solve_limits.h"],
+    visibility = ["//:kernels_users"],
+    deps = ["//base"],
+)
+
+weir_library(
+    name = "team",
     hdrs = [
-        "checks_cuda.h",
-        "pivot.h",
+        "numbers.h",
+        "team.h",
     ],
     deps = ["//kernels:launch"],
+)
+
+weir_library(
+    name = "lu_steps",
+    hdrs = [
+        "equilibration.h",
+        "lu_steps.h",
+    ],
+    deps = [":team"],
+)
+
+cuda_library(
+    name = "block_lu_cuda",
+    srcs = ["block_lu_cuda.cu"],
+    hdrs = ["block_lu_cuda.h"],
+    deps = [
+        ":lu_steps",
+        "//kernels:launch",
+    ],
+)
+
+cuda_library(
+    name = "substitution_cuda",
+    srcs = ["substitution_cuda.cu"],
+    hdrs = ["substitution_cuda.h"],
+    deps = [
+        ":team",
+        "//kernels:launch",
+    ],
 )
 
 cuda_library(
@@ -21,17 +56,24 @@ cuda_library(
     name = "loops_cuda",
     srcs = ["loops_cuda.cu"],
     hdrs = [
+        "cholesky_loops.h",
         "triangle_loops.h",
+        "trsm_loops.h",
         "vector_loops.h",
     ],
-    deps = ["//kernels:launch"],
+    deps = [
+        ":lu_steps",
+        ":team",
+        "//kernels:launch",
+    ],
 )
 
 weir_library(
     name = "solvers",
     srcs = [
-        "batched_lu.cc",
         "least_squares.cc",
+        "library_lu.cc",
+        "library_lu.h",
         "lu.cc",
         "solver.cc",
         "spectral.cc",
@@ -39,7 +81,6 @@ weir_library(
         "vectors.h",
     ],
     hdrs = [
-        "batched_lu.h",
         "least_squares.h",
         "lu.h",
         "solver.h",
@@ -48,9 +89,13 @@ weir_library(
     ],
     visibility = ["//:kernels_users"],
     deps = [
-        ":checks_cuda",
+        ":block_lu_cuda",
         ":householder_cuda",
         ":loops_cuda",
+        ":lu_steps",
+        ":solve_limits",
+        ":substitution_cuda",
+        ":team",
         "//kernels:for_each",
         "//kernels/dense",
     ],

@@ -1,13 +1,12 @@
 #include "kernels/solvers/solver.h"
 
-#include <algorithm>
-#include <cmath>
-
 #include "base/shape.h"
 #include "base/status.h"
 #include "device/cuda/cuda_status.h"
 #include "kernels/dense/move.h"
-#include "kernels/solvers/checks_cuda.h"
+#include "kernels/for_each.h"
+#include "kernels/solvers/team.h"
+#include "kernels/solvers/vector_loops.h"
 
 namespace weir {
 
@@ -23,14 +22,7 @@ absl::Status SolverKernel::Run(const StreamContext& context, const KernelArgs& a
     if (ChecksItself(i)) continue;
     const View& input = args.inputs[i];
     WEIR_RETURN_IF_ERROR(WithFloatType(input.dtype, [&]<typename T>(T) {
-      const T* cells = input.as<T>();
-      if (on_gpu) {
-        return ToStatus(CudaFlagNonFinite(context.stream, cells, input.cells(), non_finite),
-                        "checking the input");
-      }
-      *non_finite |=
-          !std::all_of(cells, cells + input.cells(), [](T x) { return std::isfinite(x); });
-      return absl::OkStatus();
+      return ForEach(context, 1, input.cells(), FlagNonFinite<T>{input.as<T>(), non_finite});
     }));
   }
   // An iteration may never end on NaN, so a kernel that may wait for the answer does.
@@ -54,6 +46,12 @@ absl::Status SolverKernel::Judge(const Verdict& verdict) const {
         absl::StrCat("the library reported info ", static_cast<int>(verdict[kLibraryInfo])));
   }
   return absl::OkStatus();
+}
+
+int TeamSize(const StreamContext& context, int64_t lines, int64_t length) {
+  constexpr int64_t kManyLines = 1 << 12;
+  const bool is_wide = lines >= kManyLines && lines >= kWarpLanes * length;
+  return context.stream == nullptr || is_wide ? 1 : kWarpLanes;
 }
 
 absl::StatusOr<int> CheckedScratch(const absl::Status& query, int cells) {

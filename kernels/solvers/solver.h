@@ -33,7 +33,7 @@ class SolverKernel : public Kernel {
  protected:
   explicit SolverKernel(const KernelSpec& spec, bool blocking = false);
 
-  // Whether Solve() sees to kNonFinite for this input, because it reads only part of it.
+  // Whether Solve() sees to kNonFinite for this input.
   virtual bool ChecksItself(size_t /*input*/) const { return false; }
 
   // On a GPU, called even if an input is not finite, unless the kernel is blocking.
@@ -55,6 +55,9 @@ inline int64_t* WordOf(Verdict* verdict, int word) {
 inline int* InfoOf(Verdict* verdict, int word) {
   return reinterpret_cast<int*>(WordOf(verdict, word));
 }
+
+// The members of the Team for each of `lines` rows or columns of this length.
+int TeamSize(const StreamContext& context, int64_t lines, int64_t length);
 
 // The answer to a library's query for its scratch, unless that failed or overflowed.
 absl::StatusOr<int> CheckedScratch(const absl::Status& query, int cells);

@@ -1,15 +1,15 @@
-// Loop bodies that copy and check triangles.
+// Loop bodies that copy a triangle, and that test the rank of a QR factorisation.
 
 #ifndef WEIR_KERNELS_SOLVERS_TRIANGLE_LOOPS_H_
 #define WEIR_KERNELS_SOLVERS_TRIANGLE_LOOPS_H_
 
 #include <cstdint>
 
-#include "kernels/loop_body.h"
+#include "kernels/solvers/numbers.h"
 
 namespace weir {
 
-// Over n x n, row-major. Puts zeros above the diagonal. `to` may be `from`.
+// Over n x n, row-major. Puts zeros above the diagonal.
 template <typename T>
 struct CopyLower {
   T* to;
@@ -18,38 +18,6 @@ struct CopyLower {
 
   WEIR_INLINE void operator()(int64_t row, int64_t col) const {
     to[row * n + col] = col <= row ? from[row * n + col] : T{0};
-  }
-};
-
-// Over n x n, row-major. Looks only at the cells that a triangular solve uses, and raises
-// `from_end` to n - k for each zero k of the diagonal.
-template <typename T>
-struct CheckTriangle {
-  const T* cells;
-  int64_t n;
-  bool is_upper, has_unit_diagonal;
-  int64_t* non_finite;
-  int64_t* from_end;
-
-  WEIR_INLINE void operator()(int64_t row, int64_t col) const {
-    if (row == col ? has_unit_diagonal : is_upper != (col > row)) return;
-    const T cell = cells[row * n + col];
-    if (!isfinite(cell)) RaiseTo(non_finite, 1);
-    if (row == col && cell == 0) RaiseTo(from_end, n - row);
-  }
-};
-
-// Over 1 x n. Raises `from_end` to n - k where a Cholesky factor broke down at row k. The diagonal
-// is checked as well as potrf's `info`, which may miss a NaN that overflow made.
-template <typename T>
-struct FindBadMinor {
-  const T* factor;
-  int64_t n;
-  const int* info;
-  int64_t* from_end;
-
-  WEIR_INLINE void operator()(int64_t, int64_t k) const {
-    if (*info == k + 1 || !(factor[k * n + k] > 0)) RaiseTo(from_end, n - k);
   }
 };
 
@@ -67,7 +35,7 @@ struct RankTest {
   int64_t* from_end;  // Raised to n - k for each lost column k.
 
   WEIR_INLINE double tolerance() const {
-    return (sizeof(T) == 4 ? 0x1p-23 : 0x1p-52) * (4 + sqrt(static_cast<double>(rows)));
+    return kEpsilon<T> * (4 + sqrt(static_cast<double>(rows)));
   }
 };
 

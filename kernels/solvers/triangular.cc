@@ -4,13 +4,17 @@
 #include <cusolverDn.h>
 #include <lapack.h>
 
+#include <utility>
+
 #include "base/shape.h"
 #include "base/status.h"
 #include "kernels/dense/matmul.h"
 #include "kernels/dense/move.h"
 #include "kernels/for_each.h"
+#include "kernels/solvers/cholesky_loops.h"
 #include "kernels/solvers/solver.h"
-#include "kernels/solvers/triangle_loops.h"
+#include "kernels/solvers/trsm_loops.h"
+#include "kernels/workspace.h"
 
 namespace weir {
 
@@ -46,32 +50,49 @@ class TriangularSolve final : public SolverKernel {
  public:
   explicit TriangularSolve(const KernelSpec& spec) : SolverKernel(spec) {}
 
+  absl::StatusOr<size_t> WorkspaceBytes(const StreamContext&) const override {
+    return sizeof(TriangleRange);
+  }
+
  private:
   bool ChecksItself(size_t input) const override { return input == 0; }
 
   absl::Status Solve(const StreamContext& context, const KernelArgs& args) const override {
     const auto [is_upper, is_transposed, has_unit_diagonal] = spec().op.ints;
-    const T* const a = args.inputs[0].as<T>();
+    const View& b = args.inputs[1];
     const View& x = args.outputs[0];
-    WEIR_RETURN_IF_ERROR(ForEach(
-        context, x.rows, x.rows,
-        CheckTriangle<T>{a, x.rows, is_upper != 0, has_unit_diagonal != 0,
-                         WordOf(args.verdict, kNonFinite), WordOf(args.verdict, kFinding)}));
-    if (x.cells() == 0) return absl::OkStatus();
-    WEIR_RETURN_IF_ERROR(CopyRectangle(context, {x}, {args.inputs[1]}, x.rows, x.cols));
     const int n = static_cast<int>(x.rows);
+    UsedTriangle<T> triangle = {.cells = {args.inputs[0].as<T>(), n, 1},
+                                .n = n,
+                                .is_upper = is_upper != 0,
+                                .has_unit_diagonal = has_unit_diagonal != 0,
+                                .range = static_cast<TriangleRange*>(args.workspace),
+                                .non_finite = WordOf(args.verdict, kNonFinite),
+                                .from_end = WordOf(args.verdict, kFinding),
+                                .team_size = TeamSize(context, n, n)};
+    WEIR_RETURN_IF_ERROR(ZeroBytes(context, triangle.range, sizeof(TriangleRange)));
+    WEIR_RETURN_IF_ERROR(ForEach(context, n, triangle.team_size, CheckTriangle<T>{triangle}, n));
+    if (x.cells() == 0) return absl::OkStatus();
+    WEIR_RETURN_IF_ERROR(CopyRectangle(context, {x}, {b}, x.rows, x.cols));
     const int sides = static_cast<int>(x.cols);
-    return Trsm<T>{.a = a,
-                   .a_stride = n,
-                   .b = x.as<T>(),
-                   .b_stride = sides,
-                   .rows = sides,
-                   .cols = n,
-                   .on_right = true,
-                   .is_upper = is_upper == 0,
-                   .is_transposed = is_transposed != 0,
-                   .has_unit_diagonal = has_unit_diagonal != 0}
-        .Run(context);
+    const Trsm<T> substitute = {.a = triangle.cells.cells,
+                                .a_stride = n,
+                                .b = x.as<T>(),
+                                .b_stride = sides,
+                                .rows = sides,
+                                .cols = n,
+                                .on_right = true,
+                                .is_upper = !triangle.is_upper,
+                                .is_transposed = is_transposed != 0,
+                                .has_unit_diagonal = triangle.has_unit_diagonal};
+    WEIR_RETURN_IF_ERROR(substitute.Run(context));
+    if (is_transposed != 0) {
+      std::swap(triangle.cells.row_step, triangle.cells.col_step);
+      triangle.is_upper = !triangle.is_upper;
+    }
+    triangle.team_size = TeamSize(context, sides, n);
+    return ForEach(context, sides, triangle.team_size,
+                   RescueSides<T>{triangle, b.as<T>(), x.as<T>(), sides}, n);
   }
 
   std::string Explain(int64_t finding) const override {
@@ -81,8 +102,9 @@ class TriangularSolve final : public SolverKernel {
   }
 };
 
-// Works in place in the output, whose lower triangle is a column-major library's upper. The finding
-// is n - k for the first row k where it breaks down.
+// Factors a scaled copy with a border. The CPU's copy is row-major, so that its lower triangle is
+// LAPACK's upper. A GPU's is column-major, since cuSOLVER is twice as fast on a lower triangle. The
+// finding is n - k for the first lost pivot k.
 template <typename T>
 class CholeskyFactor final : public SolverKernel {
  public:
@@ -90,44 +112,63 @@ class CholeskyFactor final : public SolverKernel {
       : SolverKernel(spec), n_(static_cast<int>(spec.inputs[0].rows)) {}
 
   absl::StatusOr<size_t> WorkspaceBytes(const StreamContext& context) const override {
-    WEIR_ASSIGN_OR_RETURN(const int scratch, ScratchCells(context));
-    return scratch * sizeof(T);
+    if (n_ == 0) return 0;
+    WorkspaceCursor cursor;
+    WEIR_RETURN_IF_ERROR(LayOut(context, cursor).status());
+    return cursor.used();
   }
 
  private:
-  absl::StatusOr<int> ScratchCells(const StreamContext& context) const {
-    if (context.stream == nullptr || n_ == 0) return 0;
+  struct Arrays {
+    T* cells;
+    int* exponents;
+    T* scratch;
+    int scratch_cells;
+  };
+
+  int side() const { return n_ + kCholeskyBorder; }
+
+  absl::StatusOr<Arrays> LayOut(const StreamContext& context, WorkspaceCursor& cursor) const {
+    WEIR_ASSIGN_OR_RETURN(const int cells, ToInt(int64_t{side()} * side(), "the workspace"));
     int scratch = 0;
-    const cusolverStatus_t status =
-        ByType<T>(cusolverDnSpotrf_bufferSize, cusolverDnDpotrf_bufferSize)(
-            context.solver, CUBLAS_FILL_MODE_UPPER, n_, nullptr, n_, &scratch);
-    return CheckedScratch(ToStatus(status, "potrf_bufferSize"), scratch);
+    if (context.stream != nullptr) {
+      const cusolverStatus_t status =
+          ByType<T>(cusolverDnSpotrf_bufferSize, cusolverDnDpotrf_bufferSize)(
+              context.solver, CUBLAS_FILL_MODE_LOWER, side(), nullptr, side(), &scratch);
+      WEIR_RETURN_IF_ERROR(CheckedScratch(ToStatus(status, "potrf_bufferSize"), scratch).status());
+    }
+    return Arrays{cursor.Take<T>(cells), cursor.Take<int>(n_), cursor.Take<T>(scratch), scratch};
   }
 
   absl::Status Solve(const StreamContext& context, const KernelArgs& args) const override {
     if (n_ == 0) return absl::OkStatus();
-    T* const factor = args.outputs[0].as<T>();
+    WorkspaceCursor cursor(args.workspace);
+    WEIR_ASSIGN_OR_RETURN(const Arrays arrays, LayOut(context, cursor));
+    const bool on_gpu = context.stream != nullptr;
+    const int size = side();
+    const Bordered<T> bordered = {args.inputs[0].as<T>(),
+                                  n_,
+                                  {arrays.cells, on_gpu ? 1 : size, on_gpu ? size : 1},
+                                  arrays.exponents};
     int* const info = InfoOf(args.verdict, kLibraryInfo);
-    WEIR_RETURN_IF_ERROR(
-        ForEach(context, n_, n_, CopyLower<T>{factor, args.inputs[0].as<T>(), n_}));
-    if (context.stream == nullptr) {
-      ByType<T>(spotrf_, dpotrf_)("U", &n_, factor, &n_, info, 1);
-    } else {
-      WEIR_ASSIGN_OR_RETURN(const int scratch, ScratchCells(context));
+    WEIR_RETURN_IF_ERROR(ForEach(context, 1, n_, MeasureDiagonal<T>{bordered}));
+    WEIR_RETURN_IF_ERROR(ForEach(context, size, size, LoadBordered<T>{bordered}));
+    if (on_gpu) {
       WEIR_RETURN_IF_ERROR(ToStatus(ByType<T>(cusolverDnSpotrf, cusolverDnDpotrf)(
-                                        context.solver, CUBLAS_FILL_MODE_UPPER, n_, factor, n_,
-                                        static_cast<T*>(args.workspace), scratch, info),
+                                        context.solver, CUBLAS_FILL_MODE_LOWER, size, arrays.cells,
+                                        size, arrays.scratch, arrays.scratch_cells, info),
                                     "potrf"));
-      // cuSOLVER does not promise to leave the other triangle alone.
-      WEIR_RETURN_IF_ERROR(ForEach(context, n_, n_, CopyLower<T>{factor, factor, n_}));
+    } else {
+      ByType<T>(spotrf_, dpotrf_)("U", &size, arrays.cells, &size, info, 1);
     }
-    return ForEach(context, 1, n_,
-                   FindBadMinor<T>{factor, n_, info, WordOf(args.verdict, kFinding)});
+    WEIR_RETURN_IF_ERROR(
+        ForEach(context, 1, n_, FindBadMinor<T>{bordered, info, WordOf(args.verdict, kFinding)}));
+    return ForEach(context, n_, n_, StoreFactor<T>{bordered, args.outputs[0].as<T>()});
   }
 
   std::string Explain(int64_t finding) const override {
     return absl::StrCat("the matrix is not positive definite: leading minor ", n_ - finding + 1,
-                        " of ", n_, " is not positive");
+                        " of ", n_, " is negative, or singular to working precision");
   }
 
   const int n_;

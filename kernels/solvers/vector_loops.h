@@ -1,4 +1,4 @@
-// Loop bodies that scale vectors by powers of two, and that choose their signs.
+// Loop bodies that check vectors, scale them by powers of two, and choose their signs.
 
 #ifndef WEIR_KERNELS_SOLVERS_VECTOR_LOOPS_H_
 #define WEIR_KERNELS_SOLVERS_VECTOR_LOOPS_H_
@@ -8,6 +8,17 @@
 #include "kernels/loop_body.h"
 
 namespace weir {
+
+// Over 1 x the number of cells.
+template <typename T>
+struct FlagNonFinite {
+  const T* cells;
+  int64_t* flag;
+
+  WEIR_INLINE void operator()(int64_t, int64_t i) const {
+    if (!isfinite(cells[i])) RaiseTo(flag, 1);
+  }
+};
 
 // Vectors that lie one after another. A body runs over count x strands(), and takes every
 // strands()th cell of one vector: few enough atomics, and coalesced loads.
