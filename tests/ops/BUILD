@@ -9,13 +9,16 @@ TESTS = [
     "random",
     "reduction",
     "scan",
+    "solve",
     "sorting",
 ]
+
+MORE_DEPS = {"solve": ["//kernels/solvers:solve_limits"]}
 
 [
     weir_test(
         name = name + "_test",
-        deps = ["//tests/support:runtime_test"],
+        deps = ["//tests/support:runtime_test"] + MORE_DEPS.get(name, []),
     )
     for name in TESTS
 ]
