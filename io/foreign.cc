@@ -74,7 +74,10 @@ absl::Status CheckNotForeign(const InputFile& file, FileFormat own) {
     if (format == own) return absl::OkStatus();
     return absl::InvalidArgumentError(absl::StrCat("is ", description));
   }
-  const auto is_binary = [](char c) { return absl::ascii_iscntrl(c) && !absl::ascii_isspace(c); };
+  // Text that was copied from a terminal has escape characters.
+  const auto is_binary = [](char c) {
+    return absl::ascii_iscntrl(c) && !absl::ascii_isspace(c) && c != '\x1b';
+  };
   if (std::ranges::none_of(start, is_binary)) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat("is a binary file of an unknown format, not ",

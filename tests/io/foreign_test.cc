@@ -54,6 +54,11 @@ TEST_F(ForeignFileTest, BothReadersNameTheFormatAndQuoteNoByte) {
   ExpectNamed(std::string(2 << 20, '\0'), "binary file");
 }
 
+TEST_F(ForeignFileTest, TextWithColourCodesIsNotCalledBinary) {
+  Save("\x1b[1m%%MatrixMarket");
+  EXPECT_TRUE(Fails(ReadMatrixMarket(path_), kInvalid, "line 1: not a Matrix Market file"));
+}
+
 TEST_F(ForeignFileTest, EachReaderPointsToTheOther) {
   const HostMatrix one = HostMatrix::Dense<double>(1, 1, {1});
   ASSERT_OK(WriteNpy(path_, one));
