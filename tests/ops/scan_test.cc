@@ -142,7 +142,7 @@ TEST_P(ScanTest, ResultsRepeatBitForBit) {
 }
 
 TEST_P(ScanTest, ARowHasTheSameBitsAloneAndAmongOthers) {
-  for (const int64_t cols : {5, 37, 300, 1000, 70000}) {
+  for (const int64_t cols : {5, 37, 300, 1000, 140000}) {
     const std::vector<double> cells = CellsOf(RandomHost(17, cols, 1));
     std::vector<double> thirds(cells.size());
     std::ranges::transform(cells, thirds.begin(), [](double cell) { return cell / 3; });
