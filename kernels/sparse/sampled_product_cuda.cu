@@ -15,6 +15,9 @@ static_assert(kApart * kApart == kThreads);
 constexpr int kSums = kDotSums / 2;
 static_assert(kSums == 4);
 
+// The slabs between two barriers: enough work to hide the reading of the next ones.
+constexpr int kSlabs = 4;
+
 #define EACH(i, count) _Pragma("unroll") for (int i = 0; i < count; ++i)
 
 // The next pack of each of those sums, for a tile's lines. The padding spreads them over the banks.
@@ -26,6 +29,7 @@ template <typename T>
 class Carrier {
  public:
   static constexpr int kDepth = kSums * kPackCells<T>;
+  static constexpr int kTurn = kDotSums * kPackCells<T>;  // From one slab to the next.
 
   __device__ Carrier(const Factor<T>& factor, int64_t top)
       : is_along_(factor.by_cell == 1),
@@ -34,16 +38,21 @@ class Carrier {
         lines_(static_cast<int>(min(factor.lines - top, int64_t{kSide}))),
         first_(factor.cells + (top + line_) * factor.by_line + k_ * factor.by_cell) {}
 
-  // Zeros stand for cells outside the factor.
+  // The slabs from cell `k` on. Zeros stand for cells outside the factor.
   __device__ void Read(const Factor<T>& factor, int64_t k, int64_t inner) {
-    const int depth = static_cast<int>(min(inner - k, int64_t{kDepth}));
-    const T* const from = first_ + k * factor.by_cell;
+    const unsigned left = static_cast<unsigned>(min(inner - k, int64_t{kSlabs * kTurn}));
     const int64_t step = is_along_ ? kLinesApart * factor.by_line : factor.by_cell;
-    EACH(i, kCells) cells_[i] = Line(i) < lines_ && K(i) < depth ? from[i * step] : 0;
+    EACH(s, kSlabs) {
+      const T* const from = first_ + (k + s * kTurn) * factor.by_cell;
+      EACH(i, kCells)
+      cells_[s][i] = Line(i) < lines_ && s * kTurn + K(i) < left ? from[i * step] : 0;
+    }
   }
 
-  __device__ void Write(Slab<T>& slab) const {
-    EACH(i, kCells) slab[K(i) / kPackCells<T>][Line(i)].cells[K(i) % kPackCells<T>] = cells_[i];
+  __device__ void Write(Slab<T>* slabs) const {
+    EACH(s, kSlabs)
+    EACH(i, kCells)
+    slabs[s][K(i) / kPackCells<T>][Line(i)].cells[K(i) % kPackCells<T>] = cells_[s][i];
   }
 
  private:
@@ -56,13 +65,27 @@ class Carrier {
   const bool is_along_;
   const unsigned line_, k_, lines_;
   const T* const first_;
-  T cells_[kCells];
+  T cells_[kSlabs][kCells];
 };
+
+template <typename T>
+__device__ void AddSlab(const Slab<T>& left, const Slab<T>& right, int row, int col,
+                        T (&sums)[kSums][kOwn][kOwn]) {
+  EACH(s, kSums) {
+    Pack<T> a[kOwn], b[kOwn];
+    EACH(i, kOwn) a[i] = left[s][row + i * kApart];
+    EACH(j, kOwn) b[j] = right[s][col + j * kApart];
+    EACH(c, kPackCells<T>)
+    EACH(i, kOwn)
+    EACH(j, kOwn) sums[s][i][j] = fma(a[i].cells[c], b[j].cells[c], sums[s][i][j]);
+  }
+}
 
 template <typename T>
 __global__ void __launch_bounds__(kThreads) MultiplyInSampledOrder(const LineProducts<T> product) {
   constexpr int kDepth = Carrier<T>::kDepth;
-  __shared__ Slab<T> left, right;
+  constexpr int kTurn = Carrier<T>::kTurn;
+  __shared__ Slab<T> left[kSlabs], right[kSlabs];
   // A warp has 4 x 8 threads, which read less of a slab than 2 x 16 would.
   const int row = threadIdx.x / 64 * 4 + threadIdx.x % 32 / 8;
   const int col = threadIdx.x / 32 % 2 * 8 + threadIdx.x % 8;
@@ -78,23 +101,17 @@ __global__ void __launch_bounds__(kThreads) MultiplyInSampledOrder(const LinePro
       rights.Read(product.right, k, product.inner);
     };
     T totals[kOwn][kOwn] = {};
-    for (int first = 0; first < 2 * kDepth && first < product.inner; first += kDepth) {
+    for (int first = 0; first < kTurn && first < product.inner; first += kDepth) {
       T sums[kSums][kOwn][kOwn] = {};
       read(first);
-      for (int64_t k = first; k < product.inner; k += 2 * kDepth) {
+      for (int64_t k = first; k < product.inner; k += kSlabs * kTurn) {
         __syncthreads();
         lefts.Write(left);
         rights.Write(right);
         __syncthreads();
-        if (k + 2 * kDepth < product.inner) read(k + 2 * kDepth);
-        EACH(s, kSums) {
-          Pack<T> a[kOwn], b[kOwn];
-          EACH(i, kOwn) a[i] = left[s][row + i * kApart];
-          EACH(j, kOwn) b[j] = right[s][col + j * kApart];
-          EACH(c, kPackCells<T>)
-          EACH(i, kOwn)
-          EACH(j, kOwn) sums[s][i][j] = fma(a[i].cells[c], b[j].cells[c], sums[s][i][j]);
-        }
+        if (k + kSlabs * kTurn < product.inner) read(k + kSlabs * kTurn);
+        EACH(s, kSlabs)
+        if (k + s * kTurn < product.inner) AddSlab(left[s], right[s], row, col, sums);
       }
       // The totals start at 0, which stands for the 0 that the order adds last.
       EACH(i, kOwn)
