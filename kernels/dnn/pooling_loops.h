@@ -44,7 +44,7 @@ WEIR_INLINE T SumOver(int64_t divisor, Each each) {
   constexpr double kLargeUnit = 0x1p64;
   double sum = 0;
   each([&](T cell) { sum += cell; });
-  if (sizeof(T) < sizeof sum || sum - sum == 0)
+  if (sizeof(T) < sizeof sum || isfinite(sum))
     return static_cast<T>(divisor == 1 ? sum : sum / static_cast<double>(divisor));
   sum = 0;
   each([&](T cell) { sum += cell / kLargeUnit; });

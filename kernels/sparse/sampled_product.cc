@@ -23,8 +23,9 @@ constexpr int64_t kPanelVectors = 2;
 template <typename T>
 constexpr int64_t kPanelCols = kPanelVectors * kVectorBytes / sizeof(T);
 
-// Wider vectors give the same bits, since products and sums are rounded apart.
-#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+// Wider vectors give the same bits, since products and sums are rounded apart. Clang cannot clone a
+// template, and the choice of a clone runs before ThreadSanitizer is ready.
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
 #define WEIR_WIDEST_VECTORS [[gnu::target_clones("avx", "default")]]
 #else
 #define WEIR_WIDEST_VECTORS
@@ -75,7 +76,7 @@ void MultiplyPiece(const LineProducts<T>& product, int64_t top, int64_t side) {
 
 template <typename T>
 void MultiplyOnCpu(const LineProducts<T>& product) {
-  const int64_t panels = CeilDiv(product.right.lines, kPanelCols<T>);
+  const auto panels = CeilDiv(product.right.lines, kPanelCols<T>);
   ParallelFor(CeilDiv(product.left.lines, kPieceRows) * panels, 1, [&](int64_t begin, int64_t end) {
     for (int64_t piece = begin; piece < end; ++piece)
       MultiplyPiece(product, piece / panels * kPieceRows, piece % panels * kPanelCols<T>);
