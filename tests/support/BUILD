@@ -13,6 +13,7 @@ test_library(
         "main.cc",
         "status_release.cc",
     ],
+    linkopts = ["-pthread"],
 )
 
 cc_library(

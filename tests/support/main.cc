@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/flags/parse.h"
 #include "absl/strings/match.h"
@@ -13,8 +14,10 @@
 
 namespace {
 
-// A test links the cases of its whole folder. This filters out those that are not written in
-// `sources`, and returns whether any remain.
+std::string_view FolderOf(std::string_view file) { return file.substr(0, file.rfind('/')); }
+
+// A test links the cases of its whole folder. This filters out those of the folder's files other
+// than `sources`, and returns whether `sources` have any.
 bool KeepCasesOf(const std::set<std::string_view>& sources) {
   std::string filter = GTEST_FLAG_GET(filter);
   if (!absl::StrContains(filter, '-')) filter += '-';
@@ -22,14 +25,18 @@ bool KeepCasesOf(const std::set<std::string_view>& sources) {
   const testing::UnitTest& all = *testing::UnitTest::GetInstance();
   for (int i = 0; i < all.total_test_suite_count(); ++i) {
     const testing::TestSuite& suite = *all.GetTestSuite(i);
+    std::vector<std::string_view> dropped;
     for (int j = 0; j < suite.total_test_count(); ++j) {
       const testing::TestInfo& test = *suite.GetTestInfo(j);
       if (sources.contains(test.file())) {
         kept = true;
-      } else if (absl::EndsWith(test.file(), "_test.cc")) {
-        absl::StrAppend(&filter, ":", suite.name(), ".", test.name());
+      } else if (FolderOf(test.file()) == FolderOf(*sources.begin())) {
+        dropped.emplace_back(test.name());
       }
     }
+    // GoogleTest prints the filter, so it had better be short.
+    if (std::ssize(dropped) == suite.total_test_count()) dropped = {"*"};
+    for (std::string_view name : dropped) absl::StrAppend(&filter, ":", suite.name(), ".", name);
   }
   GTEST_FLAG_SET(filter, filter);
   return kept;
