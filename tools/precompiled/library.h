@@ -33,6 +33,11 @@
 #include <variant>
 #include <vector>
 
+// Abseil knows a flag's type by a symbol's address, so a hidden copy would make a bool no bool.
+#pragma GCC visibility push(default)
+#include "absl/base/fast_type_id.h"
+#pragma GCC visibility pop
+
 #include "absl/algorithm/container.h"
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_map.h"
