@@ -59,7 +59,7 @@ using int64_t = long;
   X(Sinh,         false, sinh(a))                                \
   X(Cosh,         false, cosh(a))                                \
   X(Tanh,         false, tanh(a))                                \
-  X(Sigmoid,      false, 1 / (1 + exp(-a)))                      \
+  X(Sigmoid,      false, Logistic(a))                             \
   X(Relu,         false, a <= 0 ? 0 : a)
 // clang-format on
 
@@ -88,6 +88,13 @@ WEIR_INLINE T FlooredQuotient(T a, T b) {
   if (nearly_whole == 0) return copysign(T{0}, a / b);
   const T below = floor(nearly_whole);
   return nearly_whole - below > T{0.5} ? below + 1 : below;
+}
+
+// exp(-a) would overflow while the result is still above 0.
+template <typename T>
+WEIR_INLINE T Logistic(T a) {
+  const T small = exp(-fabs(a));
+  return (a < 0 ? small : 1) / (1 + small);
 }
 
 template <typename T>

@@ -19,7 +19,7 @@ std::string_view Name(DType dtype) {
   return "unknown";
 }
 
-// cuSPARSE's own sums overflow just short of 2^31.
+// A task may hand the arrays to cuSPARSE, whose own sums overflow just short of 2^31.
 size_t Shape::index_bytes() const {
   return std::max({rows, cols, entries}) <= std::numeric_limits<int32_t>::max() - (1 << 20) ? 4 : 8;
 }

@@ -17,7 +17,6 @@
 
 struct cublasContext;
 struct cusolverDnContext;
-struct cusparseContext;
 
 namespace weir {
 
@@ -32,7 +31,6 @@ struct StreamContext {
   CUstream_st* stream = nullptr;
   cublasContext* blas = nullptr;
   cusolverDnContext* solver = nullptr;
-  cusparseContext* sparse = nullptr;
   int multiprocessors = 0;
 };
 

@@ -100,10 +100,9 @@ Tensor Convolve(ConvPass pass, const Tensor& x, const Tensor& filters, const Ten
     shape = filters.matrix.shape();
   }
   if (images == 0) return result.With(Fill(shape.rows, shape.cols, 0, shape.dtype));
-  const auto make_kernel = [convolution](const KernelSpec& spec, bool is_aligned,
-                                         ModuleCache* modules) {
+  const auto make_kernel = [convolution](const KernelSpec& spec, ModuleCache* modules) {
     if (modules == nullptr) return MakeCpuConvolution(convolution, spec);
-    return MakeCudnnConvolution(convolution, spec, is_aligned, *modules);
+    return MakeCudnnConvolution(convolution, spec, *modules);
   };
   return result.With(Build({std::string(Name(pass)), make_kernel}, ToString(convolution),
                            std::move(operands), form, shape));
@@ -134,7 +133,7 @@ Tensor Pool(PoolPass pass, const Tensor& x, const Tensor* dy, const PoolOptions&
   const Form form = {
       .cut = std::ssize(operands),
       .flops_per_image = ImageCells(output) * static_cast<double>(window.height * window.width)};
-  const auto make_kernel = [pass, geometry](const KernelSpec& spec, bool, ModuleCache*) {
+  const auto make_kernel = [pass, geometry](const KernelSpec& spec, ModuleCache*) {
     return MakePooling(pass, geometry, spec);
   };
   return result.With(

@@ -8,6 +8,7 @@ weir_library(
         "addresses.h",
         "function_kernel.h",
         "kernel.h",
+        "slabs.h",
         "workspace.h",
     ],
     deps = [
@@ -48,7 +49,10 @@ weir_library(
 
 weir_library(
     name = "library",
-    srcs = ["library.cc"],
+    srcs = [
+        "library.cc",
+        "slabs.cc",
+    ],
     hdrs = ["library.h"],
     deps = [
         ":kernel",
@@ -57,7 +61,10 @@ weir_library(
         "//kernels/dense:random",
         "//kernels/dense:scan",
         "//kernels/dense:sort",
+        "//kernels/dense:states",
+        "//kernels/fused:dots",
         "//kernels/solvers",
+        "//kernels/sparse:sampled_product",
         "//kernels/sparse:structure",
     ],
 )

@@ -88,6 +88,7 @@ struct KernelSpec {
   Operator op;
   std::vector<Shape> inputs;
   std::vector<Shape> outputs;
+  size_t slab_bytes = 0;  // PlanOptions::slab_bytes, for a kernel whose order depends on it.
 };
 
 // Independent operators with one output each, as one kernel. It takes all their inputs, and gives
@@ -98,8 +99,7 @@ struct BatchSpec {
     kSolves,         // Of one shape.
     kSmallProducts,  // Of one cell type.
     kDots,           // Long products with one cell each, of one length.
-    kSharedLeft,     // Products with the same first operand, transposed alike.
-    kSharedRight,    // Or the same second.
+    kStacked,        // Products at different places of one stack. See Method.
   };
   static constexpr size_t kMostMembers = 128;
 

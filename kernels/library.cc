@@ -8,15 +8,30 @@
 #include "kernels/dense/move.h"
 #include "kernels/dense/random.h"
 #include "kernels/dense/scan.h"
+#include "kernels/dense/small_shapes.h"
 #include "kernels/dense/sort.h"
+#include "kernels/dense/states.h"
 #include "kernels/function_kernel.h"
+#include "kernels/fused/dots.h"
 #include "kernels/solvers/least_squares.h"
 #include "kernels/solvers/lu.h"
 #include "kernels/solvers/spectral.h"
 #include "kernels/solvers/triangular.h"
+#include "kernels/sparse/sampled_product.h"
 #include "kernels/sparse/structure.h"
 
 namespace weir {
+
+namespace {
+
+std::unique_ptr<Kernel> MakeProduct(const KernelSpec& spec, DeviceKind device) {
+  if (spec.op.method.kind == Method::Kind::kSampled) return MakeSampledOrderProduct(spec);
+  if (spec.op.method.kind == Method::Kind::kStacked)
+    return MakeStackedProducts({BatchSpec::Kind::kStacked, {spec}}, device);
+  return IsDotProduct(spec) ? MakeDots(spec, 1, device) : MakeMatMul(spec, device);
+}
+
+}  // namespace
 
 std::unique_ptr<Kernel> MakeLibraryKernel(const KernelSpec& spec, DeviceKind device) {
   switch (spec.op.op) {
@@ -34,7 +49,10 @@ std::unique_ptr<Kernel> MakeLibraryKernel(const KernelSpec& spec, DeviceKind dev
     case Op::kBlocks:
       return std::make_unique<FunctionKernel>(spec.op, RunBind);
     case Op::kMatMul:
-      return MakeMatMul(spec, device);
+      return MakeProduct(spec, device);
+    case Op::kJoinStates:
+    case Op::kFoldStates:
+      return std::make_unique<FunctionKernel>(spec.op, RunStates);
     case Op::kSolve:
       return MakeSolve(spec, device);
     case Op::kSolveTriangular:
@@ -92,11 +110,13 @@ std::unique_ptr<Kernel> MakeBatchKernel(BatchSpec spec, DeviceKind device) {
     case BatchSpec::Kind::kSolves:
       return MakeBatchedSolves(spec, device);
     case BatchSpec::Kind::kSmallProducts:
-    case BatchSpec::Kind::kDots:
       return MakeSmallProducts(std::move(spec));
-    default:
-      return MakeSharedProducts(std::move(spec), device);
+    case BatchSpec::Kind::kDots:
+      return MakeDots(spec.members[0], spec.members.size(), device);
+    case BatchSpec::Kind::kStacked:
+      return MakeStackedProducts(std::move(spec), device);
   }
+  __builtin_unreachable();
 }
 
 }  // namespace weir

@@ -7,6 +7,7 @@ weir_library(
     srcs = ["key.cc"],
     hdrs = ["key.h"],
     deps = [
+        "//base",
         "@weir_env//:absl",
         "@weir_env//:sodium",
     ],

@@ -5,15 +5,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/shape.h"
+#include "lineage/binds.h"
 #include "weir/sparse.h"
 
 namespace weir {
 namespace {
-
-template <typename Enum>
-uint64_t Word(Enum value) {
-  return static_cast<uint64_t>(value);
-}
 
 std::string DescribeCall(std::string_view name, const Nodes& inputs) {
   constexpr size_t kMostShown = 8;
@@ -28,7 +24,10 @@ std::string DescribeCall(std::string_view name, const Nodes& inputs) {
 
 Application::Application(std::string_view name, Nodes inputs)
     : name_(name), inputs_(std::move(inputs)) {
-  for (const NodePtr& input : inputs_) status_.Update(input->status());
+  for (NodePtr& input : inputs_) {
+    status_.Update(input->status());
+    if (NodePtr stand_in = input->stand_in()) input = std::move(stand_in);
+  }
 }
 
 Application& Application::Require(bool holds, std::string_view problem) {
@@ -56,22 +55,12 @@ Application& Application::With(std::shared_ptr<const void> payload, const Key& p
   return *this;
 }
 
-// The first word gives the length of each part, so no two applications have the same words.
-Key Application::KeyOf(const Operator& op, absl::Span<const Shape> results) const {
-  absl::InlinedVector<uint64_t, 64> words = {Word(op.op) | Word(payload_key_.has_value()) << 8 |
-                                             Word(results.size()) << 16};
-  words.reserve(8 + 3 * results.size() + 4 * inputs_.size());
-  words.insert(words.end(), op.ints.begin(), op.ints.end());
-  for (const Shape& shape : results) {
-    words.insert(words.end(), {Word(shape.rows), Word(shape.cols),
-                               Word(shape.dtype) | Word(shape.entries + 1) << 8});
-  }
-  const auto add = [&](const Key& key) {
-    for (uint64_t word : key.words) words.push_back(word);
-  };
-  if (payload_key_.has_value()) add(*payload_key_);
-  for (const NodePtr& input : inputs_) add(input->key());
-  return Key::Digest(words);
+Node::Description Application::Describe(const Operator& op) {
+  return {.op = op,
+          .inputs = std::move(inputs_),
+          .payload = std::move(payload_),
+          .is_unique = is_unique_,
+          .payload_key = payload_key_};
 }
 
 bool Application::has_sparse() const {
@@ -94,32 +83,27 @@ void Application::Complete(absl::Span<Shape> results) {
 Matrix Application::Build(const Operator& op, Shape shape) {
   Complete({&shape, 1});
   if (!ok()) return ErrorMatrix(status_);
-  const Key key = KeyOf(op, {shape});
-  return MatrixOf(std::make_shared<Node>(Node::Description{.op = op,
-                                                           .shape = shape,
-                                                           .inputs = std::move(inputs_),
-                                                           .key = key,
-                                                           .payload = std::move(payload_),
-                                                           .is_unique = is_unique_}));
+  Node::Description description = Describe(op);
+  description.shape = shape;
+  description.parts = PartsOf(op, shape, description.inputs);
+  description.DeriveKey();
+  return MatrixOf(std::make_shared<Node>(std::move(description)));
 }
 
 std::vector<Matrix> Application::BuildMany(const Operator& op, std::vector<Shape> results) {
   Complete(absl::MakeSpan(results));
   std::vector<Matrix> outputs(results.size(), ErrorMatrix(status_));
   if (!ok()) return outputs;
-  const Key key = KeyOf(op, results);
-  const auto node = std::make_shared<Node>(Node::Description{.op = op,
-                                                             .inputs = std::move(inputs_),
-                                                             .key = key,
-                                                             .results = std::move(results),
-                                                             .payload = std::move(payload_),
-                                                             .is_unique = is_unique_});
+  Node::Description description = Describe(op);
+  description.results = std::move(results);
+  description.DeriveKey();
+  const auto node = std::make_shared<Node>(std::move(description));
   for (size_t i = 0; i < outputs.size(); ++i) {
     outputs[i] = MatrixOf(
         std::make_shared<Node>(Node::Description{.op = {Op::kOutput, {static_cast<int64_t>(i)}},
                                                  .shape = node->results()[i],
                                                  .inputs = {node},
-                                                 .key = OutputKey(key, i)}));
+                                                 .key = OutputKey(node->key(), i)}));
   }
   return outputs;
 }
@@ -139,14 +123,6 @@ Matrix Reapply(const Node& node, const Operator& op, Nodes inputs, const Shape& 
   Application application(Name(op), std::move(inputs));
   if (node.payload() != nullptr) application.With(node.payload(), node.key());
   return application.Build(op, shape);
-}
-
-// A digest plus a constant is as unlikely to be another digest, or another such sum, as any digest.
-Key OutputKey(const Key& key, size_t index) {
-  constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
-  Key output = key;
-  for (uint64_t& word : output.words) word += (index + 1) * kOdd;
-  return output;
 }
 
 std::string Matrix::ToString() const {

@@ -60,7 +60,7 @@ class Application {
 
  private:
   void Complete(absl::Span<Shape> results);
-  Key KeyOf(const Operator& op, absl::Span<const Shape> results) const;
+  Node::Description Describe(const Operator& op);
 
   std::string_view name_;
   Nodes inputs_;
@@ -78,9 +78,6 @@ Nodes NodesOf(absl::Span<const Matrix> matrices);
 
 // `node`'s operator, with other attributes, on other inputs.
 Matrix Reapply(const Node& node, const Operator& op, Nodes inputs, const Shape& shape);
-
-// The key of result `index` of an operator that has several.
-Key OutputKey(const Key& key, size_t index);
 
 }  // namespace weir
 

@@ -23,10 +23,12 @@ std::optional<DType> TypeOfMatrices(std::initializer_list<Operand> operands) {
 
 NodePtr NodeFor(const Operand& operand, CellOp op, DType dtype) {
   if (const Matrix* matrix = MatrixIn(operand)) return NodeOf(*matrix);
-  const Shape shape = {1, 1, dtype};
-  const double* real = std::get_if<double>(&operand.value());
-  return NodeOf(real != nullptr ? Constant(Name(op), shape, *real)
-                                : Constant(Name(op), shape, std::get<int64_t>(operand.value())));
+  return NodeOf(Constant(Name(op), {1, 1, dtype}, std::get<Number>(operand.value())));
+}
+
+bool IsReal(const Operand& operand) {
+  const Number* number = std::get_if<Number>(&operand.value());
+  return number != nullptr && !number->whole().has_value();
 }
 
 // Stretches `side` to meet `other`, and says whether it could.
@@ -64,8 +66,8 @@ Matrix operator-(const Matrix& a) { return Cell(CellOp::kNegate, {a}); }
 
 Matrix Pow(Operand base, Operand exponent) {
   // The square is exact to the last bit, and several times faster than pow().
-  const bool squares =
-      exponent.value() == Operand(2).value() || exponent.value() == Operand(2.0).value();
+  const Number* power = std::get_if<Number>(&exponent.value());
+  const bool squares = power != nullptr && power->real() == 2;
   if (squares && TypeOfMatrices({base}) != DType::kInt64) return base * base;
   return Cell(CellOp::kPow, {base, exponent});
 }
@@ -111,8 +113,7 @@ WEIR_UNARY(Sigmoid)
 WEIR_UNARY(Relu)
 
 Matrix Where(const Matrix& condition, Operand if_true, Operand if_false) {
-  const bool has_real = std::holds_alternative<double>(if_true.value()) ||
-                        std::holds_alternative<double>(if_false.value());
+  const bool has_real = IsReal(if_true) || IsReal(if_false);
   const DType dtype =
       TypeOfMatrices({if_true, if_false})
           .value_or(condition.dtype() == DType::kInt64 && has_real ? DType::kDouble

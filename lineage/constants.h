@@ -4,6 +4,7 @@
 #define WEIR_LINEAGE_CONSTANTS_H_
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "weir/matrix.h"
@@ -11,15 +12,14 @@
 namespace weir {
 
 // `number` in every cell. For int64 it must be whole; `name` is the operator to blame.
-Matrix Constant(std::string_view name, const Shape& shape, double number);
-Matrix Constant(std::string_view name, const Shape& shape, int64_t number);
+Matrix Constant(std::string_view name, const Shape& shape, Number number);
 
 // A row or column of int64: first, first + step...
 Matrix Indices(std::string_view name, int64_t rows, int64_t cols, int64_t first = 0,
                int64_t step = 1);
 
-// Whether an int64 holds `number` exactly.
-bool IsInt64(double number);
+// Nothing unless an int64 holds `number` exactly.
+std::optional<int64_t> ExactInt64(Number number);
 
 }  // namespace weir
 

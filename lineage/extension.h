@@ -18,9 +18,8 @@ struct KernelSpec;
 // It must work for any number of rows, since it may be given a panel.
 struct Extension {
   std::string name;
-  // `modules` is null on the CPU. With `is_aligned`, every input starts at a multiple of 16 bytes.
-  std::function<std::unique_ptr<Kernel>(const KernelSpec&, bool is_aligned, ModuleCache* modules)>
-      make_kernel;
+  // `modules` is null on the CPU. Every input starts at a multiple of 16 bytes.
+  std::function<std::unique_ptr<Kernel>(const KernelSpec&, ModuleCache* modules)> make_kernel;
 };
 
 inline const Extension& ExtensionOf(const Node& node) {

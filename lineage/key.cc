@@ -27,4 +27,18 @@ Key Key::Digest(absl::Span<const uint64_t> words) {
                                  words.size() * sizeof(uint64_t)));
 }
 
+// A digest plus a constant is as unlikely to be another digest, or another such sum, as any digest.
+Key OutputKey(const Key& key, size_t index) {
+  constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
+  Key output = key;
+  for (uint64_t& word : output.words) word += (index + 1) * kOdd;
+  return output;
+}
+
+Key WithMethod(const Key& key, const Method& method) {
+  if (method == Method()) return key;
+  const auto& [a, b, c, d] = key.words;
+  return Key::Digest({a, b, c, d, method.Word(), static_cast<uint64_t>(method.size)});
+}
+
 }  // namespace weir

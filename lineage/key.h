@@ -1,4 +1,4 @@
-// The identity of a value. Equal keys mean equal values, up to rounding.
+// The identity of a value. Within a runtime, equal keys mean equal bits.
 
 #ifndef WEIR_LINEAGE_KEY_H_
 #define WEIR_LINEAGE_KEY_H_
@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/types/span.h"
+#include "base/op.h"
 
 namespace weir {
 
@@ -29,6 +30,15 @@ struct Key {
     return Hash::combine(std::move(hash), key.words[0]);
   }
 };
+
+// The key of result `index` of an operator that has several.
+Key OutputKey(const Key& key, size_t index);
+// The key of the same operator, computed by `method`.
+Key WithMethod(const Key& key, const Method& method);
+// A quick summary of a list of keys, one at a time. Never a key itself.
+inline uint64_t Mix(uint64_t mix, const Key& key) {
+  return (mix ^ key.words[0]) * 0x9e3779b97f4a7c15 + 1;
+}
 
 }  // namespace weir
 

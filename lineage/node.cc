@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "async/spin.h"
+#include "lineage/binds.h"
 #include "lineage/extension.h"
 #include "lineage/task_call.h"
 #include "lineage/value_store.h"
@@ -23,29 +24,68 @@ Attachments Extract(Attachments& attachments, Predicate matches) {
   return extracted;
 }
 
+bool IsNearBind(const Node::Description& node) {
+  return node.parts || std::ranges::any_of(node.inputs, [](const NodePtr& input) {
+           return input->parts().depth > 0;
+         });
+}
+
+template <typename Integer>
+uint64_t Word(Integer value) {
+  return static_cast<uint64_t>(value);
+}
+
+// The key under the usual method, and Mix() of the inputs' keys that went into it. The first word
+// gives the length of each part, so no two nodes have the same words.
+std::pair<Key, uint64_t> KeyOf(const Node::Description& node) {
+  const bool is_near_bind = IsNearBind(node);
+  const auto results = node.results.empty() ? absl::MakeConstSpan(&node.shape, 1) : node.results;
+  absl::InlinedVector<uint64_t, 64> words = {Word(node.op.op) |
+                                             Word(node.payload_key.has_value()) << 8 |
+                                             Word(is_near_bind) << 9 | Word(results.size()) << 16};
+  words.reserve(8 + 3 * results.size() + 5 * node.inputs.size());
+  words.insert(words.end(), node.op.ints.begin(), node.op.ints.end());
+  for (const Shape& shape : results) {
+    words.insert(words.end(), {Word(shape.rows), Word(shape.cols),
+                               Word(shape.dtype) | Word(shape.entries + 1) << 8});
+  }
+  const auto add = [&](const Key& key) {
+    for (uint64_t word : key.words) words.push_back(word);
+  };
+  if (node.payload_key.has_value()) add(*node.payload_key);
+  uint64_t mix = 0;
+  for (const NodePtr& input : node.inputs) {
+    const Key& key = input->key();
+    add(key);
+    mix = Mix(mix, key);
+    if (is_near_bind) words.push_back(TraitsOf(*input));
+  }
+  return {Key::Digest(words), mix};
+}
+
 }  // namespace
 
+void Node::Description::DeriveKey() {
+  const auto [usual, mix] = KeyOf(*this);
+  key = WithMethod(usual, op.method);
+  inputs_mix = mix;
+}
+
 Node::Node(Description description) : description_(std::move(description)) {
-  constexpr int kMostPieces = 1 << 29;
-  const bool is_bind = op().op == Op::kRBind || op().op == Op::kCBind;
-  if (is_bind) bind_distance_ = pieces_ = 0;
+  is_near_bind_ = IsNearBind(description_);
+  is_leaf_ = inputs().empty() ? op().op != Op::kStandIn : IsView(*this) && inputs()[0]->is_leaf_;
   Anchors& anchors = description_.anchors;
   for (const NodePtr& input : inputs()) {
     input->needs_.fetch_add(1, std::memory_order_relaxed);
     height_ = std::max(height_, input->height_ + 1);
-    bind_distance_ = std::min(bind_distance_, input->bind_distance_ + 1);
-    if (is_bind) {
-      pieces_ = std::min(pieces_ + input->pieces_, kMostPieces);
-    } else if (input->is_near_bind() && shape().cells() > 1) {
-      pieces_ = std::max(pieces_, input->pieces_);
-    }
+
     if (op().op != Op::kCall && input->anchors() != anchors)
       anchors = Join(anchors, input->anchors());
   }
 
   if (description_.is_unique) {
     mooring_ = std::make_unique<Mooring>();
-  } else if (op().op == Op::kHeld && anchors != nullptr) {
+  } else if ((op().op == Op::kHeld || op().op == Op::kStandIn) && anchors != nullptr) {
     mooring_ = std::make_unique<Mooring>(Mooring::Role::kCopy, anchors);
   }
   if (mooring_ != nullptr) anchors = mooring_->anchors();
@@ -67,6 +107,64 @@ Node::~Node() {
     own.pop_back();
   }
   orphans = nullptr;
+}
+
+void Node::Settle(const Method& method, std::shared_ptr<Turn> turn) {
+  Key key = built_key();
+  if (op().op == Op::kOutput) {
+    key = OutputKey(inputs()[0]->key(), op().ints[0]);
+  } else if (description_.inputs_mix.has_value()) {
+    uint64_t mix = 0;
+    for (const NodePtr& input : inputs()) mix = Mix(mix, input->key());
+    if (mix != description_.inputs_mix) key = KeyOf(description_).first;
+  }
+  key = WithMethod(key, method);
+
+  const std::scoped_lock lock(mutex_);
+  if (is_settled()) return;
+  if (key != built_key()) {
+    description_.op.method = method;
+    settled_key_ = std::make_unique<const Key>(key);
+    key_.store(settled_key_.get(), std::memory_order_release);
+  }
+  turn_ = std::move(turn);
+  is_settled_.store(true, std::memory_order_release);
+}
+
+NodePtr Node::CopyOn(Nodes inputs) const {
+  std::unique_lock lock(mutex_);
+  Description copy = description_;
+  lock.unlock();
+  copy.op.method = {};
+  copy.inputs = std::move(inputs);
+  return std::make_shared<Node>(std::move(copy));
+}
+
+NodePtr Node::stand_in() const {
+  if (!had_stand_in_.load(std::memory_order_relaxed)) return nullptr;
+  const std::scoped_lock lock(mutex_);
+  return stand_in_;
+}
+
+void Node::SetStandIn(NodePtr stand_in) {
+  const std::scoped_lock lock(mutex_);
+  stand_in_.swap(stand_in);
+  had_stand_in_ = true;
+}
+
+bool IsView(const Node& node) {
+  const Shape& shape = node.shape();
+  switch (node.op().op) {
+    case Op::kReshape:
+      return true;
+    case Op::kTranspose:
+      return shape.rows == 1 || shape.cols == 1;
+    case Op::kSlice:
+      return node.op().ints[2] == 0 &&
+             (shape.rows == 1 || shape.cols == node.inputs()[0]->shape().cols);
+    default:
+      return false;
+  }
 }
 
 const Anchors& Node::anchors() const {

@@ -37,7 +37,29 @@ struct Attachment {
   std::vector<std::shared_ptr<const Share>> charges;
 };
 
-// The description is immutable. Attachments and counts change, and are thread-safe.
+// The side along which parts add up.
+enum class Side : uint8_t { kRows, kCols };
+
+// Whether a matrix can be seen as parts: it is a bind, or comes line by line from one. That depends
+// on the graph alone, and is part of its consumers' keys. See binds.h.
+struct Parts {
+  explicit operator bool() const { return depth > 0; }
+
+  uint8_t depth = 0;  // The operators down to the parts. 0 if it is taken whole.
+  Side side = Side::kRows;
+  int count = 1;  // At most, if nested binds are taken apart.
+};
+
+// One request that built on what an earlier one had submitted. See planner/loops.h.
+struct Turn {
+  int64_t number = 0;   // Since the graph was last cut.
+  size_t burden = 0;    // The bytes that the turns so far keep alive.
+  size_t heaviest = 0;  // The most that one of them added.
+  std::atomic<bool> has_started_over = false;
+};
+
+// The description is immutable once the node is *settled*, which the first request that reaches it
+// does. Until then only its method and key can change. Attachments and counts are thread-safe.
 //
 // A node is *needed* while a user has a handle to it, or a needed node whose value is not kept
 // takes it as an input: that is, while some later request could still have to start from it.
@@ -50,10 +72,18 @@ class Node {
     Key key;
     absl::Status status;
     std::vector<Shape> results;  // Only of an operator that is read through kOutput nodes.
-    // The cells of a kInput; the TaskCall of a kTask; the name of a kCall.
+    // The cells of a kInput; the TaskCall of a kTask; the name of a kCall; the StandIn of a
+    // kStandIn. Of a kHeld, its pattern if it is sparse, and otherwise any kInput that it holds.
     std::shared_ptr<const void> payload;
     bool is_unique = false;  // No other node will be built with its key.
-    Anchors anchors;         // Of the value that a kHeld or a kCall stands for.
+    Anchors anchors;         // Of the value that a kHeld, a kStandIn or a kCall stands for.
+    Parts parts;
+    // Set by DeriveKey(): Mix() of the inputs' keys as they were then.
+    std::optional<uint64_t> inputs_mix;
+    std::optional<Key> payload_key;  // What else decides the value.
+
+    // Sets `key` from the operator, the shapes and the inputs' keys.
+    void DeriveKey();
   };
 
   explicit Node(Description description);
@@ -63,7 +93,11 @@ class Node {
   const Operator& op() const { return description_.op; }
   const Shape& shape() const { return description_.shape; }
   const Nodes& inputs() const { return description_.inputs; }
-  const Key& key() const { return description_.key; }
+  // Equal keys mean equal bits, once the nodes are settled. A node that the planner builds on
+  // settled ones has its final key from the start.
+  const Key& key() const { return *key_.load(std::memory_order_acquire); }
+  // What it was before that, and so the same at any time.
+  const Key& built_key() const { return description_.key; }
   const absl::Status& status() const { return description_.status; }
   const std::vector<Shape>& results() const { return description_.results; }
   const std::shared_ptr<const void>& payload() const { return description_.payload; }
@@ -72,12 +106,23 @@ class Node {
 
   // The most operators on a path down to a leaf.
   int height() const { return height_; }
-  // Whether it is a kRBind or a kCBind, or at most kBindReach operators above one.
-  static constexpr int kBindReach = 16;
-  bool is_near_bind() const { return bind_distance_ <= kBindReach; }
+  const Parts& parts() const { return description_.parts; }
+  // Whether it, or one of its inputs, has parts.
+  bool is_near_bind() const { return is_near_bind_; }
+  // Whether it is stored without being computed, or is a view of what is.
+  bool is_leaf() const { return is_leaf_; }
 
-  // How many parts it has at most, if nested binds are taken apart.
-  int pieces() const { return pieces_; }
+  bool is_settled() const { return is_settled_.load(std::memory_order_acquire); }
+  // Its inputs must be settled. Does nothing if it is settled already.
+  void Settle(const Method& method, std::shared_ptr<Turn> turn);
+  // The same operator, unsettled, on inputs with the same keys.
+  NodePtr CopyOn(Nodes inputs) const;
+  // Of a settled node. Null if its request built on no other.
+  const std::shared_ptr<Turn>& turn() const { return turn_; }
+
+  // The kStandIn that new consumers take in its place, or null.
+  NodePtr stand_in() const;
+  void SetStandIn(NodePtr stand_in);
 
   const Anchors& anchors() const;
   // It has become a Variable's version. What is built on it from now on is lost with it.
@@ -113,8 +158,13 @@ class Node {
 
   Description description_;
   int height_ = 0;
-  int pieces_ = 1;
-  int bind_distance_ = kBindReach + 1;
+  bool is_near_bind_ = false;
+  bool is_leaf_ = false;
+  std::atomic<bool> is_settled_ = false;
+  std::atomic<bool> had_stand_in_ = false;
+  std::atomic<const Key*> key_ = &description_.key;
+  std::unique_ptr<const Key> settled_key_;
+  std::shared_ptr<Turn> turn_;
   std::unique_ptr<Mooring> mooring_;
   std::atomic<Mooring*> version_ = nullptr;  // Owned.
   std::atomic<int> handles_ = 0;
@@ -122,9 +172,17 @@ class Node {
   std::atomic<bool> needs_inputs_ = true;
   std::atomic<bool> was_attached_ = false;
   mutable std::mutex mutex_;
+  NodePtr stand_in_;
   std::unique_ptr<std::map<std::pair<int64_t, int64_t>, NodePtr>> panels_;
   absl::InlinedVector<std::shared_ptr<const Attachment>, 1> attachments_;
 };
+
+// Whether a fused kernel computes it from nothing, wherever it is used.
+inline bool IsSource(const Node& node) {
+  return node.op().op == Op::kFill || node.op().op == Op::kIndex;
+}
+// Whether its cells lie, in order, inside its input.
+bool IsView(const Node& node);
 
 Matrix MatrixOf(NodePtr node);
 // Never null.

@@ -66,7 +66,7 @@ std::string Line(const Node& node, const absl::flat_hash_map<Key, size_t>& numbe
   std::vector<std::string> inputs;
   for (const NodePtr& input : node.inputs()) {
     const bool is_transposed = node.op().op == Op::kMatMul && node.op().ints[inputs.size()] != 0;
-    inputs.push_back(StrCat("%", numbers.at(input->key()), is_transposed ? "'" : ""));
+    inputs.push_back(StrCat("%", numbers.at(input->built_key()), is_transposed ? "'" : ""));
   }
   return StrCat("%", numbers.size(), " = ", absl::Utf8SafeCEscape(node.name()), "(",
                 absl::StrJoin(inputs, ", "), ")", Attributes(node),
@@ -83,13 +83,13 @@ std::string Lineage(const Matrix& matrix) {
   std::vector<std::pair<const Node*, size_t>> stack = {{NodeOf(matrix).get(), 0}};
   while (!stack.empty()) {
     auto& [node, visited] = stack.back();
-    if (numbers.contains(node->key())) {
+    if (numbers.contains(node->built_key())) {
       stack.pop_back();
     } else if (visited < node->inputs().size()) {
       stack.emplace_back(node->inputs()[visited++].get(), 0);
     } else {
       text += Line(*node, numbers);
-      numbers.emplace(node->key(), numbers.size());
+      numbers.emplace(node->built_key(), numbers.size());
     }
   }
   return text;

@@ -6,6 +6,7 @@
 
 #include "base/shape.h"
 #include "lineage/build.h"
+#include "lineage/states.h"
 #include "weir/cellwise.h"
 #include "weir/reductions.h"
 #include "weir/sparse.h"
@@ -73,39 +74,24 @@ int64_t AbsorbingOperands(CellOp op, const Nodes& operands) {
 }
 
 Matrix EachRow(Reducer reducer, const Matrix& x) {
-  const bool is_position = reducer == Reducer::kArgMin || reducer == Reducer::kArgMax;
-  return Build({Op::kSparseReduce, {static_cast<int64_t>(reducer)}},
-               {x.rows(), 1, is_position ? DType::kInt64 : x.dtype()}, x);
+  return Build(
+      {Op::kSparseReduce, {static_cast<int64_t>(reducer), static_cast<int64_t>(Axis::kEachRow)}},
+      {x.rows(), 1, ResultType(reducer, x.dtype())}, x);
 }
 
-// From each row's results, in double.
 Matrix OverAll(Reducer reducer, const Matrix& x) {
-  const double cells = Real(x.shape().cells());
-  switch (reducer) {
-    case Reducer::kSum:
-      return Sum(EachRow(reducer, x));
-    case Reducer::kProduct:
-      return Product(EachRow(reducer, x));
-    case Reducer::kMean:
-      return Mean(EachRow(reducer, x));
-    case Reducer::kMin:
-      return Min(EachRow(reducer, x));
-    case Reducer::kMax:
-      return Max(EachRow(reducer, x));
-    case Reducer::kVariance:
-      return Mean(EachRow(reducer, x)) + Variance(EachRow(Reducer::kMean, x));
-    case Reducer::kSampleVariance:
-      return OverAll(Reducer::kVariance, x) * cells / (cells - 1);
-    default:
-      break;
+  if (ResultType(reducer, x.dtype()) != DType::kInt64) {
+    const States states(reducer, x.dtype());
+    return states.Finish(states.Of(x, Axis::kEachRow), x.shape().cells(), /*joins_rows=*/true);
   }
-  if (cells > 0x1p53)
+  if (x.shape().cells() > int64_t{1} << 53)
     return ErrorMatrix(
         Application(Name(reducer), x).Require(false, "there are more than 2^53 cells").status());
   const Matrix row = reducer == Reducer::kArgMin ? ArgMin(EachRow(Reducer::kMin, x))
                                                  : ArgMax(EachRow(Reducer::kMax, x));
-  return Cast(row, DType::kDouble) * x.cols() +
-         Cast(GatherRows(EachRow(reducer, x), row), DType::kDouble);
+  return Cast(Cast(row, DType::kDouble) * x.cols() +
+                  Cast(GatherRows(EachRow(reducer, x), row), DType::kDouble),
+              DType::kInt64);
 }
 
 }  // namespace
@@ -156,8 +142,7 @@ Matrix SparseCast(const Matrix& x, DType dtype) {
 Matrix SparseReduce(Reducer reducer, const Matrix& x, Axis axis) {
   if (axis == Axis::kEachRow) return EachRow(reducer, x);
   if (axis == Axis::kEachCol) return Transpose(EachRow(reducer, SparseTranspose(x)));
-  const bool is_position = reducer == Reducer::kArgMin || reducer == Reducer::kArgMax;
-  return Cast(OverAll(reducer, Cast(x, DType::kDouble)), is_position ? DType::kInt64 : x.dtype());
+  return OverAll(reducer, x);
 }
 
 Matrix SparseMatMul(const Matrix& a, const Matrix& b) {

@@ -1,6 +1,7 @@
 #include "weir/structure.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "absl/strings/str_cat.h"
 #include "base/shape.h"
@@ -17,24 +18,6 @@ bool Inside(Range range, int64_t size) {
   return 0 <= range.begin && range.begin <= range.end && range.end <= size;
 }
 
-// `along` is the side that adds up, and `across` the one that must agree.
-Matrix Bind(Op op, absl::Span<const Matrix> parts, int64_t Shape::* along,
-            int64_t Shape::* across) {
-  Application application(Name(op), NodesOf(parts));
-  if (!application.Require(!parts.empty(), "there is nothing to bind").RequireOneType().ok()) {
-    return ErrorMatrix(application.status());
-  }
-  if (parts.size() == 1) return parts[0];
-  Shape shape = parts[0].shape();
-  for (const Matrix& part : parts.subspan(1)) {
-    application.Require(part.shape().*across == shape.*across,
-                        op == Op::kRBind ? "the column counts differ" : "the row counts differ");
-    shape.*along = std::min(shape.*along + part.shape().*along, kMaxCells + 1);
-  }
-  if (application.ok() && application.has_sparse()) return SparseBind(op, parts);
-  return application.Build({op}, shape);
-}
-
 bool IsVector(const Matrix& x) { return x.rows() == 1 || x.cols() == 1; }
 
 Application& RequireIndices(Application& application, const Matrix& indices) {
@@ -46,7 +29,7 @@ Application& RequireIndices(Application& application, const Matrix& indices) {
 
 }  // namespace
 
-Matrix Fill(int64_t rows, int64_t cols, double value, DType dtype) {
+Matrix Fill(int64_t rows, int64_t cols, Number value, DType dtype) {
   return Constant("Fill", {rows, cols, dtype}, value);
 }
 
@@ -55,16 +38,24 @@ Matrix Eye(int64_t size, DType dtype) {
   return Cast(Equal(Indices("Eye", size, 1), Indices("Eye", 1, size)), dtype);
 }
 
-Matrix Sequence(int64_t count, double first, double step, DType dtype) {
+Matrix Sequence(int64_t count, Number first, Number step, DType dtype) {
   if (dtype != DType::kInt64) {
-    return Cast(first + step * Cast(Indices("Sequence", count, 1), DType::kDouble), dtype);
+    const Matrix steps = Cast(Indices("Sequence", count, 1), DType::kDouble);
+    // From far below 0, the way to a cell may be longer than the largest double.
+    const bool is_long = std::isinf(step.real() * static_cast<double>(count));
+    return Cast(is_long ? 2 * (first.real() / 2 + step.real() / 2 * steps)
+                        : first.real() + step.real() * steps,
+                dtype);
   }
-  const double span = step * static_cast<double>(count);
-  if (IsInt64(first) && IsInt64(step) && IsInt64(span) && IsInt64(first + span)) {
-    return Indices("Sequence", count, 1, static_cast<int64_t>(first), static_cast<int64_t>(step));
+  const std::optional<int64_t> from = ExactInt64(first);
+  const std::optional<int64_t> by = ExactInt64(step);
+  if (int64_t last = 0; from.has_value() && by.has_value() &&
+                        !__builtin_mul_overflow(*by, std::max<int64_t>(count, 1) - 1, &last) &&
+                        !__builtin_add_overflow(*from, last, &last)) {
+    return Indices("Sequence", count, 1, *from, *by);
   }
-  return ErrorMatrix(absl::InvalidArgumentError(
-      absl::StrCat("Sequence: int64 cannot hold ", count, " steps of ", step, " from ", first)));
+  return ErrorMatrix(absl::InvalidArgumentError(absl::StrCat(
+      "Sequence: int64 cannot hold ", count, " steps of ", step.real(), " from ", first.real())));
 }
 
 Matrix Transpose(const Matrix& x) {
@@ -96,14 +87,6 @@ Matrix Slice(const Matrix& x, Range rows, Range cols) {
   if (shape == AsDense(x.shape())) return x;
   if (x.is_sparse()) return SparseSlice(x, rows, cols);
   return application.Build({Op::kSlice, {rows.begin, cols.begin}}, shape);
-}
-
-Matrix RBind(absl::Span<const Matrix> parts) {
-  return Bind(Op::kRBind, parts, &Shape::rows, &Shape::cols);
-}
-
-Matrix CBind(absl::Span<const Matrix> parts) {
-  return Bind(Op::kCBind, parts, &Shape::cols, &Shape::rows);
 }
 
 Matrix ReplaceSlice(const Matrix& x, const Matrix& patch, int64_t top, int64_t left) {

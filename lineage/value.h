@@ -45,6 +45,8 @@ struct Provenance {
   // Of a function's result: how many the function gave, and this one's share of its time.
   int64_t results = 0;
   double host_seconds = 0;
+  // Of a function's result: the key of the formula that the body gave. Two runs may give two.
+  std::shared_ptr<const Key> formula;
   double effort = 0;  // Of its step. See planner/effort.h.
   double due = 0;     // Its request's place in the device's backlog.
 };

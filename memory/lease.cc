@@ -28,6 +28,7 @@ Lease& Lease::operator=(Lease&& other) noexcept {
   return *this;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the request owns every value that it shares again.
 Lease::~Lease() {
   if (residency_ != nullptr) residency_->Release(request_, std::move(scratch_));
 }

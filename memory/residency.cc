@@ -157,7 +157,7 @@ void Residency::Grant(Waiter waiter) {
     if (read->is_loading_) loading.push_back(read.get());
   }
   ++(waiter.request.is_open_ended ? open_leases_ : closed_leases_);
-  if (waiter.request.is_open_ended) open_bytes_ += TotalBytes(waiter.request);
+  if (waiter.request.is_open_ended) CountOpen(waiter.request, 1);
   Lease lease(*this, std::move(waiter.request), std::move(scratch));
   if (!status.ok()) return waiter.promise.Set(status);
   if (loading.empty()) return waiter.promise.Set(std::move(lease));
@@ -204,8 +204,18 @@ void Residency::FailWaiting(const absl::Status& status) {
   }
 }
 
+// A value that several leases read is counted once.
+void Residency::CountOpen(const LeaseRequest& request, int change) {
+  size_t bytes = TotalBytes(request);
+  for (const auto& read : request.reads) {
+    const int before = read->open_leases_.fetch_add(change, std::memory_order_relaxed);
+    if (std::min(before, before + change) > 0) bytes -= read->budget_bytes();
+  }
+  open_bytes_ = change > 0 ? open_bytes_ + bytes : open_bytes_ - bytes;
+}
+
 void Residency::Release(const LeaseRequest& request, Block scratch) {
-  if (request.is_open_ended) open_bytes_ -= TotalBytes(request);
+  if (request.is_open_ended) CountOpen(request, -1);
   pool_.Give(std::move(scratch));
   for (const auto& read : request.reads) tiers_.Unpin(*read);
   for (const auto& write : request.writes) tiers_.Unpin(*write);

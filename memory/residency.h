@@ -3,6 +3,7 @@
 #ifndef WEIR_MEMORY_RESIDENCY_H_
 #define WEIR_MEMORY_RESIDENCY_H_
 
+#include <atomic>
 #include <deque>
 #include <optional>
 #include <vector>
@@ -21,8 +22,9 @@ namespace weir {
 // the budget and the lower tiers can take what must leave; otherwise it fails. It never hangs.
 class Residency {
  public:
-  Residency(Timelines& timelines, BlockPool& pool, Tiers& tiers)
-      : timelines_(timelines), pool_(pool), tiers_(tiers) {}
+  // It keeps `open_bytes` at what the open-ended leases take.
+  Residency(Timelines& timelines, BlockPool& pool, Tiers& tiers, std::atomic<size_t>& open_bytes)
+      : timelines_(timelines), pool_(pool), tiers_(tiers), open_bytes_(open_bytes) {}
 
   // Grants all of the request or none. The future completes on the actor, once every read's upload
   // is enqueued. Unavailable means that it might succeed once an open-ended lease has ended.
@@ -37,9 +39,6 @@ class Residency {
   // Whether a new request would have to queue behind one that lacks memory.
   bool is_backed_up() const { return !queue_.empty(); }
   bool idle() const { return queue_.empty() && !tiers_.is_copying(); }
-
-  // Of the open-ended leases. A value counts once for each that has it.
-  size_t open_bytes() const { return open_bytes_; }
 
   // Fails the requests that have no memory yet.
   void FailWaiting(const absl::Status& status);
@@ -66,15 +65,16 @@ class Residency {
   void Grant(Waiter waiter);
   void Unreserve(Waiter& waiter);
   void Refuse(Waiter waiter);
+  void CountOpen(const LeaseRequest& request, int change);
   void Release(const LeaseRequest& request, Block scratch);
 
   Timelines& timelines_;
   BlockPool& pool_;
   Tiers& tiers_;
+  std::atomic<size_t>& open_bytes_;
   std::deque<Waiter> queue_;
   int closed_leases_ = 0;
   int open_leases_ = 0;
-  size_t open_bytes_ = 0;
 };
 
 }  // namespace weir

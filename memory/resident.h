@@ -43,6 +43,8 @@ class Resident : public std::enable_shared_from_this<Resident> {
   bool on_device() const { return block_.has_value(); }
   // The same for any thread, and so only a hint.
   bool seems_on_device() const { return seems_on_device_.load(std::memory_order_relaxed); }
+  // For any thread: whether a user's lease or task keeps it on the device for as long as it likes.
+  bool seems_leased() const { return open_leases_.load(std::memory_order_relaxed) > 0; }
   Ticket last_upload() const { return last_upload_; }
   // The work that put it in its block.
   Ticket written() const { return block_.has_value() ? block_->write : Ticket{}; }
@@ -90,6 +92,7 @@ class Resident : public std::enable_shared_from_this<Resident> {
   bool is_adopted_ = false;
   bool is_spilling_ = false;
   std::atomic<bool> seems_on_device_ = false;
+  std::atomic<int> open_leases_ = 0;
 
   std::optional<Block> block_;
   std::optional<Pieces> host_copy_;

@@ -7,7 +7,9 @@ weir_library(
     visibility = ["//:planner_users"],
     deps = [
         "//kernels:kernel",
+        "//kernels/dense:small_shapes",
         "//kernels/fused:program",
+        "//kernels/solvers:solve_limits",
         "//kernels/sparse:program",
         "//lineage",
     ],

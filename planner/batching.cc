@@ -9,7 +9,10 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "kernels/dense/small_shapes.h"
+#include "kernels/solvers/solve_limits.h"
 #include "planner/space.h"
+#include "weir/structure.h"
 
 namespace weir {
 namespace {
@@ -17,26 +20,11 @@ namespace {
 using Kind = BatchSpec::Kind;
 
 constexpr int64_t kLeastDots = 8;  // Fewer do not fill a GPU.
-constexpr int64_t kLargestSolve = 256;
-constexpr int64_t kSmallProductFlops = 1 << 16;
-constexpr int64_t kSmallProductInner = 256;
+
 constexpr size_t kSmallBindBytes = size_t{1} << 20;
 
-// The operand that is worth sharing: the other one and the result are copied, so must be far
-// smaller.
-std::optional<int> SharedOperand(const Shape& a, const Shape& b, const Shape& result) {
-  const size_t copied = std::min(a.bytes(), b.bytes()) + result.bytes();
-  if (a.cells() == 0 || b.cells() == 0 || copied > std::max(a.bytes(), b.bytes()) / 4)
-    return std::nullopt;
-  return a.bytes() >= b.bytes() ? 0 : 1;
-}
-
-bool IsDot(const Shape& a, const Shape& result) {
-  return result.cells() == 1 && a.cells() <= std::numeric_limits<int>::max();
-}
-
 // What the members of a batch have in common.
-using Likeness = std::tuple<Kind, DType, std::array<int64_t, 5>>;
+using Likeness = std::tuple<Kind, DType, std::array<int64_t, 8>>;
 
 std::optional<Likeness> LikenessOf(const PlanStep& step) {
   const KernelSpec* const spec = std::get_if<KernelSpec>(&step.work);
@@ -47,22 +35,25 @@ std::optional<Likeness> LikenessOf(const PlanStep& step) {
       result.bytes() <= kSmallBindBytes && spec->inputs.size() <= 64) {
     return Likeness{Kind::kBinds, result.dtype, {}};
   }
-  if (op == Op::kSolve && std::max(result.rows, result.cols) <= kLargestSolve) {
+  if (op == Op::kSolve && IsBatchableSolve(result)) {
     return Likeness{Kind::kSolves, result.dtype, {result.rows, result.cols}};
   }
   if (op != Op::kMatMul) return std::nullopt;
-  const int64_t inner = spec->inputs[0].cells() / result.rows;
-  if (inner <= kSmallProductInner && result.cells() <= kSmallProductFlops / (2 * inner + 1)) {
-    return Likeness{Kind::kSmallProducts, result.dtype, {}};
+  const Method& method = spec->op.method;
+  if (method.kind == Method::Kind::kStacked) {
+    const int shared = method.shares_left ? 0 : 1;
+    const PlanInput& place = step.inputs[shared];
+    return Likeness{
+        Kind::kStacked,
+        result.dtype,
+        {place.vertex, static_cast<int64_t>(place.offset), place.shape.rows, place.shape.cols,
+         spec->op.ints[shared] + 2 * spec->op.ints[2], shared, method.size, step.slabs.rows}};
   }
-  if (IsDot(spec->inputs[0], result)) return Likeness{Kind::kDots, result.dtype, {inner}};
-  const std::optional<int> shared = SharedOperand(spec->inputs[0], spec->inputs[1], result);
-  if (!shared.has_value()) return std::nullopt;
-  const PlanInput& place = step.inputs[*shared];
-  return Likeness{*shared == 0 ? Kind::kSharedLeft : Kind::kSharedRight,
-                  result.dtype,
-                  {place.vertex, static_cast<int64_t>(place.offset), place.shape.rows,
-                   place.shape.cols, spec->op.ints[*shared] + 2 * spec->op.ints[2]}};
+  if (method.kind == Method::Kind::kSampled || step.slabs.rows > 0) return std::nullopt;
+  const int64_t inner = spec->inputs[0].cells() / result.rows;
+  if (IsDotProduct(*spec)) return Likeness{Kind::kDots, result.dtype, {inner}};
+  if (IsTinyProduct(result, inner)) return Likeness{Kind::kSmallProducts, result.dtype, {}};
+  return std::nullopt;
 }
 
 // The bytes that are alive, by the step that wrote them: a Fenwick tree.
@@ -124,6 +115,7 @@ class Batcher {
     absl::flat_hash_set<int> inputs;
     size_t bytes = 0;
     size_t most_bytes = 0;
+    std::vector<Range> places;  // In a stack.
   };
 
   int64_t StoredBytes(int vertex) const {
@@ -159,12 +151,14 @@ class Batcher {
 
   bool TryAdding(Gathering& batch, int s, const LiveBytes& live) const {
     const PlanStep& step = steps_[s];
+    const auto& spec = std::get<KernelSpec>(step.work);
+    const Method& method = spec.op.method;
     // Twice, for its copy in the workspace.
     size_t bytes = 2 * StoredBytes(step.outputs[0].vertex);
     for (size_t i = 0; i < step.inputs.size(); ++i) {
       const PlanInput& input = step.inputs[i];
       const bool is_in_place = batch.kind == Kind::kDots ||
-                               batch.kind == (i == 0 ? Kind::kSharedLeft : Kind::kSharedRight);
+                               (batch.kind == Kind::kStacked && (i == 0) == method.shares_left);
       bytes += (batch.inputs.contains(input.vertex) ? 0 : StoredBytes(input.vertex)) +
                (is_in_place ? 0 : BlockBytes(input.shape.bytes()));
     }
@@ -175,6 +169,17 @@ class Batcher {
       if (batch.bytes + bytes > batch.most_bytes || batch.steps.size() == BatchSpec::kMostMembers)
         return false;
     }
+    if (batch.kind == Kind::kStacked) {
+      // Two stacks may be alike, and their members must not share a place.
+      const Range place = {
+          method.position,
+          method.position + (method.shares_left ? spec.outputs[0].cols : spec.outputs[0].rows)};
+      const auto overlaps = [&](Range other) {
+        return other.begin < place.end && place.begin < other.end;
+      };
+      if (std::ranges::any_of(batch.places, overlaps)) return false;
+      batch.places.push_back(place);
+    }
     batch.bytes += bytes;
     batch.steps.push_back(s);
     for (const PlanInput& input : step.inputs) batch.inputs.insert(input.vertex);
@@ -184,13 +189,9 @@ class Batcher {
   // The first member becomes the batch.
   bool Merge(const Gathering& batch) {
     const int first = batch.steps[0];
-    // cuBLAS gives each solve of a batch one multiprocessor, so a few large ones are faster apart.
-    const int64_t least = batch.kind == Kind::kSolves ? steps_[first].outputs[0].shape.rows / 32
-                          : batch.kind == Kind::kDots ? kLeastDots
-                                                      : 0;
-    if (std::ssize(batch.steps) < std::max<int64_t>(least, 2)) return false;
+    if (batch.steps.size() < 2) return false;
     BatchSpec spec = {batch.kind};
-    PlanStep merged;
+    PlanStep merged = {.slabs = steps_[first].slabs};
     for (int s : batch.steps) {
       PlanStep& step = steps_[s];
       spec.members.push_back(std::get<KernelSpec>(std::move(step.work)));
@@ -247,34 +248,21 @@ class Batcher {
 }  // namespace
 
 std::vector<bool> BetterBatched(const Graph& graph, const PlanOptions& options) {
-  constexpr int64_t kLeastMembers = 4;  // Fewer can share one pass in a fused kernel.
-  constexpr int64_t kDots = 2;          // In place of the operand that is shared.
   std::vector<bool> is_batched(graph.vertices.size());
   if (!options.batching) return is_batched;
+  const auto is_stored = [&](int input) { return RoleOf(graph.vertices[input]) == Role::kNone; };
   std::vector<int> levels(graph.vertices.size());
-  absl::flat_hash_map<std::array<int64_t, 4>, std::vector<int>> sharers;
+  absl::flat_hash_map<std::pair<int, int64_t>, std::vector<int>> dots;  // By level and length.
   for (int v = static_cast<int>(graph.vertices.size()) - 1; v >= 0; --v) {
     const Vertex& vertex = graph.vertices[v];
     for (int input : vertex.inputs) levels[input] = std::max(levels[input], levels[v] + 1);
-    if (vertex.claim || vertex.awaits_user || vertex.op() != Op::kMatMul) continue;
-    const auto is_stored = [&](int input) {
-      return RoleOf(graph, graph.vertices[input]) == Role::kNone;
-    };
-    if (const Shape& a = graph.vertices[vertex.inputs[0]].shape();
-        IsDot(a, vertex.shape()) && std::ranges::all_of(vertex.inputs, is_stored)) {
-      sharers[{levels[v], kDots, a.cells()}].push_back(v);
-      continue;
-    }
-    const std::optional<int> shared =
-        SharedOperand(graph.vertices[vertex.inputs[0]].shape(),
-                      graph.vertices[vertex.inputs[1]].shape(), vertex.shape());
-    if (!shared.has_value()) continue;
-    sharers[{levels[v], *shared, vertex.inputs[*shared], vertex.node->op().ints[*shared]}]
-        .push_back(v);
+    if (RoleOf(vertex) == Role::kCrossProduct && !vertex.awaits_user &&
+        vertex.shape().cells() == 1 && vertex.node->op().method.kind == Method::Kind::kUsual &&
+        std::ranges::all_of(vertex.inputs, is_stored))
+      dots[{levels[v], graph.vertices[vertex.inputs[0]].shape().rows}].push_back(v);
   }
-  for (const auto& [likeness, products] : sharers) {
-    for (int v : products)
-      is_batched[v] = std::ssize(products) >= (likeness[1] == kDots ? kLeastDots : kLeastMembers);
+  for (const auto& [likeness, members] : dots) {
+    for (int v : members) is_batched[v] = std::ssize(members) >= kLeastDots;
   }
   return is_batched;
 }

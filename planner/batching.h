@@ -9,13 +9,13 @@
 
 namespace weir {
 
-// For each vertex, whether it is one of so many dots, or products with one operand, that a batch of
-// them beats fusing each.
+// For each vertex, whether it is one of so many dots that a batch of them beats fusing each.
 std::vector<bool> BetterBatched(const Graph& graph, const PlanOptions& options);
 
-// Merges products that share an operand, small solves of one shape, small products, dots, and small
-// binds. Only steps equally far from the end of the plan merge, so none of them needs another. A
-// batch stops growing when it, and what must stay alive for it, take a real share of the budget.
+// Merges the products of one stack, small solves of one shape, small products, dots, and small
+// binds. Only steps equally far from the end of the plan merge, so none of them needs another. Each
+// member has the bits that it would have alone. A batch stops growing when it, and what must stay
+// alive for it, take a real share of the budget.
 void MergeBatches(const Graph& graph, const PlanOptions& options, Plan& plan);
 
 }  // namespace weir

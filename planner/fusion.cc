@@ -4,12 +4,10 @@
 #include <utility>
 
 #include "absl/algorithm/container.h"
+#include "planner/rows.h"
 
 namespace weir {
 namespace {
-
-// Past this a row does not stay in registers between two products, and cuBLAS is as fast.
-constexpr int64_t kWidestWorthFusing = 16384;
 
 void Insert(Cluster::Indices& set, int index) {
   if (!absl::c_linear_search(set, index)) set.push_back(index);
@@ -30,8 +28,9 @@ class Fuser {
     for (size_t i = 0; i < graph.vertices.size(); ++i) {
       const Vertex& vertex = graph.vertices[i];
       for (int input : vertex.inputs) ++consumers_[input];
-      const bool is_view = !vertex.claim && !vertex.must_store && IsView(*vertex.node);
-      stored_bytes_[i] = is_view ? stored_bytes_[vertex.inputs[0]] : vertex.shape().bytes();
+      stored_bytes_[i] = vertex.is_read_in_place() ? stored_bytes_[vertex.inputs[0]]
+                         : vertex.is_leased        ? 0
+                                                   : vertex.shape().bytes();
     }
   }
 
@@ -71,35 +70,14 @@ class Fuser {
     if (vertex.claim) return;
     const Role role = RoleFor(v);
     const bool can_join = options_.fusion && !uses.empty() && role != Role::kNone &&
-                          role != Role::kAggregate && role != Role::kCrossProduct;
+                          role != Role::kAggregate && role != Role::kCrossProduct &&
+                          !(role == Role::kRowReduction && vertex.node->op().gives_states());
     if (can_join && !must_store && role == Role::kCell && TryRepeating(v, uses)) return;
     if (can_join && TryJoining(v, uses, must_store || IsWorthCaching(v, role))) return;
     StartGroup(v, uses);
   }
 
-  // A product with several columns is cuBLAS's, unless fusing it can save a real share of the
-  // bytes: a second pass over the wide operand, or an intermediate that is not much narrower.
-  Role RoleFor(int v) const {
-    const Vertex& vertex = graph_.vertices[v];
-    const Role role = RoleOf(graph_, vertex);
-    if (role != Role::kRowProduct && role != Role::kCrossProduct) return role;
-    if (!options_.fusion || kept_apart_[v]) return Role::kNone;
-    int wide = vertex.inputs[0];
-    int64_t narrow = vertex.shape().cols;
-    if (role == Role::kCrossProduct && narrow > vertex.shape().rows) {
-      wide = vertex.inputs[1];
-      narrow = vertex.shape().rows;
-    }
-    const Vertex& x = graph_.vertices[wide];
-    const int64_t cols = x.shape().cols;
-    const bool is_computed = RoleOf(graph_, x) == Role::kCell;
-    if (narrow == 1) return cols <= kWidestWorthFusing || is_computed ? role : Role::kNone;
-    const bool saves_bytes = consumers_[wide] > 1 || is_computed || cols <= 4 * narrow;
-    // Every thread of a row repeats the narrow work, so many columns pay only on short rows.
-    const int64_t side_bytes = cols * narrow * static_cast<int64_t>(SizeOf(x.shape().dtype));
-    const bool keeps_pace = narrow <= 3 ? cols <= kWidestWorthFusing : side_bytes <= 1024;
-    return saves_bytes && keeps_pace ? role : Role::kNone;
-  }
+  Role RoleFor(int v) const { return kept_apart_[v] ? Role::kNone : RoleOf(graph_.vertices[v]); }
 
   // A small result of the only pass over a large matrix costs little to store as well, and saves
   // that pass if it is asked for again.
@@ -209,12 +187,12 @@ class Fuser {
   std::optional<Group> With(int id, int v, bool is_output) const {
     Cluster cluster = result_.groups[id].cluster;
     cluster.inputs.erase(std::ranges::remove(cluster.inputs, v).begin(), cluster.inputs.end());
-    cluster.uses_row_result |= RoleOf(graph_, graph_.vertices[v]) != Role::kCell;
+    cluster.uses_row_result |= RoleOf(graph_.vertices[v]) != Role::kCell;
     AddMember(cluster, v, is_output);
     return IfFit(std::move(cluster), id);
   }
 
-  // Half the budget leaves room for the workspace, and for the next step's uploads.
+  // Half the budget leaves room for the next step's uploads.
   std::optional<Group> IfFit(Cluster cluster, int replaced) const {
     if (BytesOf(cluster) >
         std::max(options_.budget / 2, BytesOf(result_.groups[replaced].cluster))) {
@@ -233,12 +211,13 @@ class Fuser {
   size_t BytesOf(const Cluster& cluster) const {
     size_t bytes = 0;
     for (int input : cluster.inputs) bytes += stored_bytes_[input];
-    for (int output : cluster.outputs) bytes += stored_bytes_[output];
+    for (int output : cluster.outputs)
+      bytes += OwnBytes(*graph_.vertices[output].node, options_.slab_bytes);
     return bytes;
   }
 
   bool IsSideMatrix(const Vertex& vertex, size_t position) const {
-    return position == 1 && RoleOf(graph_, vertex) == Role::kRowProduct;
+    return position == 1 && RoleOf(vertex) == Role::kRowProduct;
   }
 
   void AddMember(Cluster& cluster, int v, bool is_output) const {

@@ -6,12 +6,15 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "base/shape.h"
 #include "base/status.h"
+#include "lineage/stand_in.h"
 #include "lineage/task_call.h"
 #include "planner/keeping.h"
 #include "planner/panels.h"
 #include "planner/rewrites.h"
+#include "planner/rows.h"
 #include "planner/sparse_fusion.h"
 
 namespace weir {
@@ -20,7 +23,10 @@ namespace {
 class Walk {
  public:
   Walk(const PlanOptions& options, Probe probe)
-      : options_(options), probe_(probe), rewriter_(options) {}
+      : options_(options),
+        probe_(probe),
+        rewriter_(options),
+        splitter_(options, rewriter_, replays_) {}
 
   Graph Run(absl::Span<const NodePtr> roots) && {
     constexpr size_t kUsualVertices = 24;
@@ -38,7 +44,8 @@ class Walk {
       Vertex& vertex = graph_.vertices[index];
       vertex.must_store |= options_.keeps_roots || !IsView(*vertex.node);
     }
-    keeping_.Choose(options_.budget, graph_);
+    keeping_.Choose(options_, graph_);
+    replays_.Report();
     return std::move(graph_);
   }
 
@@ -79,26 +86,20 @@ class Walk {
     }
     WEIR_ASSIGN_OR_RETURN(Claim claim, probe_(node));
     if (claim) {
-      const int index = Add({.node = node.get(), .claim = std::move(claim)});
+      const bool is_leased = claim->seems_leased();
+      const int index =
+          Add({.node = node.get(), .claim = std::move(claim), .is_leased = is_leased});
       if (!node->inputs().empty()) keeping_.NoteNode(node, index);
       return absl::OkStatus();
     }
-    if (node->op().op == Op::kToDense && node->shape().bytes() > options_.budget) {
+    if (node->op().op == Op::kToDense && node->shape().bytes() > options_.whole_budget) {
       return absl::ResourceExhaustedError(absl::StrCat(
           "ToDense: the graph needs a dense copy of a ", ToString(node->inputs()[0]->shape()),
           " matrix, which takes ", node->shape().bytes(), " bytes, and the device budget is ",
-          options_.budget));
+          options_.whole_budget));
     }
     Frame frame = {.node = &node};
-    std::optional<Replacement> better;
-    if (std::optional<Matrix> fused = FuseEntries(*node, options_)) {
-      better = Replacement{*std::move(fused), /*takes_key=*/true};
-    } else if (std::optional<Matrix> panels = SplitIntoPanels(node, options_.budget)) {
-      better = Replacement{*std::move(panels)};
-    } else if (options_.rewrites) {
-      better = rewriter_.Rewrite(*node);
-    }
-    if (better.has_value()) {
+    if (const std::optional<Replacement> better = Replace(node)) {
       frame.replacement = NodeOf(better->matrix);
       frame.takes_key = better->takes_key;
       for (const NodePtr& input : node->inputs()) keeping_.NoteUse(*node, *input);
@@ -108,16 +109,55 @@ class Walk {
     return absl::OkStatus();
   }
 
+  // Parts come before panels, since they decide the bits and panels do not.
+  std::optional<Replacement> Replace(const NodePtr& node) {
+    if (NodePtr source = StandIn::SourceOf(*node, options_.asker))
+      return Replacement{MatrixOf(std::move(source))};
+    replays_.Note(*node, /*in_panels=*/false);
+    if (std::optional<Matrix> fused = FuseEntries(*node, options_))
+      return Replacement{*std::move(fused), /*takes_key=*/true};
+    if (std::optional<Replacement> parts = rewriter_.Rewrite(*node)) return parts;
+    if (std::optional<Matrix> panels = splitter_.Split(node))
+      return Replacement{*std::move(panels)};
+    return std::nullopt;
+  }
+
+  // A view keeps all of its value on the device. If a step has no room for that, it reads copies.
+  void CopyViewsIfNeeded(const Vertex& step) {
+    const auto base_of = [&](int v) {
+      while (graph_.vertices[v].is_read_in_place()) v = graph_.vertices[v].inputs[0];
+      return v;
+    };
+    const auto bytes_of = [&](int v) {
+      return graph_.vertices[v].is_leased ? 0 : BlockBytes(graph_.vertices[v].shape().bytes());
+    };
+    const auto is_large_view = [&](int v) {
+      return base_of(v) != v && bytes_of(base_of(v)) * step.inputs.size() > options_.budget / 32;
+    };
+    if (IsView(*step.node) || std::ranges::none_of(step.inputs, is_large_view)) return;
+    absl::flat_hash_set<int> bases;
+    size_t bytes = OwnBytes(*step.node, options_.slab_bytes);
+    for (int input : step.inputs)
+      bytes += bases.insert(base_of(input)).second ? bytes_of(base_of(input)) : 0;
+    if (bytes <= options_.budget) return;
+    for (int input : step.inputs) {
+      const size_t base = bytes_of(base_of(input));
+      if (bytes_of(input) < base && bytes_of(input) + base <= options_.budget)
+        graph_.vertices[input].must_store = true;
+    }
+  }
+
   void Leave(const Frame& frame) {
     const NodePtr& node = *frame.node;
     int index = 0;
     if (frame.replacement != nullptr) {
       index = index_[frame.replacement->key()];
       index_[node->key()] = index;
-      if (frame.takes_key) StandIn(graph_.vertices[index], *node);
+      if (frame.takes_key) TakeKey(graph_.vertices[index], *node);
     } else {
       Vertex vertex = {.node = node.get()};
       for (const NodePtr& input : node->inputs()) vertex.inputs.push_back(index_[input->key()]);
+      CopyViewsIfNeeded(vertex);
       index = Add(std::move(vertex));
     }
     keeping_.NoteNode(node, index);
@@ -125,7 +165,7 @@ class Walk {
 
   // A result that is small beside its inputs is stored even if it could be fused, so that the next
   // append starts from it.
-  void StandIn(Vertex& vertex, const Node& replaced) const {
+  void TakeKey(Vertex& vertex, const Node& replaced) const {
     if (vertex.claim || !options_.reuse) return;
     vertex.replaced = &replaced;
     size_t input_bytes = 0;
@@ -149,6 +189,8 @@ class Walk {
   const PlanOptions& options_;
   const Probe probe_;
   Rewriter rewriter_;
+  ReplayCount replays_;
+  Splitter splitter_;
   Graph graph_;
   Keeping keeping_;
   size_t entered_ = 0;
@@ -160,23 +202,6 @@ class Walk {
 
 Graph Gather(absl::Span<const NodePtr> roots, const PlanOptions& options, Probe probe) {
   return Walk(options, probe).Run(roots);
-}
-
-bool IsSource(const Node& node) { return node.op().op == Op::kFill || node.op().op == Op::kIndex; }
-
-bool IsView(const Node& node) {
-  const Shape& shape = node.shape();
-  switch (node.op().op) {
-    case Op::kReshape:
-      return true;
-    case Op::kTranspose:
-      return shape.rows == 1 || shape.cols == 1;
-    case Op::kSlice:
-      return node.op().ints[2] == 0 &&
-             (shape.rows == 1 || shape.cols == node.inputs()[0]->shape().cols);
-    default:
-      return false;
-  }
 }
 
 }  // namespace weir

@@ -23,11 +23,13 @@ struct Vertex {
 
   bool is_fresh = false;  // An input that no request has used, with a key of its own.
 
-  int distance = 0;  // From kept values. See keeping.h.
+  bool is_leased = false;  // Its value is on the device, outside the budget.
+  int distance = 0;        // From kept values. See keeping.h.
   // The node that this one was rewritten from, if the value is to be cached under its key.
   const Node* replaced = nullptr;
 
   const Node& known_as() const { return replaced != nullptr ? *replaced : *node; }
+  bool is_read_in_place() const { return !claim && !must_store && IsView(*node); }
   Op op() const { return node->op().op; }
   const Shape& shape() const { return node->shape(); }
 };
@@ -38,7 +40,6 @@ struct Graph {
   struct Checkpoint {
     NodePtr node;
     int vertex;
-    bool is_lasting;  // It stays while the node lives, needed or not.
   };
 
   std::vector<Vertex> vertices;  // One for each key, after its inputs.
@@ -52,12 +53,6 @@ using Probe = absl::FunctionRef<absl::StatusOr<Claim>(const NodePtr&)>;
 
 // Walks down from the roots as far as claimed values, without recursion.
 Graph Gather(absl::Span<const NodePtr> roots, const PlanOptions& options, Probe probe);
-
-// Whether a fused kernel computes it from nothing, wherever it is used.
-bool IsSource(const Node& node);
-
-// Whether its cells lie, in order, inside its input.
-bool IsView(const Node& node);
 
 }  // namespace weir
 

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "lineage/task_call.h"
+#include "planner/footprint.h"
 
 namespace weir {
 namespace {
@@ -20,20 +21,13 @@ int DistanceOf(const Node& node) {
   return op == Op::kCell || op == Op::kCast || IsView(node) ? 1 : kStep;
 }
 
-bool IsSmallAggregate(const Node& node) {
-  const Op op = node.op().op;
-  if (op != Op::kReduce && op != Op::kMatMul) return false;
-  return node.shape().bytes() <= kBlockAlignment &&
-         node.inputs()[0]->shape().cells() > node.shape().cells();
-}
-
 }  // namespace
 
 void Keeping::NoteUse(const Node& consumer, const Node& input) {
   if (input.height() > kFar / kStep && consumer.needs_inputs()) ++uses_[&input];
 }
 
-void Keeping::Choose(size_t budget, Graph& graph) {
+void Keeping::Choose(const PlanOptions& options, Graph& graph) {
   std::vector<Graph::Checkpoint> chosen;
   for (Visited& visited : nodes_) {
     const Node& node = *visited.node;
@@ -48,19 +42,18 @@ void Keeping::Choose(size_t budget, Graph& graph) {
     } else if (vertex.node != &node) {
       ++vertex.distance;  // A rewrite takes time too.
     }
-    const bool is_lasting = node.height() > kFar && node.is_needed() && IsSmallAggregate(node);
-    // A larger dense value may exist only inside a fused kernel.
-    const bool is_due = vertex.distance > kFar && node.results().empty() &&
-                        (node.shape().is_sparse() || node.shape().bytes() <= budget / 2);
-    if (!is_lasting && !(is_due && (node.has_handle() || node.needs() > uses_[&node]))) continue;
+    // A larger dense value may exist only in panels, or inside a fused kernel.
+    const bool is_due =
+        vertex.distance > kFar && node.results().empty() &&
+        (node.shape().is_sparse() || node.shape().bytes() <= options.most_stacked_bytes()) &&
+        (!IsView(node) || Footprints(options).FitsAsCopy(node));
+    if (!is_due || !(node.has_handle() || node.needs() > uses_[&node])) continue;
     vertex.distance = 0;
-    chosen.push_back({std::move(visited.node), visited.vertex, is_lasting});
+    chosen.push_back({std::move(visited.node), visited.vertex});
   }
   int without_handles = 0;
   for (Graph::Checkpoint& checkpoint : std::views::reverse(chosen)) {
-    if (!checkpoint.is_lasting && !checkpoint.node->has_handle() &&
-        ++without_handles > kMostWithoutHandles)
-      continue;
+    if (!checkpoint.node->has_handle() && ++without_handles > kMostWithoutHandles) continue;
     graph.vertices[checkpoint.vertex].must_store = true;
     graph.checkpoints.push_back(std::move(checkpoint));
   }

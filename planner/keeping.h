@@ -14,9 +14,6 @@ namespace weir {
 // A *checkpoint* is a value that a later request could start from, because something outside this
 // request needs its node, and that is about six steps from the last kept values. A cached value is
 // not a kept one, since it may be gone by then.
-//
-// A small *aggregate* high in a graph is kept for good. It may round differently when computed
-// again, and an iteration that is replayed with only some of its old scalars can blow up.
 class Keeping {
  public:
   void NoteUse(const Node& consumer, const Node& input);
@@ -24,7 +21,7 @@ class Keeping {
   void NoteNode(const NodePtr& node, int vertex) { nodes_.push_back({node, vertex}); }
 
   // Sets the graph's checkpoints, and its vertices' distances.
-  void Choose(size_t budget, Graph& graph);
+  void Choose(const PlanOptions& options, Graph& graph);
 
  private:
   struct Visited {

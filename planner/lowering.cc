@@ -15,8 +15,12 @@ using Code = Instruction::Code;
 
 class Lowering {
  public:
-  Lowering(const Graph& graph, const Cluster& cluster, const Space& space)
-      : graph_(graph), cluster_(cluster), space_(space), members_(cluster.members) {
+  Lowering(const Graph& graph, const Cluster& cluster, const Space& space, size_t slab_bytes)
+      : graph_(graph),
+        cluster_(cluster),
+        space_(space),
+        slab_bytes_(slab_bytes),
+        members_(cluster.members) {
     absl::c_sort(members_);
     program_.rows = space.rows;
     program_.cols = space.cols;
@@ -60,7 +64,7 @@ class Lowering {
   // A reduction that no member uses goes straight to its output, and so needs no whole rows.
   bool IsOnlyReduced(int v) const {
     const Vertex& vertex = graph_.vertices[v];
-    const Role role = RoleOf(graph_, vertex);
+    const Role role = RoleOf(vertex);
     if (role == Role::kCell) return false;
     if (role == Role::kRowReduction && !IsMain(ShapeOf(vertex.inputs[0]))) return false;
     return absl::c_none_of(members_, [&](int member) {
@@ -204,23 +208,32 @@ class Lowering {
     return value.reads;
   }
 
-  // Reducing the only row or column is reducing everything, which spreads better over a device.
+  // Reducing the only column is reducing everything. The same is not done for the only row, whose
+  // order must be that of any other.
   Axis Simplified(Axis axis) const {
-    const bool is_alone = (axis == Axis::kEachRow ? space_.rows : space_.cols) == 1;
-    return is_alone ? Axis::kAll : axis;
+    return axis == Axis::kEachCol && space_.cols == 1 ? Axis::kAll : axis;
+  }
+
+  void NoteOrder(const Operator& op, const Store& store) {
+    if (store.is_ordered() && store.axis != Axis::kEachRow)
+      program_.order = RowOrder::Of(op, {space_.rows, space_.cols}, slab_bytes_);
   }
 
   uint64_t EmitReduction(int output, const Vertex& vertex) {
     const Operator& op = vertex.node->op();
     const Shape& shape = ShapeOf(vertex.inputs[0]);
     const Value x = Get(vertex.inputs[0]);
-    Store store = {.lane = {output}, .reducer = op.reducer(), .operands = AllLanes(x, shape)};
+    Store store = {.lane = {output},
+                   .reducer = op.reducer(),
+                   .gives_states = op.gives_states(),
+                   .operands = AllLanes(x, shape)};
     if (IsMain(shape)) {
       store.axis = Simplified(op.axis());
     } else {
       store.domain = Extent::kRow;
       if (op.axis() == Axis::kEachCol) store.lane.count = LaneCount(shape);
     }
+    NoteOrder(op, store);
     for (; store.lane.index < store.lane.count; ++store.lane.index) {
       if (store.lane.count > 1) store.operands = {x.at(store.lane.index)};
       program_.stores.push_back(store);
@@ -229,17 +242,14 @@ class Lowering {
   }
 
   uint64_t EmitProduct(int output, const Vertex& vertex) {
-    const bool is_cross = RoleOf(graph_, vertex) == Role::kCrossProduct;
+    const bool is_cross = RoleOf(vertex) == Role::kCrossProduct;
     const bool wide_is_second = is_cross && vertex.shape().cols > vertex.shape().rows;
     const Value a = Get(vertex.inputs[0]);
     const Value b = is_cross ? Get(vertex.inputs[1]) : SideOf(vertex);
     const int lanes = static_cast<int>(wide_is_second ? vertex.shape().rows : vertex.shape().cols);
     Store store = {.lane = {output, 0, lanes, wide_is_second}, .reducer = Reducer::kDot};
-    if (IsMain(ShapeOf(vertex.inputs[wide_is_second ? 1 : 0]))) {
-      store.axis = Simplified(is_cross ? Axis::kEachCol : Axis::kEachRow);
-    } else {
-      store.domain = Extent::kRow;
-    }
+    store.axis = Simplified(is_cross ? Axis::kEachCol : Axis::kEachRow);
+    NoteOrder(vertex.node->op(), store);
     for (; store.lane.index < lanes; ++store.lane.index) {
       store.operands = {a.at(store.lane.index), b.at(store.lane.index)};
       program_.stores.push_back(store);
@@ -262,6 +272,7 @@ class Lowering {
   const Graph& graph_;
   const Cluster& cluster_;
   const Space& space_;
+  const size_t slab_bytes_;
   Cluster::Indices members_;  // Each after its inputs.
   Program program_;
   std::vector<int> literals_;
@@ -272,8 +283,8 @@ class Lowering {
 
 }  // namespace
 
-Lowered Lower(const Graph& graph, const Cluster& cluster, const Space& space) {
-  return Lowering(graph, cluster, space).Run();
+Lowered Lower(const Graph& graph, const Cluster& cluster, const Space& space, size_t slab_bytes) {
+  return Lowering(graph, cluster, space, slab_bytes).Run();
 }
 
 void FillLiterals(const Graph& graph, absl::Span<const int> literals, Program& program) {

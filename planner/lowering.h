@@ -18,7 +18,7 @@ struct Lowered {
   std::vector<int> literals;  // The vertices that its constants and bodies are still to come from.
 };
 
-Lowered Lower(const Graph& graph, const Cluster& cluster, const Space& space);
+Lowered Lower(const Graph& graph, const Cluster& cluster, const Space& space, size_t slab_bytes);
 
 void FillLiterals(const Graph& graph, absl::Span<const int> literals, Program& program);
 

@@ -3,8 +3,11 @@
 
 #include <cstddef>
 #include <limits>
+#include "lineage/stand_in.h"
 
 namespace weir {
+
+inline constexpr size_t kSlabsInBudget = 64;
 
 struct PlanOptions {
   bool rewrites = true;
@@ -13,7 +16,20 @@ struct PlanOptions {
   bool reuse = true;
   bool keeps_roots = false;  // Each root gets a block of its own, and is never a view of another.
   size_t most_nodes = std::numeric_limits<size_t>::max();
-  size_t budget = std::numeric_limits<size_t>::max() / 2;
+  size_t whole_budget = std::numeric_limits<size_t>::max() / 2;  // The device's.
+  // That, less what users' leases take. It decides what is fused and cut into panels,
+  // and never a bit of any result.
+  size_t budget = whole_budget;
+  // The runtime's smallest budget over kSlabsInBudget. Orders of addition depend on it, so it is
+  // the same for all of a runtime's requests. See rows.h.
+  size_t slab_bytes = budget / kSlabsInBudget;
+  const ValueStore* store = nullptr;  // The device's, if there is one.
+  Asker asker;
+
+  // Of a result that is computed in parts and then joined, which needs both at once.
+  size_t most_joined_bytes() const { return slab_bytes * (kSlabsInBudget / 4); }
+  // Of a value that can be stacked from panels, each rounded up.
+  size_t most_stacked_bytes() const { return budget / 16 * 7; }
 };
 
 }  // namespace weir

@@ -2,336 +2,300 @@
 
 #include <algorithm>
 #include <bit>
-#include <utility>
-
 #include "base/shape.h"
+#include "lineage/binds.h"
 #include "lineage/build.h"
-#include "memory/block.h"
-#include "planner/graph.h"
-#include "planner/panel_sums.h"
+#include "lineage/stand_in.h"
+#include "lineage/states.h"
+#include "planner/product.h"
+#include "planner/rows.h"
 #include "weir/cellwise.h"
+#include "weir/sorting.h"
 #include "weir/sparse.h"
-#include "weir/structure.h"
 
 namespace weir {
 namespace {
 
-// The third attribute of a kSlice that the planner made. A copy is never read in place. A request
-// for rows adds its reach: through how many small values it may still be passed down, so that a
-// panel of X serves both products of X'f(Xv).
-constexpr int64_t kCopy = 1;
-constexpr int64_t kRequest = 2;
 constexpr int64_t kReach = 8;
 
-// Bounds the graph that one node can become.
-constexpr int64_t kMostPanels = 1 << 16;
+int64_t HeightOf(Range rows) { return rows.end - rows.begin; }
 
-bool IsRequest(const Node& node) {
-  return node.op().op == Op::kSlice && node.op().ints[2] >= kRequest;
-}
-
-// How the rows of an operator's inputs bear on its result.
-enum class Form : uint8_t {
-  kWhole,   // It needs all of them at once.
-  kByRows,  // Each row of the result needs only that row.
-  kSummed,  // Each panel gives a part of all of the result.
-};
-
-Form FormOf(const Node& node) {
-  if (node.shape().is_sparse()) return Form::kWhole;
-  const Operator& op = node.op();
-  switch (op.op) {
-    case Op::kInput:
-    case Op::kFill:
-    case Op::kIndex:
-    case Op::kCell:
-    case Op::kCast:
-    case Op::kUserCell:
-    case Op::kSlice:
-    case Op::kRBind:
-    case Op::kCBind:
-    case Op::kToDense:
-      return Form::kByRows;
-    case Op::kReduce:
-      return op.axis() == Axis::kEachRow ? Form::kByRows : Form::kSummed;
-    case Op::kUserRow:
-      return op.ints[0] >= 0 && op.axis() == Axis::kEachCol ? Form::kSummed : Form::kByRows;
-    case Op::kExtension:
-      return op.ints[1] == 0 ? Form::kByRows : Form::kSummed;
-    case Op::kMatMul:
-      return op.ints[0] == 0 ? Form::kByRows : op.ints[1] == 0 ? Form::kSummed : Form::kWhole;
-    default:
-      return Form::kWhole;
-  }
-}
-
-// Whether a panel needs only some rows of this input.
-bool IsCut(const Node& node, size_t input) {
-  switch (node.op().op) {
-    case Op::kUserRow:
-      return input == 0;
-    case Op::kExtension:
-      return std::cmp_less(input, node.op().ints[0]);
-    case Op::kMatMul:
-      return input == 0 || node.op().ints[0] != 0;
-    case Op::kCell:
-    case Op::kUserCell:
-      return node.inputs()[input]->shape().rows == node.shape().rows;
-    default:
-      return true;
-  }
-}
-
-Matrix MarkedSlice(const NodePtr& node, Range rows, int64_t mark) {
-  const Shape& shape = node->shape();
+Matrix Ask(const NodePtr& node, Range rows, int64_t reach = kReach) {
   return Application("Slice", Nodes{node})
-      .Build({Op::kSlice, {rows.begin, 0, mark}}, {rows.end - rows.begin, shape.cols, shape.dtype});
+      .Build({Op::kSlice, {rows.begin, 0, kRequest + reach}},
+             WithLength(node->shape(), Side::kRows, HeightOf(rows)));
 }
 
-class Splitter {
- public:
-  explicit Splitter(size_t budget) : budget_(budget) {}
+NodePtr AsColumn(const NodePtr& vector) {
+  return NodeOf(Reshape(MatrixOf(vector), vector->shape().cells(), 1));
+}
 
-  std::optional<Matrix> Split(const NodePtr& node) const {
-    if (IsRequest(*node)) {
-      const auto& [top, left, mark] = node->op().ints;
-      return Answer(node->inputs()[0], {top, top + node->shape().rows}, mark - kRequest);
-    }
-    const Form form = FormOf(*node);
-    if (form == Form::kWhole || IsFarFromBudget(*node) || Fits(*node) || IsStreamed(*node))
-      return std::nullopt;
-    const std::vector<Range> ranges = Cuts(*node);
-    const auto is_request = [](const NodePtr& input) { return IsRequest(*input); };
-    // A stack of panels that still does not fit would only be split into the same panels again.
-    const bool is_stack = node->op().op == Op::kRBind && ranges.size() >= node->inputs().size() &&
-                          std::ranges::all_of(node->inputs(), is_request);
-    if (is_stack) return std::nullopt;
-    if (ranges.empty()) return OnCopies(*node);
-    if (form == Form::kByRows) return RBind(Panels(node, ranges));
-    if (node->op().op == Op::kReduce) {
-      std::vector<Matrix> panels;
-      panels.reserve(ranges.size());
-      for (Range rows : ranges) panels.push_back(Ask(node->inputs()[0], rows, kReach));
-      return ReducePanels(node->op().reducer(), node->op().axis(), panels);
-    }
-    Matrix total;
-    for (Range rows : ranges) {
-      const Matrix part = Cast(OnRows(*node, rows, node->shape(), kReach), DType::kDouble);
-      total = rows.begin == 0 ? part : total + part;
-    }
-    return Cast(total, node->shape().dtype);
+// `node`'s operator on those rows of its inputs.
+Matrix OnRows(const Node& node, Range rows, const Shape& shape, int64_t reach,
+              const Method& method) {
+  Operator op = node.op();
+  const bool takes_indices = op.op == Op::kGatherRows || op.op == Op::kOneHot;
+  Nodes inputs = node.inputs();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (IsCut(node, i))
+      inputs[i] = NodeOf(Ask(takes_indices ? AsColumn(inputs[i]) : inputs[i], rows, reach));
   }
+  if (op.op == Op::kUserRow || takes_indices) op.ints[2] += rows.begin;
+  op.method = method;
+  op.method.is_whole = op.op == Op::kMatMul;
+  return Reapply(node, op, std::move(inputs), shape);
+}
 
-  std::vector<Matrix> PanelsOfStreamed(const NodePtr& node) const {
-    if (FormOf(*node) != Form::kByRows || !IsStreamed(*node)) return {};
-    return Panels(node, Cuts(*node));
-  }
+Matrix RowsOfReshaped(const Node& node, Range rows, int64_t reach) {
+  const NodePtr& input = node.inputs()[0];
+  const int64_t width = input->shape().cols;
+  const auto run_of = [&](Range cells) {
+    const Range own = {cells.begin / width, CeilDiv(cells.end, width)};
+    const Matrix run = Reshape(Ask(input, own, reach), HeightOf(own) * width, 1);
+    const int64_t skipped = own.begin * width;
+    return Slice(run, {cells.begin - skipped, cells.end - skipped});
+  };
+  const Range cells = {rows.begin * node.shape().cols, rows.end * node.shape().cols};
+  // Two rows may be too large together, and cutting them again would ask for the same two.
+  const int64_t seam = (cells.begin / width + 1) * width;
+  const bool is_astride = seam < cells.end && cells.end <= seam + width;
+  const Matrix run =
+      is_astride ? Bound(Side::kRows,
+                         {NodeOf(run_of({cells.begin, seam})), NodeOf(run_of({seam, cells.end}))},
+                         BindKind::kPanels)
+                 : run_of(cells);
+  return Reshape(run, HeightOf(rows), node.shape().cols);
+}
 
- private:
-  bool IsLarge(const Node& node) const { return node.shape().bytes() > budget_ / 8; }
+Matrix RowsOfPatched(const Node& node, Range rows, int64_t reach) {
+  const auto& [top, left, unused] = node.op().ints;
+  const NodePtr& patch = node.inputs()[1];
+  Matrix own = Ask(node.inputs()[0], rows, reach);
+  const Range within = {std::max<int64_t>(rows.begin - top, 0),
+                        std::min(rows.end - top, patch->shape().rows)};
+  if (within.begin >= within.end) return own;
+  return ReplaceSlice(own, Ask(patch, within, reach), top + within.begin - rows.begin, left);
+}
 
-  // A quick way to know that it Fits(), for most nodes.
-  bool IsFarFromBudget(const Node& node) const {
-    const size_t most = budget_ / 4 / (node.inputs().size() + 1);
-    const auto is_small = [&](const NodePtr& input) {
-      return BlockBytes(BaseOf(*input).shape().bytes()) <= most;
-    };
-    return BlockBytes(node.shape().bytes()) <= most && std::ranges::all_of(node.inputs(), is_small);
-  }
-
-  bool IsStreamed(const Node& node) const {
-    // Stacking needs the panels and the whole at once, each rounded up.
-    if (node.shape().bytes() <= budget_ / 16 * 7) return false;
-    return Footprint(BaseOf(node)) > budget_;
-  }
-
-  // The value that a view lies in, as far as a few views down.
-  static const Node& BaseOf(const Node& node) {
-    const Node* base = &node;
-    for (int depth = 0; depth < 16 && IsView(*base); ++depth) base = base->inputs()[0].get();
-    return *base;
-  }
-
-  // What its step would lease if nothing were fused.
-  size_t Footprint(const Node& node) const {
-    size_t bytes = BlockBytes(node.shape().bytes());
-    if (IsRequest(node)) return bytes;
-    const bool makes_sources = node.op().op == Op::kCell || node.op().op == Op::kUserCell;
-    absl::InlinedVector<const Node*, 4> bases;
-    for (const NodePtr& input : node.inputs()) {
-      if (makes_sources && IsSource(*input)) continue;
-      // A view of what cannot be stored is stacked from panels.
-      const Node& base = BaseOf(*input);
-      bases.push_back(base.shape().bytes() > budget_ ? input.get() : &base);
-    }
-    std::ranges::sort(bases);
-    bases.erase(std::ranges::unique(bases).begin(), bases.end());
-    for (const Node* base : bases)
-      bytes = std::min(bytes, budget_) + BlockBytes(base->shape().bytes());
-    // Room for a workspace, or for partial results.
-    if (node.op().op == Op::kExtension) bytes += bytes / 2;
-
-    if (node.op().op == Op::kReduce) bytes += bytes / (node.op().axis() == Axis::kEachCol ? 2 : 32);
-    return bytes;
-  }
-
-  bool Fits(const Node& node) const {
-    if (IsView(node)) return !IsStreamed(BaseOf(node));
-    const auto is_streamed = [this](const NodePtr& input) { return IsStreamed(*input); };
-    return Footprint(node) <= budget_ && std::ranges::none_of(node.inputs(), is_streamed);
-  }
-
-  // The same operator, on copies of its small views of large values.
-  std::optional<Matrix> OnCopies(const Node& node) const {
-    Nodes inputs = node.inputs();
-    for (NodePtr& input : inputs) {
-      if (IsLarge(*input) || !IsLarge(BaseOf(*input))) continue;
-      input = NodeOf(MarkedSlice(input, {0, input->shape().rows}, kCopy));
-    }
-    if (node.op().op == Op::kSlice || inputs == node.inputs()) return std::nullopt;
-    return Reapply(node, node.op(), std::move(inputs), node.shape());
-  }
-
-  // A power of two, so that the panels of matrices of different widths line up.
-  int64_t RowsPerPanel(const Shape& shape) const {
-    const size_t row_bytes = std::max<size_t>(1, shape.cols * SizeOf(shape.dtype));
-    return static_cast<int64_t>(std::bit_floor(std::max<size_t>(1, budget_ / 16 / row_bytes)));
-  }
-
-  // Empty if splitting cannot help.
-  std::vector<Range> Cuts(const Node& node) const {
-    const bool is_summed = FormOf(node) == Form::kSummed;
-    const int64_t rows = (is_summed ? *node.inputs()[0] : node).shape().rows;
-    int64_t step = is_summed ? rows : RowsPerPanel(node.shape());
-    size_t shared_bytes = is_summed ? node.shape().bytes() : 0;
-    for (size_t i = 0; i < node.inputs().size(); ++i) {
-      const Shape& input = node.inputs()[i]->shape();
-      if (IsCut(node, i)) {
-        step = std::min(step, RowsPerPanel(input));
-      } else {
-        shared_bytes += input.bytes();
-      }
-    }
-    // A slice of a streamed value is the one thing that a single panel changes.
-    const bool is_slice = node.op().op == Op::kSlice;
-    const bool helps =
-        is_slice ? node.op().ints[2] != kCopy && (rows > step || !IsRequest(*node.inputs()[0]))
-                 : rows > step;
-    if (rows == 0 || !helps || shared_bytes > budget_ / 4 * 3 || CeilDiv(rows, step) > kMostPanels)
-      return {};
-    std::vector<Range> ranges;
-    for (int64_t top = 0; top < rows; top += step)
-      ranges.push_back({top, std::min(top + step, rows)});
-    return ranges;
-  }
-
-  std::vector<Matrix> Panels(const NodePtr& node, const std::vector<Range>& ranges) const {
-    std::vector<Matrix> panels;
-    panels.reserve(ranges.size());
-    for (Range rows : ranges) panels.push_back(Compute(node, rows, kReach));
-    return panels;
-  }
-
-  static Matrix Ask(const NodePtr& node, Range rows, int64_t reach) {
-    return MarkedSlice(node, rows, kRequest + reach);
-  }
-
-  // Whether it is large, or comes row by row from something large within `reach` operators.
-  bool IsWorthRecomputing(const Node& node, int64_t reach) const {
-    if (FormOf(node) != Form::kByRows) return false;
-    if (IsLarge(node) || IsSource(node)) return true;
-    for (size_t i = 0; reach > 0 && i < node.inputs().size(); ++i) {
-      const Node& input = *node.inputs()[i];
-      if (IsCut(node, i) && !IsSource(input) &&
-          (IsLarge(input) || IsWorthRecomputing(input, reach - 1))) {
-        return true;
-      }
-    }
-    return false;
-  }
-
-  Matrix Answer(const NodePtr& node, Range rows, int64_t reach) const {
-    if (IsWorthRecomputing(*node, reach)) {
-      return Compute(node, rows, IsLarge(*node) ? kReach : std::max<int64_t>(reach - 1, 0));
-    }
-    // A view of a large value would keep all of it on the device, beside the step's other inputs.
-    return IsLarge(BaseOf(*node)) ? MarkedSlice(node, rows, kCopy) : Slice(MatrixOf(node), rows);
-  }
-
-  // Some rows of a kByRows value, from its inputs.
-  Matrix Compute(const NodePtr& node, Range rows, int64_t reach) const {
-    Operator op = node->op();
-    const Shape shape = {rows.end - rows.begin, node->shape().cols, node->shape().dtype};
-    switch (op.op) {
-      case Op::kInput:
-        return FromInput(*node, rows);
-      case Op::kIndex:
-        if (node->shape().rows > 1) op.ints[0] += op.ints[1] * rows.begin;
-        return Reapply(*node, op, {}, shape);
-      case Op::kSlice: {
-        const Matrix cut =
-            Ask(node->inputs()[0], {op.ints[0] + rows.begin, op.ints[0] + rows.end}, reach);
-        return Slice(cut, {0, shape.rows}, {op.ints[1], op.ints[1] + shape.cols});
-      }
-      case Op::kToDense:
-        return ToDense(Slice(MatrixOf(node->inputs()[0]), rows));
-      case Op::kRBind:
-        return FromParts(*node, rows, reach);
-      default:
-        return OnRows(*node, rows, shape, reach);
-    }
-  }
-
-  static Matrix OnRows(const Node& node, Range rows, const Shape& shape, int64_t reach) {
-    Nodes inputs = node.inputs();
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (!IsCut(node, i)) continue;
-      // The rows may come as a view of up to an eighth of the budget, and few of those fit at once.
-      const bool needs_copy = i >= 4 && !IsSource(*inputs[i]);
-      inputs[i] = NodeOf(Ask(inputs[i], rows, reach));
-      if (needs_copy) inputs[i] = NodeOf(MarkedSlice(inputs[i], {0, rows.end - rows.begin}, kCopy));
-    }
-    Operator op = node.op();
-    if (op.op == Op::kUserRow) op.ints[2] += rows.begin;
-    return Reapply(node, op, std::move(inputs), shape);
-  }
-
-  // An input's panels lie on a fixed grid, so that every request finds the same ones on the device.
-  Matrix FromInput(Node& input, Range rows) const {
-    const int64_t step = RowsPerPanel(input.shape());
-    std::vector<Matrix> pieces;
-    for (int64_t top = rows.begin / step * step; top < rows.end; top += step) {
-      const int64_t bottom = std::min(top + step, input.shape().rows);
-      pieces.push_back(Slice(MatrixOf(input.RowsOfInput(top, bottom)),
-                             {std::max(rows.begin, top) - top, std::min(rows.end, bottom) - top}));
-    }
-    return RBind(pieces);
-  }
-
-  static Matrix FromParts(const Node& bind, Range rows, int64_t reach) {
-    std::vector<Matrix> pieces;
-    int64_t top = 0;
-    for (const NodePtr& part : bind.inputs()) {
-      const Range own = {std::max<int64_t>(rows.begin - top, 0),
-                         std::min(rows.end - top, part->shape().rows)};
-      if (own.begin < own.end) pieces.push_back(Ask(part, own, reach));
-      top += part->shape().rows;
-      if (top >= rows.end) break;
-    }
-    return RBind(pieces);
-  }
-
-  const size_t budget_;
-};
+// Joins part(0) up to part(count - 1), first neighbours and then neighbouring pairs, as a kernel
+// does. `join` is told where the later of its two starts, from the earlier's start.
+template <typename Part, typename Join>
+Matrix InPairs(size_t first, size_t count, const Part& part, const Join& join) {
+  if (count == 1) return part(first);
+  const size_t half = std::bit_ceil(count) / 2;
+  const Matrix earlier = InPairs(first, half, part, join);
+  return join(earlier, InPairs(first + half, count - half, part, join), half);
+}
 
 }  // namespace
 
-std::optional<Matrix> SplitIntoPanels(const NodePtr& node, size_t budget) {
-  return Splitter(budget).Split(node);
+std::optional<Matrix> Splitter::Split(const NodePtr& node) {
+  if (IsRequest(*node)) {
+    const auto& [top, left, mark] = node->op().ints;
+    return Answer(node->inputs()[0], {top, top + node->shape().rows}, mark - kRequest);
+  }
+  if (node->shape().cells() == 0 || IsPanels(*node) || footprints_.Fits(*node)) return std::nullopt;
+  const Form form = FormOf(*node);
+  if (form == Form::kWhole || (IsView(*node) && !footprints_.HasRows(*node))) return std::nullopt;
+  // One that is too large to stack may yet fit once it is fused.
+  if (form == Form::kByRows && node->shape().bytes() > options_.whole_budget / 32 * 15)
+    return std::nullopt;
+  const std::vector<Range> ranges = footprints_.Cuts(*node);
+  if (ranges.empty())
+    return node->op().op == Op::kGatherRows ? GatherByPanels(*node) : std::nullopt;
+  if (form == Form::kSummed) return Sum(*node, ranges);
+  std::vector<Matrix> panels;
+  panels.reserve(ranges.size());
+  for (Range rows : ranges) panels.push_back(Compute(node, rows, kReach));
+  return Stack(std::move(panels));
 }
 
-std::vector<Matrix> PanelsOfStreamed(const NodePtr& node, size_t budget) {
-  return Splitter(budget).PanelsOfStreamed(node);
+Matrix Splitter::Sum(const Node& node, const std::vector<Range>& ranges) const {
+  const Method& own = node.op().method;
+  const Method panel = own.kind == Method::Kind::kPanel
+                           ? own
+                           : Method{.kind = Method::Kind::kPanel, .size = RowsOf(node)};
+  if (node.op().op == Op::kReduce) {
+    const NodePtr& x = node.inputs()[0];
+    const Axis axis = node.op().axis();
+    const States states(node.op().reducer(), x->shape().dtype);
+    const int64_t each =
+        ReducedCount(WithLength(x->shape(), Side::kRows, HeightOf(ranges[0])), axis);
+    const Matrix total = InPairs(
+        0, ranges.size(), [&](size_t i) { return states.Of(Ask(x, ranges[i]), axis, panel); },
+        [&](const Matrix& a, const Matrix& b, int64_t between) {
+          return states.Join(a, b, between * each);
+        });
+    return node.op().gives_states() ? total : states.Finish(total, ReducedCount(x->shape(), axis));
+  }
+  if (SlabRows(node, options_.slab_bytes) == 0) {
+    return InPairs(
+        0, ranges.size(),
+        [&](size_t i) { return OnRows(node, ranges[i], node.shape(), kReach, panel); },
+        [](const Matrix& a, const Matrix& b, int64_t) { return a + b; });
+  }
+  Matrix total;
+  for (Range rows : ranges) {
+    const Matrix part = OnRows(node, rows, node.shape(), kReach, own);
+    total = rows.begin == 0 ? part : total + part;
+  }
+  return total;
+}
+
+// Each step takes the rows that one panel of the table has, and the others from the step before.
+// Indices that are on the host show which panels have none.
+std::optional<Matrix> Splitter::GatherByPanels(const Node& node) const {
+  const NodePtr& table = node.inputs()[0];
+  const Node& known = BaseOf(*node.inputs()[1]);
+  if (!footprints_.HasRows(*table)) return std::nullopt;
+  const int64_t height = footprints_.RowsPerPanel(table->shape());
+  const std::vector<Range> ranges = Footprints::Runs(table->shape().rows, height);
+  std::vector<bool> is_wanted(ranges.size(), known.op().op != Op::kInput);
+  if (ranges.empty()) return std::nullopt;
+  if (known.op().op == Op::kInput) {
+    for (int64_t index :
+         absl::MakeSpan(static_cast<const int64_t*>(known.payload().get()), known.shape().cells()))
+      is_wanted[std::clamp<int64_t>(index, 0, table->shape().rows - 1) / height] = true;
+  }
+  std::optional<Matrix> gathered;
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    if (!is_wanted[i]) continue;
+    const Matrix panel = Ask(table, ranges[i]);
+    Nodes inputs = {NodeOf(panel), node.inputs()[1]};
+    if (gathered.has_value()) inputs.push_back(NodeOf(*gathered));
+    gathered =
+        Reapply(node, {Op::kGatherRows, {ranges[i].begin, table->shape().rows, node.op().ints[2]}},
+                std::move(inputs), node.shape());
+  }
+  return gathered;
+}
+
+// Whether it is large, or comes row by row from something large within `reach` operators.
+bool Splitter::IsWorthRecomputing(const Node& node, int64_t reach) const {
+  if (FormOf(node) != Form::kByRows) return false;
+  if (footprints_.IsLarge(node) || IsSource(node)) return true;
+  const Node& step = StepOf(node);
+  for (size_t i = 0; reach > 0 && i < step.inputs().size(); ++i) {
+    const Node& input = *step.inputs()[i];
+    if (IsCut(step, i) && !IsSource(input) &&
+        (footprints_.IsLarge(input) || IsWorthRecomputing(input, reach - 1)))
+      return true;
+  }
+  return false;
+}
+
+Matrix Splitter::Answer(NodePtr node, Range rows, int64_t reach) {
+  if (NodePtr source = StandIn::SourceOf(*node, options_.asker)) node = std::move(source);
+  if (footprints_.IsLeased(*node)) return Slice(MatrixOf(node), rows);
+  if (NodePtr input = InputHeldBy(*node); input != nullptr && footprints_.IsLarge(*node))
+    node = std::move(input);
+  const bool is_checkpoint = !node->inputs().empty() && footprints_.KeptOf(*node) != nullptr &&
+                             !footprints_.IsStreamed(*node);
+  if (is_checkpoint || node->shape().cells() == 0 || !IsWorthRecomputing(*node, reach))
+    return Slice(MatrixOf(node), rows);
+
+  // One that is defined by its parts has their rows.
+  const bool adds = node->op().op == Op::kMatMul || node->op().op == Op::kReduce;
+  if (const std::optional<Replacement> parts = adds ? rewriter_.Rewrite(*node) : std::nullopt)
+    return Ask(NodeOf(parts->matrix), rows, reach);
+  replays_.Note(*node, /*in_panels=*/true);
+  return Compute(node, rows, footprints_.IsLarge(*node) ? kReach : std::max<int64_t>(reach - 1, 0));
+}
+
+// Some rows of a kByRows value, from its inputs.
+Matrix Splitter::Compute(const NodePtr& node, Range rows, int64_t reach) const {
+  Operator op = node->op();
+  const Shape shape = WithLength(node->shape(), Side::kRows, HeightOf(rows));
+  switch (op.op) {
+    case Op::kInput:
+      return FromInput(*node, rows);
+    case Op::kIndex:
+      if (node->shape().rows > 1) op.ints[0] += op.ints[1] * rows.begin;
+      return Reapply(*node, op, {}, shape);
+    case Op::kRandomUniform:
+    case Op::kRandomNormal:
+      op.ints[1] += rows.begin * shape.cols;
+      return Reapply(*node, op, {}, shape);
+    case Op::kSlice: {
+      const Matrix cut =
+          Ask(node->inputs()[0], {op.ints[0] + rows.begin, op.ints[0] + rows.end}, reach);
+      return Slice(cut, {0, shape.rows}, {op.ints[1], op.ints[1] + shape.cols});
+    }
+    case Op::kReshape:
+    case Op::kTranspose:
+      return RowsOfReshaped(*node, rows, reach);
+    case Op::kReplaceSlice:
+      return RowsOfPatched(*node, rows, reach);
+    case Op::kToDense:
+      return ToDense(Slice(MatrixOf(node->inputs()[0]), rows));
+    case Op::kRBind:
+      return FromParts(*node, rows, reach);
+    case Op::kOutput: {
+      const Node& step = StepOf(*node);
+      const TopKResult best = TopK(Ask(step.inputs()[0], rows, reach), shape.cols, Axis::kEachRow);
+      return op.ints[0] == 0 ? best.values : best.indices;
+    }
+    default:
+      break;
+  }
+  const int64_t slab = std::max<int64_t>(SlabRows(*node, options_.slab_bytes), 1);
+  const Range slabs = {rows.begin / slab * slab,
+                       std::min(RoundUp(rows.end, slab), node->shape().rows)};
+  const Matrix cover =
+      OnRows(*node, slabs, WithLength(shape, Side::kRows, HeightOf(slabs)), reach, op.method);
+  return Slice(cover, {rows.begin - slabs.begin, rows.end - slabs.begin});
+}
+
+// An input's panels lie on a fixed grid, so that every request finds the same ones on the device.
+Matrix Splitter::FromInput(Node& input, Range rows) const {
+  const int64_t step = footprints_.RowsPerPanel(input.shape());
+  std::vector<Matrix> pieces;
+  for (int64_t top = rows.begin / step * step; top < rows.end; top += step) {
+    const int64_t bottom = std::min(top + step, input.shape().rows);
+    pieces.push_back(Slice(MatrixOf(input.RowsOfInput(top, bottom)),
+                           {std::max(rows.begin, top) - top, std::min(rows.end, bottom) - top}));
+  }
+  return Stack(std::move(pieces));
+}
+
+Matrix Splitter::FromParts(const Node& bind, Range rows, int64_t reach) const {
+  std::vector<Matrix> pieces;
+  int64_t top = 0;
+  for (const NodePtr& part : bind.inputs()) {
+    const Range own = {std::max<int64_t>(rows.begin - top, 0),
+                       std::min(rows.end - top, part->shape().rows)};
+    if (own.begin < own.end) pieces.push_back(Ask(part, own, reach));
+    top += part->shape().rows;
+    if (top >= rows.end) break;
+  }
+  return Stack(std::move(pieces));
+}
+
+// Each block is rounded up, so very many small panels are stacked a few at a time.
+Matrix Splitter::Stack(std::vector<Matrix> panels) const {
+  const size_t most = std::max<size_t>(2, options_.budget / 32 / kBlockAlignment);
+  while (panels.size() > 1) {
+    std::vector<Matrix> stacks;
+    for (size_t i = 0; i < panels.size(); i += most)
+      stacks.push_back(
+          Bound(Side::kRows, NodesOf(absl::MakeSpan(panels).subspan(i, most)), BindKind::kPanels));
+    panels = std::move(stacks);
+  }
+  return panels[0];
+}
+
+std::vector<Matrix> PanelsOfResult(const NodePtr& node, const PlanOptions& options, bool is_held) {
+  const Footprints footprints(options);
+  const bool is_copied = is_held && IsView(*node) && !footprints.FitsAsCopy(*node) &&
+                         !(footprints.IsStreamed(BaseOf(*node)) && !footprints.IsStreamed(*node));
+  if (!is_copied && !footprints.IsStreamed(*node)) return {};
+  const NodePtr source = StandIn::SourceOf(*node, options.asker);
+  const NodePtr input = InputHeldBy(*node);
+  const Node& actual = source != nullptr ? *source : input != nullptr ? *input : *node;
+  if (FormOf(actual) != Form::kByRows) return {};
+  std::vector<Matrix> panels;
+  for (Range rows : footprints.Cuts(actual)) panels.push_back(Ask(node, rows));
+  return panels;
 }
 
 }  // namespace weir

@@ -1,27 +1,49 @@
-// Steps that do not fit the budget, as sums or stacks of steps on panels of rows.
+// Steps that do not fit the budget, as sums or stacks of steps on panels of rows. The result has
+// the bits that it would have whole.
+//
+// Each rule rewrites one node, and leaves *requests for rows* below it, which are rewritten in
+// their turn. So nothing recurses, and requests for the same rows are shared by key.
 
 #ifndef WEIR_PLANNER_PANELS_H_
 #define WEIR_PLANNER_PANELS_H_
 
-#include <cstddef>
 #include <optional>
 #include <vector>
-
-#include "lineage/node.h"
+#include "planner/footprint.h"
+#include "planner/loops.h"
+#include "planner/rewrites.h"
+#include "weir/structure.h"
 
 namespace weir {
 
-// Each rule rewrites one node, and leaves *requests for rows* below it, which are rewritten in
-// their turn. So nothing recurses, and requests for the same rows are shared by key.
-//
-// A value is *streamed* if it can exist only as panels: its step does not fit, and it is too large
-// to be stacked from them. Its consumers must ask for its rows.
+// For one request.
+class Splitter {
+ public:
+  Splitter(const PlanOptions& options, Rewriter& rewriter, ReplayCount& replays)
+      : options_(options), footprints_(options), rewriter_(rewriter), replays_(replays) {}
 
-// An equivalent of `node`, if it is such a request or does not fit and can be split.
-std::optional<Matrix> SplitIntoPanels(const NodePtr& node, size_t budget);
+  // An equivalent of `node`, if it is a request for rows, or does not fit and can be split.
+  std::optional<Matrix> Split(const NodePtr& node);
 
-// The panels of a streamed value, top to bottom. Empty for any other, or if it cannot be split.
-std::vector<Matrix> PanelsOfStreamed(const NodePtr& node, size_t budget);
+ private:
+  Matrix Sum(const Node& node, const std::vector<Range>& ranges) const;
+  std::optional<Matrix> GatherByPanels(const Node& node) const;
+  Matrix Answer(NodePtr node, Range rows, int64_t reach);
+  bool IsWorthRecomputing(const Node& node, int64_t reach) const;
+  Matrix Compute(const NodePtr& node, Range rows, int64_t reach) const;
+  Matrix FromInput(Node& input, Range rows) const;
+  Matrix FromParts(const Node& bind, Range rows, int64_t reach) const;
+  Matrix Stack(std::vector<Matrix> panels) const;
+
+  const PlanOptions& options_;
+  const Footprints footprints_;
+  Rewriter& rewriter_;
+  ReplayCount& replays_;
+};
+
+// Requests for the panels of a result that cannot be had whole, top to bottom. Empty for any other,
+// or if it cannot be split. A result that is held is never a view of another.
+std::vector<Matrix> PanelsOfResult(const NodePtr& node, const PlanOptions& options, bool is_held);
 
 }  // namespace weir
 

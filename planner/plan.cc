@@ -11,6 +11,7 @@
 #include "planner/fusion.h"
 #include "planner/lowering.h"
 #include "planner/order.h"
+#include "planner/rows.h"
 
 namespace weir {
 namespace {
@@ -19,6 +20,7 @@ class Planner {
  public:
   Planner(const Graph& graph, const PlanOptions& options)
       : graph_(graph),
+        slab_bytes_(options.slab_bytes),
         grouping_(Fuse(graph, options, BetterBatched(graph, options))),
         is_planned_(grouping_.groups.size()) {
     places_.reserve(graph.vertices.size());
@@ -27,8 +29,8 @@ class Planner {
       int height = 0;
       for (int input : vertex.inputs) height = std::max(height, heights_[input] + 1);
       heights_.push_back(height);
-      places_.push_back(IsReadInPlace(vertex) ? PlaceOfView(vertex)
-                                              : PlanInput{v, 0, vertex.shape()});
+      places_.push_back(vertex.is_read_in_place() ? PlaceOfView(vertex)
+                                                  : PlanInput{v, 0, vertex.shape()});
       if (vertex.op() == Op::kOutput && !vertex.claim) {
         results_[{vertex.inputs[0], vertex.node->op().ints[0]}] = v;
       }
@@ -44,10 +46,6 @@ class Planner {
   }
 
  private:
-  static bool IsReadInPlace(const Vertex& vertex) {
-    return !vertex.claim && !vertex.must_store && IsView(*vertex.node);
-  }
-
   PlanInput PlaceOfView(const Vertex& view) const {
     PlanInput place = places_[view.inputs[0]];
     if (view.op() == Op::kSlice && view.shape().cells() > 0) {
@@ -85,26 +83,19 @@ class Planner {
   void AddStep(const Group& group) {
     const Cluster& cluster = group.cluster;
     const Vertex& first = graph_.vertices[cluster.members[0]];
-    if (IsReadInPlace(first) || first.op() == Op::kOutput) return;
+    if (first.is_read_in_place() || first.op() == Op::kOutput) return;
     PlanStep& step = plan_.steps.emplace_back();
     step.members = cluster.members;
-    const bool is_bare =
-        cluster.members.size() == 1 && (first.op() == Op::kMatMul || first.op() == Op::kToDense);
-    if (group.space.has_value() && (!is_bare || ReadsSource(first))) {
+    const bool is_bare = cluster.members.size() == 1 && first.op() == Op::kToDense;
+    if (group.space.has_value() && !is_bare) {
       DescribeFused(cluster, *group.space, step);
     } else {
       DescribeSingle(cluster.members[0], step);
     }
   }
 
-  bool ReadsSource(const Vertex& vertex) const {
-    return absl::c_any_of(vertex.inputs, [&](int input) {
-      return !graph_.vertices[input].claim && IsSource(*graph_.vertices[input].node);
-    });
-  }
-
   void DescribeFused(const Cluster& cluster, const Space& space, PlanStep& step) const {
-    Lowered lowered = Lower(graph_, cluster, space);
+    Lowered lowered = Lower(graph_, cluster, space, slab_bytes_);
     FusedWork work = {std::move(lowered.program), std::move(lowered.literals)};
     for (int input : cluster.inputs) step.inputs.push_back(places_[input]);
     for (const Instruction& instruction : work.program.instructions) {
@@ -122,6 +113,17 @@ class Planner {
     step.work = std::move(work);
   }
 
+  Slabs SlabsOf(const Node& node) const {
+    Slabs slabs = {.most_workspace = slab_bytes_, .uses_library = UsesLibrary(node)};
+    const int64_t rows = SlabRows(node, slab_bytes_);
+    if (rows == 0 || rows >= RowsOf(node)) return slabs;
+    slabs.rows = rows;
+    slabs.is_summed = FormOf(node) == Form::kSummed;
+    while (slabs.cut_inputs < node.inputs().size() && IsCut(node, slabs.cut_inputs))
+      ++slabs.cut_inputs;
+    return slabs;
+  }
+
   void DescribeSingle(int v, PlanStep& step) const {
     const Vertex& vertex = graph_.vertices[v];
     Node& node = *vertex.node;
@@ -133,18 +135,20 @@ class Planner {
           {.vertex = asked != results_.end() ? asked->second : PlanOutput::kUnasked,
            .shape = node.results()[i]});
     }
+    step.slabs = SlabsOf(node);
     if (vertex.op() == Op::kTask || vertex.op() == Op::kUserRow ||
         vertex.op() == Op::kSparseFused || vertex.op() == Op::kExtension) {
       step.work = &node;
       return;
     }
-    KernelSpec spec = {.op = node.op()};
+    KernelSpec spec = {.op = node.op(), .slab_bytes = slab_bytes_};
     for (const PlanInput& input : step.inputs) spec.inputs.push_back(input.shape);
     for (const PlanOutput& output : step.outputs) spec.outputs.push_back(output.shape);
     step.work = std::move(spec);
   }
 
   const Graph& graph_;
+  const size_t slab_bytes_;
   const Grouping grouping_;
   std::vector<bool> is_planned_;
   std::vector<PlanInput> places_;

@@ -10,6 +10,7 @@
 
 #include "kernels/fused/program.h"
 #include "kernels/kernel.h"
+#include "kernels/slabs.h"
 #include "planner/graph.h"
 
 namespace weir {
@@ -53,6 +54,7 @@ struct PlanStep {
   absl::InlinedVector<int, 8> members;                         // The vertices that it computes.
   absl::InlinedVector<PlanInput, 3> inputs;
   absl::InlinedVector<PlanOutput, 1> outputs;
+  Slabs slabs;
 };
 
 struct Plan {

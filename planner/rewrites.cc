@@ -4,8 +4,9 @@
 #include <utility>
 
 #include "lineage/build.h"
+#include "lineage/states.h"
 #include "planner/graph.h"
-#include "planner/panel_sums.h"
+#include "planner/methods.h"
 #include "weir/cellwise.h"
 
 namespace weir {
@@ -15,74 +16,87 @@ Replacement Joined(const Partition& partition) {
   return {partition.Bound(), partition.parts.size() > 1};
 }
 
-// Whether it is a bind, nested or not, of many thin parts.
-bool IsManyThinParts(const Node& node, Op bind, Side side) {
-  constexpr size_t kFew = 4;
-
-  size_t parts = 1;
-  for (const Node* head = &node; head->op().op == bind && parts < Partition::kManyParts;
-       head = head->inputs()[0].get()) {
-    parts += head->inputs().size() - 1;
-  }
-  return parts >= Partition::kManyParts ||
-         (parts > kFew && std::cmp_less(Length(node.shape(), side), 32 * parts));
+// With an inner size of 1 it is cell-wise, and so fuses with the sum that it goes into.
+Matrix TermOf(const ProductNode& product, Nodes operands) {
+  if (Length(operands[0]->shape(), product.inner(0)) > 1) return product.Of(std::move(operands));
+  return Reshape(MatrixOf(operands[0]), product.shape().rows, 1) *
+         Reshape(MatrixOf(operands[1]), 1, product.shape().cols);
 }
 
 }  // namespace
 
-// A kMatMul, by its stored operands 0 and 1.
-class Rewriter::Product {
- public:
-  explicit Product(const Node& node) : node_(node) {}
-
-  const Shape& shape() const { return node_.shape(); }
-  const NodePtr& operand(int i) const { return node_.inputs()[i]; }
-  size_t bytes(int i) const { return operand(i)->shape().bytes(); }
-  bool is_flipped(int i) const { return node_.op().ints[i] != 0; }
-  // The side of an operand that the result has too, and the side that is summed over.
-  Side outer(int i) const { return is_flipped(i) == (i == 1) ? Side::kRows : Side::kCols; }
-  Side inner(int i) const { return Other(outer(i)); }
-
-  // The same product of other operands, keyed as MatMul() would key it.
-  Matrix Of(Nodes operands) const {
-    const Shape shape = {Length(operands[0]->shape(), outer(0)),
-                         Length(operands[1]->shape(), outer(1)), node_.shape().dtype};
-    Operator op = node_.op();
-    for (int i = 0; i < 2; ++i) {
-      for (; operands[i]->op().op == Op::kTranspose; op.ints[i] ^= 1)
-        operands[i] = NodePtr(operands[i]->inputs()[0]);
-    }
-    return Reapply(node_, op, std::move(operands), shape);
-  }
-
-  // With an inner size of 1 it is cell-wise, and so fuses with the sum that it goes into.
-  Matrix Term(Nodes operands) const {
-    if (Length(operands[0]->shape(), inner(0)) > 1) return Of(std::move(operands));
-    return Reshape(MatrixOf(operands[0]), shape().rows, 1) *
-           Reshape(MatrixOf(operands[1]), 1, shape().cols);
-  }
-
- private:
-  const Node& node_;
-};
-
 std::optional<Replacement> Rewriter::Rewrite(const Node& node) {
+  std::optional<Replacement> better = options_.rewrites ? TakeApart(node) : std::nullopt;
+  return better.has_value() || node.op().op != Op::kMatMul ? better : TurnRound(ProductNode(node));
+}
+
+// A product goes by the rows of its first operand. If the second is the large one, A B' becomes
+// (B A')', and A B a sum over the rows of A' and B.
+std::optional<Replacement> Rewriter::TurnRound(const ProductNode& product) const {
+  if (product.bytes(1) <= options_.most_joined_bytes() / 2 || product.is_flipped(0) ||
+      !product.may_split() || product.shared_operand() != 1)
+    return std::nullopt;
+  const Matrix a = MatrixOf(product.operand(0));
+  const Matrix b = MatrixOf(product.operand(1));
+  const Shape& shape = product.shape();
+  Operator op = {Op::kMatMul, {1, 0, product.allows_tf32()}};
+  if (product.method().kind == Method::Kind::kStacked) op.method = product.method();
+  if (!product.is_flipped(1))
+    return Replacement{Application("MatMul", Transpose(a), b).Build(op, shape), /*takes_key=*/true};
+  std::swap(op.ints[0], op.ints[1]);
+  op.method.shares_left = op.method.kind == Method::Kind::kStacked;
+
+  return Replacement{
+      Transpose(Application("MatMul", b, a).Build(op, {shape.cols, shape.rows, shape.dtype}))};
+}
+
+std::optional<Replacement> Rewriter::TakeApart(const Node& node) {
   const Op op = node.op().op;
   if (op == Op::kTranspose && node.inputs()[0]->op().op == Op::kTranspose) {
     return Replacement{MatrixOf(node.inputs()[0]->inputs()[0])};
   }
-  if (!node.is_near_bind() || node.shape().cells() == 0 || left_whole_.contains(node.key()))
-    return std::nullopt;
-  // Joining needs the results for the parts and the whole at once.
-  const bool has_room = node.shape().bytes() <= options_.budget / 4;
-  if (op == Op::kMatMul) return has_room ? SplitProduct(node) : std::nullopt;
-  for (const Side side : {Side::kRows, Side::kCols}) {
-    const std::optional<Partition> spread = partitions_.Spread(node, side);
+  if (node.shape().cells() == 0) return std::nullopt;
+  if (IsBind(node)) return Flatten(node);
+  if (!node.is_near_bind()) return std::nullopt;
+  const bool has_room = node.shape().bytes() <= options_.most_joined_bytes();
+  if (node.parts()) {
+    const std::optional<Partition> spread = partitions_.Spread(node, node.parts().side);
     if (spread.has_value() && (has_room || spread->parts.size() == 1)) return Joined(*spread);
-    if (op != Op::kReduce || !has_room) continue;
-    if (std::optional<Replacement> folded = SplitAggregate(node, side)) return folded;
+    return std::nullopt;
   }
-  return std::nullopt;
+  if (!has_room) return std::nullopt;
+  if (op == Op::kMatMul) return SplitProduct(ProductNode(node));
+  return op == Op::kReduce ? SplitReduction(node) : std::nullopt;
+}
+
+// A bind is built in one step from the parts of its parts, or each level would be a copy.
+std::optional<Replacement> Rewriter::Flatten(const Node& bind) {
+  if (IsPanels(bind)) return std::nullopt;
+  // One that came with this request, and that nothing else can see, need not be built either.
+  const auto is_passing = [&](const Node& part) {
+    return part.op().op == bind.op().op &&
+           part.op().ints[0] == static_cast<int64_t>(BindKind::kWritten) && bind.is_settled() &&
+           part.turn() == bind.turn() && part.needs() <= 1 && !part.has_handle();
+  };
+  const Side side = bind.op().op == Op::kRBind ? Side::kRows : Side::kCols;
+  Nodes leaves;
+  bool is_nested = false;
+  for (Nodes pending(bind.inputs().rbegin(), bind.inputs().rend()); !pending.empty();) {
+    NodePtr part = std::move(pending.back());
+    pending.pop_back();
+    if (const Partition* const nested = partitions_.Of(part, side)) {
+      pending.insert(pending.end(), nested->parts.rbegin(), nested->parts.rend());
+      is_nested = true;
+    } else if (is_passing(*part)) {
+      pending.insert(pending.end(), part->inputs().rbegin(), part->inputs().rend());
+      is_nested = true;
+    } else {
+      leaves.push_back(std::move(part));
+    }
+  }
+  if (!is_nested) return std::nullopt;
+  const bool takes_key = leaves.size() > 1;
+  return Replacement{Bound(side, std::move(leaves)), takes_key};
 }
 
 // All parts but the last as one, which is what the matrix was before its last append. The binds of
@@ -97,13 +111,8 @@ NodePtr Rewriter::HeadOf(const Partition& partition) {
   return head;
 }
 
-// For an operator that takes nothing but bound matrices, and so is the same after each append.
-const Partition* Rewriter::OfRepeated(const NodePtr& node, Side side) {
-  return options_.reuse ? partitions_.OfAppends(node, side) : partitions_.Of(node, side);
-}
-
-std::optional<Replacement> Rewriter::SplitProduct(const Node& node) {
-  const Product product(node);
+std::optional<Replacement> Rewriter::SplitProduct(const ProductNode& product) {
+  if (!product.may_split()) return std::nullopt;
   std::optional<Replacement> split = SplitInner(product);
   if (!split.has_value()) split = SplitGram(product);
   if (!split.has_value()) split = SplitOuter(product, 0);
@@ -112,13 +121,9 @@ std::optional<Replacement> Rewriter::SplitProduct(const Node& node) {
 }
 
 // [A; B]'[C; D] = A'C + B'D, and [A B][C; D] = AC + BD.
-std::optional<Replacement> Rewriter::SplitInner(const Product& product) {
+std::optional<Replacement> Rewriter::SplitInner(const ProductNode& product) {
   std::array<const Partition*, 2> partitions = {};
-  for (int i = 0; i < 2; ++i) partitions[i] = OfRepeated(product.operand(i), product.inner(i));
-  if (partitions[0] == nullptr || partitions[1] == nullptr) {
-    for (int i = 0; i < 2; ++i)
-      partitions[i] = partitions_.Of(product.operand(i), product.inner(i));
-  }
+  for (int i = 0; i < 2; ++i) partitions[i] = partitions_.Of(product.operand(i), product.inner(i));
   const int lead =
       partitions[0] == nullptr || (partitions[1] != nullptr && product.bytes(1) > product.bytes(0))
           ? 1
@@ -142,26 +147,26 @@ std::optional<Replacement> Rewriter::SplitInner(const Product& product) {
     operands[other] = Cut(product.operand(other), partitions[other], product.inner(other),
                           partitions[lead]->RangeOf(part));
     if (count == 1) return Replacement{product.Of(std::move(operands))};
-    const Matrix term = product.Term(std::move(operands));
+    const Matrix term = TermOf(product, std::move(operands));
     total = part == 0 ? term : total + term;
   }
   return Replacement{total, /*takes_key=*/true};
 }
 
 // [A B]'[A B] has the blocks A'A, A'B, its transpose, and B'B.
-std::optional<Replacement> Rewriter::SplitGram(const Product& product) {
-  if (product.operand(0)->key() != product.operand(1)->key() ||
-      product.outer(0) != product.outer(1))
-    return std::nullopt;
+std::optional<Replacement> Rewriter::SplitGram(const ProductNode& product) {
+  if (!product.is_gram()) return std::nullopt;
   const Side side = product.outer(0);
-  const Partition* const partition = OfRepeated(product.operand(0), side);
+  const Partition* const partition = partitions_.Of(product.operand(0), side);
   if (partition == nullptr || partition->parts.size() == 1) return std::nullopt;
   const NodePtr head = HeadOf(*partition);
   const NodePtr& tail = partition->parts.back();
-  const Matrix corner = product.Of({head, head});
-  // Going on would take a product for each pair of parts.
-  if (IsManyThinParts(*head, side == Side::kRows ? Op::kRBind : Op::kCBind, side))
-    left_whole_.insert(NodeOf(corner)->key());
+  Method method;
+  if (AreManyThinParts(head->parts().count, Length(head->shape(), side))) {
+    const bool is_peeled = product.method().kind == Method::Kind::kPeeled;
+    method = is_peeled ? Peeled(product.method().size - 1) : Method{.is_whole = true};
+  }
+  const Matrix corner = product.Of({head, head}, method);
   const Matrix border = product.Of({head, tail});
   return Replacement{
       Application("Blocks", corner, border, Transpose(border), product.Of({tail, tail}))
@@ -170,15 +175,14 @@ std::optional<Replacement> Rewriter::SplitGram(const Product& product) {
 }
 
 // [A; B]C = [AC; BC], and A[B C] = [AB AC].
-std::optional<Replacement> Rewriter::SplitOuter(const Product& product, int operand) {
+std::optional<Replacement> Rewriter::SplitOuter(const ProductNode& product, int operand) {
   const Partition* const partition =
       partitions_.Of(product.operand(operand), product.outer(operand));
   if (partition == nullptr || !partition->Outweighs(*product.operand(1 - operand)))
     return std::nullopt;
   Nodes parts = partition->parts;
   // Columns come one at a time, so this finds the result for all that came before in one probe.
-  if (options_.reuse && partition->side == Side::kCols && parts.size() > 2 &&
-      parts.size() <= Partition::kManyParts)
+  if (partition->side == Side::kCols && parts.size() > 2 && parts.size() <= kMostPeeled)
     parts = {HeadOf(*partition), parts.back()};
   Partition results = {operand == 0 ? Side::kRows : Side::kCols};
   for (NodePtr& part : parts) {
@@ -189,40 +193,30 @@ std::optional<Replacement> Rewriter::SplitOuter(const Product& product, int oper
   return Joined(results);
 }
 
-std::optional<Replacement> Rewriter::SplitAggregate(const Node& node, Side side) {
-  const Reducer reducer = node.op().reducer();
+// The states of the whole stay under a key of their own, for the next append to start from.
+std::optional<Replacement> Rewriter::SplitReduction(const Node& node) {
+  const NodePtr& x = node.inputs()[0];
   const Axis axis = node.op().axis();
-  const bool is_variance = reducer == Reducer::kVariance || reducer == Reducer::kSampleVariance;
-  const bool needs_rows = is_variance || node.shape().dtype == DType::kInt64;
-  if (axis == (side == Side::kRows ? Axis::kEachRow : Axis::kEachCol) ||
-      (needs_rows && side == Side::kCols))
-    return std::nullopt;
-  const Partition* const partition = OfRepeated(node.inputs()[0], side);
+  const Side side = x->parts().side;
+  const Reducer reducer = node.op().reducer();
+  const bool is_position = ResultType(reducer, x->shape().dtype) == DType::kInt64;
+  const bool is_across = axis == Axis::kAll ? side == Side::kRows || !is_position
+                                            : (axis == Axis::kEachCol) == (side == Side::kRows);
+  const Partition* const partition = is_across ? partitions_.Of(x, side) : nullptr;
   if (partition == nullptr) return std::nullopt;
   if (partition->parts.size() == 1)
     return Replacement{Reapply(node, node.op(), partition->parts, node.shape())};
-  const std::optional<Partition> folded = is_variance ? Flattened(*partition) : *partition;
-  if (!folded.has_value()) return std::nullopt;
-  std::vector<Matrix> parts;
-  for (const NodePtr& part : folded->parts) parts.push_back(MatrixOf(part));
-  return Replacement{ReducePanels(reducer, axis, parts), /*takes_key=*/true};
-}
 
-// Variances are joined from one origin, so nested parts are taken all at once, if they are few.
-std::optional<Partition> Rewriter::Flattened(const Partition& partition) {
-  Partition leaves = {partition.side};
-  Nodes pending(partition.parts.rbegin(), partition.parts.rend());
-  while (!pending.empty()) {
-    if (leaves.parts.size() + pending.size() > Partition::kManyParts) return std::nullopt;
-    NodePtr part = std::move(pending.back());
-    pending.pop_back();
-    if (const Partition* const nested = OfRepeated(part, partition.side)) {
-      pending.insert(pending.end(), nested->parts.rbegin(), nested->parts.rend());
-    } else {
-      leaves.Add(std::move(part));
-    }
+  const States states(reducer, x->shape().dtype);
+  const int64_t count = ReducedCount(x->shape(), axis);
+  if (const Matrix whole = states.Of(MatrixOf(x), axis); NodeOf(whole)->op().ints != node.op().ints)
+    return Replacement{states.Finish(whole, count), /*takes_key=*/true};
+  Matrix total = states.Of(MatrixOf(partition->parts[0]), axis);
+  for (size_t i = 1; i < partition->parts.size(); ++i) {
+    const int64_t offset = ReducedCount(WithLength(x->shape(), side, partition->ends[i - 1]), axis);
+    total = states.Join(total, states.Of(MatrixOf(partition->parts[i]), axis), offset);
   }
-  return leaves.IsCoarse() ? std::optional(std::move(leaves)) : std::nullopt;
+  return Replacement{total, /*takes_key=*/true};
 }
 
 }  // namespace weir

@@ -6,10 +6,10 @@
 #include <optional>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "lineage/node.h"
 #include "planner/options.h"
 #include "planner/partitions.h"
+#include "planner/product.h"
 
 namespace weir {
 
@@ -21,28 +21,27 @@ struct Replacement {
   bool takes_key = false;
 };
 
-// For one request. Rules look at the graph and the options, never at what is cached.
+// For one request. Where a rule changes the order of additions, it looks only at the node and at
+// the runtime's constants, so every request takes a node apart in the same way.
 class Rewriter {
  public:
-  explicit Rewriter(const PlanOptions& options) : options_(options) {}
+  explicit Rewriter(const PlanOptions& options) : options_(options), partitions_(options) {}
 
   std::optional<Replacement> Rewrite(const Node& node);
 
  private:
-  class Product;
-
+  std::optional<Replacement> TakeApart(const Node& node);
+  std::optional<Replacement> TurnRound(const ProductNode& product) const;
   NodePtr HeadOf(const Partition& partition);
-  const Partition* OfRepeated(const NodePtr& node, Side side);
-  std::optional<Replacement> SplitProduct(const Node& node);
-  std::optional<Replacement> SplitInner(const Product& product);
-  std::optional<Replacement> SplitGram(const Product& product);
-  std::optional<Replacement> SplitOuter(const Product& product, int operand);
-  std::optional<Replacement> SplitAggregate(const Node& node, Side side);
-  std::optional<Partition> Flattened(const Partition& partition);
+  std::optional<Replacement> Flatten(const Node& bind);
+  std::optional<Replacement> SplitProduct(const ProductNode& product);
+  std::optional<Replacement> SplitInner(const ProductNode& product);
+  std::optional<Replacement> SplitGram(const ProductNode& product);
+  std::optional<Replacement> SplitOuter(const ProductNode& product, int operand);
+  std::optional<Replacement> SplitReduction(const Node& node);
 
   const PlanOptions& options_;
   Partitions partitions_;
-  absl::flat_hash_set<Key> left_whole_;
   absl::flat_hash_map<std::pair<Key, Side>, NodePtr> heads_;  // By their last parts.
 };
 

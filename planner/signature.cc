@@ -70,21 +70,23 @@ Signature SignatureOf(const Graph& graph, const PlanOptions& options) {
   Words literals;
   structure.Add(
       Bits(options.rewrites, options.fusion, options.batching, options.reuse, options.keeps_roots),
-      options.budget, graph.roots.size());
+      options.budget, options.slab_bytes, graph.roots.size());
   for (const absl::StatusOr<int>& root : graph.roots) structure.Add(root.value_or(-1));
   for (const Vertex& vertex : graph.vertices) {
     const Node& node = *vertex.node;
+    const bool has_method = !vertex.claim && node.op().method != Method();
     const bool has_attributes = !vertex.claim && node.op().ints != Operator().ints;
-    structure.Add(static_cast<uint64_t>(vertex.op()) |
-                  static_cast<uint64_t>(vertex.known_as().op().op) << 8 |
-                  Bits(!vertex.claim, vertex.must_store, vertex.awaits_user,
-                       has_attributes && !HasLiteralAttributes(node), node.results().empty())
-                      << 16 |
-                  uint64_t{vertex.inputs.size()} << 24);
+    structure.Add(
+        static_cast<uint64_t>(vertex.op()) | static_cast<uint64_t>(vertex.known_as().op().op) << 8 |
+        Bits(has_method, vertex.is_leased, !vertex.claim, vertex.must_store, vertex.awaits_user,
+             has_attributes && !HasLiteralAttributes(node), node.results().empty())
+            << 16 |
+        uint64_t{vertex.inputs.size()} << 24);
     if (node.results().empty()) structure.AddShape(node.shape());
     if (!node.results().empty()) structure.Add(node.results().size());
     for (const Shape& shape : node.results()) structure.AddShape(shape);
     for (int input : vertex.inputs) structure.Add(input);
+    if (has_method) structure.Add(node.op().method.Word(), node.op().method.size);
     const auto [a, b, c] = node.op().ints;
     if (vertex.claim) {
       literals.Add(vertex.is_fresh);

@@ -6,6 +6,7 @@
 #include "absl/algorithm/container.h"
 #include "kernels/fused/program.h"
 #include "kernels/fused/tiling.h"
+#include "planner/product.h"
 
 namespace weir {
 namespace {
@@ -14,10 +15,6 @@ constexpr int64_t kWidestNarrow = 16;
 constexpr size_t kMostMembers = 64;
 constexpr size_t kMostInputs = 32;
 constexpr size_t kMostOutputs = 16;
-
-bool IsNarrowBeside(int64_t narrow, int64_t wide) {
-  return narrow == 1 || (narrow <= kWidestNarrow && narrow < wide);
-}
 
 int Words(const Shape& shape) { return static_cast<int>(SizeOf(shape.dtype)) / 4; }
 
@@ -28,6 +25,7 @@ struct Need {
   bool fixes_cols = false;  // Its columns cannot be the narrow ones.
   int words = 0;            // Registers for each cell, if its columns are the main ones.
   int64_t products = 0;
+  bool is_ordered = false;  // It has an order of addition, along rows or down them.
 };
 
 Need NeedOf(const Graph& graph, const Vertex& vertex, Role role) {
@@ -37,6 +35,7 @@ Need NeedOf(const Graph& graph, const Vertex& vertex, Role role) {
             .fixes_cols = vertex.op() == Op::kToDense};
   const Shape& x = graph.vertices[vertex.inputs[0]].shape();
   Need need = {x.rows, x.cols};
+  need.is_ordered = vertex.op() == Op::kMatMul || IsOrdered(vertex.node->op().reducer());
   if (role == Role::kRowProduct) {
     need.narrow = need.products = vertex.shape().cols;
     need.fixes_cols = true;
@@ -44,12 +43,41 @@ Need NeedOf(const Graph& graph, const Vertex& vertex, Role role) {
   } else if (role == Role::kCrossProduct) {
     need.narrow = graph.vertices[vertex.inputs[1]].shape().cols;
     if (need.narrow > need.cols) std::swap(need.narrow, need.cols);
-    need.fixes_cols = need.cols > 1;
+    need.fixes_cols = true;
     need.words = static_cast<int>(need.narrow) * Words(x);
   } else if (vertex.node->op().axis() == Axis::kEachCol) {
     need.words = static_cast<int>(StateBytes(vertex.node->op().reducer(), x.dtype)) / 4;
   }
+  // The streams down a matrix's rows depend on its width.
+  if (role == Role::kAggregate && need.is_ordered) need.fixes_cols = true;
+  if (vertex.op() == Op::kReduce && vertex.node->op().gives_states()) need.fixes_cols = true;
   return need;
+}
+
+// What the members that have an order of addition ask of the kernel.
+struct Orders {
+  std::optional<int> pack;
+  std::optional<int64_t> whole_rows;  // Of which an aggregate's are a panel, or else 0.
+};
+
+// Nothing if they disagree.
+std::optional<Orders> OrdersOf(const Graph& graph, const Cluster& cluster,
+                               absl::Span<const Need> needs, const Space& space) {
+  const auto agree = [](auto& slot, auto value) { return (slot = slot.value_or(value)) == value; };
+  Orders orders;
+  for (size_t i = 0; i < needs.size(); ++i) {
+    if (!needs[i].is_ordered || needs[i].cols != space.cols) continue;
+    const Vertex& vertex = graph.vertices[cluster.members[i]];
+    const Operator& op = vertex.node->op();
+    const Role role = RoleOf(vertex);
+    const bool goes_down = role == Role::kAggregate || role == Role::kCrossProduct;
+    const bool goes_along = !goes_down || (role == Role::kAggregate && op.axis() == Axis::kAll);
+    if (goes_down && !agree(orders.whole_rows, op.method.size)) return std::nullopt;
+    if (goes_along &&
+        !agree(orders.pack, PackOf(space.cols, graph.vertices[vertex.inputs[0]].shape().dtype)))
+      return std::nullopt;
+  }
+  return orders;
 }
 
 // Makes room for another width, and says whether there was any.
@@ -63,7 +91,7 @@ bool AddWidth(Space& space, int64_t width) {
 
 }  // namespace
 
-Role RoleOf(const Graph& graph, const Vertex& vertex) {
+Role RoleOf(const Vertex& vertex) {
   if (vertex.claim) return Role::kNone;
   const Operator& op = vertex.node->op();
   if (op.op == Op::kCell || op.op == Op::kCast || op.op == Op::kUserCell ||
@@ -75,15 +103,8 @@ Role RoleOf(const Graph& graph, const Vertex& vertex) {
   if (op.op == Op::kReduce) {
     return op.axis() == Axis::kEachRow ? Role::kRowReduction : Role::kAggregate;
   }
-  if (op.op != Op::kMatMul) return Role::kNone;
-  const Shape& a = graph.vertices[vertex.inputs[0]].shape();
-  const Shape& b = graph.vertices[vertex.inputs[1]].shape();
-  if (a.cells() == 0 || b.cells() == 0) return Role::kNone;
-  if (op.ints[0] == 0) {
-    return IsNarrowBeside(vertex.shape().cols, a.cols) ? Role::kRowProduct : Role::kNone;
-  }
-  const auto [narrow, wide] = std::minmax(a.cols, b.cols);
-  return op.ints[1] == 0 && IsNarrowBeside(narrow, wide) ? Role::kCrossProduct : Role::kNone;
+  if (op.op != Op::kMatMul || !ProductNode(*vertex.node).is_generated()) return Role::kNone;
+  return op.ints[0] == 0 ? Role::kRowProduct : Role::kCrossProduct;
 }
 
 std::optional<Space> SpaceOf(const Graph& graph, const Cluster& cluster) {
@@ -99,7 +120,7 @@ std::optional<Space> SpaceOf(const Graph& graph, const Cluster& cluster) {
     // in for a sparse input that has failed.
     if ((vertex.op() == Op::kUserCell || vertex.op() == Op::kToDense) && cluster.outputs.size() > 1)
       return std::nullopt;
-    const Role role = RoleOf(graph, vertex);
+    const Role role = RoleOf(vertex);
     const Need& need = needs.emplace_back(NeedOf(graph, vertex, role));
     if (needs.size() == 1) space = {need.rows, need.cols};
     if (need.rows == 0 || need.cols == 0) {
@@ -111,6 +132,8 @@ std::optional<Space> SpaceOf(const Graph& graph, const Cluster& cluster) {
     if (!AddWidth(space, need.cols) || !AddWidth(space, need.narrow)) return std::nullopt;
   }
 
+  const std::optional<Orders> orders = OrdersOf(graph, cluster, needs, space);
+  if (!orders.has_value()) return std::nullopt;
   int kept_words = 0;  // What stays in registers from row to row.
   int64_t products = 0;
   for (const Need& need : needs) {
@@ -119,7 +142,14 @@ std::optional<Space> SpaceOf(const Graph& graph, const Cluster& cluster) {
     products += need.products;
   }
   if (WidestRowForWarp(kept_words + 2) == 0) return std::nullopt;
-  if (!cluster.uses_row_result) return space;
+  const int pack =
+      orders->pack.value_or(PackOf(space.cols, graph.vertices[cluster.members[0]].shape().dtype));
+  if (!cluster.uses_row_result) {
+    // Along a long row, a thread holds a whole segment, whatever else it keeps.
+    const bool spills = orders->pack.has_value() && space.cols > WidestRowForWarp(kept_words + 2) &&
+                        WidestRowForBlock(kept_words + 2, pack) == WidestRowForWarp(kept_words + 2);
+    return spills && needs.size() > 1 ? std::nullopt : std::optional(space);
+  }
 
   int words = kept_words;
   for (int input : cluster.inputs) {
@@ -129,8 +159,9 @@ std::optional<Space> SpaceOf(const Graph& graph, const Cluster& cluster) {
     }
   }
   // Beyond a warp each product costs two barriers a row, and cuBLAS is then faster with several.
-  const auto widest = products > 2 ? WidestRowForWarp : WidestRowForBlock;
-  if (space.cols > widest(std::max(words, 1))) return std::nullopt;
+  words = std::max(words, 1);
+  if (space.cols > (products > 2 ? WidestRowForWarp(words) : WidestRowForBlock(words, pack)))
+    return std::nullopt;
   return space;
 }
 

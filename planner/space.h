@@ -21,7 +21,7 @@ enum class Role : uint8_t {
   kCrossProduct  // X'P or P'X, where P is narrow. Likewise.
 };
 
-Role RoleOf(const Graph& graph, const Vertex& vertex);
+Role RoleOf(const Vertex& vertex);
 
 // Vertices that one step computes.
 struct Cluster {

@@ -16,9 +16,6 @@ using Sink = EntryProgram::Sink;
 constexpr int kMostOperators = 32;
 // Above this, a node that a loop could start from must be computed, to become its checkpoint.
 constexpr int kShallow = 32;
-// Denser than this, a whole product on cuBLAS beats a dot product for each entry.
-constexpr int64_t kLeastCellsPerEntry = 16;
-
 class Builder {
  public:
   Builder(const Node& root, const PlanOptions& options) : root_(root), options_(options) {}
@@ -38,6 +35,7 @@ class Builder {
     if (!is_map) {
       program_.sink = op == Op::kSparseReduce ? Sink::kReduce : Sink::kProduct;
       program_.reducer = op == Op::kSparseReduce ? root_.op().reducer() : Reducer::kDot;
+      program_.gives_states = op == Op::kSparseReduce && root_.op().gives_states();
       AddName(root_);
     }
     if (op == Op::kSparseMatMul) inputs_.push_back(root_.inputs()[1]);
@@ -60,9 +58,7 @@ class Builder {
     if (node.shape().rows != main_shape().rows || node.shape().cols != main_shape().cols)
       return false;
     const Op op = node.op().op;
-    if (op == Op::kMatMul)
-      return (is_huge || node.shape().cells() / kLeastCellsPerEntry >= main_shape().entries) &&
-             node.inputs()[0]->shape().cells() > 0;
+    if (op == Op::kMatMul) return node.op().method.kind == Method::Kind::kSampled;
     return (op == Op::kCell || op == Op::kCast || op == Op::kToDense) &&
            (is_private || node.height() <= kShallow || is_huge);
   }

@@ -18,7 +18,7 @@ void CheckpointTrail::Follow(const std::shared_ptr<const Trail>& trail) {
 std::shared_ptr<const Trail> CheckpointTrail::Extend(
     const std::vector<Graph::Checkpoint>& added) const {
   constexpr int64_t kGenerationsKept = 8;
-  const bool adds = !std::ranges::all_of(added, &Graph::Checkpoint::is_lasting);
+  const bool adds = !added.empty();
   if (!adds && followed_.size() <= 1) return followed_.empty() ? nullptr : *followed_.begin();
   int64_t generation = 0;
   absl::flat_hash_map<NodePtr, int64_t> generations;
@@ -31,9 +31,7 @@ std::shared_ptr<const Trail> CheckpointTrail::Extend(
       latest = std::max(latest, mark.generation);
     }
   }
-  for (const Graph::Checkpoint& checkpoint : added) {
-    if (!checkpoint.is_lasting) generations[checkpoint.node] = generation;
-  }
+  for (const Graph::Checkpoint& checkpoint : added) generations[checkpoint.node] = generation;
   auto trail = std::make_shared<Trail>(Trail{.generation = generation + (adds ? 1 : 0)});
   for (auto& [node, own] : generations) {
     if (starts_.contains(node.get())) own = std::max(own, generation - 1);

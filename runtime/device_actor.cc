@@ -101,9 +101,10 @@ absl::Status DeviceActor::Open() {
           .host_cached_bytes = std::min(options_.host_budget / 2, 4 * options_.cache_budget),
           .cached_values = kMostCachedValues,
           .policy = options_.eviction});
-  state.residency = std::make_unique<Residency>(state.timelines, *state.pool, *state.tiers);
+  state.residency =
+      std::make_unique<Residency>(state.timelines, *state.pool, *state.tiers, leased_bytes_);
   state.cache = std::make_unique<CacheKeeper>(
-      CacheKeeper::Parts{state.timelines, *state.tiers, *store_, state.tracer, *options_.executor},
+      CacheKeeper::Parts{state.timelines, *state.tiers, *store_, state.tracer, *options_.disposal},
       Appraiser(options_.cache_policy, options_.cache_budget, kMostCachedValues),
       CostModel(device_->rates()));
   WEIR_ASSIGN_OR_RETURN(ComputeStreams streams,
@@ -339,8 +340,7 @@ void DeviceActor::Run() {
     if (!state.timelines.health().ok()) state.scheduler->Abort(state.timelines.health());
     progressed |= DoChores();
     progressed |= state.scheduler->Work();
-    if (const size_t leased = state.residency->open_bytes(); leased != leased_bytes_)
-      leased_bytes_ = leased;
+
     const Clock::time_point now = Clock::now();
     if (now >= state.next_tidy) Tidy();
     if (progressed) {

@@ -48,6 +48,7 @@ class DeviceActor {
     Clock::duration memory_wait{};
     bool may_capture = false;
     std::shared_ptr<Executor> executor;
+    std::shared_ptr<Executor> disposal;  // For memory that is slow to free.
   };
 
   static absl::StatusOr<std::unique_ptr<DeviceActor>> Create(std::unique_ptr<Device> device,
@@ -98,7 +99,7 @@ class DeviceActor {
 
   Device& device() const { return *device_; }
   size_t budget() const { return options_.budget; }
-  // What users' leases and blocking tasks take of it, as of the actor's last turn.
+  // What users' leases and blocking tasks take of it.
   size_t leased_bytes() const { return leased_bytes_; }
   ValueStore& store() const { return *store_; }
   BlockingGate& gate() { return gate_; }

@@ -148,12 +148,17 @@ std::string Render(const Explanation& explanation, const ExplainOptions& options
 }  // namespace
 
 std::string Explain(const Matrix& matrix, const ExplainOptions& options) {
-  return Render({matrix, {}, nullptr}, options);
+  static auto* const hints = new MethodHints();
+  const std::vector<Matrix> copies = SettledCopies(matrix, {}, *hints);
+  return Render({copies.back(), {}, nullptr}, options);
 }
 
 std::string Runtime::Explain(const Matrix& matrix, const ExplainOptions& options) const {
+  const std::vector<Matrix> copies = SettledCopies(matrix, impl_->plan_options, impl_->hints);
   const Destination& destination = impl_->destinations[0];
-  return Render({matrix, impl_->PlanOptionsFor(destination), &destination.actor->store()}, options);
+  return Render({copies.back(), impl_->PlanOptionsFor(destination, *impl_->own_account),
+                 &destination.actor->store()},
+                options);
 }
 
 }  // namespace weir

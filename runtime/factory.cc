@@ -107,7 +107,11 @@ absl::StatusOr<ChosenDevices> ChooseDevices(const RuntimeOptions& options) {
           "gpus names ", ordinal, ", and may name each of 0 to ", *count - 1, " at most once"));
     }
     for (int i = 0; i < options.logical_devices; ++i) {
-      WEIR_ASSIGN_OR_RETURN(chosen.devices.emplace_back(), CreateCudaDevice(ordinal));
+      WEIR_ASSIGN_OR_RETURN(std::unique_ptr<Device> device, CreateCudaDevice(ordinal));
+      // Libraries add in another order on another model, and a matrix has one value.
+      const bool is_alike =
+          chosen.devices.empty() || device->Describe().name == chosen.devices[0]->Describe().name;
+      if (is_alike || !options.gpus.empty()) chosen.devices.push_back(std::move(device));
     }
   }
   return chosen;
@@ -128,6 +132,7 @@ absl::StatusOr<std::unique_ptr<Runtime>> RuntimeFactory::Create(ChosenDevices ch
   impl->note = std::move(chosen.note);
   impl->executor = std::make_shared<ArenaExecutor>(
       options.continuation_threads > 0 ? options.continuation_threads : CoreCount());
+  impl->disposal = std::make_shared<Disposal>(impl->executor);
   impl->desk = std::make_shared<LeaseDesk>(
       impl->executor, [self = impl.get()](const std::vector<Matrix>& results, int device) {
         return self->Hold(results, {.device = device});
@@ -136,6 +141,8 @@ absl::StatusOr<std::unique_ptr<Runtime>> RuntimeFactory::Create(ChosenDevices ch
   std::vector<DeviceInfo> infos(chosen.devices.size());
   std::ranges::transform(chosen.devices, infos.begin(), &Device::Describe);
   WEIR_ASSIGN_OR_RETURN(const std::vector<size_t> budgets, BudgetsFor(infos, options));
+  impl->plan_options.slab_bytes = std::ranges::min(budgets) / kSlabsInBudget;
+  impl->plan_options.asker.runtime = impl.get();
   for (int index = 0; index < std::ssize(infos); ++index) {
     const size_t budget = budgets[index];
     const DeviceActor::Options actor_options = {
@@ -151,7 +158,8 @@ absl::StatusOr<std::unique_ptr<Runtime>> RuntimeFactory::Create(ChosenDevices ch
         .compute_streams = options.compute_streams,
         .memory_wait = absl::ToChronoNanoseconds(options.memory_wait),
         .may_capture = options.capture,
-        .executor = impl->executor};
+        .executor = impl->executor,
+        .disposal = impl->disposal};
     Destination& destination = impl->destinations.emplace_back();
     destination.index = index;
     destination.info = infos[index];

@@ -48,7 +48,8 @@ std::vector<Matrix> FindResults(const Invocation& call, DeviceActor& actor) {
     Claim claim = actor.store().Find(key);
     if (!claim || (!claim->has_succeeded() && !demands.emplace_back(claim.value()))) return {};
     hits.push_back(claim.value());
-    results.push_back(HeldMatrix(hits.back()->provenance().shape, key, call.anchors,
+    results.push_back(HeldMatrix(hits.back()->provenance().shape,
+                                 *hits.back()->provenance().formula, call.anchors,
                                  {.claims = {std::move(claim)}}));
   } while (std::ssize(results) < hits[0]->provenance().results);
   actor.Admit({.hits = hits, .roots = hits, .demands = std::move(demands)});
@@ -70,6 +71,8 @@ absl::StatusOr<std::vector<Matrix>> Runtime::Call(const Function& function,
                            .status());
   WEIR_ASSIGN_OR_RETURN(const std::vector<Destination*> candidates, impl_->CandidatesFor(options));
   const bool reuses = options.reuse && impl_->plan_options.reuse;
+  impl_->CutLoop(impl_->Settle(inputs, *impl_->own_account), options, impl_->own_account,
+                 *candidates[0]);
   const Invocation call =
       InvocationOf(definition->identity, definition->mooring.anchors(), inputs, scalars);
   size_t least_budget = PlanOptions().budget;
@@ -90,6 +93,12 @@ absl::StatusOr<std::vector<Matrix>> Runtime::Call(const Function& function,
     WEIR_RETURN_IF_ERROR(Annotate(result.status(), definition->name));
     // The result is copied, and so must fit twice.
     if (!reuses || result.shape().bytes() > least_budget / 4) continue;
+    // What is left of an earlier run would not go with this one's other results.
+    for (const Destination* destination : candidates) {
+      if (const std::shared_ptr<Value> left =
+              destination->actor->store().Peek(OutputKey(call.key, i)))
+        ValueStore::Abandon(left);
+    }
     result = MatrixOf(std::make_shared<Node>(
         Node::Description{.op = {Op::kCall, {i, std::ssize(*results), elapsed.count()}},
                           .shape = result.shape(),

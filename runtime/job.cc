@@ -63,12 +63,24 @@ absl::Status Job::Open(const SubmitOptions& options, bool materializes, Withdraw
     Fail(entered);
     return entered;
   }
-  if (options.stop.stop_possible()) {
-    on_stop_.emplace(options.stop, [weak = weak_from_this()] {
-      if (const JobPtr job = weak.lock()) job->Cancel(StoppedError());
-    });
-  }
+  WatchStop(options);
   return absl::OkStatus();
+}
+
+void Job::OpenForRuntime(const SubmitOptions& options, int device, Withdraw withdraw) {
+  is_helper_ = work_.has_launched = true;
+  work_.share = account_->share(device);
+  withdraw_ = std::move(withdraw);
+  if (const absl::Status enrolled = account_->Enroll(shared_from_this()); !enrolled.ok())
+    return Cancel(enrolled);
+  WatchStop(options);
+}
+
+void Job::WatchStop(const SubmitOptions& options) {
+  if (!options.stop.stop_possible()) return;
+  on_stop_.emplace(options.stop, [weak = weak_from_this()] {
+    if (const JobPtr job = weak.lock()) job->Cancel(StoppedError());
+  });
 }
 
 void Job::AddBytes(size_t bytes) {

@@ -60,6 +60,9 @@ class Job : public std::enable_shared_from_this<Job> {
   // Passes the throttles, and starts to watch for cancellation. An error has failed the job.
   absl::Status Open(const SubmitOptions& options, bool materializes, Withdraw withdraw);
 
+  // In place of that, for work that the runtime adds to a call: it is cancelled as the call would
+  // be, but passes no throttle and is not counted.
+  void OpenForRuntime(const SubmitOptions& options, int device, Withdraw withdraw);
   void AddBytes(size_t bytes);
 
   void Answer(size_t result, Result<HostMatrix> outcome);
@@ -69,11 +72,15 @@ class Job : public std::enable_shared_from_this<Job> {
   void Cancel(const absl::Status& status);
 
   bool can_be_cancelled() const { return withdraw_ != nullptr; }
+  // Whether it has been handed to an actor.
+  bool was_admitted() const { return was_admitted_; }
+  void NoteAdmitted() { was_admitted_ = true; }
   bool is_finished() const { return open_results_ == 0; }
   // Null unless it has been cancelled.
   const absl::Status* cancellation() const { return is_cancelled_ ? &cancellation_ : nullptr; }
 
   const Account& account() const { return *account_; }
+
   Priority priority() const { return priority_; }
   const std::string& label() const { return label_; }
   Clock::time_point arrival() const { return arrival_; }
@@ -88,6 +95,7 @@ class Job : public std::enable_shared_from_this<Job> {
   };
 
   absl::Status Enter(const SubmitOptions& options, bool materializes);
+  void WatchStop(const SubmitOptions& options);
   void Count(const absl::Status& cut_short) const;
   void Finish();
 
@@ -105,6 +113,7 @@ class Job : public std::enable_shared_from_this<Job> {
   std::vector<std::weak_ptr<Job>> helpers_;
   bool has_ended_ = false;
   bool is_helper_ = false;
+  bool was_admitted_ = false;                        // Only the caller touches this.
   std::shared_ptr<std::atomic<int>> threads_calls_;  // Of Materialize, if it is one of them.
   Booking booking_;
   std::atomic<bool> is_cut_short_ = false;

@@ -41,11 +41,49 @@ std::unique_ptr<Kernel> MakeEntryKernel(const PlanStep& step, const Node& node,
   return MakeCudaEntries(std::move(program), node.shape(), HasAlignedInputs(step), *modules);
 }
 
-std::unique_ptr<Kernel> MakeExtensionKernel(const PlanStep& step, const Node& node,
-                                            ModuleCache* modules) {
-  KernelSpec spec = {.op = node.op(), .outputs = {node.shape()}};
-  for (const PlanInput& input : step.inputs) spec.inputs.push_back(input.shape);
-  return ExtensionOf(node).make_kernel(spec, HasAlignedInputs(step), modules);
+// An operand that is cut by rows is not like the same one whole.
+size_t FirstAlike(const PlanStep& step, const PlanInput& input) {
+  const size_t each = step.inputs.size() / step.members.size();
+  const auto is_cut = [&](const PlanInput& some) {
+    return static_cast<size_t>(&some - step.inputs.data()) % each < step.slabs.cut_inputs;
+  };
+  const auto is_alike = [&](const PlanInput& other) {
+    return other.vertex == input.vertex && other.offset == input.offset &&
+           other.shape == input.shape && is_cut(other) == is_cut(input);
+  };
+  return std::ranges::find_if(step.inputs, is_alike) - step.inputs.begin();
+}
+
+using Shapes = absl::Span<const Shape>;
+
+// The step's own kernel, on operands of these shapes, which start at row `top` of the whole.
+std::unique_ptr<Kernel> MakeOnShapes(const PlanStep& step, Shapes inputs, Shapes outputs,
+                                     int64_t top, ModuleCache* modules) {
+  const DeviceKind device = modules == nullptr ? DeviceKind::kCpu : DeviceKind::kCuda;
+  const auto reshaped = [&](KernelSpec spec) {
+    spec.inputs.assign(inputs.begin(), inputs.end());
+    spec.outputs.assign(outputs.begin(), outputs.end());
+    return spec;
+  };
+  if (const auto* spec = std::get_if<KernelSpec>(&step.work))
+    return MakeLibraryKernel(reshaped(*spec), device);
+  if (const auto* whole = std::get_if<BatchSpec>(&step.work)) {
+    BatchSpec batch = *whole;
+    for (KernelSpec& member : batch.members) {
+      std::ranges::copy(inputs.first(member.inputs.size()), member.inputs.begin());
+      member.outputs[0] = outputs[0];
+      inputs.remove_prefix(member.inputs.size());
+      outputs.remove_prefix(1);
+    }
+    return MakeBatchKernel(std::move(batch), device);
+  }
+  const Node& node = *std::get<Node*>(step.work);
+  if (node.op().op == Op::kExtension)
+    return ExtensionOf(node).make_kernel(reshaped({.op = node.op()}), modules);
+  UserRowSpec rows = RowSpecOf(node);
+  rows.x = inputs[0];
+  rows.row_offset += top;
+  return MakeUserRow(std::move(rows), modules);
 }
 
 }  // namespace
@@ -56,16 +94,22 @@ std::unique_ptr<Kernel> MakeKernel(PlanStep& step, ModuleCache* modules, Blockin
     if (modules == nullptr) return MakeCpuFused(std::move(fused->program));
     return MakeCudaFused(std::move(fused->program), fused->is_aligned, *modules);
   }
-  const DeviceKind device = modules == nullptr ? DeviceKind::kCpu : DeviceKind::kCuda;
-  if (const auto* spec = std::get_if<KernelSpec>(&step.work))
-    return MakeLibraryKernel(*spec, device);
-  if (auto* batch = std::get_if<BatchSpec>(&step.work))
-    return MakeBatchKernel(std::move(*batch), device);
-  const Node& node = *std::get<Node*>(step.work);
-  if (node.op().op == Op::kUserRow) return MakeUserRow(RowSpecOf(node), modules);
-  if (node.op().op == Op::kSparseFused) return MakeEntryKernel(step, node, modules);
-  if (node.op().op == Op::kExtension) return MakeExtensionKernel(step, node, modules);
-  return MakeTaskKernel(node, gate, borrows_tasks);
+  if (Node* const* node = std::get_if<Node*>(&step.work)) {
+    if ((*node)->op().op == Op::kSparseFused) return MakeEntryKernel(step, **node, modules);
+    if ((*node)->op().op == Op::kTask) return MakeTaskKernel(**node, gate, borrows_tasks);
+  }
+  SlabbedSpec spec = {.slabs = step.slabs, .members = step.members.size()};
+  for (const PlanInput& input : step.inputs) {
+    spec.inputs.push_back(input.shape);
+    spec.misaligned.push_back(input.offset % 16 == 0 ? std::nullopt
+                                                     : std::optional(FirstAlike(step, input)));
+  }
+  for (const PlanOutput& output : step.outputs) spec.outputs.push_back(output.shape);
+  const auto make = [&](Shapes inputs, Shapes outputs, int64_t top) {
+    return MakeOnShapes(step, inputs, outputs, top, modules);
+  };
+  if (!step.slabs.uses_library && step.slabs.rows == 0) return make(spec.inputs, spec.outputs, 0);
+  return MakeSlabbed(std::move(spec), make);
 }
 
 std::string GeneratedSource(const PlanStep& step) {

@@ -56,6 +56,7 @@ Future<DeviceLease> Runtime::Acquire(std::vector<Matrix> reads, std::vector<Vari
   const absl::StatusOr<Destination*> destination =
       impl_->DestinationFor({.device = options.device});
   if (!destination.ok()) return Future<DeviceLease>(destination.status());
+  impl_->disposal->KeepUp();
   return impl_->desk->Acquire(std::move(reads), std::move(modifies), options, **destination,
                               /*awaits_uploads=*/false);
 }
@@ -63,6 +64,7 @@ Future<DeviceLease> Runtime::Acquire(std::vector<Matrix> reads, std::vector<Vari
 Future<DeviceLease> Runtime::Pin(std::vector<Matrix> matrices, const SubmitOptions& options) {
   const absl::StatusOr<Destination*> destination = impl_->DestinationFor(options);
   if (!destination.ok()) return Future<DeviceLease>(destination.status());
+  impl_->disposal->KeepUp();
   return impl_->desk->Acquire(std::move(matrices), {},
                               {.label = "Pin", .device = (*destination)->index}, **destination,
                               /*awaits_uploads=*/true);

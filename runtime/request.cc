@@ -30,6 +30,7 @@ Provenance ProvenanceOf(const PlanOutput& output, int distance, std::shared_ptr<
     const auto& [index, results, nanoseconds] = node.op().ints;
     provenance.height = 1;  // It is found by its arguments, however it was computed.
     provenance.results = results;
+    provenance.formula = std::make_shared<const Key>(node.inputs()[0]->key());
     provenance.host_seconds = static_cast<double>(nanoseconds) / 1e9 / static_cast<double>(results);
   }
   return provenance;
@@ -192,13 +193,11 @@ void Request::Commit() {
       steps_[i]->inputs.push_back(InputAt(input));
     admission_.steps.push_back(std::move(steps_[i]));
   }
-  for (const auto& [node, vertex, is_lasting] : graph_.checkpoints) {
+  for (const auto& [node, vertex] : graph_.checkpoints) {
     const Claim& claim = graph_.vertices[vertex].claim;
     // One may go past the quota, or a loop could never replace its last.
-    const bool is_over =
-        !is_lasting && share_ != nullptr && share_->held_bytes > share_->most_held_bytes;
-    if (claim && !is_over)
-      node->Attach(Charged({{claim}, !is_lasting, is_lasting ? nullptr : trail_after_}));
+    const bool is_over = share_ != nullptr && share_->held_bytes > share_->most_held_bytes;
+    if (claim && !is_over) node->Attach(Charged({{claim}, /*is_checkpoint=*/true, trail_after_}));
   }
 }
 

@@ -6,14 +6,12 @@
 #include "async/parallel.h"
 #include "base/host_memory.h"
 #include "base/status.h"
+#include "lineage/binds.h"
 #include "lineage/build.h"
 #include "planner/panels.h"
 
 namespace weir {
 namespace {
-
-// Marks a kRBind whose parts are the panels of one held value.
-constexpr int64_t kHeldPanels = 1;
 
 absl::StatusOr<HostMatrix> Stack(const Shape& shape, std::vector<HostMatrix> panels) {
   WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<void> cells, AllocateHostMemory(shape.bytes()));
@@ -41,15 +39,16 @@ std::vector<T> Regroup(std::vector<T> items, const std::vector<size_t>& counts, 
 
 }  // namespace
 
-Results::Results(absl::Span<const Matrix> asked, size_t budget, bool are_held) : asked_(asked) {
+Results::Results(absl::Span<const Matrix> asked, const PlanOptions& options, bool are_held)
+    : asked_(asked) {
   for (const Matrix& result : asked) {
     const NodePtr& node = NodeOf(result);
     std::vector<Matrix> panels;
     // On the host, the panels and the whole exist at once.
     static const size_t largest_reply = UsableHostBytes() / 2;
     const bool is_sent = node->op().op != Op::kInput && result.shape().bytes() <= largest_reply;
-    if (are_held || is_sent) panels = PanelsOfStreamed(node, budget);
-    if (panels.size() < 2) panels = {result};
+    if (are_held || is_sent) panels = PanelsOfResult(node, options, are_held);
+    if (panels.empty()) panels = {result};
     counts_.push_back(panels.size());
     std::ranges::move(panels, std::back_inserter(roots_));
   }
@@ -67,15 +66,12 @@ std::vector<Future<HostMatrix>> Results::Join(std::vector<Future<HostMatrix>> re
 
 std::vector<Matrix> Results::Join(std::vector<Matrix> held) const {
   return Regroup(std::move(held), counts_, [&](size_t i, const std::vector<Matrix>& panels) {
-    return MatrixOf(std::make_shared<Node>(Node::Description{.op = {Op::kRBind, {kHeldPanels}},
-                                                             .shape = asked_[i].shape(),
-                                                             .inputs = NodesOf(panels),
-                                                             .key = NodeOf(asked_[i])->key()}));
+    return MatrixOf(std::make_shared<Node>(
+        Node::Description{.op = {Op::kRBind, {static_cast<int64_t>(BindKind::kPanels)}},
+                          .shape = asked_[i].shape(),
+                          .inputs = NodesOf(panels),
+                          .key = NodeOf(asked_[i])->key()}));
   });
-}
-
-bool Results::IsHeldInPanels(const Node& node) {
-  return node.op().op == Op::kRBind && node.op().ints[0] == kHeldPanels;
 }
 
 }  // namespace weir

@@ -7,6 +7,7 @@
 
 #include "absl/types/span.h"
 #include "lineage/node.h"
+#include "planner/options.h"
 #include "weir/future.h"
 
 namespace weir {
@@ -15,16 +16,13 @@ namespace weir {
 class Results {
  public:
   // Unless they `are_held`, they are to be sent to the host, where an input is already.
-  Results(absl::Span<const Matrix> asked, size_t budget, bool are_held);
+  Results(absl::Span<const Matrix> asked, const PlanOptions& options, bool are_held);
 
   const std::vector<Matrix>& roots() const { return roots_; }
 
   // Each takes one item for each root, and gives one for each result.
   std::vector<Future<HostMatrix>> Join(std::vector<Future<HostMatrix>> replies) const;
   std::vector<Matrix> Join(std::vector<Matrix> held) const;
-
-  // Whether Join() made it from held panels, which are its inputs.
-  static bool IsHeldInPanels(const Node& node);
 
  private:
   const absl::Span<const Matrix> asked_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/dense/matmul.h"
+#include "kernels/dense/small_shapes.h"
 #include "memory/block.h"
 #include "runtime/routine.h"
 
@@ -16,8 +17,14 @@ Launches LaunchesOf(const KernelSpec& spec) {
   using enum Op;
   switch (spec.op.op) {
     case kMatMul:
-      return IsSmallProduct(spec.op, spec.inputs[0], spec.outputs[0]) ? Launches::kPlain
-                                                                      : Launches::kCapturable;
+      if (spec.op.method.kind == Method::Kind::kStacked ||
+          spec.op.method.kind == Method::Kind::kSampled)
+        return Launches::kCapturable;
+      return IsDotProduct(spec) || IsSmallProduct(spec.op, spec.inputs[0], spec.outputs[0])
+                 ? Launches::kPlain
+                 : Launches::kCapturable;
+    case kJoinStates:
+    case kFoldStates:
     case kSlice:
     case kReshape:
     case kTranspose:
@@ -67,8 +74,7 @@ Launches LaunchesOf(const PlanStep& step) {
   if (const auto* batch = std::get_if<BatchSpec>(&step.work)) {
     using enum BatchSpec::Kind;
     if (batch->kind == kSolves) return Launches::kUnfit;
-    return batch->kind == kSharedLeft || batch->kind == kSharedRight ? Launches::kCapturable
-                                                                     : Launches::kPlain;
+    return batch->kind == kStacked ? Launches::kCapturable : Launches::kPlain;
   }
   Node* const* node = std::get_if<Node*>(&step.work);
   if (node != nullptr && (*node)->op().op == Op::kExtension) return Launches::kUnfit;

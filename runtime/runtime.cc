@@ -8,6 +8,7 @@
 #include "base/shape.h"
 #include "base/status.h"
 #include "lineage/build.h"
+#include "lineage/constants.h"
 #include "runtime/runtime_impl.h"
 #include "weir/sparse.h"
 
@@ -21,9 +22,15 @@ absl::StatusOr<Destination*> Runtime::Impl::DestinationFor(const SubmitOptions& 
       absl::StrCat("there is no device ", device, ": the runtime has ", destinations.size()));
 }
 
-PlanOptions Runtime::Impl::PlanOptionsFor(const Destination& destination) const {
+PlanOptions Runtime::Impl::PlanOptionsFor(const Destination& destination,
+                                          const Account& account) const {
   PlanOptions options = plan_options;
-  options.budget = destination.actor->budget();
+  // In few sizes, so that plans recur. With next to no room, a step waits for some.
+  const size_t whole = options.whole_budget = destination.actor->budget();
+  const size_t leased = RoundUp(destination.actor->leased_bytes(), whole / kSlabsInBudget + 1);
+  options.budget = whole - std::min(leased, whole - whole / 32);
+  options.store = &destination.actor->store();
+  options.asker.account = &account;
   return options;
 }
 
@@ -103,7 +110,12 @@ absl::StatusOr<double> Runtime::GetScalar(const Matrix& result, const SubmitOpti
                            .Require(result.shape().cells() == 1, "the matrix is not 1x1")
                            .status());
   WEIR_ASSIGN_OR_RETURN(const HostMatrix cell, Submit(result, options).Get());
-  return cell.at(0, 0);
+  const double scalar = cell.at(0, 0);
+  if (cell.dtype() == DType::kInt64 && ExactInt64(scalar) != cell.values<int64_t>()[0]) {
+    return absl::OutOfRangeError(absl::StrCat("GetScalar: a double cannot hold ",
+                                              cell.values<int64_t>()[0], "; use Submit"));
+  }
+  return scalar;
 }
 
 Future<Matrix> Runtime::Compact(const Matrix& matrix, const SubmitOptions& options) {

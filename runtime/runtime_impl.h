@@ -10,6 +10,9 @@
 #include <vector>
 
 #include "async/arena_executor.h"
+#include "async/disposal.h"
+#include "planner/loops.h"
+#include "planner/methods.h"
 #include "planner/options.h"
 #include "runtime/account.h"
 #include "runtime/lease_desk.h"
@@ -24,7 +27,7 @@ struct Runtime::Impl {
   absl::StatusOr<Destination*> DestinationFor(const SubmitOptions& options);
   // The devices that a request with these options may go to. Never none.
   absl::StatusOr<std::vector<Destination*>> CandidatesFor(const SubmitOptions& options);
-  PlanOptions PlanOptionsFor(const Destination& destination) const;
+  PlanOptions PlanOptionsFor(const Destination& destination, const Account& account) const;
 
   // In submitting.cc.
   std::vector<Future<HostMatrix>> Submit(absl::Span<const Matrix> matrices,
@@ -35,14 +38,23 @@ struct Runtime::Impl {
   // For the runtime's own needs: materialises each result whole on DestinationFor(options), and
   // passes no throttle.
   LeaseDesk::Held Hold(absl::Span<const Matrix> results, const SubmitOptions& options);
+  // Comes before any use of the matrices' keys. The watch is for a request that computes them.
+  LoopWatch Settle(absl::Span<const Matrix> matrices, const Account& account,
+                   bool has_leases = false);
+  // Gives a loop's state stand-ins, if it is due for them.
+  void CutLoop(const LoopWatch& loop, const SubmitOptions& options,
+               std::shared_ptr<Account> account, Destination& destination);
   Future<void> Ready(const Matrix& materialized);
 
   void Shutdown(absl::Duration drain);
 
   PlanOptions plan_options;
+  MethodHints hints;
+
   bool replays = true;
   std::string note;
   std::shared_ptr<ArenaExecutor> executor;
+  std::shared_ptr<Disposal> disposal;
   std::shared_ptr<LeaseDesk> desk;
   std::shared_ptr<Intake> intake;
   std::shared_ptr<Account> own_account;
@@ -64,6 +76,9 @@ struct Runtime::Impl {
   absl::Status Open(Job& job, const SubmitOptions& options,
                     const absl::StatusOr<Placement>& placement, bool materializes);
 
+  std::vector<Future<HostMatrix>> Expect(Job& job, size_t results) const;
+  void StartSent(absl::Span<const Matrix> results, const SubmitOptions& options, const JobPtr& job,
+                 Placement& placement);
   std::vector<Matrix> StartHeld(absl::Span<const Matrix> results, const SubmitOptions& options,
                                 const JobPtr& job, Placement& placement);
   // Answers the job once they are all computed, or have failed.
@@ -73,7 +88,7 @@ struct Runtime::Impl {
 
 // A Matrix with no inputs, whose value is `attachment`'s.
 Matrix HeldMatrix(const Shape& shape, const Key& key, Anchors anchors, Attachment attachment,
-                  std::shared_ptr<const Key> pattern = nullptr);
+                  std::shared_ptr<const void> payload = nullptr);
 
 }  // namespace weir
 

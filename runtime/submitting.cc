@@ -4,8 +4,10 @@
 
 #include "base/status.h"
 #include "base/trace.h"
+#include "lineage/binds.h"
 #include "lineage/build.h"
 #include "lineage/sparse_ops.h"
+#include "lineage/stand_in.h"
 #include "runtime/caller_streams.h"
 #include "runtime/results.h"
 #include "runtime/runtime_impl.h"
@@ -13,9 +15,12 @@
 namespace weir {
 namespace {
 
-// No limit, if there is no such device.
-size_t BudgetOf(const absl::StatusOr<Placement>& placement) {
-  return placement.ok() ? placement->destination->actor->budget() : PlanOptions().budget;
+// What a kHeld keeps of the node that it holds. An input's panels are uploaded from its cells.
+std::shared_ptr<const void> PayloadOfHeld(const NodePtr& node) {
+  if (node->op().op == Op::kCall) return nullptr;
+  if (node->shape().is_sparse()) return PatternOf(*node);
+  if (node->op().op == Op::kInput) return node;
+  return node->op().op == Op::kHeld ? node->payload() : nullptr;
 }
 
 Booking TakeBooking(absl::StatusOr<Placement>& placement) {
@@ -43,14 +48,27 @@ absl::StatusOr<std::vector<Destination*>> Runtime::Impl::CandidatesFor(
 }
 
 Matrix HeldMatrix(const Shape& shape, const Key& key, Anchors anchors, Attachment attachment,
-                  std::shared_ptr<const Key> pattern) {
+                  std::shared_ptr<const void> payload) {
   auto node = std::make_shared<Node>(Node::Description{.op = {Op::kHeld},
                                                        .shape = shape,
                                                        .key = key,
-                                                       .payload = std::move(pattern),
+                                                       .payload = std::move(payload),
                                                        .anchors = std::move(anchors)});
   node->Attach(std::move(attachment));
   return MatrixOf(std::move(node));
+}
+
+LoopWatch Runtime::Impl::Settle(absl::Span<const Matrix> matrices, const Account& account,
+                                bool has_leases) {
+  const NewNodes fresh(matrices);
+  LoopWatch loop(fresh, has_leases);
+  const auto is_cached = [&](const Key& key) {
+    return std::ranges::any_of(destinations, [&](const Destination& destination) {
+      return destination.actor->store().Peek(account.Namespaced(key)) != nullptr;
+    });
+  };
+  weir::Settle(fresh, plan_options, hints, is_cached, loop.turn());
+  return loop;
 }
 
 absl::StatusOr<Placement> Runtime::Impl::Place(absl::Span<const Matrix> results,
@@ -106,7 +124,7 @@ void Runtime::Impl::Start(absl::Span<const Matrix> results, const SubmitOptions&
   absl::StatusOr<CallerPoint> gate = RecordAfter(destination.info, options);
   if (!gate.ok()) return fail_all(gate.status());
   job->work().gate = *std::move(gate);
-  PlanOptions planning = PlanOptionsFor(destination);
+  PlanOptions planning = PlanOptionsFor(destination, job->account());
   planning.keeps_roots = keeps_roots;
   planning.reuse &= options.reuse;
   const Nodes roots = NodesOf(results);
@@ -126,6 +144,7 @@ void Runtime::Impl::Start(absl::Span<const Matrix> results, const SubmitOptions&
   for (size_t i = 0; i < results.size() && !request.is_routine(); ++i)
     finish(i, request.Root(i), &request);
   request.Admit();
+  job->NoteAdmitted();
 }
 
 std::vector<Future<HostMatrix>> Runtime::Impl::Submit(absl::Span<const Matrix> matrices,
@@ -133,22 +152,24 @@ std::vector<Future<HostMatrix>> Runtime::Impl::Submit(absl::Span<const Matrix> m
                                                       const std::shared_ptr<Account>& account) {
   if (matrices.empty()) return {};
   intake->requests.fetch_add(std::ssize(matrices), std::memory_order_relaxed);
+  if (absl::Status usable = CheckNotInherited(); !usable.ok()) {
+    std::vector<Future<HostMatrix>> refused;
+    refused.reserve(matrices.size());
+    while (refused.size() < matrices.size()) refused.emplace_back(usable);
+    return refused;
+  }
+  disposal->KeepUp();
+  const LoopWatch loop = Settle(matrices, *account);
   absl::StatusOr<Placement> placement = Place(matrices, options, *account);
-  const Results split(matrices, BudgetOf(placement), /*are_held=*/false);
+  const Results split(
+      matrices, placement.ok() ? PlanOptionsFor(*placement->destination, *account) : PlanOptions(),
+      /*are_held=*/false);
   const std::vector<Matrix>& results = split.roots();
   const auto job = std::make_shared<Job>(account, options, results.size(), TakeBooking(placement));
-  std::vector<Future<HostMatrix>> futures(results.size());
-  for (size_t i = 0; i < results.size(); ++i) futures[i] = job->Expect(i, executor);
+  std::vector<Future<HostMatrix>> futures = Expect(*job, results.size());
   if (Open(*job, options, placement, /*materializes=*/false).ok()) {
-    Start(results, options, job, *placement, /*keeps_roots=*/false,
-          [&](size_t i, absl::StatusOr<StepInput> place, Request* request) {
-            if (!place.ok()) return job->Answer(i, place.status());
-            if (const Node& node = *NodeOf(results[i]);
-                node.op().op == Op::kInput && !job->work().gate) {
-              return job->Answer(i, HostMatrixOver(node.shape(), node.payload()));
-            }
-            request->Send(i, *std::move(place));
-          });
+    StartSent(results, options, job, *placement);
+    if (job->was_admitted()) CutLoop(loop, options, account, *placement->destination);
   }
   return split.Join(std::move(futures));
 }
@@ -157,28 +178,55 @@ std::vector<Matrix> Runtime::Impl::Materialize(absl::Span<const Matrix> matrices
                                                const SubmitOptions& options,
                                                const std::shared_ptr<Account>& account) {
   intake->requests.fetch_add(std::ssize(matrices), std::memory_order_relaxed);
+  if (const absl::Status usable = CheckNotInherited(); !usable.ok())
+    return std::vector(matrices.size(), ErrorMatrix(usable));
+  disposal->KeepUp();
+  const LoopWatch loop = Settle(matrices, *account);
   absl::StatusOr<Placement> placement = Place(matrices, options, *account);
   const auto job = std::make_shared<Job>(account, options, 1, TakeBooking(placement));
   if (const absl::Status opened = Open(*job, options, placement, /*materializes=*/true);
       !opened.ok()) {
     return std::vector(matrices.size(), ErrorMatrix(opened));
   }
-  const Results split(matrices, BudgetOf(placement), /*are_held=*/true);
+  const Results split(matrices, PlanOptionsFor(*placement->destination, *account),
+                      /*are_held=*/true);
   std::vector<Matrix> held = StartHeld(split.roots(), options, job, *placement);
   AnswerWhenReady(held, job);
+  if (job->was_admitted()) CutLoop(loop, options, account, *placement->destination);
   return split.Join(std::move(held));
 }
 
 LeaseDesk::Held Runtime::Impl::Hold(absl::Span<const Matrix> results,
                                     const SubmitOptions& options) {
   const absl::StatusOr<Destination*> destination = DestinationFor(options);
-  Placement placement = {destination.value_or(nullptr)};
-  std::vector<Matrix> held =
-      destination.ok()
-          ? StartHeld(results, options, std::make_shared<Job>(own_account, options, 0), placement)
-          : std::vector(results.size(), ErrorMatrix(destination.status()));
+  std::vector<Matrix> held(results.size(), ErrorMatrix(destination.status()));
+  if (destination.ok()) {
+    const LoopWatch loop = Settle(results, *own_account, /*has_leases=*/true);
+    Placement placement = {*destination};
+    held = StartHeld(results, options, std::make_shared<Job>(own_account, options, 0), placement);
+    CutLoop(loop, options, own_account, **destination);
+  }
   Future<void> ready = AllReady(held);
   return {std::move(held), std::move(ready)};
+}
+
+std::vector<Future<HostMatrix>> Runtime::Impl::Expect(Job& job, size_t results) const {
+  std::vector<Future<HostMatrix>> futures(results);
+  for (size_t i = 0; i < results; ++i) futures[i] = job.Expect(i, executor);
+  return futures;
+}
+
+void Runtime::Impl::StartSent(absl::Span<const Matrix> results, const SubmitOptions& options,
+                              const JobPtr& job, Placement& placement) {
+  Start(results, options, job, placement, /*keeps_roots=*/false,
+        [&](size_t i, absl::StatusOr<StepInput> place, Request* request) {
+          if (!place.ok()) return job->Answer(i, place.status());
+          if (const Node& node = *NodeOf(results[i]);
+              node.op().op == Op::kInput && !job->work().gate) {
+            return job->Answer(i, HostMatrixOver(node.shape(), node.payload()));
+          }
+          request->Send(i, *std::move(place));
+        });
 }
 
 std::vector<Matrix> Runtime::Impl::StartHeld(absl::Span<const Matrix> results,
@@ -193,13 +241,73 @@ std::vector<Matrix> Runtime::Impl::StartHeld(absl::Span<const Matrix> results,
           }
           // A failure at run time marks the handle in one way, whether it is known by now or not.
           ValueStore& store = placement.destination->actor->store();
-          const Node& node = *NodeOf(results[i]);
-          held[i] = HeldMatrix(node.shape(), node.key(), node.anchors(),
+          const NodePtr& node = NodeOf(results[i]);
+          const std::shared_ptr<const Key> formula = place.ok() && node->op().op == Op::kCall
+                                                         ? place->claim->provenance().formula
+                                                         : nullptr;
+          held[i] = HeldMatrix(node->shape(), formula != nullptr ? *formula : node->key(),
+                               node->anchors(),
                                place.ok() ? request->Hold(i, *std::move(place))
                                           : Attachment{{store.CreateFailed(place.status())}},
-                               PatternOf(node));
+                               PayloadOfHeld(node));
         });
   return held;
+}
+
+// Two requests of the runtime's own, which pass no throttle: one holds the state, for the next
+// turns to start from at once, and one brings it to the host.
+void Runtime::Impl::CutLoop(const LoopWatch& loop, const SubmitOptions& options,
+                            std::shared_ptr<Account> account, Destination& destination) {
+  const std::vector<Matrix> states = loop.DueForCut();
+  if (states.empty()) return;
+
+  SubmitOptions own = options;
+  own.device = destination.index;
+  own.priority = options.priority.value_or(account->options().priority);
+  // A tenant's values go when it closes, which may be why the loop starts over.
+  if (loop.keeps_starting_over()) account = own_account;
+  const auto open = [&](size_t results) {
+    JobPtr helper = std::make_shared<Job>(account, own, results);
+    helper->OpenForRuntime(own, destination.index, destination.actor->Withdrawer());
+    return helper;
+  };
+  Placement there = {&destination};
+  const Results parts(states, PlanOptionsFor(destination, *account), /*are_held=*/true);
+  const JobPtr holding = open(1);
+  std::vector<Matrix> held = StartHeld(parts.roots(), own, holding, there);
+  AnswerWhenReady(held, holding);
+  held = parts.Join(std::move(held));
+
+  // Other requests must not come to depend on what this call's cancellation, or its tenant's end,
+  // fails.
+  const bool may_stop = options.stop.stop_possible() || options.deadline != absl::InfiniteFuture();
+  const Asker owner = {this, account->is_tenant() ? account.get() : nullptr};
+  for (size_t i = 0; i < states.size(); ++i) {
+    const NodePtr& state = NodeOf(states[i]);
+    auto finish = [stand_in =
+                       StandIn::For(state, may_stop ? std::nullopt : std::optional(held[i]), owner),
+                   disposal = disposal](std::optional<Matrix> lasting) mutable {
+      Matrix original = stand_in->Finish(std::move(lasting));
+      disposal->Execute([original = std::move(original), spent = std::move(stand_in)] {});
+    };
+    // What a task that runs once has made is held in any case.
+    if (KeeperOf(*state).first != state.get()) {
+      Ready(held[i]).OnReady(nullptr, [finish = std::move(finish),
+                                       copy = held[i]](const absl::Status& status) mutable {
+        finish(status.ok() ? std::optional(std::move(copy)) : std::nullopt);
+      });
+      continue;
+    }
+    const Results pieces(absl::MakeConstSpan(&held[i], 1), PlanOptionsFor(destination, *account),
+                         /*are_held=*/false);
+    const JobPtr sending = open(pieces.roots().size());
+    std::vector<Future<HostMatrix>> replies = Expect(*sending, pieces.roots().size());
+    StartSent(pieces.roots(), own, sending, there);
+    std::move(pieces.Join(std::move(replies))[0])
+        .OnReady(nullptr, [finish = std::move(finish)](const Result<HostMatrix>& cells) mutable {
+          finish(cells.ok() ? std::optional(FromHost(*cells)) : std::nullopt);
+        });
+  }
 }
 
 void Runtime::Impl::AnswerWhenReady(absl::Span<const Matrix> materialized, JobPtr job) {
@@ -219,7 +327,7 @@ Future<void> Runtime::Impl::AllReady(absl::Span<const Matrix> materialized) {
 Future<void> Runtime::Impl::Ready(const Matrix& materialized) {
   if (absl::Status usable = CheckNotInherited(); !usable.ok())
     return Future<void>(std::move(usable));
-  if (Results::IsHeldInPanels(*NodeOf(materialized))) {
+  if (IsPanels(*NodeOf(materialized))) {
     std::vector<Future<void>> ready;
     for (const NodePtr& part : NodeOf(materialized)->inputs()) {
       ready.push_back(Ready(MatrixOf(part)));

@@ -20,7 +20,6 @@ weir_library(
         "@weir_env//:cublas",
         "@weir_env//:cudart",
         "@weir_env//:cusolver",
-        "@weir_env//:cusparse",
         "@weir_env//:nvtx",
     ],
 )

@@ -49,11 +49,6 @@ absl::Status ToStatus(cusolverStatus_t error, std::string_view call) {
                  absl::StrCat("cuSOLVER status ", static_cast<int>(error)));
 }
 
-absl::Status ToStatus(cusparseStatus_t error, std::string_view call) {
-  if (error == CUSPARSE_STATUS_SUCCESS) return absl::OkStatus();
-  return Failure(error == CUSPARSE_STATUS_ALLOC_FAILED, call, cusparseGetErrorString(error));
-}
-
 // Going back with cudaSetDevice would create a context on card 0 for a thread that had none, and
 // would replace a context of the caller's own.
 ScopedCudaThread::ScopedCudaThread(int ordinal) {

@@ -6,7 +6,6 @@
 #include <cublas_v2.h>
 #include <cuda_runtime_api.h>
 #include <cusolver_common.h>
-#include <cusparse.h>
 
 #include <string_view>
 
@@ -18,7 +17,6 @@ namespace weir {
 absl::Status ToStatus(cudaError_t error, std::string_view call);
 absl::Status ToStatus(cublasStatus_t error, std::string_view call);
 absl::Status ToStatus(cusolverStatus_t error, std::string_view call);
-absl::Status ToStatus(cusparseStatus_t error, std::string_view call);
 
 // Points a borrowed thread at a card, and lets it allocate while the host program captures a
 // graph. Puts both back afterwards.

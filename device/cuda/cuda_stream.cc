@@ -55,7 +55,6 @@ class CudaStream final : public Stream {
   ~CudaStream() override {
     const ScopedCudaThread scope(ordinal_);
     if (stream_ != nullptr) cudaStreamSynchronize(stream_.get());
-    sparse_.reset();
     solver_.reset();
     blas_.reset();
     stream_.reset();
@@ -75,7 +74,6 @@ class CudaStream final : public Stream {
     blas_.reset(context_.blas);
     WEIR_RETURN_IF_ERROR(ToStatus(cublasSetStream(blas_.get(), stream_.get()), "cublasSetStream"));
     if (options.libraries == StreamOptions::Libraries::kBlas) return absl::OkStatus();
-    WEIR_RETURN_IF_ERROR(OpenSparse());
     WEIR_RETURN_IF_ERROR(ToStatus(cusolverDnCreate(&context_.solver), "cusolverDnCreate"));
     solver_.reset(context_.solver);
     return ToStatus(cusolverDnSetStream(solver_.get(), stream_.get()), "cusolverDnSetStream");
@@ -152,14 +150,6 @@ class CudaStream final : public Stream {
     return status;
   }
 
-  absl::Status OpenSparse() {
-    static std::mutex first_handles_race;
-    const std::scoped_lock lock(first_handles_race);
-    WEIR_RETURN_IF_ERROR(ToStatus(cusparseCreate(&context_.sparse), "cusparseCreate"));
-    sparse_.reset(context_.sparse);
-    return ToStatus(cusparseSetStream(sparse_.get(), stream_.get()), "cusparseSetStream");
-  }
-
   absl::StatusOr<std::shared_ptr<Event>> RecordFrom(EventPool& events) {
     WEIR_ASSIGN_OR_RETURN(OwnedEvent event, events.Take());
     WEIR_RETURN_IF_ERROR(ToStatus(cudaEventRecord(event.get(), stream_.get()), "cudaEventRecord"));
@@ -173,7 +163,6 @@ class CudaStream final : public Stream {
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
   Owned<cublasHandle_t, cublasDestroy> blas_;
   Owned<cusolverDnHandle_t, cusolverDnDestroy> solver_;
-  Owned<cusparseHandle_t, cusparseDestroy> sparse_;
 };
 
 }  // namespace

@@ -7,8 +7,7 @@
 #ifndef WEIR_CELLWISE_H_
 #define WEIR_CELLWISE_H_
 
-#include <concepts>
-#include <cstdint>
+#include <type_traits>
 #include <variant>
 
 #include "weir/matrix.h"
@@ -22,20 +21,15 @@ class Operand {
  public:
   // NOLINTBEGIN(google-explicit-constructor)
   Operand(const Matrix& matrix) : value_(&matrix) {}
-  template <std::floating_point T>
-  Operand(T number) : value_(static_cast<double>(number)) {}
-  template <std::integral T>
-  Operand(T number) : value_(static_cast<int64_t>(number)) {
-    if (std::unsigned_integral<T> && static_cast<int64_t>(number) < 0) {
-      value_ = static_cast<double>(number);
-    }
-  }
+  template <typename T>
+    requires std::is_arithmetic_v<T>
+  Operand(T number) : value_(Number(number)) {}
   // NOLINTEND(google-explicit-constructor)
 
-  const std::variant<const Matrix*, double, int64_t>& value() const { return value_; }
+  const std::variant<const Matrix*, Number>& value() const { return value_; }
 
  private:
-  std::variant<const Matrix*, double, int64_t> value_;
+  std::variant<const Matrix*, Number> value_;
 };
 
 // Float and double only. The product is cell by cell; see MatMul.

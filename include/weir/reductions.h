@@ -1,7 +1,8 @@
 // Operators that combine many cells into one. Float and double only.
 //
 // The result is 1 x 1 for Axis::kAll, rows x 1 for kEachRow and 1 x cols for kEachCol. A NaN among
-// the cells gives NaN. Floats are summed in double and rounded once.
+// the cells gives NaN. Floats are summed in double and rounded once. No step overflows or
+// underflows unless the result does.
 
 #ifndef WEIR_REDUCTIONS_H_
 #define WEIR_REDUCTIONS_H_

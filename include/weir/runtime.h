@@ -41,7 +41,8 @@ namespace weir {
 struct RuntimeOptions {
   // With kAuto, a GPU that is present but unusable is still an error.
   DeviceKind device = DeviceKind::kAuto;
-  // CUDA's numbers for the cards to use. Empty means all.
+  // CUDA's numbers for the cards to use. Empty means all that are of the first one's model,
+  // since a matrix may round differently on another.
   std::vector<int> gpus;
   // How many devices to make of each card, or of the CPU. Each has its own actor, streams, budget
   // and cache. A runtime has at most 64 devices.
@@ -116,7 +117,7 @@ class Runtime {
 
   std::unique_ptr<Tenant> CreateTenant(TenantOptions options);
 
-  // Computes a 1 x 1 result, and waits for it.
+  // Computes a 1 x 1 result, and waits for it. An int64 that a double cannot hold is OutOfRange.
   absl::StatusOr<double> GetScalar(const Matrix& result, const SubmitOptions& options = {});
 
   // Counts the cells that are not 0, and gives the same matrix in whichever format is smaller.

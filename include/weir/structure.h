@@ -13,10 +13,11 @@
 namespace weir {
 
 // Inside a cell-wise expression these three take no memory.
-Matrix Fill(int64_t rows, int64_t cols, double value, DType dtype = DType::kDouble);
+Matrix Fill(int64_t rows, int64_t cols, Number value, DType dtype = DType::kDouble);
 Matrix Eye(int64_t size, DType dtype = DType::kDouble);
-// The column first, first + step, first + 2 * step... For int64, both must be whole.
-Matrix Sequence(int64_t count, double first = 0, double step = 1, DType dtype = DType::kDouble);
+// The column first, first + step, first + 2 * step... For int64, both must be whole, and
+// integers keep every digit.
+Matrix Sequence(int64_t count, Number first = 0, Number step = 1, DType dtype = DType::kDouble);
 
 // Free as an operand of MatMul, and for a vector.
 Matrix Transpose(const Matrix& x);

@@ -36,9 +36,9 @@ struct TaskContext {
 struct TaskOptions {
   std::string name = "Task";  // For errors and profiles. It never identifies a result.
 
-  // The outputs depend only on this Task object, the parameters and the inputs. They are then
+  // The outputs' bits depend only on this Task object, the parameters and the inputs. They are then
   // shared, cached and recomputed like any operator's. Otherwise each application runs at most
-  // once, and its outputs are held while it, or any Matrix built on it, lives.
+  // once, and its outputs are held for as long as a Matrix needs them.
   bool pure = false;
 
   // The callback may wait, for its stream or for a future, and so gets a thread and a stream of its

@@ -6,6 +6,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #pragma GCC visibility push(default)
@@ -26,6 +27,27 @@ constexpr size_t SizeOf(DType dtype) { return dtype == DType::kFloat ? 4 : 8; }
 
 // "float", "double" or "int64".
 std::string_view Name(DType dtype);
+
+// A parameter that takes any number, and keeps every digit of an integer.
+class Number {
+ public:
+  template <std::convertible_to<double> T>
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  Number(const T& number) : real_(static_cast<double>(number)) {
+    if constexpr (std::integral<T>) {
+      if (std::signed_integral<T> || static_cast<int64_t>(number) >= 0)
+        whole_ = static_cast<int64_t>(number);
+    }
+  }
+
+  double real() const { return real_; }
+  // Set if it was given as an integer that an int64 holds.
+  const std::optional<int64_t>& whole() const { return whole_; }
+
+ private:
+  double real_;
+  std::optional<int64_t> whole_;
+};
 
 // What a reduction, scan or sort works on.
 enum class Axis : uint8_t {

@@ -34,11 +34,12 @@ CudaModule::~CudaModule() {
 }
 
 absl::Status CudaModule::Launch(Entry entry, CUstream_st* stream, int64_t blocks_x, int blocks_y,
-                                void* argument, bool is_long) const {
-  return ToStatus(
-      LaunchKernel(stream, kernels_[entry], dim3(blocks_x, blocks_y), dim3(block_), &argument,
-                   shared_bytes_, starts_early_ && !is_long ? Start::kEarly : Start::kInTurn),
-      "cudaLaunchKernel");
+                                void* argument, bool is_long,
+                                std::optional<int> fewer_threads) const {
+  return ToStatus(LaunchKernel(stream, kernels_[entry], dim3(blocks_x, blocks_y),
+                               dim3(fewer_threads.value_or(block_)), &argument, shared_bytes_,
+                               starts_early_ && !is_long ? Start::kEarly : Start::kInTurn),
+                  "cudaLaunchKernel");
 }
 
 }  // namespace weir

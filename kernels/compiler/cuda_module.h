@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -40,7 +41,8 @@ class CudaModule {
   // It starts early where the card allows, unless it is part of a long step, which that slows a
   // little.
   absl::Status Launch(Entry entry, CUstream_st* stream, int64_t blocks_x, int blocks_y,
-                      void* argument, bool is_long = false) const;
+                      void* argument, bool is_long = false,
+                      std::optional<int> fewer_threads = std::nullopt) const;
 
   // Of weir_main.
   int blocks_per_multiprocessor() const { return blocks_per_multiprocessor_; }

@@ -30,6 +30,13 @@ cuda_library(
 )
 
 weir_library(
+    name = "small_shapes",
+    hdrs = ["small_shapes.h"],
+    visibility = ["//:kernels_users"],
+    deps = ["//kernels:kernel"],
+)
+
+weir_library(
     name = "dense",
     srcs = [
         "batches.cc",
@@ -45,6 +52,7 @@ weir_library(
     deps = [
         ":move_cuda",
         ":small_products_cuda",
+        ":small_shapes",
         ":tall_products_cuda",
         "//device/cuda",
         "//kernels:kernel",
@@ -136,6 +144,23 @@ weir_library(
     visibility = ["//:kernels_users"],
     deps = [
         ":random_cuda",
+        "//kernels:for_each",
+    ],
+)
+
+cuda_library(
+    name = "states_cuda",
+    srcs = ["states_cuda.cu"],
+    hdrs = ["state_loops.h"],
+    deps = ["//kernels:launch"],
+)
+
+weir_library(
+    name = "states",
+    hdrs = ["states.h"],
+    visibility = ["//:kernels_users"],
+    deps = [
+        ":states_cuda",
         "//kernels:for_each",
     ],
 )

@@ -36,11 +36,6 @@ class SmallProducts final : public Kernel {
  public:
   explicit SmallProducts(BatchSpec spec) : Kernel({.name = "MatMul"}), spec_(std::move(spec)) {}
 
-  absl::StatusOr<size_t> WorkspaceBytes(const StreamContext&) const override {
-    return spec_.kind == BatchSpec::Kind::kDots ? spec_.members.size() * kDotParts * sizeof(double)
-                                                : 0;
-  }
-
   absl::Status Run(const StreamContext& context, const KernelArgs& args) const override {
     std::vector<SmallProduct> products;
     for (size_t i = 0; i < spec_.members.size(); ++i) {
@@ -57,10 +52,7 @@ class SmallProducts final : public Kernel {
            static_cast<int>(op.ints[0] != 0 ? a.rows : a.cols), op.ints[0] != 0, op.ints[1] != 0});
     }
     const size_t cell = SizeOf(args.outputs[0].dtype);
-    return ToStatus(spec_.kind == BatchSpec::Kind::kDots
-                        ? CudaDots(context.stream, products.data(), products.size(), cell,
-                                   static_cast<double*>(args.workspace))
-                        : CudaSmallProducts(context.stream, products.data(), products.size(), cell),
+    return ToStatus(CudaSmallProducts(context.stream, products.data(), products.size(), cell),
                     "multiplying");
   }
 
@@ -69,19 +61,20 @@ class SmallProducts final : public Kernel {
 };
 
 // The operands that differ are stacked as rows, and multiplied by the shared one in one call. If
-// that is on the left, all is transposed: the stack of B' times A' is the stack of (AB)'.
-class SharedProducts final : public Kernel {
+// that is on the left, all is transposed: the stack of B' times A' is the stack of (AB)'. The
+// places of members that are not there are zeros, so the call is always the same.
+class StackedProducts final : public Kernel {
  public:
-  SharedProducts(BatchSpec spec, DeviceKind device)
+  StackedProducts(BatchSpec spec, DeviceKind device)
       : Kernel({.name = "MatMul",
                 .optional_workspace = device == DeviceKind::kCuda ? kBlasWorkspace : 0}),
         spec_(std::move(spec)),
-        is_left_(spec_.kind == BatchSpec::Kind::kSharedLeft) {
+        is_left_(spec_.members[0].op.method.shares_left) {
     const KernelSpec& first = spec_.members[0];
     stack_ = stacked_results_ = {0, 0, first.outputs[0].dtype};
     stack_.cols = first.op.ints[0] != 0 ? first.inputs[0].rows : first.inputs[0].cols;
     stacked_results_.cols = is_left_ ? first.outputs[0].rows : first.outputs[0].cols;
-    for (const KernelSpec& member : spec_.members) stack_.rows += RowsOf(member);
+    stack_.rows = first.op.method.size;
     stacked_results_.rows = stack_.rows;
   }
 
@@ -99,19 +92,21 @@ class SharedProducts final : public Kernel {
     const size_t own = is_left_ ? 1 : 0;
     std::vector<Move> in;
     std::vector<Move> out;
-    size_t row_cells = 0;  // The rows so far, times the size of a cell.
+    int64_t filled = 0;
     for (size_t i = 0; i < spec_.members.size(); ++i) {
       const KernelSpec& member = spec_.members[i];
       const View& output = args.outputs[i];
+      const size_t row_cells = member.op.method.position * SizeOf(stack.dtype);
       in.push_back({static_cast<char*>(stack.data) + row_cells * stack.cols, stack.cols,
                     args.inputs[2 * i + own].data, RowsOf(member), stack.cols,
                     (member.op.ints[own] != 0) != is_left_});
       out.push_back({output.data, output.cols,
                      static_cast<char*>(results.data) + row_cells * results.cols, output.rows,
                      output.cols, is_left_});
-      row_cells += RowsOf(member) * SizeOf(stack.dtype);
+      filled += RowsOf(member);
     }
     const Operator& first = spec_.members[0].op;
+    if (filled < stack.rows) WEIR_RETURN_IF_ERROR(ZeroBytes(context, stack.data, stack.bytes()));
     WEIR_RETURN_IF_ERROR(MoveAll(context, in, stack.dtype));
     WEIR_RETURN_IF_ERROR(RunMatMul(
         {Op::kMatMul, {0, (first.ints[1 - own] != 0) != is_left_, first.ints[2]}}, context,
@@ -142,8 +137,8 @@ std::unique_ptr<Kernel> MakeSmallProducts(BatchSpec spec) {
   return std::make_unique<SmallProducts>(std::move(spec));
 }
 
-std::unique_ptr<Kernel> MakeSharedProducts(BatchSpec spec, DeviceKind device) {
-  return std::make_unique<SharedProducts>(std::move(spec), device);
+std::unique_ptr<Kernel> MakeStackedProducts(BatchSpec spec, DeviceKind device) {
+  return std::make_unique<StackedProducts>(std::move(spec), device);
 }
 
 }  // namespace weir

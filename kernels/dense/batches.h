@@ -11,7 +11,7 @@ namespace weir {
 
 std::unique_ptr<Kernel> MakeBatchedBinds(BatchSpec spec);
 std::unique_ptr<Kernel> MakeSmallProducts(BatchSpec spec);
-std::unique_ptr<Kernel> MakeSharedProducts(BatchSpec spec, DeviceKind device);
+std::unique_ptr<Kernel> MakeStackedProducts(BatchSpec spec, DeviceKind device);
 
 }  // namespace weir
 

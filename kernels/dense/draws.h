@@ -96,16 +96,18 @@ WEIR_INLINE Point Normals(Block bits) {
 
 }  // namespace draws
 
-// A loop body over 1 x (half the cells, rounded up). Pair i comes from the counter (i, is_normal),
-// so the two distributions are independent under one seed.
+// A loop body over 1 x (the pairs that have any of the cells). Pair i comes from the counter (i,
+// is_normal), so the two distributions are independent under one seed.
 template <typename T>
 struct DrawPairs {
   T* cells;
+  int64_t first;  // The position of cells[0] in the whole matrix.
   int64_t count;
   uint64_t seed;
   bool is_normal;
 
-  WEIR_INLINE void operator()(int64_t, int64_t pair) const {
+  WEIR_INLINE void operator()(int64_t, int64_t i) const {
+    const int64_t pair = first / 2 + i;
     const draws::Block bits =
         draws::Philox({static_cast<uint64_t>(pair), is_normal ? 1U : 0U}, seed);
     if (is_normal) {
@@ -116,9 +118,10 @@ struct DrawPairs {
     }
   }
 
-  WEIR_INLINE void Store(int64_t pair, T first, T second) const {
-    cells[2 * pair] = first;
-    if (2 * pair + 1 < count) cells[2 * pair + 1] = second;
+  WEIR_INLINE void Store(int64_t pair, T even, T odd) const {
+    const int64_t at = 2 * pair - first;
+    if (at >= 0) cells[at] = even;
+    if (at + 1 < count) cells[at + 1] = odd;
   }
 };
 

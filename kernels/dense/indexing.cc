@@ -11,12 +11,13 @@ namespace {
 
 // Moves the widest words that the addresses and the rows allow.
 absl::Status Gather(const StreamContext& context, const IndexList& indices, const View& to,
-                    const View& from) {
+                    const View& from, int64_t top, const void* others) {
   const size_t row_bytes = to.cols * SizeOf(to.dtype);
   const auto gather = [&]<size_t kBytes>() {
     const auto words = static_cast<int64_t>(row_bytes / kBytes);
-    return ForEach(context, to.rows, words,
-                   GatherWords<kBytes>{indices, to.data, from.data, words});
+    return ForEach(
+        context, to.rows, words,
+        GatherWords<kBytes>{indices, to.data, from.data, words, top, top + from.rows, others});
   };
   const size_t all =
       reinterpret_cast<uintptr_t>(to.data) | reinterpret_cast<uintptr_t>(from.data) | row_bytes;
@@ -39,25 +40,28 @@ class Indexing final : public Kernel {
   explicit Indexing(const KernelSpec& spec)
       : Kernel({.name = std::string(Name(spec.op)), .verdicts = 1}),
         gathers_(spec.op.op == Op::kGatherRows),
-        count_(spec.inputs.back().cells()),
-        limit_(gathers_ ? spec.inputs[0].rows : spec.outputs[0].cols) {}
+        count_(spec.outputs[0].rows),
+        limit_(gathers_ ? std::max(spec.inputs[0].rows, spec.op.ints[1]) : spec.outputs[0].cols),
+        top_(spec.op.ints[0]),
+        first_position_(spec.op.ints[2]) {}
 
   absl::Status Run(const StreamContext& context, const KernelArgs& args) const override {
-    const IndexList indices = {args.inputs.back().as<int64_t>(), count_, limit_};
+    const IndexList indices = {args.inputs[gathers_ ? 1 : 0].as<int64_t>(), count_, limit_};
     auto* const words = reinterpret_cast<int64_t*>(args.verdict);
     WEIR_RETURN_IF_ERROR(ZeroBytes(context, words, sizeof(Verdict)));
     WEIR_RETURN_IF_ERROR(ForEach(context, 1, count_, FindBadIndex{indices, words + kFromEnd}));
     WEIR_RETURN_IF_ERROR(
         ForEach(context, 1, 1, ReadBadIndex{indices, words + kFromEnd, words + kValue}));
-    return gathers_ ? Gather(context, indices, args.outputs[0], args.inputs[0])
+    return gathers_ ? Gather(context, indices, args.outputs[0], args.inputs[0], top_,
+                             args.inputs.size() > 2 ? args.inputs[2].data : nullptr)
                     : Encode(context, indices, args.outputs[0]);
   }
 
   absl::Status Judge(const Verdict& verdict) const override {
     if (verdict[kFromEnd] == 0) return absl::OkStatus();
     return absl::InvalidArgumentError(absl::StrCat("index ", verdict[kValue], " at position ",
-                                                   count_ - verdict[kFromEnd], " is outside [0, ",
-                                                   limit_, ")"));
+                                                   first_position_ + count_ - verdict[kFromEnd],
+                                                   " is outside [0, ", limit_, ")"));
   }
 
  private:
@@ -67,6 +71,8 @@ class Indexing final : public Kernel {
   const bool gathers_;
   const int64_t count_;
   const int64_t limit_;
+  const int64_t top_;  // Of a panel of the table.
+  const int64_t first_position_;
 };
 
 }  // namespace

@@ -49,13 +49,19 @@ struct GatherWords {
 
   IndexList indices;
   void* to;
-  const void* from;
+  const void* from;  // The table's rows from `top` up to `bottom`.
   int64_t words;
+  int64_t top, bottom;
+  const void* others;  // If not null, a result to take the rows outside those from.
 
   WEIR_INLINE void operator()(int64_t row, int64_t col) const {
     const int64_t index = indices.values[row];
     Word word = {};
-    if (indices.Allows(index)) word = static_cast<const Word*>(from)[index * words + col];
+    if (index >= top && index < bottom) {
+      word = static_cast<const Word*>(from)[(index - top) * words + col];
+    } else if (others != nullptr) {
+      word = static_cast<const Word*>(others)[row * words + col];
+    }
     static_cast<Word*>(to)[row * words + col] = word;
   }
 };

@@ -11,6 +11,7 @@
 #include "device/cuda/cuda_status.h"
 #include "kernels/dense/move.h"
 #include "kernels/dense/small_products_cuda.h"
+#include "kernels/dense/small_shapes.h"
 #include "kernels/dense/tall_products_cuda.h"
 #include "kernels/function_kernel.h"
 
@@ -130,10 +131,9 @@ absl::Status RunOnCuda(const Operator& op, const StreamContext& context, const K
 
 // Calling cuBLAS takes three times as long as a plain launch.
 bool IsSmallProduct(const Operator& op, const Shape& a, const Shape& c) {
-  const bool flip_a = op.ints[0] != 0;
-  const int64_t k = flip_a ? a.rows : a.cols;
+  const int64_t k = op.ints[0] != 0 ? a.rows : a.cols;
   if (k > 2048) return false;
-  if (c.cols == 1 && !flip_a) return c.rows * std::max<int64_t>(k, 64) <= 1 << 21;
+  if (IsTinyProduct(c, k)) return true;
   return c.cells() <= 1 << 16 && RoundUp<int64_t>(c.rows, kTileRows) *
                                          RoundUp<int64_t>(c.cols, kTileCols) *
                                          std::max<int64_t>(k, 64) <=

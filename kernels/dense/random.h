@@ -15,9 +15,9 @@ inline absl::Status RunRandom(const Operator& op, const StreamContext& context,
   constexpr int64_t kCost = 16;
   const View& out = args.outputs[0];
   return WithFloatType(out.dtype, [&]<typename T>(T) {
-    const DrawPairs<T> draw = {out.as<T>(), out.cells(), static_cast<uint64_t>(op.ints[0]),
-                               op.op == Op::kRandomNormal};
-    return ForEach(context, 1, CeilDiv<int64_t>(out.cells(), 2), draw, kCost);
+    const DrawPairs<T> draw = {out.as<T>(), op.ints[1], out.cells(),
+                               static_cast<uint64_t>(op.ints[0]), op.op == Op::kRandomNormal};
+    return ForEach(context, 1, CeilDiv<int64_t>(op.ints[1] % 2 + out.cells(), 2), draw, kCost);
   });
 }
 

@@ -1,4 +1,3 @@
-#include <cub/block/block_reduce.cuh>
 
 #include "kernels/await.cuh"
 #include "kernels/dense/small_products_cuda.h"
@@ -6,6 +5,10 @@
 
 namespace weir {
 namespace {
+
+// The terms are added in runs, which a tile's slices take in turn. A tiny product has one for each.
+constexpr int kRun = 16;
+constexpr int kSlices = 16;
 
 // A block for each product, and a thread for each cell.
 template <typename T>
@@ -15,58 +18,22 @@ __global__ void MultiplyEach(const __grid_constant__ Table<SmallProduct> table) 
     const int row = cell / n;
     const int col = cell % n;
     T sum = 0;
-    for (int i = 0; i < k; ++i) {
-      sum = fma(static_cast<const T*>(a)[flip_a ? i * m + row : row * k + i],
-                static_cast<const T*>(b)[flip_b ? col * k + i : i * n + col], sum);
+    for (int first = 0; first < k; first += kRun) {
+      T run = 0;
+      for (int i = first; i < min(first + kRun, k); ++i) {
+        run = fma(static_cast<const T*>(a)[flip_a ? i * m + row : row * k + i],
+                  static_cast<const T*>(b)[flip_b ? col * k + i : i * n + col], run);
+      }
+      sum += run;
     }
     static_cast<T*>(c)[cell] = sum;
   }
-}
-
-template <typename T>
-__global__ void DotParts(const __grid_constant__ Table<SmallProduct> table, double* parts) {
-  const SmallProduct& dot = table.items[blockIdx.y];
-  double sum = 0;
-#pragma unroll 8
-  for (int64_t i = GridThread(); i < dot.k; i += kDotParts * kThreads) {
-    sum =
-        fma(double{static_cast<const T*>(dot.a)[i]}, double{static_cast<const T*>(dot.b)[i]}, sum);
-  }
-  sum = cub::BlockReduce<double, kThreads>().Sum(sum);
-  if (threadIdx.x == 0) parts[blockIdx.y * kDotParts + blockIdx.x] = sum;
-}
-
-template <typename T>
-__global__ void JoinDots(const __grid_constant__ Table<SmallProduct> table, const double* parts) {
-  const double sum =
-      cub::BlockReduce<double, kDotParts>().Sum(parts[blockIdx.x * kDotParts + threadIdx.x]);
-  if (threadIdx.x == 0) *static_cast<T*>(table.items[blockIdx.x].c) = sum;
-}
-
-constexpr int kWarp = 32;
-constexpr int kSlices = 16;  // Of the inner size, in a tile.
-
-// A warp for each row.
-template <typename T>
-__global__ void MatVec(const SmallProduct product) {
-  AwaitEarlierKernels();
-  LetNextKernelStart();
-  const int row = GridThread() / kWarp;
-  if (row >= product.m) return;
-  const T* const a = static_cast<const T*>(product.a) + row * product.k;
-  T sum = 0;
-#pragma unroll 4
-  for (int i = threadIdx.x % kWarp; i < product.k; i += kWarp)
-    sum = fma(a[i], static_cast<const T*>(product.b)[i], sum);
-  for (int offset = kWarp / 2; offset > 0; offset /= 2) sum += __shfl_xor_sync(~0U, sum, offset);
-  if (threadIdx.x % kWarp == 0) static_cast<T*>(product.c)[row] = sum;
 }
 
 // A block for each tile of the result. The time goes to waiting for loads, so its warps share out
 // the inner size, and each starts a whole run of loads at once. Their sums are added in order.
 template <typename T, int kRows>
 __global__ void __launch_bounds__(kTileCols* kSlices) MultiplyTiles(const SmallProduct product) {
-  constexpr int kRun = 16;
   __shared__ T parts[kSlices][kRows][kTileCols];
   AwaitEarlierKernels();
   LetNextKernelStart();
@@ -116,21 +83,7 @@ cudaError_t LaunchTiles(cudaStream_t stream, const SmallProduct& product, size_t
 
 }  // namespace
 
-cudaError_t CudaDots(cudaStream_t stream, const SmallProduct* products, size_t count,
-                     size_t cell_bytes, double* parts) {
-  const auto split = cell_bytes == 4 ? DotParts<float> : DotParts<double>;
-  const auto join = cell_bytes == 4 ? JoinDots<float> : JoinDots<double>;
-  return ForEachTable(products, count, [&](const Table<SmallProduct>& table, unsigned size) {
-    const cudaError_t error = Launch(stream, split, dim3(kDotParts, size), kThreads, table, parts);
-    return error != cudaSuccess ? error : Launch(stream, join, size, kDotParts, table, parts);
-  });
-}
-
 cudaError_t CudaSmallProduct(cudaStream_t stream, const SmallProduct& product, size_t cell_bytes) {
-  if (product.n == 1 && !product.flip_a) {
-    return LaunchAwaiting(stream, cell_bytes == 4 ? MatVec<float> : MatVec<double>,
-                          BlocksFor(int64_t{product.m} * kWarp), kThreads, product);
-  }
   // Lower tiles end sooner, as long as there are multiprocessors to spare. The sums are the same.
   constexpr unsigned kFewTiles = 64;
   const bool are_few =

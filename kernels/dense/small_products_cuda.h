@@ -18,16 +18,11 @@ struct SmallProduct {
   bool flip_a, flip_b;
 };
 
-// Of floats or doubles, as `cell_bytes` says.
+// Of floats or doubles, as `cell_bytes` says. Each is tiny, and has the bits that it would alone.
 cudaError_t CudaSmallProducts(cudaStream_t stream, const SmallProduct* products, size_t count,
                               size_t cell_bytes);
 
-// Products of one cell and one inner size. Each is added up in a fixed order, from kDotParts sums.
-inline constexpr int kDotParts = 64;
-cudaError_t CudaDots(cudaStream_t stream, const SmallProduct* products, size_t count,
-                     size_t cell_bytes, double* parts);
-
-// One product, none of whose sides is 0. Unless `b` is a column, the work is rounded up to tiles.
+// One product, none of whose sides is 0. The work is rounded up to tiles.
 inline constexpr int kTileRows = 4;
 inline constexpr int kTileCols = 32;
 cudaError_t CudaSmallProduct(cudaStream_t stream, const SmallProduct& product, size_t cell_bytes);

@@ -54,7 +54,7 @@ std::unique_ptr<Kernel> MakeCpuConvolution(const Convolution& convolution, const
 
 // Its descriptors and plans are made once for each shape, and kept in `modules`.
 std::unique_ptr<Kernel> MakeCudnnConvolution(const Convolution& convolution, const KernelSpec& spec,
-                                             bool is_aligned, ModuleCache& modules);
+                                             ModuleCache& modules);
 
 }  // namespace weir
 

@@ -19,7 +19,6 @@ constexpr std::array<int64_t, 3> kIds = {'x', 'w', 'y'};
 struct Problem : Convolution {
   int64_t images = 0;
   DType dtype = DType::kFloat;
-  int64_t alignment = 0;
 };
 
 // What cuDNN calls the parts of a pass.
@@ -118,13 +117,13 @@ class Planner {
 
   absl::StatusOr<CudnnDescriptor> Tensor(int64_t id, const Dimensions& sizes) {
     const Dimensions strides = {sizes[1] * sizes[2] * sizes[3], sizes[2] * sizes[3], sizes[3], 1};
-    return Keep(cudnn_.Describe(
-        CUDNN_BACKEND_TENSOR_DESCRIPTOR,
-        {{CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, type()},
-         {CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, sizes},
-         {CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, strides},
-         {CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, id},
-         {CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, problem_.alignment}}));
+    return Keep(
+        cudnn_.Describe(CUDNN_BACKEND_TENSOR_DESCRIPTOR,
+                        {{CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, type()},
+                         {CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, sizes},
+                         {CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, strides},
+                         {CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, id},
+                         {CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, int64_t{16}}}));
   }
 
   template <typename T>
@@ -219,8 +218,7 @@ class CudnnConvolution final : public Kernel {
 
   std::optional<Future<void>> Prepare() override {
     module_ = modules_.GetBuilt(
-        absl::StrCat(ToString(problem_), " ", problem_.images, " ", Name(problem_.dtype), " ",
-                     problem_.alignment),
+        absl::StrCat(ToString(problem_), " ", problem_.images, " ", Name(problem_.dtype)),
         [problem = problem_](int ordinal) { return MakePlans(problem, ordinal); });
     return module_->Pending();
   }
@@ -261,11 +259,9 @@ class CudnnConvolution final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> MakeCudnnConvolution(const Convolution& convolution, const KernelSpec& spec,
-                                             bool is_aligned, ModuleCache& modules) {
+                                             ModuleCache& modules) {
   const Shape& first = spec.inputs[0];
-  const auto alignment = static_cast<int64_t>(is_aligned ? 16 : SizeOf(first.dtype));
-  return std::make_unique<CudnnConvolution>(
-      Problem{convolution, first.rows, first.dtype, alignment}, modules);
+  return std::make_unique<CudnnConvolution>(Problem{convolution, first.rows, first.dtype}, modules);
 }
 
 }  // namespace weir

@@ -1,14 +1,16 @@
-load("//tools:rules.bzl", "embedded_text", "weir_library")
+load("//tools:rules.bzl", "cuda_library", "embedded_text", "weir_library")
 
 package(default_visibility = ["//:kernels_users"])
 
 weir_library(
     name = "program",
     srcs = [
+        "order.cc",
         "program.cc",
         "tiling.cc",
     ],
     hdrs = [
+        "order.h",
         "program.h",
         "tiling.h",
     ],
@@ -21,7 +23,9 @@ embedded_text(
         # do not sort
         "//base:scalar_headers",
         "//kernels:await",
+        "trees.cuh",
         "prelude.cuh",
+        "reductions.cuh",
     ],
 )
 
@@ -84,5 +88,26 @@ weir_library(
         ":user_row_prelude",
         "//kernels:kernel",
         "//kernels/compiler",
+    ],
+)
+
+cuda_library(
+    name = "dots_cuda",
+    srcs = ["dots_cuda.cu"],
+    hdrs = [
+        "dots_cuda.h",
+        "trees.cuh",
+    ],
+    deps = ["//kernels:launch"],
+)
+
+weir_library(
+    name = "dots",
+    srcs = ["dots.cc"],
+    hdrs = ["dots.h"],
+    deps = [
+        ":cpu",
+        ":dots_cuda",
+        "//device/cuda",
     ],
 )

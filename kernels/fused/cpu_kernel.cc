@@ -1,6 +1,7 @@
 #include "kernels/fused/cpu_kernel.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "async/parallel.h"
@@ -10,11 +11,9 @@
 namespace weir {
 namespace {
 
-// Small enough for a program's arrays to stay in cache.
-constexpr int64_t kTileCells = 2048;
-
 // The space is cut into strips of columns and chunks of rows, by its sizes alone, so that sums do
-// not depend on the number of cores. One thread takes a piece, and walks down it tile by tile.
+// not depend on the number of cores. Chunks are joined in pairs, as a GPU's streams are. One thread
+// takes a piece, and walks down it tile by tile.
 struct Grid {
   explicit Grid(const Program& program) : rows(program.rows), cols(program.cols) {
     if (program.IsFlat()) {
@@ -25,16 +24,21 @@ struct Grid {
     tile.rows = std::clamp<int64_t>(kTileCells / tile.cols, 1, std::max<int64_t>(rows, 1));
     strips = CeilDiv(cols, tile.cols);
     constexpr int64_t kMostChunks = 256;
-    chunk_rows =
-        RoundUp(std::max({CeilDiv(rows, kMostChunks), 8 * tile.rows, int64_t{32}}), tile.rows);
+    const RowOrder order = program.order.value_or(RowOrder{rows, int64_t{1} << 62});
+    const int64_t least = std::max({CeilDiv(order.rows, kMostChunks),
+                                    8 * kTileCells / std::max<int64_t>(cols, 1), int64_t{32}});
+    chunk_rows = std::min<int64_t>(std::bit_ceil<uint64_t>(least), order.most_band);
     chunks = CeilDiv(rows, chunk_rows);
+    segments = CeilDiv(cols, kTileCells);
   }
 
-  Partials::Counts parts() const { return {strips * chunks, strips, chunks}; }
+  // For each Axis, the parts that are merged in sequence, and how many such runs there are.
+  Partials::Counts across() const { return {segments, strips, 1}; }
+  Partials::Counts parts() const { return {segments * chunks, strips, chunks}; }
 
   int64_t rows, cols;  // A flat program is refolded into rows of one tile, the last of them short.
   Tile tile;
-  int64_t strips, chunks, chunk_rows;
+  int64_t strips, segments, chunks, chunk_rows;
 };
 
 // One piece's progress with one store.
@@ -84,19 +88,27 @@ class ReducingSink final : public Sink {
         store_(store),
         output_(output),
         partials_(static_cast<State*>(partials)),
-        states_(store.axis == Axis::kEachCol ? piece.grid.tile.cols : 1, R::Start()) {}
+        states_(store.axis == Axis::kEachCol ? piece.grid.tile.cols
+                                             : CeilDiv(piece.grid.tile.cols, kTileCells),
+                R::Start()) {}
 
   void Take(TileValues& values, const Tile& tile) override {
     if (store_.domain == Extent::kRow) return TakeRowValues(values, tile);
     const T* cells = Cells(values, store_.operands);
     if (store_.axis == Axis::kAll) {
       const int64_t first = tile.top * piece_.grid.cols + tile.left;
-      states_[0] = R::Merge(states_[0], ReduceRun<R>(cells, tile.rows * tile.cols, first));
+      // A tile of several rows is no longer than a segment.
+      const int64_t count = tile.rows * tile.cols;
+      for (int64_t done = 0; done < count; done += kTileCells) {
+        State& state = states_[done / kTileCells];
+        state = R::Merge(
+            state, ReduceRun<R>(cells + done, std::min(count - done, kTileCells), first + done));
+      }
       return;
     }
     for (int64_t row = tile.top; row < tile.top + tile.rows; ++row, cells += tile.cols) {
       if (store_.axis == Axis::kEachRow) {
-        Put(piece_.strip, row, ReduceRun<R>(cells, tile.cols, tile.left));
+        Put(piece_.strip, row, ReduceRow<R>(cells, tile.cols, tile.left));
         continue;
       }
       State* __restrict const states = states_.data();
@@ -107,7 +119,8 @@ class ReducingSink final : public Sink {
 
   void Close() override {
     const Grid& grid = piece_.grid;
-    if (store_.axis == Axis::kAll) Put(piece_.chunk * grid.strips + piece_.strip, 0, states_[0]);
+    for (int64_t i = 0; store_.axis == Axis::kAll && i < std::ssize(states_); ++i)
+      Put(piece_.chunk * grid.segments + piece_.strip + i, 0, states_[i]);
     if (store_.axis != Axis::kEachCol) return;
     const int64_t left = piece_.strip * grid.tile.cols;
     for (int64_t col = left; col < std::min(left + grid.tile.cols, grid.cols); ++col) {
@@ -123,10 +136,9 @@ class ReducingSink final : public Sink {
 
   void TakeRowValues(TileValues& values, const Tile& tile) {
     if (piece_.strip > 0) return;
-    const bool is_dot = store_.reducer == Reducer::kDot;
-    const int64_t lanes = is_dot ? 1 : std::ssize(store_.operands);
+    const int64_t lanes = std::ssize(store_.operands);
     for (int64_t lane = 0; lane < lanes; ++lane) {
-      const T* cells = Cells(values, is_dot ? store_.operands : Operands{store_.operands[lane]});
+      const T* cells = Cells(values, {store_.operands[lane]});
       State state = R::Start();
       for (int64_t row = 0; row < tile.rows; ++row) {
         R::Add(state, cells[row], (tile.top + row) * lanes + lane);
@@ -139,9 +151,9 @@ class ReducingSink final : public Sink {
     const Program& program = piece_.program;
     const int64_t offset = store_.lane.Offset(position, program.LaneLength(store_));
     if (piece_.grid.parts()[static_cast<int>(store_.axis)] == 1) {
-      output_.as<typename R::Result>()[offset] = R::Finish(state, program.ReducedCount(store_));
+      reducer::Deliver<R>(output_.data, offset, state, program.ReducedCount(store_));
     } else {
-      partials_[part * output_.cells() + offset] = state;
+      partials_[part * program.LaneLength(store_) * store_.lane.count + offset] = state;
     }
   }
 
@@ -152,17 +164,27 @@ class ReducingSink final : public Sink {
   std::vector<State> states_;
 };
 
+// It joins them where they lie.
 template <typename R>
-void JoinParts(const View& output, const void* partials, int64_t parts, int64_t count) {
-  const auto* states = static_cast<const typename R::State*>(partials);
-  ParallelFor(output.cells(), CeilDiv<int64_t>(1 << 16, parts), [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      typename R::State state = R::Start();
-      for (int64_t part = 0; part < parts; ++part) {
-        state = R::Merge(state, states[part * output.cells() + i]);
-      }
-      output.as<typename R::Result>()[i] = R::Finish(state, count);
+void JoinParts(const Program& program, const Grid& grid, const Store& store, void* partials,
+               void* results) {
+  const int64_t size = program.LaneLength(store) * store.lane.count;
+  const int64_t parts = grid.parts()[static_cast<int>(store.axis)];
+  const int64_t across = grid.across()[static_cast<int>(store.axis)];
+  auto* const states = static_cast<typename R::State*>(partials);
+  ParallelFor(size, CeilDiv<int64_t>(1 << 16, parts), [&](int64_t begin, int64_t end) {
+    const auto merge = [&](int64_t into, int64_t from) {
+      for (int64_t i = begin; i < end; ++i)
+        states[into * size + i] = R::Merge(states[into * size + i], states[from * size + i]);
+    };
+    for (int64_t part = 0; part < parts; ++part) {
+      if (part % across != 0) merge(part - part % across, part);
     }
+    for (int64_t stride = across; stride < parts; stride *= 2) {
+      for (int64_t part = 0; part + stride < parts; part += 2 * stride) merge(part, part + stride);
+    }
+    for (int64_t i = begin; i < end; ++i)
+      reducer::Deliver<R>(results, i, states[i], program.ReducedCount(store));
   });
 }
 
@@ -196,8 +218,8 @@ class CpuFused final : public Kernel {
       if (!store.reducer.has_value() || store.lane.index > 0 || parts == 1) continue;
       WithFloatType(program_.OperandType(store), [&]<typename T>(T) {
         WithReducer<T>(*store.reducer, [&]<typename R>(R) {
-          JoinParts<R>(args.outputs[store.lane.matrix], PartialsOf(store, args), parts,
-                       program_.ReducedCount(store));
+          JoinParts<R>(program_, grid_, store, PartialsOf(store, args),
+                       args.outputs[store.lane.matrix].data);
         });
       });
     }

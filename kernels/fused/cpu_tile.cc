@@ -117,7 +117,7 @@ void TileValues::Reduce(const Instruction& instruction, void* out) {
             static_cast<const T*>(Reduced(instruction.reducer, operands, Extent::kFull));
         for (int64_t row = 0; row < tile_.rows; ++row) {
           results[row] =
-              R::Finish(ReduceRun<R>(cells + row * tile_.cols, tile_.cols, 0), tile_.cols);
+              R::Finish(ReduceRow<R>(cells + row * tile_.cols, tile_.cols, 0), tile_.cols);
         }
         return;
       }

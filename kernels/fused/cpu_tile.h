@@ -3,6 +3,7 @@
 #ifndef WEIR_KERNELS_FUSED_CPU_TILE_H_
 #define WEIR_KERNELS_FUSED_CPU_TILE_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -11,6 +12,10 @@
 #include "kernels/fused/program.h"
 
 namespace weir {
+
+// Small enough for a program's arrays to stay in cache. A longer row is reduced in segments of this
+// size, which are merged in sequence, whether one tile holds them all or each has its own.
+inline constexpr int64_t kTileCells = 2048;
 
 // Whole rows, or a piece of one row, so its cells are adjacent in memory.
 struct Tile {
@@ -70,6 +75,17 @@ typename R::State ReduceRun(const T* cells, int64_t count, int64_t first) {
   typename R::State rest = R::Start();
   for (; done < count; ++done) R::Add(rest, cells[done], first + done);
   return R::Merge(state, R::Seal(rest));
+}
+
+// The same for some of a row, from the start of a segment on.
+template <typename R, typename T>
+typename R::State ReduceRow(const T* cells, int64_t count, int64_t first) {
+  typename R::State state = R::Start();
+  for (int64_t done = 0; done < count; done += kTileCells) {
+    state = R::Merge(state,
+                     ReduceRun<R>(cells + done, std::min(count - done, kTileCells), first + done));
+  }
+  return state;
 }
 
 }  // namespace weir

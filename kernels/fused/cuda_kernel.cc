@@ -35,30 +35,32 @@ class CudaFused final : public Kernel {
   }
 
   absl::StatusOr<size_t> WorkspaceBytes(const StreamContext& context) const override {
-    return is_empty() ? 0 : Partials(program_, Parts(context)).bytes;
+    return is_empty() ? 0 : Partials(program_, PartsOf(WalkOn(context))).bytes;
   }
 
   absl::Status Run(const StreamContext& context, const KernelArgs& args) const override {
     if (is_empty()) return absl::OkStatus();
-    const Partials::Counts parts = Parts(context);
+    const Walk walk = WalkOn(context);
+    const Partials::Counts parts = PartsOf(walk);
     const auto [blocks, tiles, chunks] = parts;
     WEIR_RETURN_IF_ERROR(ToInt(blocks, "the number of thread blocks").status());
     absl::InlinedVector<int64_t, 32> arguments = {
-        tiling_.rows,  tiling_.cols, program_.rows * program_.cols,
+        tiling_.rows,  tiling_.cols,        program_.rows * program_.cols,
 
-        tiling_.group, tiles,        chunks};
+        tiling_.group, walk.groups,         tiles,
+        chunks,        walk.streams.length, walk.streams.across};
     const size_t first_word = arguments.size();
     arguments.resize(first_word + ArgumentLayout(program_).size());
     FillWords(args, Partials(program_, parts), &arguments[first_word]);
 
     const CudaModule& code = *module_->code();
     const bool is_long = program_.rows * program_.cols > 1 << 24;
-    WEIR_RETURN_IF_ERROR(
-        code.Launch(CudaModule::kMain, context.stream, blocks, 1, arguments.data(), is_long));
+    WEIR_RETURN_IF_ERROR(code.Launch(CudaModule::kMain, context.stream, blocks, 1, arguments.data(),
+                                     is_long, RoundUp(walk.groups * tiling_.group, 32)));
     int64_t most_to_join = 0;
     for (const Store& store : program_.stores) {
       if (!store.reducer.has_value() || parts[static_cast<int>(store.axis)] == 1) continue;
-      most_to_join = std::max(most_to_join, args.outputs[store.lane.matrix].cells());
+      most_to_join = std::max(most_to_join, program_.LaneLength(store) * store.lane.count);
     }
     if (most_to_join == 0) return absl::OkStatus();
     return code.Launch(
@@ -70,11 +72,14 @@ class CudaFused final : public Kernel {
  private:
   bool is_empty() const { return program_.rows == 0 || program_.cols == 0; }
 
-  Partials::Counts Parts(const StreamContext& context) const {
-    const int64_t resident =
-        int64_t{module_->code()->blocks_per_multiprocessor()} * context.multiprocessors;
-    const int64_t chunks = ChooseChunks(program_, tiling_, resident);
-    return {tiling_.tiles * chunks, tiling_.tiles, chunks};
+  Walk WalkOn(const StreamContext& context) const {
+    return ChooseWalk(
+        program_, tiling_,
+        int64_t{module_->code()->blocks_per_multiprocessor()} * context.multiprocessors);
+  }
+
+  Partials::Counts PartsOf(const Walk& walk) const {
+    return {tiling_.tiles * walk.chunks, tiling_.tiles, walk.chunks};
   }
 
   void FillWords(const KernelArgs& args, const Partials& partials, int64_t* words) const {

@@ -63,10 +63,9 @@ class Writer {
 extern "C" __global__ void __launch_bounds__(kBlock) weir_main(const Arguments a) {
   AwaitEarlierKernels();
 $4  const Place place(a);
-$0  const int64_t height = int64_t{place.groups} * kRows;
-#pragma unroll 1
-  for (int64_t top = place.chunk * height; top < a.rows; top += a.chunks * height) {
-    const Turn turn(a, place, top);
+$0#pragma unroll 1
+  for (int64_t down = 0; down < place.height; down += a.across * kRows) {
+    const Turn turn(a, place, down);
 $1  }
 $2}
 
@@ -96,23 +95,29 @@ $3}
     return Substitute("FromBits<$0>(a.words[$1])", type, word);
   }
 
-  // A statement that adds the operands' cell to `state`.
-  std::string Add(Reducer reducer, const Operands& operands, std::string_view state,
-                  std::string_view index) const {
-    if (reducer == Reducer::kDot) return Substitute("$0 = fma($1, $0);", state, Uses(operands));
-    return Substitute("$0::Add($1, $2, $3);",
-                      ReducerName(reducer, program_.instructions[operands[0]].dtype), state,
-                      Use(operands[0]), index);
+  DType TypeOf(const Operands& operands) const { return program_.instructions[operands[0]].dtype; }
+
+  // A statement that adds `cells`, which are two for a dot, to `state`.
+  static std::string Add(Reducer reducer, DType dtype, std::string_view cells,
+                         std::string_view state, std::string_view index) {
+    if (reducer == Reducer::kDot) return Substitute("$0 = fma($1, $0);", state, cells);
+    return Substitute("$0::Add($1, $2, $3);", ReducerName(reducer, dtype), state, cells, index);
   }
 
-  // Opens a loop over r in which `state` has the group's cells of the row. The caller closes it.
-  void OpenRowReduction(Reducer reducer, const Operands& operands) {
-    const std::string name = ReducerName(reducer, program_.instructions[operands[0]].dtype);
-    Inside("EACH(r, kRows) {");
-    Inside(Substitute("  auto state = $0::Start();", name));
-    Inside(StrCat("  EACH(e, kCells) if (place.has_cols[e / kPack]) ",
-                  Add(reducer, operands, "state", "place.Col(e)")));
-    Inside(Substitute("  state = WithinGroup<$0>(state, place.group);", name));
+  // An expression for the sealed state of a row. `cells` are the operands at position e of `line`.
+  static std::string ReduceLine(Reducer reducer, DType dtype, std::string_view line,
+                                std::string_view cells, std::string_view index) {
+    const std::string name = ReducerName(reducer, dtype);
+    if (IsSpread(reducer))
+      return Substitute("ReduceSpread<$0>($1, [&](int e) { return $2; })", name, line, cells);
+    return Substitute("$0<$1>($2, [&](auto& state, int e) { $3 })",
+                      IsOrdered(reducer) ? "ReduceInOrder" : "ReduceInAnyOrder", name, line,
+                      Add(reducer, dtype, cells, "state", index));
+  }
+
+  std::string ReduceRow(Reducer reducer, const Operands& operands) const {
+    return ReduceLine(reducer, TypeOf(operands), "SharedLine{place, a.cols}", Uses(operands),
+                      "place.Col(e)");
   }
 
   std::string UserCall(const Instruction& instruction) const {
@@ -200,26 +205,18 @@ $1
       return line(StrCat(kLoops[extent], Use(id), " = ", Expression(instruction), ";"));
     }
     const Operands& operands = instruction.operands;
-    const std::string name =
-        ReducerName(instruction.reducer, program_.instructions[operands[0]].dtype);
-    const bool is_spread = instruction.reducer == Reducer::kVariance ||
-                           instruction.reducer == Reducer::kSampleVariance;
-    if (instruction.code == Code::kReduceRow && is_spread) {
-      line("EACH(r, kRows) {");
-      line(Substitute("  auto state = SpreadOfRow<$0>(a, place, [&](int e) { return $1; });", name,
-                      Use(operands[0])));
-      line(Substitute("  $0 = $1::Finish(state, a.cols);", Use(id), name));
-    } else if (instruction.code == Code::kReduceRow) {
-      OpenRowReduction(instruction.reducer, operands);
-      line(Substitute("  $0 = $1::Finish(state, a.cols);", Use(id), name));
-    } else {
-      line(StrCat(kLoops[extent], "{"));
-      line(Substitute("  auto state = $0::Start();", name));
-      for (size_t i = 0; i < operands.size(); ++i) {
-        line(StrCat("  ", Add(instruction.reducer, {operands[i]}, "state", StrCat(i))));
-      }
-      line(Substitute("  $0 = $1::Finish($1::Seal(state), $2);", Use(id), name, operands.size()));
+    const DType dtype = TypeOf(operands);
+    const std::string name = ReducerName(instruction.reducer, dtype);
+    if (instruction.code == Code::kReduceRow) {
+      return line(Substitute("EACH(r, kRows) $0 = $1::Finish($2, a.cols);", Use(id), name,
+                             ReduceRow(instruction.reducer, operands)));
     }
+    const std::string own =
+        Substitute("OwnLine<$0, $1>{}", operands.size(), PackOf(std::ssize(operands), dtype));
+    line(StrCat(kLoops[extent], "{"));
+    line(Substitute("  const $0 cells[] = {$1};", TypeName(dtype), Uses(operands)));
+    line(Substitute("  $0 = $1::Finish($2, $3);", Use(id), name,
+                    ReduceLine(instruction.reducer, dtype, own, "cells[e]", "e"), operands.size()));
     line("}");
   }
 
@@ -243,56 +240,56 @@ $1
     const Lane& lane = store.lane;
     const std::string name = ReducerName(reducer, program_.OperandType(store));
     constexpr std::string_view kLengths[] = {"1", "a.rows", "a.cols"};
-    constexpr std::string_view kParts[] = {"a.tiles * a.chunks", "a.tiles", "a.chunks"};
+    constexpr std::string_view kParts[] = {"a.chunks, a.tiles", "1, a.tiles", "a.chunks, 1"};
     const int axis = static_cast<int>(store.axis);
     const std::string output =
         Substitute("Reduction<$0>{$1, $2, $3 * $4, $5, a.words[$6]}", name,
-                   Word(StrCat(name, "::Result*"), layout_.Output(lane.matrix)),
+                   Word("void*", layout_.Output(lane.matrix)),
                    Word(StrCat(name, "::State*"), layout_.States(lane.matrix)), kLengths[axis],
                    lane.count, kParts[axis], layout_.ReducedCount(lane.matrix));
     if (lane.index == 0) {
       Line(join_, 1, Substitute("if (blockIdx.y == $0) $1.Join();", lane.matrix, output));
     }
     if (store.axis == Axis::kEachRow) {
-      OpenRowReduction(reducer, store.operands);
+      Inside("EACH(r, kRows) {");
+      Inside(StrCat("  const auto state = ", ReduceRow(reducer, store.operands), ";"));
       Inside(Substitute("  if (turn.leads[r]) $0.Put(place.tile, $1, state);", output,
                         OffsetIn(lane, "turn.row[r]", "a.rows")));
       Inside("}");
       return;
     }
-    const std::string each_cell = StrCat(kLoops[3], "if (turn.has[r][e / kPack]) ");
-    if (store.axis == Axis::kEachCol) {
-      const std::string state = Substitute("state$0[e]", id);
-      Line(before_, 1, Substitute("$0::State state$1[kCells];", name, id));
-      Line(before_, 1, Substitute("EACH(e, kCells) $0 = $1::Start();", state, name));
-      Inside(each_cell + Add(reducer, store.operands, state, "turn.row[r]"));
-      Line(after_, 1,
-           Substitute("$0.PutCols(state$1, place, a.cols, $2, $3);", output, id,
-                      OffsetIn(lane, "0", "a.cols"), lane.is_contiguous ? 1 : lane.count));
-      return;
-    }
-    const std::string state = StrCat("state", id);
-    Line(before_, 1, Substitute("auto $0 = $1::Start();", state, name));
+
+    // A thread keeps a state for each of its columns, for each pack, or for everything.
+    const bool by_cols = store.axis == Axis::kEachCol;
+    const std::string_view size = by_cols ? "kCells" : store.is_ordered() ? "kPacks" : "1";
+    const std::string states = StrCat("states", id);
+    Line(before_, 1, Substitute("$0::State $1[$2];", name, states, size));
+    Line(before_, 1, Substitute("EACH(i, $0) $1[i] = $2::Start();", size, states, name));
     if (store.domain == Extent::kFull) {
-      Inside(each_cell + Add(reducer, store.operands, state, "turn.start[r] + place.Col(e)"));
+      Inside(StrCat(kLoops[3], "if (turn.has[r][e / kPack]) ",
+                    Add(reducer, TypeOf(store.operands), Uses(store.operands),
+                        Substitute("$0[e / (kCells / $1)]", states, size),
+                        by_cols ? "turn.row[r]" : "turn.start[r] + place.Col(e)")));
     } else {
-      AddRowValues(store, reducer, state);
+      AddRowValues(store, reducer, StrCat(states, "[0]"));
     }
-    Line(after_, 1, Substitute("$0 = AcrossGroups<$1>($1::Seal($0), 1);", state, name));
-    Line(
-        after_, 1,
-        Substitute("if (threadIdx.x == 0) $0.Put(blockIdx.x, $1, $2);", output, lane.index, state));
+    if (by_cols) {
+      Line(after_, 1,
+           Substitute("$0.PutCols($1, place, a.cols, $2, $3);", output, states,
+                      OffsetIn(lane, "0", "a.cols"), lane.is_contiguous ? 1 : lane.count));
+    } else {
+      Line(after_, 1,
+           store.is_ordered()
+               ? Substitute("$0.PutAll($1, place, $2);", output, states, lane.index)
+               : Substitute("$0.PutAllInAnyOrder($1[0], $2);", output, states, lane.index));
+    }
   }
 
   void AddRowValues(const Store& store, Reducer reducer, std::string_view state) {
     Inside("EACH(r, kRows) if (turn.leads[r] && place.tile == 0) {");
-    if (reducer == Reducer::kDot) {
-      Inside(StrCat("  ", Add(reducer, store.operands, state, "")));
-    } else {
-      for (size_t i = 0; i < store.operands.size(); ++i) {
-        Inside(StrCat("  ", Add(reducer, {store.operands[i]}, state,
-                                Substitute("turn.row[r] * $0 + $1", store.operands.size(), i))));
-      }
+    for (size_t i = 0; i < store.operands.size(); ++i) {
+      Inside(StrCat("  ", Add(reducer, TypeOf(store.operands), Use(store.operands[i]), state,
+                              Substitute("turn.row[r] * $0 + $1", store.operands.size(), i))));
     }
     Inside("}");
   }
@@ -320,17 +317,18 @@ size_t SharedBytesPerThread(const Program& program) {
 
 std::string SourceSignature(const Program& program, const Tiling& tiling) {
   return StrCat(tiling.pack, " ", tiling.packs, " ", tiling.rows_at_once, " ", tiling.block, " ",
-                program.Signature());
+                tiling.is_aligned, program.Signature());
 }
 
 std::string CudaKernels(const Program& program) { return Writer(program).Write(); }
 
 std::string CudaSource(const Program& program, const Tiling& tiling) {
   constexpr std::string_view kConstants =
-      "constexpr int kPack = $0, kPacks = $1, kRows = $2, kBlock = $3, kFlat = $4, kArguments = "
-      "$5;\n";
-  return StrCat(Substitute(kConstants, tiling.pack, tiling.packs, tiling.rows_at_once, tiling.block,
-                           program.IsFlat(), ArgumentLayout(program).size()),
+      "constexpr int kPack = $0, kPacks = $1, kSegment = $2, kRows = $3, kBlock = $4, kFlat = $5, "
+      "kAligned = $6, kArguments = $7;\n";
+  return StrCat(Substitute(kConstants, tiling.pack, tiling.packs, SegmentPacks(tiling.pack),
+                           tiling.rows_at_once, tiling.block, program.IsFlat(), tiling.is_aligned,
+                           ArgumentLayout(program).size()),
                 kPrelude, CudaKernels(program));
 }
 

@@ -22,19 +22,9 @@ void AppendPlaces(std::string& text, const Lane& lane, const Operands& operands)
 
 }  // namespace
 
-DType ResultType(Reducer reducer, DType operand) {
-  return reducer == Reducer::kArgMin || reducer == Reducer::kArgMax ? DType::kInt64 : operand;
-}
-
 absl::Status NoCpuBodyError() {
   return absl::UnimplementedError(
       "a body given as text runs only on a GPU; use WEIR_CELL_BODY or WEIR_ROW_BODY");
-}
-
-size_t StateBytes(Reducer reducer, DType operand) {
-  return WithFloatType(operand, [&]<typename T>(T) {
-    return WithReducer<T>(reducer, []<typename R>(R) { return sizeof(typename R::State); });
-  });
 }
 
 DType Program::ResultType(const Store& store) const {
@@ -48,6 +38,7 @@ int64_t Program::LaneLength(const Store& store) const {
 }
 
 int64_t Program::ReducedCount(const Store& store) const {
+  if (store.gives_states) return 0;
   if (store.axis != Axis::kAll) return store.axis == Axis::kEachRow ? cols : rows;
   return rows * (store.domain == Extent::kFull ? cols : std::ssize(store.operands));
 }
@@ -58,13 +49,24 @@ bool Program::NeedsWholeRows() const {
   });
 }
 
+std::optional<int> Program::OrderedPack() const {
+  for (const Instruction& step : instructions) {
+    if (step.code == Instruction::Code::kReduceRow && IsOrdered(step.reducer))
+      return PackOf(cols, step.dtype);
+  }
+  for (const Store& store : stores) {
+    if (store.is_ordered() && store.axis != Axis::kEachCol) return PackOf(cols, OperandType(store));
+  }
+  return std::nullopt;
+}
+
 bool Program::IsFlat() const {
   const auto flat_instruction = [](const Instruction& instruction) {
     if (instruction.code == Instruction::Code::kLookUp) return false;
     return instruction.extent == Extent::kScalar || instruction.extent == Extent::kFull;
   };
   const auto flat_store = [](const Store& store) {
-    return store.domain == Extent::kFull && store.axis == Axis::kAll;
+    return store.domain == Extent::kFull && store.axis == Axis::kAll && !store.is_ordered();
   };
   return std::ranges::all_of(instructions, flat_instruction) &&
          std::ranges::all_of(stores, flat_store);

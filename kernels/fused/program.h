@@ -12,6 +12,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "base/op.h"
+#include "kernels/fused/order.h"
 #include "weir/types.h"
 #include "weir/user_body.h"
 
@@ -72,7 +73,10 @@ struct Store {
   Extent domain = Extent::kFull;
   std::optional<Reducer> reducer;  // kDot takes two operands.
   Axis axis = Axis::kAll;
+  bool gives_states = false;
   Operands operands;
+
+  bool is_ordered() const { return reducer.has_value() && IsOrdered(*reducer); }
 };
 
 struct UserCode {
@@ -90,17 +94,21 @@ struct Program {
   std::vector<Store> stores;  // Those of one output are adjacent, and differ only in lane.
   std::vector<int64_t> constants;
   std::vector<UserCode> bodies;
-  std::string name;  // For profiles and errors. Never part of the source.
+  std::optional<RowOrder> order;  // Set if it has an ordered reduction down its rows.
+  std::string name;               // For profiles and errors. Never part of the source.
 
   DType OperandType(const Store& store) const { return instructions[store.operands[0]].dtype; }
   DType ResultType(const Store& store) const;
 
-  // The length of each of a store's lanes, and how many cells go into each result.
+  // The length of each of a store's lanes, and how many cells go into each result. That count is 0
+  // for a store of states.
   int64_t LaneLength(const Store& store) const;
   int64_t ReducedCount(const Store& store) const;
 
   // Whether an instruction uses a reduction over its row, so that rows cannot be split.
   bool NeedsWholeRows() const;
+  // PackOf() for its ordered reductions along rows, which must agree. Nothing if it has none.
+  std::optional<int> OrderedPack() const;
   // Whether nothing depends on where rows end, so that the cells can be taken as one long run.
   bool IsFlat() const;
 
@@ -108,25 +116,8 @@ struct Program {
   std::string Signature() const;
 };
 
-DType ResultType(Reducer reducer, DType operand);
-
-// Calls `body` with an instance of the reducer's struct from base/reducers.h.
-template <typename T, typename Body>
-decltype(auto) WithReducer(Reducer which, Body&& body) {
-  switch (which) {
-#define WEIR_REDUCER_CASE(name, ...) \
-  case Reducer::k##name:             \
-    return body(reducer::name<T>{});
-    WEIR_REDUCERS(WEIR_REDUCER_CASE)  // NOLINT(bugprone-branch-clone)
-#undef WEIR_REDUCER_CASE
-  }
-  __builtin_unreachable();
-}
-
 // For a user's body that was given as text alone.
 absl::Status NoCpuBodyError();
-
-size_t StateBytes(Reducer reducer, DType operand);
 
 // Where the partial states of each reducing output lie in the workspace: `parts` copies of the
 // output, one after another. An output with one part needs none.

@@ -29,6 +29,7 @@ struct Demands {
   bool stores_cells = false;
   bool reduces_rows = false;
   bool reduces_cols = false;
+  bool orders_all = false;
   bool has_setup = false;  // Work that a block does once, before or after its rows.
 };
 
@@ -55,6 +56,7 @@ Demands DemandsOf(const Program& program) {
       demands.reduces_rows = true;
     } else {
       demands.has_setup = true;
+      demands.orders_all |= store.axis == Axis::kAll && store.is_ordered();
       if (store.axis != Axis::kEachCol) continue;
       demands.reduces_cols = true;
       demands.words += static_cast<int>(StateBytes(*store.reducer, dtype)) / 4;
@@ -75,24 +77,41 @@ void TileCells(const Demands& demands, Tiling& tiling) {
   }
 }
 
-// Groups are a power of two, for the shuffles.
+// The widest group, of whole warps, whose tiles cover a row with little to spare.
+int GroupForTiles(int64_t threads, int block) {
+  int group = block;
+  while (group > 2 * kWarp && RoundUp<int64_t>(threads, group) > threads + threads / 8) group /= 2;
+  return group;
+}
+
+// Groups are a power of two or whole warps, for the shuffles.
 void TileRows(const Demands& demands, bool whole_rows, Tiling& tiling) {
   const int most = std::max(tiling.pack, CellsPerThread(demands.words, tiling.block));
+  const int segment = SegmentPacks(tiling.pack) * tiling.pack;
   // Several packs a thread mean fewer shuffles, and less repeating of what is done once a row.
-  // But a thread that writes a row by itself fills only a piece of each sector that it touches.
-  const int share = PowerOfTwoAtLeast(tiling.cols) / (demands.stores_cells ? 4 : 1);
-  int cells =
-      std::min({most, tiling.pack == 1 ? 8 : 4 * tiling.pack, std::max(tiling.pack, share)});
+  // But a thread that has a row to itself uses only a piece of each sector that it touches.
+  const int sharers = !demands.reduces_rows ? kWarp : demands.stores_cells ? 4 : 1;
+  const auto share = static_cast<int>(std::min<int64_t>(tiling.cols, 1 << 20));
+  int cells = std::min({most, segment, std::max(tiling.pack, PowerOfTwoAtLeast(share) / sharers)});
   // A row that a warp can hold needs no barrier.
   const int group = tiling.cols <= int64_t{most} * kWarp ? kWarp : 64 * demands.widest_cell;
   while (whole_rows && cells < most && int64_t{cells} * group < tiling.cols) cells *= 2;
+  if (int64_t{cells} * kWarp < tiling.cols) cells = std::max(cells, segment);
   while (whole_rows && int64_t{cells} * kLargestBlock < tiling.cols) cells *= 2;
+
   tiling.packs = cells / tiling.pack;
   const auto threads = CeilDiv<int64_t>(tiling.cols, cells);
-  tiling.group = PowerOfTwoAtLeast(whole_rows ? threads : std::min<int64_t>(threads, kWarp));
-  tiling.block = std::max(tiling.block, tiling.group);
-  // With this size between the powers of two, at most a third of a group's cells are padding.
-  if (tiling.packs >= 4 && int64_t{cells} / 4 * 3 * tiling.group >= tiling.cols) {
+  if (threads <= kWarp) {
+    tiling.group = PowerOfTwoAtLeast(threads);
+  } else if (whole_rows || threads <= tiling.block) {
+    tiling.group = RoundUp(static_cast<int>(threads), kWarp);
+  } else {
+    tiling.group = GroupForTiles(threads, tiling.block);
+  }
+  tiling.block = std::max(tiling.block, PowerOfTwoAtLeast(tiling.group));
+  // With this size between the powers of two, at most a third of a warp's cells are padding.
+  if (tiling.packs >= 4 && tiling.group <= kWarp &&
+      int64_t{cells} / 4 * 3 * tiling.group >= tiling.cols) {
     tiling.packs = tiling.packs / 4 * 3;
   }
   // The fullest threads take so many registers that smaller blocks fill a multiprocessor better.
@@ -109,13 +128,15 @@ Tiling ChooseTiling(const Program& program, bool is_aligned) {
   const bool is_flat = program.IsFlat();
   const int64_t run = is_flat ? program.rows * program.cols : program.cols;
   const int pack = 16 / demands.widest_cell;
-  if (is_aligned && run % pack == 0) tiling.pack = pack;
+  tiling.pack = program.OrderedPack().value_or(is_aligned && run % pack == 0 ? pack : 1);
+  tiling.is_aligned = is_aligned || tiling.pack == 1;
   if (is_flat) {
     tiling.cols = int64_t{tiling.block} * tiling.pack;
     tiling.rows = CeilDiv(run, tiling.cols);
   }
-  if (demands.reduces_rows) {
+  if (demands.reduces_rows || demands.orders_all) {
     TileRows(demands, program.NeedsWholeRows(), tiling);
+
   } else {
     TileCells(demands, tiling);
   }
@@ -132,10 +153,21 @@ Tiling ChooseTiling(const Program& program, bool is_aligned) {
   return tiling;
 }
 
-int64_t ChooseChunks(const Program& program, const Tiling& tiling, int64_t resident_blocks) {
+Walk ChooseWalk(const Program& program, const Tiling& tiling, int64_t resident_blocks) {
+  // A sum of all cells joins a row's tiles before it joins streams.
+  const bool is_alone = tiling.tiles > 1 && DemandsOf(program).orders_all;
+  const int groups = is_alone ? 1 : tiling.block / tiling.group;
+  if (program.order.has_value()) {
+    // A block joins its own streams, which must therefore be a whole branch of the tree.
+    const Streams streams = Streams::Of(*program.order, tiling.cols);
+    const int64_t count = streams.CountIn(tiling.rows);
+    const int used = std::min(static_cast<int>(std::bit_floor<unsigned>(groups)),
+                              PowerOfTwoAtLeast(std::min<int64_t>(count, groups)));
+    return {streams, used, CeilDiv<int64_t>(count, used)};
+  }
   constexpr int64_t kMostBlocks = int64_t{1} << 30;
   const Demands demands = DemandsOf(program);
-  const int64_t turns = CeilDiv(tiling.rows, tiling.rows_per_turn());
+  const int64_t turns = CeilDiv(tiling.rows, int64_t{groups} * tiling.rows_at_once);
   // Without set-up, short blocks balance best. With it, a few waves of long ones pay for it.
   int64_t most = (demands.has_setup ? 4 * resident_blocks : kMostBlocks) / tiling.tiles;
   if (demands.reduces_cols) {
@@ -143,7 +175,8 @@ int64_t ChooseChunks(const Program& program, const Tiling& tiling, int64_t resid
     most = std::min(std::max(resident_blocks / tiling.tiles, std::min(most, tiling.rows / 1024)),
                     tiling.rows / 16);
   }
-  return std::max<int64_t>(1, std::min(turns, most));
+  const int64_t turns_each = CeilDiv(turns, std::max<int64_t>(most, 1));
+  return {{turns_each * tiling.rows_at_once, groups}, groups, CeilDiv(turns, turns_each)};
 }
 
 int64_t WidestRowForWarp(int words) {
@@ -151,11 +184,11 @@ int64_t WidestRowForWarp(int words) {
   return cells >= 4 ? int64_t{cells} * kWarp : 0;
 }
 
-int64_t WidestRowForBlock(int words) {
-  int64_t widest = 0;
+int64_t WidestRowForBlock(int words, int pack) {
+  int64_t widest = WidestRowForWarp(words);
   for (int block = 256; block <= kLargestBlock; block *= 2) {
     const int cells = CellsPerThread(words, block);
-    if (cells >= 4) widest = std::max(widest, int64_t{cells} * block);
+    if (cells >= SegmentPacks(pack) * pack) widest = std::max(widest, int64_t{cells} * block);
   }
   return widest;
 }

@@ -39,7 +39,7 @@ struct EachColumn {
   }
   template <typename F>
   T Sum(F f) const {
-    return Fold<reducer::Sum<T>>(f);
+    return Fold<reducer::Total<T>>(f);
   }
   template <typename F>
   T Min(F f) const {

@@ -150,7 +150,8 @@ class CpuEntries final : public EntryKernel {
       typename R::State state = R::Start();
       for (int64_t i = csr.Offset(row); i < csr.Offset(row + 1); ++i)
         R::Add(state, *value++, csr.Column(i));
-      out.as<typename R::Result>()[row] = FinishRow<R>(R::Seal(state), csr, row, main().cols);
+      reducer::Deliver<R>(out.data, row, WithZeros<R>(R::Seal(state), csr, row, main().cols),
+                          program().gives_states ? 0 : main().cols);
     }
   }
 };

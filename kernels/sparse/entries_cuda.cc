@@ -63,8 +63,8 @@ std::string SinkText(const EntryProgram& program, const EntryLayout& layout, boo
     return Substitute("NarrowProductSink<$0, $1, $2>", type, layout.staged_cells(),
                       is_aligned && layout.width() == layout.staged_cells());
   }
-  return Substitute("ReduceSink<$0, reducer::$1<$0>, $2>", type, Name(program.reducer),
-                    program.sink == Sink::kProduct);
+  return Substitute("ReduceSink<$0, reducer::$1<$0>, $3, $2>", type, Name(program.reducer),
+                    program.gives_states, program.sink == Sink::kProduct);
 }
 
 std::string VisitText(const EntryProgram& program, const EntryLayout& layout) {

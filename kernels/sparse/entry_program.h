@@ -40,6 +40,7 @@ struct EntryProgram {
   int result = 0;
   Sink sink = Sink::kMap;
   Reducer reducer = Reducer::kSum;
+  bool gives_states = false;
 
   DType dtype() const { return cells.instructions[result].dtype; }
 };

@@ -74,7 +74,7 @@ struct StateSink {
 };
 
 // With `kMultiplies`, each value is first multiplied by its column's cell of a vector.
-template <typename T, typename R, bool kMultiplies>
+template <typename T, typename R, bool kMultiplies, bool kGivesStates>
 struct ReduceSink : StateSink<R> {
   using Cell = T;
   using StateSink<R>::state;
@@ -84,9 +84,9 @@ struct ReduceSink : StateSink<R> {
   }
   __device__ __forceinline__ void End(const Arguments& a, int64_t row, bool leads) {
     if (!leads) return;
-    auto& result = reinterpret_cast<typename R::Result*>(a.out)[row];
-    result =
-        kMultiplies ? R::Finish(state, a.cols) : FinishRow<R>(state, a.CsrIn(a.main), row, a.cols);
+    reducer::Deliver<R>(a.out, row,
+                        kMultiplies ? state : WithZeros<R>(state, a.CsrIn(a.main), row, a.cols),
+                        kGivesStates ? 0 : a.cols);
   }
 };
 

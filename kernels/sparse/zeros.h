@@ -17,17 +17,17 @@ WEIR_INLINE typename R::State StateOfZeros(int64_t count, int64_t first) {
   return R::Seal(state);
 }
 
-// The row's result, from the sealed state of its entries.
+// The sealed state of a whole row, from that of its entries.
 template <typename R>
-WEIR_INLINE typename R::Result FinishRow(typename R::State state, const Csr& csr, int64_t row,
-                                         int64_t cols) {
+WEIR_INLINE typename R::State WithZeros(typename R::State state, const Csr& csr, int64_t row,
+                                        int64_t cols) {
   const int64_t begin = csr.Offset(row);
   const int64_t stored = csr.Offset(row + 1) - begin;
-  if (stored == cols) return R::Finish(state, cols);
+  if (stored == cols) return state;
   int64_t gap = 0;
   if constexpr (requires { state.index; })
     gap = FirstWhere(0, stored, [&](int64_t i) { return csr.Column(begin + i) > i; });
-  return R::Finish(R::Merge(state, StateOfZeros<R>(cols - stored, gap)), cols);
+  return R::Merge(state, StateOfZeros<R>(cols - stored, gap));
 }
 
 }  // namespace weir

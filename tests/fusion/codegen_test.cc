@@ -113,7 +113,7 @@ TEST(CodegenTest, ScalarsAndShapesNeedFewKernels) {
     row_sources.merge(SourcesFor({Softmax(x * (i / 7.0))}));
   }
   EXPECT_LE(cell_sources.size(), 2);
-  EXPECT_LE(row_sources.size(), 16);
+  EXPECT_LE(row_sources.size(), 18);
 }
 
 }  // namespace

@@ -113,7 +113,7 @@ TEST_P(FusionTest, ResultsOfOneKernelFailSeparately) {
 TEST_P(FusionTest, ACachedValueIsReadAndASmallCostlyOneIsKept) {
   const Matrix x = Random(200, 64);
   const Matrix scores = MatMul(x, Random(64, 1));
-  EXPECT_OK(Get(Sum(Sigmoid(scores))));
+  EXPECT_OK(Get(Min(Sigmoid(scores))));
   EXPECT_EQ(runtime()->stats().steps, 1);
   const std::string plan = runtime()->Explain(Max(Tanh(scores)));
   EXPECT_THAT(plan, HasSubstr("cached MatMul"));

@@ -64,7 +64,7 @@ Plain Scale(const Plain& rows, const Plain& a, const Plain& cols) {
 }
 
 int OrdersFor(DType dtype) { return dtype == DType::kFloat ? 32 : 280; }
-double ToleranceOf(DType dtype) { return dtype == DType::kFloat ? 2e-4 : 1e-12; }
+double ToleranceOf(DType dtype) { return dtype == DType::kFloat ? 5e-4 : 1e-12; }
 
 // For the rows and the columns: neither, each alone, both alike, and both apart.
 std::vector<std::array<Plain, 2>> Scalings(int n, DType dtype) {

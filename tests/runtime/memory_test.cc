@@ -15,8 +15,10 @@ WEIR_ON_EVERY_DEVICE(MemoryTest);
 TEST_P(MemoryTest, AStepLargerThanTheBudgetFailsAloneAndSaysWhy) {
   const TestRuntime runtime(GetParam(), {.device_memory = kBytes * 5 / 2});
   const Matrix a = Square(1);
-  EXPECT_TRUE(Fails(runtime.Get(ReplaceSlice(a, Square(2), 0, 0)), StatusCode::kResourceExhausted,
-                    "ReplaceSlice: needs 98304 bytes at once, and the device budget is 81920"));
+  EXPECT_TRUE(Fails(runtime.Get(MatMul(Transpose(a), Transpose(Square(2)))),
+                    StatusCode::kResourceExhausted, "MatMul: needs "));
+  EXPECT_TRUE(Fails(runtime.Get(Diag(Fill(128, 1, 1))), StatusCode::kResourceExhausted,
+                    "Diag: needs 132096 bytes at once, and the device budget is 81920"));
   EXPECT_TRUE(Near(runtime.Cells(a + 1), All(2)));
 }
 

@@ -98,16 +98,16 @@ TEST_P(PanelsTest, ResultsOfAboutHalfTheBudgetAndBindsOfManyColumns) {
   for (size_t i = 0; i < columns.size(); ++i) columns[i] = Uniformly(1250, 1, i);
   EXPECT_EQ(small.Scalar(Sum(CBind(columns))), 1250 * 190);
 
-  // Here rounding keeps the panels from being stacked. That must be an error, and not a loop.
+  // Each of these panels is mostly padding.
   const TestRuntime tiny(GetParam(), {.device_memory = 4096});
-  EXPECT_TRUE(Fails(tiny.Get(MatMul(Uniformly(200, 32, 1), Uniformly(32, 1, 1))),
-                    StatusCode::kResourceExhausted, "bytes at once"));
+  EXPECT_THAT(tiny.Cells(MatMul(Uniformly(200, 32, 1), Uniformly(32, 1, 1))), testing::Each(32));
 }
 
 TEST_P(PanelsTest, AStepThatCannotBeSplitSaysSo) {
   const TestRuntime small(GetParam(), Quarter());
-  for (const Matrix& result : {Sort(x_), Transpose(x_), MatMul(Fill(2, kRows, 1), x_),
-                               Reshape(x_, 1, kRows * kCols) + 1}) {
+  for (const Matrix& result :
+       {Sort(x_), Transpose(x_), CumSum(x_), Sum(Sort(x_, Axis::kEachCol), Axis::kEachRow),
+        Reshape(x_, 1, kRows * kCols) + 1}) {
     EXPECT_TRUE(Fails(small.Get(result), StatusCode::kResourceExhausted, "bytes at once"))
         << result;
   }

@@ -140,12 +140,14 @@ TEST_P(TaskTest, AStepThatNeedsABlockingTasksBytesFailsAfterAWhileAndHoldsNobody
   });
   Future<HostMatrix> hogging = runtime->Submit(hog.Apply({}, {1, 1}));
   entered.wait();
-  Future<HostMatrix> large = runtime->Submit(Fill(512, 1, 1));
+  Future<HostMatrix> large = runtime->Submit(Fill(1, 512, 1));
+  // What can be cut by rows runs in the room that is left.
+  EXPECT_EQ(runtime.Scalar(Sum(Uniformly(512, 1, 1))), 512);
   EXPECT_EQ(runtime.Scalar(Fill(1, 1, 2)), 2);
   EXPECT_TRUE(Fails(large.Get(kPatience), StatusCode::kResourceExhausted, "blocking tasks"));
   leave.count_down();
   EXPECT_OK(hogging.Get(kPatience));
-  EXPECT_OK(runtime.Get(Fill(512, 1, 1)));
+  EXPECT_OK(runtime.Get(Fill(1, 512, 1)));
 }
 
 // A blocking task of this much scratch, which does `work` and gives 0.

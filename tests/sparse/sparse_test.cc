@@ -218,7 +218,7 @@ TEST_P(SparseTest, AnOuterProductIsEvaluatedAtTheEntriesAlone) {
   const Matrix u = Uniformly(kSize, 4, 0.5);
   const Matrix fit = MatMul(u, Transpose(u));
   const Matrix loss = Sum(NotEqual(s, 0) * Pow(s - fit, 2));
-  EXPECT_THAT(runtime->Explain(loss), HasSubstr("steps: 2,"));
+  EXPECT_THAT(runtime->Explain(loss), testing::Not(HasSubstr("200000x200000 double")));
   EXPECT_EQ(runtime.Scalar(loss), 25.0 * kSize / 10);
   EXPECT_EQ(runtime.Scalar(Sum(MatMul(s / (fit + 1), u))), 6.0 * kSize / 10);
   EXPECT_EQ(runtime.Scalar(Sum(Diag(s))), 6.0 * kSize / 10);

@@ -1,0 +1,163 @@
+#include "planner/footprint.h"
+
+#include <algorithm>
+#include <bit>
+#include "base/shape.h"
+#include "kernels/fused/order.h"
+#include "lineage/binds.h"
+#include "lineage/stand_in.h"
+#include "lineage/task_call.h"
+#include "planner/product.h"
+#include "planner/rows.h"
+
+namespace weir {
+namespace {
+
+// Bounds the graph that one node can become.
+constexpr int64_t kMostPanels = 1 << 16;
+
+}  // namespace
+
+NodePtr InputHeldBy(const Node& node) {
+  if (node.op().op != Op::kHeld || node.shape().is_sparse()) return nullptr;
+  return std::static_pointer_cast<Node>(std::const_pointer_cast<void>(node.payload()));
+}
+
+const Node& BaseOf(const Node& node) {
+  const Node* base = &node;
+  for (int depth = 0; depth < 16 && IsView(*base); ++depth) base = base->inputs()[0].get();
+  return *base;
+}
+
+std::shared_ptr<const Attachment> Footprints::KeptOf(const Node& node) const {
+  return options_.store != nullptr ? KeeperOf(node).first->FindAttachment(options_.store) : nullptr;
+}
+
+bool Footprints::IsLeased(const Node& node) const {
+  const std::shared_ptr<const Attachment> kept = KeptOf(node);
+  return kept != nullptr && kept->claims[KeeperOf(node).second]->seems_leased();
+}
+
+bool Footprints::HasRows(const Node& node) const {
+  const Node& base = BaseOf(node);
+  if (const NodePtr source = StandIn::SourceOf(base, options_.asker)) return HasRows(*source);
+  return FormOf(base) == Form::kByRows || InputHeldBy(base) != nullptr;
+}
+
+size_t Footprints::StoredBytes(const Node& node) const {
+  return IsLeased(node) ? 0 : BlockBytes(node.shape().bytes());
+}
+
+// What its step would lease if nothing were fused.
+size_t Footprints::Of(const Node& node) const {
+  if (IsRequest(node) || node.inputs().empty()) return StoredBytes(node);
+  const Node& step = StepOf(node);
+  const bool makes_sources = step.op().op == Op::kCell || step.op().op == Op::kUserCell;
+  absl::InlinedVector<const Node*, 4> bases;
+  for (const NodePtr& input : step.inputs()) {
+    if (makes_sources && IsSource(*input)) continue;
+    // A view of what cannot be stored is stacked from panels.
+    const Node& base = BaseOf(*input);
+    bases.push_back(StoredBytes(base) > options_.budget ? input.get() : &base);
+  }
+  std::ranges::sort(bases);
+  bases.erase(std::ranges::unique(bases).begin(), bases.end());
+  size_t bytes = OwnBytes(node, options_.slab_bytes);
+  for (const Node* base : bases) bytes = std::min(bytes, options_.budget + 1) + StoredBytes(*base);
+  return bytes;
+}
+
+bool Footprints::IsStreamed(const Node& node, int depth) const {
+  constexpr int kDeepest = 4;
+  if (node.shape().bytes() <= options_.most_stacked_bytes()) return false;
+  const Node& base = BaseOf(node);
+  if (const NodePtr source = StandIn::SourceOf(base, options_.asker))
+    return IsStreamed(*source, depth);
+  // Nothing is cut finer than a row, or than a slab.
+  if (IsLeased(base) ||
+      base.shape().rows <= std::max<int64_t>(SlabRows(base, options_.slab_bytes), 1))
+    return false;
+  if (Of(base) > options_.budget) return true;
+  if (IsRequest(base)) return true;  // Its answer may be a stack.
+  return std::ranges::any_of(StepOf(base).inputs(), [&](const NodePtr& input) {
+    return depth < kDeepest && IsStreamed(*input, depth + 1);
+  });
+}
+
+bool Footprints::Fits(const Node& node) const {
+  const Nodes& inputs = StepOf(node).inputs();
+  // Most nodes are so far from the budget that no workspace matters.
+  const size_t little = options_.budget / 32 / (inputs.size() + 1);
+  const auto is_little = [&](const NodePtr& input) {
+    return BaseOf(*input).shape().bytes() <= little;
+  };
+  if (node.shape().bytes() <= little && little >= kBlockAlignment &&
+      std::ranges::all_of(inputs, is_little))
+    return true;
+  if (IsView(node)) return !IsStreamed(BaseOf(node));
+  return Of(node) <= options_.budget &&
+         std::ranges::none_of(inputs, [this](const NodePtr& input) { return IsStreamed(*input); });
+}
+
+bool Footprints::FitsAsCopy(const Node& view) const {
+  const size_t base = StoredBytes(BaseOf(view));
+  return BlockBytes(view.shape().bytes()) + base <= options_.budget;
+}
+
+int64_t Footprints::RowsPerPanel(const Shape& shape) const {
+  const size_t row_bytes = std::max<size_t>(1, shape.cols * SizeOf(shape.dtype));
+  return static_cast<int64_t>(
+      std::bit_floor(std::max<size_t>(1, options_.budget / 16 / row_bytes)));
+}
+
+std::vector<Range> Footprints::Cuts(const Node& node) const {
+  const Node& step = StepOf(node);
+  const Op op = step.op().op;
+  const bool is_summed = FormOf(node) == Form::kSummed;
+  const int64_t rows = RowsOf(node);
+  if (rows == 0) return {};
+  int64_t height = is_summed ? int64_t{1} << 62 : RowsPerPanel(node.shape());
+  size_t shared_bytes = is_summed ? node.shape().bytes() : 0;
+  size_t spare = options_.budget;  // Beside the largest input that can only be loaded whole.
+  Shape widest = {rows, 0};
+  for (size_t i = 0; i < step.inputs().size(); ++i) {
+    const Node& input = *step.inputs()[i];
+    if (!IsCut(step, i)) {
+      if (op != Op::kGatherRows) shared_bytes += StoredBytes(input);
+    } else if (input.shape().rows == rows || op == Op::kSlice || op == Op::kRBind) {
+      height = std::min(height, RowsPerPanel(input.shape()));
+      widest.cols = std::max(widest.cols, input.shape().cols);
+      if (const Node& base = BaseOf(input); !HasRows(base) && StoredBytes(base) < options_.budget)
+        spare = std::min(spare, options_.budget - StoredBytes(base));
+    }
+  }
+  if (op == Op::kSort || op == Op::kTopK) height = std::max<int64_t>(height / 4, 1);
+  if (shared_bytes > options_.budget / 4 * 3) return {};
+  for (size_t room = options_.budget / 8;
+       room > spare && height > 1 && rows / height < kMostPanels / 4; room /= 2)
+    height /= 2;
+
+  if (const int64_t slab = SlabRows(step, options_.slab_bytes); slab > 0) {
+    height = is_summed ? slab : std::max(height, slab);
+  } else if (is_summed) {
+    height = std::max(height, RowOrder::Of(step.op(), widest, options_.slab_bytes).most_band);
+  }
+  // If not even a panel and its result fit, the many steps would only fail later.
+  const Shape part =
+      is_summed ? node.shape() : WithLength(node.shape(), Side::kRows, std::min(height, rows));
+  const size_t read = std::min(height, rows) * widest.cols * sizeof(float);
+  if (BlockBytes(part.bytes()) + BlockBytes(read) > options_.whole_budget) return {};
+  // A view of a streamed value is the one thing that a single panel changes.
+  const bool is_view = op == Op::kSlice || IsView(node);
+  const bool helps = rows > height || (is_view && !IsRequest(BaseOf(*node.inputs()[0])));
+  return helps ? Runs(rows, height) : std::vector<Range>();
+}
+
+std::vector<Range> Footprints::Runs(int64_t rows, int64_t step) {
+  std::vector<Range> ranges;
+  for (int64_t top = 0; top < rows && CeilDiv(rows, step) <= kMostPanels; top += step)
+    ranges.push_back({top, std::min(top + step, rows)});
+  return ranges;
+}
+
+}  // namespace weir

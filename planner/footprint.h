@@ -1,0 +1,61 @@
+// What fits in a request's budget, judged from the nodes before anything is fused.
+//
+// A value is *streamed* if it can exist only as panels: its step does not fit, and it is too large
+// to be stacked from them. Its consumers must ask for its rows.
+
+#ifndef WEIR_PLANNER_FOOTPRINT_H_
+#define WEIR_PLANNER_FOOTPRINT_H_
+
+#include <vector>
+#include "lineage/node.h"
+#include "planner/options.h"
+#include "weir/structure.h"
+
+namespace weir {
+
+// The third attribute of a kSlice that asks for rows, plus its reach: through how many small values
+// it may still be passed down, so that a panel of X serves both products of X'f(Xv).
+inline constexpr int64_t kRequest = 1;
+inline bool IsRequest(const Node& node) {
+  return node.op().op == Op::kSlice && node.op().ints[2] >= kRequest;
+}
+
+// The value that a view lies in, as far as a few views down.
+const Node& BaseOf(const Node& node);
+
+// The kInput that a materialised matrix holds, or null.
+NodePtr InputHeldBy(const Node& node);
+
+class Footprints {
+ public:
+  explicit Footprints(const PlanOptions& options) : options_(options) {}
+
+  bool IsLarge(const Node& node) const { return node.shape().bytes() > options_.budget / 8; }
+  // The value that stays with it on this device, or null.
+  std::shared_ptr<const Attachment> KeptOf(const Node& node) const;
+  // Whether a lease has it on the device, outside the request's budget.
+  bool IsLeased(const Node& node) const;
+  // Whether some of its rows can be had without all of them.
+  bool HasRows(const Node& node) const;
+  bool IsStreamed(const Node& node, int depth = 0) const;
+  bool Fits(const Node& node) const;
+  // Whether a view can be copied out of the value that it lies in.
+  bool FitsAsCopy(const Node& view) const;
+
+  // A power of two, so that the panels of matrices of different widths line up.
+  int64_t RowsPerPanel(const Shape& shape) const;
+  // Where to cut a node's rows. Empty if that cannot help.
+  std::vector<Range> Cuts(const Node& node) const;
+  // Runs of `step` rows. Empty if they would be too many.
+  static std::vector<Range> Runs(int64_t rows, int64_t step);
+
+ private:
+  size_t StoredBytes(const Node& node) const;
+  size_t Of(const Node& node) const;
+
+  const PlanOptions& options_;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_PLANNER_FOOTPRINT_H_
