@@ -42,8 +42,8 @@ OWN_REFERENCES = {
     "dispatch_chain": ("launch loop", 0.7),
     "dispatch_stencil": ("launch loop", 0.55),
     "dispatch_threads": ("launch loop", 0.8),
-    "serve_small_1": ("hand-written CUDA", 1.3),
-    "serve_small_16": ("hand-written CUDA", 1.5),
+    "serve_small_1": ("hand-written CUDA graphs", 1.0),
+    "serve_small_16": ("hand-written CUDA graphs", 1.0),
 }
 FIRST_CALLS = ["cell_map", "row_softmax", "logreg_gradient"]
 WITHOUT_TARGET = [

@@ -1,5 +1,5 @@
-// Clients that each send a small request and wait for its answer, beside hand-written CUDA with a
-// stream for each client.
+// Clients that each send a small request and wait for its answer, beside hand-written CUDA graphs
+// with a stream for each client.
 
 #include <cublas_v2.h>
 
@@ -114,8 +114,8 @@ void ServeSmall(benchmark::State& state, int clients) {
     });
   };
   Measure(state, {OnWeir(*runtime, on_weir),
-                  {"reference_ms", [&] { reference(false); }},
-                  {"as_graphs_ms", [&] { reference(true); }}});
+                  {"reference_ms", [&] { reference(true); }},
+                  {"without_graphs_ms", [&] { reference(false); }}});
   Latencies::Report(state, "", latencies);
   state.counters["thousands_per_s"] = clients * each / state.counters["weir_ms"];
   const weir::RuntimeStats stats = runtime->stats();
