@@ -35,8 +35,14 @@ class GrowthTest : public RuntimeTest {
       turn(runtime, i);
       if (i == 60) early = HeapInUse();
     }
+    // Another thread frees old turns, and on a busy host it lags.
+    const auto held = [&] { return runtime->stats().device_bytes - runtime->stats().cached_bytes; };
+    const absl::Time deadline = absl::Now() + kPatience;
+    while ((HeapInUse() >= early + 40 * kMiB || held() >= 40 * kMiB) && absl::Now() < deadline)
+      absl::SleepFor(absl::Milliseconds(10));
     EXPECT_LT(HeapInUse(), early + 40 * kMiB);
-    EXPECT_LT(runtime->stats().device_bytes - runtime->stats().cached_bytes, 40 * kMiB);
+    EXPECT_LT(held(), 40 * kMiB);
+
     EXPECT_EQ(runtime->stats().host_bytes - runtime->stats().host_cached_bytes, 0);
   }
 };

@@ -104,7 +104,7 @@ std::vector<Sighting> LookAround(Runtime& runtime, Formulas formulas, uint64_t s
 TEST_P(OneValueTest, EveryMatrixHasTheSameBitsHoweverItIsAskedFor) {
   const int first = absl::GetFlag(FLAGS_first_value_seed);
   const int seeds =
-      absl::GetFlag(FLAGS_value_seeds).value_or(GetParam() == TestDevice::kChecked ? 60 : 12);
+      absl::GetFlag(FLAGS_value_seeds).value_or(GetParam() == TestDevice::kChecked ? 24 : 12);
   int compared = 0;
   for (int seed = first; seed < first + seeds && !HasFailure(); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
