@@ -23,7 +23,6 @@ enum class Form : uint8_t {
 // For the result of an operator that has several, that operator. Otherwise `node`.
 inline const Node& StepOf(const Node& node) {
   // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): no node is a temporary.
-
   return node.op().op == Op::kOutput ? *node.inputs()[0] : node;
 }
 
