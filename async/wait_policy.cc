@@ -6,11 +6,16 @@ namespace weir {
 namespace {
 
 thread_local WaitPolicy* current_policy = nullptr;
+thread_local bool inside_task = false;
 
 }  // namespace
 
 WaitPolicy::WaitPolicy() : outer_(std::exchange(current_policy, this)) {}
 WaitPolicy::~WaitPolicy() { current_policy = outer_; }
 WaitPolicy* WaitPolicy::Current() { return current_policy; }
+
+InsideTask::InsideTask() { inside_task = true; }
+InsideTask::~InsideTask() { inside_task = false; }
+bool IsInsideTask() { return inside_task; }
 
 }  // namespace weir

@@ -36,6 +36,17 @@ class RefuseWaits final : public WaitPolicy {
   }
 };
 
+// Marks the thread that constructs it as running a custom task's callback, until it is destroyed.
+class InsideTask {
+ public:
+  InsideTask();
+  ~InsideTask();
+  InsideTask(const InsideTask&) = delete;
+  InsideTask& operator=(const InsideTask&) = delete;
+};
+
+bool IsInsideTask();
+
 }  // namespace weir
 
 #endif  // WEIR_ASYNC_WAIT_POLICY_H_

@@ -54,15 +54,19 @@ filegroup(
         ],
         "memory": ["eviction"],
         "runtime": [
-            "dlpack",
             "explain",
             "function",
-            "lease",
             "runtime",
-            "stats",
-            "submit_options",
-            "tenant",
             "weir",
         ],
+        "runtime/interop": [
+            "dlpack",
+            "lease",
+        ],
+        "runtime/jobs": [
+            "submit_options",
+            "tenant",
+        ],
+        "runtime/stats": ["stats"],
     }.items()
 ]

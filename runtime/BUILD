@@ -1,5 +1,26 @@
 load("//tools:rules.bzl", "weir_library")
 
+# Each room may be used by the rooms that follow it, by the facade here, and by tests.
+ROOMS = [
+    "stats",
+    "jobs",
+    "executable",
+    "actor",
+    "submit",
+    "interop",
+]
+
+[
+    package_group(
+        name = room + "_users",
+        packages = ["//runtime/" + user for user in ROOMS[index:]] + [
+            "//runtime",
+            "//tests/...",
+        ],
+    )
+    for index, room in enumerate(ROOMS)
+]
+
 weir_library(
     name = "runtime",
     srcs = glob(["*.cc"]),
@@ -13,17 +34,8 @@ weir_library(
         "//device/cpu",
         "//device/cuda",
         "//include:runtime",
-        "//kernels:library",
-        "//kernels/dense",
-        "//kernels/dense:relay",
-        "//kernels/fused:cpu",
-        "//kernels/fused:cuda",
-        "//kernels/fused:user_row",
-        "//kernels/sparse:entries",
-        "//kernels/sparse:structure",
-        "//planner",
-        "@weir_env//:dlpack",
-        "@weir_env//:json",
+        "//runtime/interop",
+        "//runtime/submit",
     ],
 )
 

@@ -5,8 +5,8 @@
 #include "base/shape.h"
 #include "base/status.h"
 #include "lineage/build.h"
-#include "runtime/crossing.h"
 #include "runtime/runtime_impl.h"
+#include "runtime/submit/crossing.h"
 
 namespace weir {
 namespace {

@@ -9,7 +9,7 @@
 #include "base/shape.h"
 #include "lineage/task_call.h"
 #include "planner/sparse_fusion.h"
-#include "runtime/kernel_choice.h"
+#include "runtime/executable/kernel_choice.h"
 #include "runtime/runtime_impl.h"
 
 namespace weir {

@@ -6,9 +6,9 @@
 
 #include "base/status.h"
 #include "lineage/task_call.h"
-#include "runtime/dlpack_tensor.h"
+#include "runtime/interop/copy_bytes.h"
+#include "runtime/interop/dlpack_tensor.h"
 #include "runtime/runtime_impl.h"
-#include "runtime/task_kernel.h"
 
 namespace weir {
 namespace {

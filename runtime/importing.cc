@@ -6,10 +6,10 @@
 #include "device/cuda/cuda_status.h"
 #include "lineage/build.h"
 #include "lineage/task_call.h"
-#include "runtime/caller_streams.h"
-#include "runtime/dlpack_tensor.h"
+#include "runtime/interop/copy_bytes.h"
+#include "runtime/interop/dlpack_tensor.h"
+#include "runtime/jobs/caller_streams.h"
 #include "runtime/runtime_impl.h"
-#include "runtime/task_kernel.h"
 #include "weir/structure.h"
 
 namespace weir {

@@ -6,9 +6,9 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "base/status.h"
-#include "runtime/reports.h"
 #include "runtime/runtime_impl.h"
-#include "runtime/stats.h"
+#include "runtime/stats/reports.h"
+#include "runtime/stats/stats.h"
 
 namespace weir {
 

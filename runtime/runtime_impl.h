@@ -14,10 +14,10 @@
 #include "planner/loops.h"
 #include "planner/methods.h"
 #include "planner/options.h"
-#include "runtime/account.h"
-#include "runtime/lease_desk.h"
-#include "runtime/placement.h"
-#include "runtime/request.h"
+#include "runtime/interop/lease_desk.h"
+#include "runtime/jobs/account.h"
+#include "runtime/submit/placement.h"
+#include "runtime/submit/request.h"
 #include "weir/runtime.h"
 
 namespace weir {

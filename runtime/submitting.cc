@@ -8,9 +8,9 @@
 #include "lineage/build.h"
 #include "lineage/sparse_ops.h"
 #include "lineage/stand_in.h"
-#include "runtime/caller_streams.h"
-#include "runtime/results.h"
+#include "runtime/jobs/caller_streams.h"
 #include "runtime/runtime_impl.h"
+#include "runtime/submit/results.h"
 
 namespace weir {
 namespace {

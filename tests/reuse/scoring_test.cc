@@ -4,7 +4,7 @@
 
 #include <deque>
 
-#include "runtime/cost_model.h"
+#include "runtime/executable/cost_model.h"
 #include "tests/support/matchers.h"
 
 namespace weir {

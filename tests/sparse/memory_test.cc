@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "runtime/task_kernel.h"
+#include "runtime/interop/copy_bytes.h"
 #include "tests/runtime/squares.h"
 #include "tests/support/tasks.h"
 

@@ -1,0 +1,14 @@
+load("//tools:rules.bzl", "weir_library")
+
+weir_library(
+    name = "actor",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//runtime:actor_users"],
+    deps = [
+        "//kernels/dense",
+        "//runtime/executable",
+        "//runtime/jobs",
+        "//runtime/stats",
+    ],
+)

@@ -1,0 +1,90 @@
+#include "runtime/actor/meter.h"
+
+#include <utility>
+
+namespace weir {
+namespace {
+
+WorkStats& EntryFor(absl::flat_hash_map<std::string, WorkStats>& all, const std::string& name) {
+  constexpr size_t kMostNames = 1024;
+  if (const auto found = all.find(name); found != all.end()) return found->second;
+  return all.size() < kMostNames ? all[name] : all["(other)"];
+}
+
+size_t BytesOf(const Step& step) {
+  size_t bytes = 0;
+  for (const StepInput& input : step.inputs) bytes += input.shape.bytes();
+  for (const StepOutput& output : step.outputs) bytes += output.shape.bytes();
+  return bytes;
+}
+
+}  // namespace
+
+void Meter::Add(const std::string& label, const std::string& name, const WorkStats& work) {
+  Accumulate(EntryFor(operators_, name), work);
+  Accumulate(EntryFor(labels_, label), work);
+}
+
+void Meter::NoteLaunch(const Step& step, int64_t allocations) {
+  Job& job = *step.job;
+  if (!std::exchange(job.work().has_launched, true)) NoteFirstLaunch(job);
+  if (step.kernel != nullptr) {
+    Add(job.label(), NameOf(step),
+        {.steps = 1, .bytes = BytesOf(step), .allocations = allocations});
+  } else if (step.routine.has_value() && allocations > 0) {
+    Add(job.label(), step.routine->routine->parts()[0].name, {.allocations = allocations});
+  }
+}
+
+void Meter::NoteEnd(const Step& step, double seconds) {
+  if (step.kernel != nullptr) Add(step.job->label(), NameOf(step), {.seconds = seconds});
+}
+
+void Meter::NoteRoutines(const RoutineTallies& tallies) {
+  for (const auto& [key, tally] : tallies) {
+    routines_ += tally.runs;
+    replays_ += tally.replays;
+    for (const Routine::Part& part : tally.routine->parts()) {
+      Add(key.second, part.name,
+          {part.steps * tally.runs, part.share * tally.seconds, part.bytes * tally.runs});
+    }
+  }
+}
+
+void Meter::NoteFetch(size_t bytes, bool is_from_peer) {
+  fetched_bytes_ += bytes;
+  if (is_from_peer) peer_bytes_ += bytes;
+}
+
+void Meter::StartTrace(size_t most_events, std::shared_ptr<Event> origin) {
+  tracer_.Start(most_events);
+  origin_ = std::move(origin);
+  origin_time_ = Clock::now();
+}
+
+void Meter::TraceSpan(const Step& step, std::string track, Clock::time_point start,
+                      Clock::time_point end) {
+  tracer_.Add(
+      {std::move(track), NameOf(step), start, end, BytesOf(step), step.request, step.job->label()});
+}
+
+Clock::time_point Meter::TimeOf(const Event& event, Clock::time_point otherwise) const {
+  if (origin_ == nullptr || !origin_->Passed().value_or(false)) return otherwise;
+  const absl::StatusOr<double> seconds = event.SecondsSince(*origin_);
+  if (!seconds.ok()) return otherwise;
+  return origin_time_ +
+         std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(*seconds));
+}
+
+void Meter::AddTo(RuntimeStats& stats) const {
+  stats.operators.insert(operators_.begin(), operators_.end());
+  stats.labels.insert(labels_.begin(), labels_.end());
+  for (const auto& [name, work] : operators_) stats.steps += work.steps;
+  stats.queue_latency = queue_latency_.Read();
+  stats.routines = routines_;
+  stats.replays = replays_;
+  stats.fetched_bytes = fetched_bytes_;
+  stats.peer_bytes = peer_bytes_;
+}
+
+}  // namespace weir

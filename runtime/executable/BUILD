@@ -1,0 +1,20 @@
+load("//tools:rules.bzl", "weir_library")
+
+weir_library(
+    name = "executable",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//runtime:executable_users"],
+    deps = [
+        "//device/cuda",
+        "//kernels:library",
+        "//kernels/dense",
+        "//kernels/dense:relay",
+        "//kernels/fused:cpu",
+        "//kernels/fused:cuda",
+        "//kernels/fused:user_row",
+        "//kernels/sparse:entries",
+        "//kernels/sparse:structure",
+        "//planner",
+    ],
+)

@@ -1,0 +1,140 @@
+// A small plan that recurs, made into one unit of work with a fixed layout in memory.
+
+#ifndef WEIR_RUNTIME_EXECUTABLE_ROUTINE_H_
+#define WEIR_RUNTIME_EXECUTABLE_ROUTINE_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/functional/function_ref.h"
+#include "kernels/kernel.h"
+#include "lineage/task_call.h"
+#include "planner/plan.h"
+#include "weir/host_matrix.h"
+
+namespace weir {
+
+// Its values never become Values. They lie in one scratch block: an inbox of fresh inputs, an
+// outbox of results and verdicts, intermediates, and a workspace. The two boxes travel through
+// pinned memory. So what it launches depends only on its Places, and can be recorded and replayed.
+//
+// It serves any graph with its Signature::whole. Immutable once it is sized, and thread-safe.
+class Routine {
+ public:
+  static constexpr size_t kBoxBytes = size_t{256} << 10;
+  static constexpr size_t kPinnedBytes = kBlockAlignment + 2 * kBoxBytes;
+
+  struct Places {
+    char* scratch;
+    char* pinned;
+    absl::InlinedVector<void*, 6> leased;
+
+    bool operator==(const Places&) const = default;
+    template <typename Hash>
+    friend Hash AbslHashValue(Hash hash, const Places& places) {
+      return Hash::combine(std::move(hash), places.scratch, places.pinned, places.leased);
+    }
+  };
+
+  // Its kernels of one name, for statistics.
+  struct Part {
+    std::string name;
+    int64_t steps = 0;
+    size_t bytes = 0;
+    double share = 0;  // Of its time.
+  };
+
+  // Whether every step is short and can be recorded, and nothing worth caching would be hidden.
+  static bool Suits(const Graph& graph, const Plan& plan, const PlanOptions& options);
+
+  // Null if a kernel is still compiling.
+  static std::shared_ptr<Routine> Build(
+      const Graph& graph, Plan plan,
+      absl::FunctionRef<std::unique_ptr<Kernel>(PlanStep&)> make_kernel);
+
+  // The claimed vertices: those that go through the inbox, and those that are read where they are.
+  const std::vector<int>& staged() const { return staged_; }
+  const std::vector<int>& leased() const { return leased_; }
+  // It does not keep its tasks alive. Whoever runs it must.
+  const std::vector<std::weak_ptr<const TaskDefinition>>& tasks() const { return tasks_; }
+  const std::vector<Part>& parts() const { return parts_; }
+  const std::string& name() const { return name_; }
+  // Whether it can be recorded only by capturing a stream.
+  bool needs_capture() const { return needs_capture_; }
+  size_t size() const { return calls_.size(); }
+  size_t inbox_bytes() const { return inbox_bytes_; }
+  size_t results() const { return results_.size(); }
+  // Of its leased inputs and its values, which must all fit at once.
+  size_t least_bytes() const { return least_bytes_; }
+
+  size_t largest_value() const { return largest_value_; }  // That it computes, in bytes.
+
+  // For the actor, before any of the rest. The first call sizes the workspace.
+  absl::StatusOr<size_t> ScratchBytes(const StreamContext& context, size_t budget);
+
+  // 0 until then.
+  size_t scratch_bytes() const { return scratch_bytes_; }
+
+  // Fills the pinned inbox from the cells of staged().
+  void Stage(absl::Span<const std::shared_ptr<const void>> cells, char* pinned) const;
+  absl::Status Run(const StreamContext& context, const Places& places) const;
+  // On a GPU, whether the pinned outbox has been filled since Stage().
+  static bool HasArrived(char* pinned);
+  Result<HostMatrix> Answer(size_t result, const char* pinned) const;
+
+ private:
+  class Builder;
+
+  struct Port {
+    static constexpr int kScratch = -1;
+
+    Shape shape;
+    size_t offset = 0;
+    int base = kScratch;  // Or a position in leased().
+  };
+
+  struct Call {
+    std::unique_ptr<Kernel> kernel;
+    absl::InlinedVector<Port, 2> ports;  // Inputs, then outputs.
+    size_t input_count = 0;
+    size_t workspace_bytes = 0;
+    size_t verdict = 0;  // Its offset, if the kernel has one.
+  };
+
+  struct Check {
+    size_t call;
+    uint64_t results;  // A bit for each that its verdict can fail.
+  };
+
+  absl::Status RunCall(const Call& call, const StreamContext& context, const Places& places) const;
+
+  std::string name_;
+  std::vector<int> staged_, leased_;
+  std::vector<std::weak_ptr<const TaskDefinition>> tasks_;
+  std::vector<Part> parts_;
+  std::vector<Port> inbox_, results_;
+  std::vector<Call> calls_;
+  std::vector<Check> checks_;
+  size_t inbox_bytes_ = 0;
+  size_t outbox_bytes_ = 0;
+  size_t values_bytes_ = 0;  // Both boxes, and the intermediates.
+  size_t least_bytes_ = 0;
+  size_t largest_value_ = 0;
+  bool needs_capture_ = false;
+  std::atomic<size_t> scratch_bytes_ = 0;
+};
+
+// One request's use of a routine. Its step has the leased inputs.
+struct RoutineCall {
+  std::shared_ptr<Routine> routine;
+  absl::InlinedVector<std::shared_ptr<const void>, 2> staged;
+  std::vector<std::shared_ptr<const TaskDefinition>> tasks;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_RUNTIME_EXECUTABLE_ROUTINE_H_

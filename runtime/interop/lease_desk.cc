@@ -1,0 +1,285 @@
+#include "runtime/interop/lease_desk.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "base/status.h"
+#include "device/cuda/cuda_status.h"
+#include "lineage/build.h"
+#include "lineage/task_call.h"
+#include "runtime/interop/copy_bytes.h"
+#include "runtime/jobs/caller_streams.h"
+#include "runtime/submit/destination.h"
+
+namespace weir {
+
+struct Variable::State {
+  // Joins the line of writers. The future completes when those ahead have finished, and the promise
+  // lets the next one go. Requires turns_mutex.
+  std::pair<Future<void>, Promise<void>> Queue() {
+    auto [finished, next] = Promise<void>::Create();
+    return {std::exchange(last_turn, std::move(next)), std::move(finished)};
+  }
+
+  void Publish(Matrix version, bool from_lease = false) {
+    NodeOf(version)->MarkVersion();
+    const std::scoped_lock lock(mutex);
+    is_from_lease = from_lease;
+    std::swap(current, version);
+  }
+
+  // One lock for all lines, so that writers of several variables stand in the same order in each.
+  static inline std::mutex turns_mutex;
+  Future<void> last_turn{absl::OkStatus()};
+
+  std::mutex mutex;
+  Matrix current;
+  bool is_from_lease = false;  // Then no other graph can have its key.
+};
+
+Variable::Variable(Matrix initial) : state_(std::make_shared<State>()) {
+  state_->Publish(std::move(initial));
+}
+
+Matrix Variable::Snapshot() const {
+  const std::scoped_lock lock(state_->mutex);
+  return state_->current;
+}
+
+Future<void> Variable::Assign(Matrix value) {
+  if (!value.status().ok()) return Future<void>(value.status());
+  std::unique_lock lock(State::turns_mutex);
+  auto [turn, finished] = state_->Queue();
+  lock.unlock();
+  return std::move(turn).Then(
+      [state = state_, value = std::move(value), finished = std::move(finished)]() mutable {
+        state->Publish(std::move(value));
+        finished.Set(absl::OkStatus());
+      });
+}
+
+Future<void> DeviceLease::Commit() && {
+  end_.Set(absl::OkStatus());
+  return std::move(published_);
+}
+
+struct LeaseDesk::Loan {
+  struct Write {
+    std::shared_ptr<Variable::State> variable;
+    Promise<void> finished;
+    Matrix before, after;
+  };
+
+  // Whichever of the user and Close() comes first decides.
+  void End(absl::Status status) {
+    std::unique_lock lock(end_mutex);
+    if (std::exchange(has_ended, true)) return;
+    lock.unlock();
+    if (options.stream.has_value()) {
+      const absl::StatusOr<CallerPoint> point = RecordOn(device, *options.stream);
+      last_use = point.value_or(nullptr);
+      status.Update(point.status());
+    }
+    ended.Set(std::move(status));
+  }
+
+  std::vector<Matrix> reads;
+  std::vector<Write> writes;
+  LeaseOptions options;
+  DeviceInfo device;
+  const ValueStore* store = nullptr;
+  bool awaits_uploads = false;
+  std::shared_ptr<TaskTerms> terms = std::make_shared<TaskTerms>();
+  Promise<DeviceLease> granted;
+  Promise<void> published;
+  std::mutex end_mutex;
+  bool has_ended = false;
+  Promise<void> ended;
+  CallerPoint last_use;  // In the user's own stream.
+};
+
+namespace {
+
+// Whether nothing but its variable can ever read `version`, and it is in `store`. Its copy on
+// another device is shared by whoever has read it there.
+bool IsUnseen(const Matrix& version, const ValueStore* store) {
+  const NodePtr& node = NodeOf(version);
+  if (node.use_count() > 1 || node->op().op != Op::kHeld) return false;
+  const auto held = node->FindAttachment(store);
+  return held != nullptr && held->claims.size() == 1 && held->claims[0]->is_private();
+}
+
+bool IsAtHand(const NodePtr& node) {
+  if (node->op().op != Op::kHeld) return node->op().op == Op::kInput;
+  return !node->FindAttachment(nullptr)->claims[0]->awaits_user();
+}
+
+}  // namespace
+
+Future<DeviceLease> LeaseDesk::Acquire(std::vector<Matrix> reads, std::vector<Variable> modifies,
+                                       const LeaseOptions& options, const Destination& destination,
+                                       bool awaits_uploads) {
+  auto [granted, lease] = Promise<DeviceLease>::Create(executor_);
+  for (const Variable& variable : modifies) {
+    if (std::ranges::count(modifies, variable.state_, &Variable::state_) == 1) continue;
+    granted.Set(absl::InvalidArgumentError(options.label + ": a variable is named twice"));
+    return std::move(lease);
+  }
+  if (options.entries.value_or(0) < 0) {
+    granted.Set(absl::InvalidArgumentError(options.label + ": the number of entries is negative"));
+    return std::move(lease);
+  }
+  const auto loan = std::make_shared<Loan>();
+  loan->reads = std::move(reads);
+  loan->options = options;
+  loan->device = destination.info;
+  loan->store = &destination.actor->store();
+  loan->awaits_uploads = awaits_uploads;
+  loan->granted = std::move(granted);
+  std::vector<Future<void>> turns;
+  {
+    const std::scoped_lock lock(Variable::State::turns_mutex);
+    for (Variable& variable : modifies) {
+      auto [turn, finished] = variable.state_->Queue();
+      turns.push_back(std::move(turn));
+      loan->writes.push_back({std::move(variable.state_), std::move(finished)});
+    }
+  }
+  WhenAll(std::move(turns))
+      .OnReady(nullptr,
+               [desk = shared_from_this(), loan](const absl::Status&) { desk->Start(loan); });
+  return std::move(lease);
+}
+
+void LeaseDesk::Start(const std::shared_ptr<Loan>& loan) {
+  std::unique_lock desk_lock(mutex_);
+  if (hold_ == nullptr) {
+    desk_lock.unlock();
+    return Finish(*loan, ShutDownError());
+  }
+  // No snapshot may be taken between finding that there is none and publishing the next version.
+  std::set<std::mutex*> mutexes;  // In one order for every lease.
+  for (const Loan::Write& write : loan->writes) mutexes.insert(&write.variable->mutex);
+  std::vector<std::unique_lock<std::mutex>> locks;
+  locks.reserve(mutexes.size());
+  for (std::mutex* mutex : mutexes) locks.emplace_back(*mutex);
+  Nodes inputs = NodesOf(std::exchange(loan->reads, {}));
+  // Snapshots wait for a write in place and fail with it, so it must not hang on unfinished work.
+  const bool has_reads_at_hand = std::ranges::all_of(inputs, IsAtHand);
+  std::vector<Shape> outputs;
+  for (Loan::Write& write : loan->writes) {
+    // The planner takes another operand with the same key for the same block.
+    const bool is_unique =
+        write.variable->is_from_lease || (inputs.empty() && loan->writes.size() == 1);
+    const std::optional<int64_t>& entries = loan->options.entries;
+    if (!entries.has_value()) loan->terms->sized_alike.emplace_back(inputs.size(), outputs.size());
+    if (!entries.has_value() && has_reads_at_hand && is_unique &&
+        IsUnseen(write.variable->current, loan->store)) {
+      loan->terms->overwrites.emplace_back(inputs.size(), outputs.size());
+    }
+    write.before = write.variable->current;
+    inputs.push_back(NodeOf(write.before));
+    outputs.push_back(write.before.shape());
+    outputs.back().entries = entries.value_or(outputs.back().entries);
+  }
+  outputs.emplace_back();  // So that a lease which only reads has something to be asked for.
+  const TaskOptions options = {.name = loan->options.label,
+                               .blocking = true,
+                               .sparse = true,
+                               .scratch_bytes = loan->options.scratch_bytes};
+  // The continuation below owns the loan until the task has ended.
+  const auto lend = [this, weak = std::weak_ptr(loan)](const TaskContext& context) {
+    return Lend(weak.lock(), context);
+  };
+  Held held = hold_(ApplyOnTerms(options, lend, loan->terms, std::move(inputs), std::move(outputs)),
+                    loan->options.device);
+  for (size_t i = 0; i < loan->writes.size(); ++i)
+    loan->writes[i].after = std::move(held.matrices[i]);
+  for (const auto& [input, output] : loan->terms->overwrites) {
+    loan->writes[output].variable->current = loan->writes[output].after;
+  }
+  locks.clear();
+  desk_lock.unlock();
+  std::move(held.ready).OnReady(executor_, [loan](const absl::Status& status) {
+    Finish(*loan, status);
+  });
+}
+
+absl::Status LeaseDesk::Lend(const std::shared_ptr<Loan>& loan, const TaskContext& context) {
+  DeviceLease lease;
+  lease.scratch_ = context.scratch;
+  lease.stream_ = context.stream;
+  const size_t read_count = context.inputs.size() - loan->writes.size();
+  for (size_t i = 0; i < context.inputs.size(); ++i) {
+    const View& input = context.inputs[i];
+    const bool was_loaded = loan->terms->loaded[i];
+    if (i < read_count) {
+      lease.reads_.push_back({input, was_loaded, was_loaded});
+      continue;
+    }
+    const View& output = context.outputs[i - read_count];
+    const bool is_apart = output.data != input.data;
+    const bool is_copied = is_apart && !loan->options.entries.has_value();
+    if (is_copied) WEIR_RETURN_IF_ERROR(CopyBytes(context, output.data, input.data, input.bytes()));
+    lease.modifies_.push_back({output, is_copied || was_loaded, is_apart || was_loaded});
+  }
+  if (loan->awaits_uploads && context.stream != nullptr) {
+    WEIR_RETURN_IF_ERROR(ToStatus(cudaStreamSynchronize(context.stream), "uploading"));
+  }
+
+  if (loan->options.stream.has_value() && context.stream != nullptr) {
+    lease.stream_ = *loan->options.stream;
+    WEIR_ASSIGN_OR_RETURN(const CallerPoint operands, RecordOn(loan->device, context.stream));
+    WEIR_RETURN_IF_ERROR(Await(lease.stream_, operands));
+  }
+
+  Future<void> ended;
+  Future<void> released;
+  std::tie(loan->ended, ended) = Promise<void>::Create();
+  std::tie(loan->published, lease.published_) = Promise<void>::Create(executor_);
+  std::tie(lease.end_, released) = Promise<void>::Create();
+  std::move(released).OnReady([weak = std::weak_ptr(loan)](const absl::Status& status) {
+    if (const auto alive = weak.lock()) {
+      alive->End(status.ok() ? status
+                             : absl::AbortedError("the lease was dropped without Commit()"));
+    }
+  });
+  {
+    const std::scoped_lock lock(mutex_);
+    if (hold_ == nullptr) return ShutDownError();
+    lent_.insert(loan);
+  }
+  loan->granted.Set(std::move(lease));
+  absl::Status status = std::move(ended).Get();
+  status.Update(Await(context.stream, loan->last_use));
+  const std::scoped_lock lock(mutex_);
+  lent_.erase(loan);
+  return status;
+}
+
+void LeaseDesk::Finish(Loan& loan, const absl::Status& status) {
+  for (Loan::Write& write : loan.writes) {
+    if (status.ok()) write.variable->Publish(write.after, /*from_lease=*/true);
+  }
+  // A write in place that failed before it got the block has left the old version whole.
+  for (const auto& [input, output] : loan.terms->overwrites) {
+    Loan::Write& write = loan.writes[output];
+    if (!status.ok() && !loan.terms->has_overwritten) write.variable->Publish(write.before);
+  }
+  // The next writer must find no handle on the version but its variable's.
+  for (Loan::Write& write : loan.writes) write.before = write.after = {};
+  for (Loan::Write& write : loan.writes) write.finished.Set(absl::OkStatus());
+  if (!status.ok()) loan.granted.Set(status);
+  loan.published.Set(status);
+}
+
+void LeaseDesk::Close() {
+  std::unique_lock lock(mutex_);
+  hold_ = nullptr;
+  const absl::flat_hash_set<std::shared_ptr<Loan>> lent = lent_;
+  lock.unlock();
+  for (const std::shared_ptr<Loan>& loan : lent) loan->End(ShutDownError());
+}
+
+}  // namespace weir

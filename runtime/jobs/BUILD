@@ -1,0 +1,14 @@
+load("//tools:rules.bzl", "weir_library")
+
+weir_library(
+    name = "jobs",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//runtime:jobs_users"],
+    deps = [
+        "//device/cuda",
+        "//include:runtime/jobs",
+        "//lineage",
+        "//runtime/stats",
+    ],
+)

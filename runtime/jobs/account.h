@@ -1,0 +1,81 @@
+// Whom a call is made for, and what it counts against.
+
+#ifndef WEIR_RUNTIME_JOBS_ACCOUNT_H_
+#define WEIR_RUNTIME_JOBS_ACCOUNT_H_
+
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "lineage/key.h"
+#include "memory/share.h"
+#include "runtime/jobs/throttle.h"
+#include "runtime/stats/stats.h"
+#include "weir/tenant.h"
+
+namespace weir {
+
+inline constexpr int kPriorities = 3;
+
+// What all of a runtime's calls share. Thread-safe.
+struct Intake {
+  explicit Intake(const QueueLimits& limits);
+
+  void AddTo(RuntimeStats& stats) const;
+
+  std::deque<Throttle> queues;  // By priority.
+  std::atomic<int64_t> requests = 0;
+  std::atomic<int64_t> refused = 0;
+  std::atomic<int64_t> cancelled = 0;
+  std::atomic<int64_t> expired = 0;
+  LatencyCounter latency;
+};
+
+class Job;
+
+// A tenant's, or the runtime's own. Thread-safe.
+class Account {
+ public:
+  explicit Account(std::shared_ptr<Intake> intake);
+  Account(std::shared_ptr<Intake> intake, TenantOptions options, size_t devices);
+
+  bool is_tenant() const { return queue_.has_value(); }
+  const TenantOptions& options() const { return options_; }
+  Intake& intake() const { return *intake_; }
+
+  // The key under which this account caches a value.
+  Key Namespaced(Key key) const;
+  // Null for the runtime's own.
+  std::shared_ptr<Share> share(int device) const { return is_tenant() ? shares_[device] : nullptr; }
+
+  // The throttles that a call must pass, in order.
+  absl::InlinedVector<Throttle*, 3> ThrottlesFor(Priority priority, bool materializes);
+
+  // A tenant knows its unfinished jobs, so that closing it can cancel them.
+  absl::Status Enroll(std::shared_ptr<Job> job);
+  void Drop(const std::shared_ptr<Job>& job);
+  void Close();
+  absl::Status ClosedError() const;
+  const std::stop_token& closed() const { return closed_; }
+
+ private:
+  const std::shared_ptr<Intake> intake_;
+  TenantOptions options_;
+  Key salt_;
+  std::vector<std::shared_ptr<Share>> shares_;
+  std::optional<Throttle> queue_;
+  std::deque<Throttle> loops_;  // By priority. They keep Materialize from running far ahead.
+
+  std::mutex mutex_;
+  absl::flat_hash_set<std::shared_ptr<Job>> jobs_;
+  std::stop_source closing_;
+  const std::stop_token closed_ = closing_.get_token();
+};
+
+}  // namespace weir
+
+#endif  // WEIR_RUNTIME_JOBS_ACCOUNT_H_

@@ -1,0 +1,131 @@
+// One call of Submit or Materialize, from its arrival to its last result.
+
+#ifndef WEIR_RUNTIME_JOBS_JOB_H_
+#define WEIR_RUNTIME_JOBS_JOB_H_
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "absl/container/fixed_array.h"
+#include "absl/container/inlined_vector.h"
+#include "async/spin.h"
+#include "lineage/value.h"
+#include "runtime/jobs/account.h"
+#include "runtime/jobs/backlog.h"
+#include "runtime/jobs/caller_streams.h"
+#include "weir/future.h"
+#include "weir/host_matrix.h"
+
+namespace weir {
+
+struct Step;
+
+// Own it by shared_ptr. Any thread may answer or cancel it, and the first outcome of each result
+// stands. It leaves its throttles before its last result can be seen.
+class Job : public std::enable_shared_from_this<Job> {
+ public:
+  // Only the actor touches this.
+  struct Work {
+    uint64_t number = 0;  // Counts the device's requests from 1. 0 until it is admitted.
+    bool has_launched = false;
+    bool is_withdrawn = false;
+    CallerPoint gate;  // If set, its steps wait for it.
+    std::shared_ptr<Share> share;
+    // Only if it can be cancelled: its steps, and the unlaunched values that it is to hold.
+    std::vector<std::weak_ptr<Step>> steps;
+    std::vector<std::weak_ptr<Value>> roots;
+  };
+  // Has the actor skip what only this job needs.
+  using Withdraw = std::function<void(std::shared_ptr<Job>)>;
+
+  Job(std::shared_ptr<Account> account, const SubmitOptions& options, size_t results,
+      Booking booking = {});
+
+  // A job with one result, for work that this one needs on `device`. It passes no throttle, and is
+  // not counted as a call.
+  std::shared_ptr<Job> MakeHelper(int device, Withdraw withdraw, Booking booking = {}) const;
+  // Cancels `helper` when this job ends, which skips what no other request needs of it.
+  void Lead(const std::shared_ptr<Job>& helper);
+
+  // For the caller, in this order. Each result that it does not ask for is only counted.
+  Future<HostMatrix> Expect(size_t result, std::shared_ptr<Executor> executor);
+  bool may_be_cancelled(const SubmitOptions& options) const {
+    return options.stop.stop_possible() || deadline_.has_value() || account_->is_tenant();
+  }
+  // Passes the throttles, and starts to watch for cancellation. An error has failed the job.
+  absl::Status Open(const SubmitOptions& options, bool materializes, Withdraw withdraw);
+
+  // In place of that, for work that the runtime adds to a call: it is cancelled as the call would
+  // be, but passes no throttle and is not counted.
+  void OpenForRuntime(const SubmitOptions& options, int device, Withdraw withdraw);
+  void AddBytes(size_t bytes);
+
+  void Answer(size_t result, Result<HostMatrix> outcome);
+  // Fails every result that is open.
+  void Fail(const absl::Status& status);
+  // The same, and has its work withdrawn. Does nothing once it is finished.
+  void Cancel(const absl::Status& status);
+
+  bool can_be_cancelled() const { return withdraw_ != nullptr; }
+  // Whether it has been handed to an actor.
+  bool was_admitted() const { return was_admitted_; }
+  void NoteAdmitted() { was_admitted_ = true; }
+  bool is_finished() const { return open_results_ == 0; }
+  // Null unless it has been cancelled.
+  const absl::Status* cancellation() const { return is_cancelled_ ? &cancellation_ : nullptr; }
+
+  const Account& account() const { return *account_; }
+
+  Priority priority() const { return priority_; }
+  const std::string& label() const { return label_; }
+  Clock::time_point arrival() const { return arrival_; }
+  const std::optional<Clock::time_point>& deadline() const { return deadline_; }
+  double due() const { return booking_.due(); }
+  Work& work() { return work_; }
+
+ private:
+  struct Slot {
+    std::atomic<bool> is_taken = false;
+    Promise<HostMatrix> promise;
+  };
+
+  absl::Status Enter(const SubmitOptions& options, bool materializes);
+  void WatchStop(const SubmitOptions& options);
+  void Count(const absl::Status& cut_short) const;
+  void Finish();
+
+  const std::shared_ptr<Account> account_;
+  const Priority priority_;
+  const std::string label_;
+  const Clock::time_point arrival_ = Clock::now();
+  std::optional<Clock::time_point> deadline_;
+
+  absl::FixedArray<Slot, 2> slots_;
+  std::atomic<size_t> open_results_;
+  absl::InlinedVector<Throttle*, 3> throttles_;  // Those that it has entered.
+  std::mutex mutex_;                             // For the throttles and the next three.
+  size_t bytes_ = 0;
+  std::vector<std::weak_ptr<Job>> helpers_;
+  bool has_ended_ = false;
+  bool is_helper_ = false;
+  bool was_admitted_ = false;                        // Only the caller touches this.
+  std::shared_ptr<std::atomic<int>> threads_calls_;  // Of Materialize, if it is one of them.
+  Booking booking_;
+  std::atomic<bool> is_cut_short_ = false;
+  std::atomic<bool> is_cancelled_ = false;  // Set after `cancellation_`.
+  absl::Status cancellation_;
+  Withdraw withdraw_;
+  Work work_;
+  std::optional<std::stop_callback<std::function<void()>>> on_stop_;
+};
+
+using JobPtr = std::shared_ptr<Job>;
+
+}  // namespace weir
+
+#endif  // WEIR_RUNTIME_JOBS_JOB_H_

@@ -1,0 +1,14 @@
+load("//tools:rules.bzl", "weir_library")
+
+weir_library(
+    name = "submit",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//runtime:submit_users"],
+    deps = [
+        "//planner",
+        "//runtime/actor",
+        "//runtime/executable",
+        "//runtime/jobs",
+    ],
+)

@@ -1,0 +1,203 @@
+#include "runtime/submit/placement.h"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+#include <utility>
+
+#include "runtime/submit/crossing.h"
+
+namespace weir {
+namespace {
+
+// A shorter branch gains less than a request and a copy of its own cost.
+constexpr double kLeastBranchSeconds = 500e-6;
+
+// The whole request, or one branch.
+struct Part {
+  std::vector<int> data;
+  size_t largest_step = 0;
+  double seconds = 0;
+  const Destination* read_on = nullptr;  // Where a branch's result must go.
+  size_t result_bytes = 0;
+};
+
+class Placer {
+ public:
+  Placer(const Survey& survey, std::deque<Destination>& destinations)
+      : survey_(survey), destinations_(destinations), outlook_(destinations[0].backlogs->Read()) {
+    for (const Survey::Item& item : survey.items) {
+      seconds_before_.push_back(seconds_before_.back() +
+                                TypicalSeconds(destinations[0].rates, item.effort));
+      tasks_before_.push_back(tasks_before_.back() + ((*item.node)->op().op == Op::kTask ? 1 : 0));
+    }
+  }
+
+  Placement Run(std::optional<int> pinned) && {
+    Part whole = Whole();
+    Destination& main = pinned.has_value() ? destinations_[*pinned] : Choose(whole);
+    std::vector<Placement::Branch> branches;
+    for (int head : pinned.has_value() ? std::vector<int>() : LongestBranchesFirst()) {
+      const NodePtr& node = *survey_.items[head].node;
+      Part branch = PartOf(survey_.items[head].first, head + 1);
+      branch.read_on = &main;
+      branch.result_bytes = node->shape().bytes();
+      Destination& chosen = Choose(branch);
+      outlook_.booked[chosen.index] += branch.seconds;
+      if (&chosen == &main) continue;
+      whole.seconds -= branch.seconds;
+      branches.push_back(
+          {MatrixOf(node), &chosen, Booking(chosen.backlogs, chosen.index, branch.seconds)});
+    }
+    return {&main, Booking(main.backlogs, main.index, whole.seconds), std::move(branches)};
+  }
+
+ private:
+  double SecondsOfBranch(int head) const {
+    return seconds_before_[head + 1] - seconds_before_[survey_.items[head].first];
+  }
+
+  // A rewrite may never read what lies near a bind, and users' code stays with its request.
+  std::vector<int> LongestBranchesFirst() const {
+    if (seconds_before_.back() < 2 * kLeastBranchSeconds) return {};
+    size_t least_budget = std::numeric_limits<size_t>::max();
+    for (const Destination& destination : destinations_)
+      least_budget = std::min(least_budget, destination.actor->budget());
+    std::vector<int> heads = BranchesOf(survey_, [&](int head) {
+      const Node& node = **survey_.items[head].node;
+      const size_t bytes = node.shape().bytes();
+      return SecondsOfBranch(head) >=
+                 std::max(kLeastBranchSeconds,
+                          4 * CopySeconds(destinations_[0], destinations_[1], bytes)) &&
+             bytes <= least_budget / 16 && node.results().empty() && !node.shape().is_sparse() &&
+             !node.is_near_bind() &&
+             tasks_before_[head + 1] == tasks_before_[survey_.items[head].first];
+    });
+    std::ranges::stable_sort(heads, std::greater(),
+                             [&](int head) { return SecondsOfBranch(head); });
+    return heads;
+  }
+
+  Part Whole() const {
+    const double reply = TypicalSeconds(destinations_[0].rates, 0);
+    Part whole = {.data = std::vector<int>(survey_.data.size()),
+                  .seconds = seconds_before_.back() + reply};
+    std::iota(whole.data.begin(), whole.data.end(), 0);
+    for (const Survey::Item& item : survey_.items)
+      whole.largest_step = std::max(whole.largest_step, item.bytes);
+    return whole;
+  }
+
+  Part PartOf(int begin, int end) const {
+    Part part = {.seconds = seconds_before_[end] - seconds_before_[begin]};
+    for (const Survey::Item& item : absl::MakeSpan(survey_.items).subspan(begin, end - begin)) {
+      part.data.insert(part.data.end(), item.data.begin(), item.data.end());
+      part.largest_step = std::max(part.largest_step, item.bytes);
+    }
+    std::ranges::sort(part.data);
+    part.data.erase(std::ranges::unique(part.data).begin(), part.data.end());
+    return part;
+  }
+
+  // Its budget, less what users have leased. That may be the part's own data.
+  size_t RoomOn(const Destination& device, const Part& part) const {
+    size_t leased = device.actor->leased_bytes();
+    for (size_t i = 0; i < part.data.size() && leased > 0; ++i) {
+      const Survey::Datum& datum = survey_.data[part.data[i]];
+      if (datum.holders[device.index]) leased -= std::min(leased, datum.node->shape().bytes());
+    }
+    return device.actor->budget() - std::min(leased, device.actor->budget());
+  }
+
+  // With some to spare for workspace. If no device has that, the step may still fit the `largest`,
+  // and if it cannot it will be cut into panels on any that is about as large.
+  size_t LeastRoomFor(const Part& part, size_t largest) const {
+    size_t step = part.largest_step;
+    for (int datum : part.data) step = std::max(step, survey_.data[datum].node->shape().bytes());
+    return step > largest ? largest / 10 * 9 : std::min(largest, step + step / 4);
+  }
+
+  // Until the device's queue is empty, and what the part needs from other devices is computed.
+  double Wait(const Part& part, const Destination& device) const {
+    double wait = outlook_.Seconds(device.index);
+    for (int i : part.data) {
+      const Survey::Datum& datum = survey_.data[i];
+      if (datum.value == nullptr || datum.is_cached || datum.value->has_succeeded()) continue;
+      wait = std::max(wait, outlook_.SecondsUntil(datum.holder, datum.value->provenance().due));
+    }
+    return wait;
+  }
+
+  // A copy serves later requests too. So what earlier ones have lost by queueing counts towards it.
+  double Transfer(const Survey::Datum& datum, const Destination& to) const {
+    constexpr double kLeast = 1e-6;
+    const size_t bytes = datum.node->shape().bytes();
+    if (datum.holders[to.index]) return 0;
+    if (datum.value == nullptr) return UploadSeconds(to, bytes);
+    Value& value = *datum.value;
+    double seconds = value.has_source() ? UploadSeconds(to, bytes)
+                                        : CopySeconds(destinations_[datum.holder], to, bytes);
+    if (datum.is_cached) {
+      const double recomputing = RecomputeSeconds(*datum.node, value, to);
+      seconds = IsReadyToCopy(value) ? std::min(seconds, recomputing) : recomputing;
+    }
+    return std::max(kLeast, seconds - value.delay_caused());
+  }
+
+  double Transfer(const Part& part, const Destination& to) const {
+    double seconds = part.read_on == nullptr || part.read_on == &to
+                         ? 0
+                         : CopySeconds(to, *part.read_on, part.result_bytes);
+    for (int datum : part.data) seconds += Transfer(survey_.data[datum], to);
+    return seconds;
+  }
+
+  Destination& Choose(const Part& part) const {
+    struct Option {
+      Destination* device;
+      size_t room;
+      double wait, transfer;
+    };
+    absl::InlinedVector<Option, 8> options;
+    for (Destination& device : destinations_) {
+      if (!device.actor->is_lost())
+        options.push_back(
+            {&device, RoomOn(device, part), Wait(part, device), Transfer(part, device)});
+    }
+    if (options.empty()) return destinations_[0];
+    const size_t least_room = LeastRoomFor(part, std::ranges::max(options, {}, &Option::room).room);
+    options.erase(std::ranges::remove_if(
+                      options, [&](const Option& option) { return option.room < least_room; })
+                      .begin(),
+                  options.end());
+    const Option& best = *std::ranges::min_element(
+        options, {}, [](const Option& option) { return option.wait + option.transfer; });
+    const Option& idlest = *std::ranges::min_element(options, {}, &Option::wait);
+    for (int i : part.data) {
+      const Survey::Datum& datum = survey_.data[i];
+      if (datum.value == nullptr) continue;
+      if (!datum.holders[best.device->index]) {
+        datum.value->delay_caused() = 0;
+      } else if (best.wait > idlest.wait) {
+        datum.value->delay_caused() +=
+            (best.wait - idlest.wait) * Transfer(datum, *idlest.device) / idlest.transfer;
+      }
+    }
+    return *best.device;
+  }
+
+  const Survey& survey_;
+  std::deque<Destination>& destinations_;
+  Backlogs::Outlook outlook_;
+  std::vector<double> seconds_before_ = {0};  // By item, as is the next.
+  std::vector<int> tasks_before_ = {0};
+};
+
+}  // namespace
+
+Placement Place(const Survey& survey, std::deque<Destination>& destinations,
+                std::optional<int> pinned) {
+  return Placer(survey, destinations).Run(pinned);
+}
+
+}  // namespace weir

@@ -1,0 +1,298 @@
+#include "runtime/submit/request.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "absl/hash/hash.h"
+#include "base/status.h"
+#include "lineage/task_call.h"
+#include "planner/signature.h"
+#include "runtime/executable/kernel_choice.h"
+
+namespace weir {
+namespace {
+
+// The node of the step's task, if it is one that runs once.
+Node* TaskThatRunsOnce(const PlanStep& step) {
+  Node* const* task = std::get_if<Node*>(&step.work);
+  return task != nullptr && RunsOnce(**task) ? *task : nullptr;
+}
+
+Provenance ProvenanceOf(const PlanOutput& output, int distance, std::shared_ptr<const Trail> trail,
+                        double due) {
+  const Node& node = *output.node;
+  Provenance provenance = {node.name(),         output.shape,   node.height(),   distance,
+                           output.is_expensive, node.anchors(), std::move(trail)};
+  provenance.effort = output.effort;
+  provenance.due = due;
+  if (node.op().op == Op::kCall) {
+    const auto& [index, results, nanoseconds] = node.op().ints;
+    provenance.height = 1;  // It is found by its arguments, however it was computed.
+    provenance.results = results;
+    provenance.formula = std::make_shared<const Key>(node.inputs()[0]->key());
+    provenance.host_seconds = static_cast<double>(nanoseconds) / 1e9 / static_cast<double>(results);
+  }
+  return provenance;
+}
+
+StepCost CostOf(const PlanStep& planned, const Kernel& kernel) {
+  StepCost cost;
+  for (const PlanOutput& output : planned.outputs) cost.effort += output.effort;
+  const Node& first = *planned.outputs[0].node;
+  const bool is_task = first.op().op == Op::kTask;
+  cost.is_opaque = is_task || first.op().op == Op::kUserRow;
+  cost.kind = absl::HashOf(kernel.traits().name, std::ilogb(cost.effort + 1),
+                           is_task ? TaskCallOf(first).task->identity : Key());
+  return cost;
+}
+
+// A routine cannot tell which of its results a failed input would spoil. And an operator on a bind
+// must leave its result in the cache, for the next append to start from.
+bool MayBeInRoutine(const Vertex& vertex) {
+  if (vertex.claim) return vertex.claim->has_succeeded();
+  return vertex.replaced == nullptr || !vertex.replaced->is_near_bind();
+}
+
+}  // namespace
+
+Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
+                 const PlanOptions& options, JobPtr job, const StartedBranches& branches,
+                 bool may_replay)
+    : destination_(destination),
+      store_(destination.actor->store()),
+      options_(options),
+      job_(std::move(job)),
+      share_(job_->work().share),
+      admission_{.job = job_},
+      claimer_(destination, options.reuse, branches, admission_),
+      graph_(claimer_.Gather(roots, options)) {
+  if (std::ranges::none_of(graph_.roots, &absl::StatusOr<int>::ok)) return;
+  const Signature signature = SignatureOf(graph_, options);
+  if (may_replay && std::ranges::all_of(graph_.vertices, MayBeInRoutine)) {
+    routine_ = destination.plans.RoutineFor(graph_, signature, options, [this](PlanStep& step) {
+      return KernelFor(step, /*borrows_tasks=*/true);
+    });
+  }
+  if (routine_ != nullptr) {
+    MakeRoutineStep();
+    return;
+  }
+  plan_ = destination.plans.PlanFor(graph_, signature, options);
+  trail_after_ = claimer_.trail().Extend(graph_.checkpoints);
+  MakeSteps();
+}
+
+std::unique_ptr<Kernel> Request::KernelFor(PlanStep& step, bool borrows_tasks) const {
+  return MakeKernel(step, destination_.modules.get(), destination_.actor->gate(), borrows_tasks);
+}
+
+void Request::MakeSteps() {
+  steps_.reserve(plan_.steps.size());
+  for (PlanStep& planned : plan_.steps) {
+    Step& step = *steps_.emplace_back(std::make_shared<Step>());
+    step.job = job_;
+    step.kernel = KernelFor(planned, /*borrows_tasks=*/false);
+    step.compiled = step.kernel->Prepare();
+    step.cost = CostOf(planned, *step.kernel);
+  }
+}
+
+Step& Request::AddStep() {
+  Step& step = *admission_.steps.emplace_back(std::make_shared<Step>());
+  step.job = job_;
+  return step;
+}
+
+absl::Status Request::CheckQuota() const {
+  if (share_ == nullptr) return absl::OkStatus();
+  size_t added = 0;
+  size_t largest = is_routine() ? routine_->largest_value() : 0;
+  for (const PlanStep& step : plan_.steps) {
+    size_t written = 0;
+    for (const PlanOutput& output : step.outputs) {
+      written += BlockBytes(output.shape.bytes());
+      largest = std::max(largest, output.shape.bytes());
+    }
+    const Node* const once = TaskThatRunsOnce(step);
+    const auto replaced = once != nullptr ? once->FindAttachment(&store_) : nullptr;
+    if (once != nullptr && (replaced == nullptr || ChargeOn(replaced->claims[0]) == nullptr))
+      added += written;
+  }
+  for (const absl::StatusOr<int>& root : graph_.roots) {
+    if (!options_.keeps_roots || !root.ok()) continue;
+    const Vertex& vertex = graph_.vertices[*root];
+    const bool is_charged = vertex.claim ? ChargeOn(vertex.claim) != nullptr
+                                         : KeeperOf(*vertex.node).first != vertex.node;
+    if (!is_charged) added += BlockBytes(vertex.shape().bytes());
+  }
+  const size_t needed = std::max(added > 0 ? share_->held_bytes + added : 0, largest);
+  if (needed <= share_->most_held_bytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat("tenant ", job_->account().options().name, " would need ", needed,
+                   " bytes, and its quota is ", share_->most_held_bytes));
+}
+
+std::shared_ptr<const Share> Request::ChargeOn(const Claim& claim) const {
+  for (const std::weak_ptr<const Share>& charge : claim->charges()) {
+    if (auto live = charge.lock(); live == share_) return live;
+  }
+  return nullptr;
+}
+
+// A value is charged once, however many attachments hold it.
+Attachment Request::Charged(Attachment attachment) const {
+  if (share_ == nullptr) return attachment;
+  for (const Claim& claim : attachment.claims) {
+    std::shared_ptr<const Share>& charge = attachment.charges.emplace_back(ChargeOn(claim));
+    if (charge != nullptr) continue;
+    const size_t bytes = BlockBytes(claim->provenance().shape.bytes());
+    share_->held_bytes += bytes;
+    charge = {share_.get(), [share = share_, bytes](const Share*) { share->held_bytes -= bytes; }};
+    std::erase_if(claim->charges(), [](const auto& old) { return old.expired(); });
+    claim->charges().push_back(charge);
+  }
+  return attachment;
+}
+
+// Another request that shared its work would wait for its caller's stream, or fail if a tenant that
+// it has never heard of were closed.
+bool Request::IsPrivate() const { return job_->work().gate != nullptr || claimer_.borrows(); }
+
+void Request::MakeRoutineStep() {
+  Step& step = AddStep();
+  RoutineCall& call = step.routine.emplace(routine_);
+  for (int v : routine_->staged()) call.staged.push_back(graph_.vertices[v].node->payload());
+  for (int v : routine_->leased())
+    step.inputs.push_back(InputAt({v, 0, graph_.vertices[v].shape()}));
+  for (const auto& task : routine_->tasks()) call.tasks.push_back(task.lock());
+}
+
+void Request::Commit() {
+  if (is_routine()) return;
+  claimer_.NoteCommit();
+  writers_.resize(graph_.vertices.size());
+  std::vector<bool> is_needed(graph_.vertices.size());
+  for (size_t i = 0; i < plan_.roots.size(); ++i) {
+    if (graph_.roots[i].ok()) is_needed[plan_.roots[i].vertex] = true;
+  }
+  for (size_t i = steps_.size(); i-- > 0;) {
+    const PlanStep& planned = plan_.steps[i];
+    // Other devices and runtimes may be committing the same task.
+    static std::mutex run_once_mutex;
+    std::unique_lock lock(run_once_mutex, std::defer_lock);
+    if (TaskThatRunsOnce(planned) != nullptr) lock.lock();
+    if (!IsStillWanted(planned, is_needed)) continue;
+    CreateOutputs(planned, *steps_[i]);
+    for (const PlanInput& input : planned.inputs) is_needed[input.vertex] = true;
+  }
+  admission_.steps.reserve(steps_.size() + plan_.roots.size());
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    if (steps_[i]->outputs.empty()) continue;
+    for (const PlanInput& input : plan_.steps[i].inputs)
+      steps_[i]->inputs.push_back(InputAt(input));
+    admission_.steps.push_back(std::move(steps_[i]));
+  }
+  for (const auto& [node, vertex] : graph_.checkpoints) {
+    const Claim& claim = graph_.vertices[vertex].claim;
+    // One may go past the quota, or a loop could never replace its last.
+    const bool is_over = share_ != nullptr && share_->held_bytes > share_->most_held_bytes;
+    if (claim && !is_over) node->Attach(Charged({{claim}, /*is_checkpoint=*/true, trail_after_}));
+  }
+}
+
+bool Request::IsStillWanted(const PlanStep& step, const std::vector<bool>& is_needed) {
+  const Node* const once = TaskThatRunsOnce(step);
+  bool is_wanted = false;
+  for (size_t i = 0; i < step.outputs.size(); ++i) {
+    const PlanOutput& output = step.outputs[i];
+    if (output.vertex == PlanOutput::kUnasked || !is_needed[output.vertex]) continue;
+    Claim& claim = graph_.vertices[output.vertex].claim;
+    if (once == nullptr) {
+      claim = claimer_.FindShared(output.key);
+    } else if (absl::StatusOr<Claim> attached = claimer_.ClaimAttached(*once, i); attached.ok()) {
+      claim = *std::move(attached);
+    } else {
+      claim = store_.CreateFailed(attached.status());
+    }
+    is_wanted |= !claim;
+  }
+  return is_wanted;
+}
+
+void Request::CreateOutputs(const PlanStep& planned, Step& step) {
+  Node* const once = TaskThatRunsOnce(planned);
+  Attachment held;
+  for (const PlanOutput& output : planned.outputs) {
+    Vertex* vertex =
+        output.vertex != PlanOutput::kUnasked ? &graph_.vertices[output.vertex] : nullptr;
+    const bool is_shared = options_.reuse && !IsPrivate() && once == nullptr &&
+                           (vertex == nullptr || !IsSource(*vertex->node));
+    const Claim claim = store_.Create(
+        job_->account().Namespaced(output.key),
+        ProvenanceOf(output, vertex != nullptr ? vertex->distance : 0, trail_after_, job_->due()),
+        is_shared, share_, graph_.vertices[planned.members[0]].awaits_user || job_->work().gate);
+    if (IsPrivate()) claim->MarkPrivateWork();
+    StepOutput& added = step.outputs.emplace_back(claim, output.shape);
+    added.reads = output.reads;
+    added.effort = output.effort;
+    if (vertex != nullptr && !vertex->claim) {
+      vertex->claim = claim;
+      writers_[output.vertex] = {&step, step.outputs.size() - 1};
+    }
+    if (once != nullptr) held.claims.push_back(claim);
+  }
+  if (once == nullptr) return;
+  step.terms = TaskCallOf(*once).task->terms;
+  if (step.terms != nullptr && step.terms->adopted != nullptr) {
+    step.outputs[0].value->Adopt(std::move(step.terms->adopted));
+  }
+  once->Attach(Charged(std::move(held)));
+}
+
+StepInput Request::InputAt(const PlanInput& place) const {
+  StepInput input(graph_.vertices[place.vertex].claim, place.shape);
+  input.offset = place.offset;
+  return input;
+}
+
+absl::StatusOr<StepInput> Request::Root(size_t index) const {
+  WEIR_RETURN_IF_ERROR(graph_.roots[index].status());
+  return InputAt(plan_.roots[index]);
+}
+
+void Request::Send(size_t root, StepInput place) {
+  const auto [writer, output] = writers_[plan_.roots[root].vertex];
+  if (writer != nullptr && AddRider(*writer, output, place, SmallCopyBytes(options_.budget), root))
+    return;
+  Step& reply = AddStep();
+  reply.inputs.push_back(std::move(place));
+  reply.reply = root;
+}
+
+Attachment Request::Hold(size_t root, StepInput place) {
+  Attachment attachment = Charged({.claims = {place.claim}});
+  if (graph_.vertices[plan_.roots[root].vertex].op() == Op::kInput) {
+    // This step only uploads it. Its empty output is there to be waited for.
+    Step& upload = AddStep();
+    upload.inputs.push_back(std::move(place));
+    attachment.claims.push_back(store_.Create(Key::Unique(), {}, /*listed=*/false, share_));
+    if (IsPrivate()) attachment.claims.back()->MarkPrivateWork();
+    upload.outputs.emplace_back(attachment.claims.back(), Shape{});
+  }
+  admission_.roots.push_back(attachment.claims.back().value());
+  return attachment;
+}
+
+void Request::Admit() {
+  for (const StepPtr& step : admission_.steps) {
+    for (const StepInput& input : step->inputs) input.value->MarkKnown();
+  }
+  // Or the steps' intermediates could not be recycled.
+  if (!is_routine()) {
+    for (Vertex& vertex : graph_.vertices) vertex.claim = {};
+  }
+  destination_.actor->Admit(std::move(admission_));
+}
+
+}  // namespace weir

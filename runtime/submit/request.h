@@ -1,0 +1,78 @@
+// One call's graph, from its nodes to steps that an actor can take.
+
+#ifndef WEIR_RUNTIME_SUBMIT_REQUEST_H_
+#define WEIR_RUNTIME_SUBMIT_REQUEST_H_
+
+#include <memory>
+
+#include <vector>
+
+#include "absl/types/span.h"
+
+#include "planner/plan.h"
+
+#include "runtime/actor/step.h"
+#include "runtime/submit/claimer.h"
+#include "runtime/submit/destination.h"
+
+namespace weir {
+
+// Lives on the calling thread.
+class Request {
+ public:
+  // Claims what exists, plans the rest, and starts compiling. Takes no lock for long.
+  Request(Destination& destination, absl::Span<const NodePtr> roots, const PlanOptions& options,
+          JobPtr job, const StartedBranches& branches, bool may_replay);
+
+  // If so, it has one step, which answers for all the roots.
+  bool is_routine() const { return routine_ != nullptr; }
+
+  // Refuses what would take a tenant past its quota. Requires commit_mutex, as does the next.
+  absl::Status CheckQuota() const;
+
+  // Registers the planned values, so that other requests share them, and makes their steps. What
+  // another request has registered since the planning is claimed instead. The mutex must be held
+  // until Admit().
+  void Commit();
+
+  // After Commit(): where a root's cells will be.
+  absl::StatusOr<StepInput> Root(size_t index) const;
+  // Sends them as one of the job's results.
+  void Send(size_t root, StepInput place);
+  // What a held matrix must keep of them. Its last claim is the one to wait for.
+  Attachment Hold(size_t root, StepInput place);
+
+  void Admit();
+
+  size_t new_input_bytes() const { return claimer_.new_input_bytes(); }
+
+ private:
+  std::unique_ptr<Kernel> KernelFor(PlanStep& step, bool borrows_tasks) const;
+  void MakeSteps();
+  void MakeRoutineStep();
+  bool IsStillWanted(const PlanStep& step, const std::vector<bool>& is_needed);
+  void CreateOutputs(const PlanStep& planned, Step& step);
+  Step& AddStep();
+  StepInput InputAt(const PlanInput& place) const;
+  std::shared_ptr<const Share> ChargeOn(const Claim& claim) const;
+  Attachment Charged(Attachment attachment) const;
+  bool IsPrivate() const;
+
+  Destination& destination_;
+  ValueStore& store_;
+  const PlanOptions options_;
+  const JobPtr job_;
+  const std::shared_ptr<Share>& share_;
+  Admission admission_;
+  Claimer claimer_;
+  Graph graph_;
+  std::shared_ptr<Routine> routine_;
+  Plan plan_;
+  std::shared_ptr<const Trail> trail_after_;
+  std::vector<StepPtr> steps_;                     // One for each of the plan's.
+  std::vector<std::pair<Step*, size_t>> writers_;  // By vertex, with the output. Set by Commit().
+};
+
+}  // namespace weir
+
+#endif  // WEIR_RUNTIME_SUBMIT_REQUEST_H_

@@ -1,0 +1,171 @@
+#include "runtime/submit/survey.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "lineage/task_call.h"
+#include "planner/effort.h"
+
+namespace weir {
+namespace {
+
+class Surveyor {
+ public:
+  Surveyor(std::deque<Destination>& destinations, const Account& account, bool reuses)
+      : destinations_(destinations), account_(account), reuses_(reuses) {}
+
+  Survey Run(absl::Span<const Matrix> roots, size_t most_nodes) && {
+    for (const Matrix& root : roots) {
+      if (!root.status().ok()) continue;
+      Enter(NodeOf(root));
+      while (!stack_.empty()) {
+        if (places_.size() + stack_.size() > most_nodes) return std::move(survey_);
+        Frame& frame = stack_.back();
+        const Nodes& inputs = (*frame.node)->inputs();
+        frame.visited < inputs.size() ? Enter(inputs[frame.visited++]) : Leave();
+      }
+      if (const int item = places_[NodeOf(root)->key()].item; item >= 0)
+        survey_.root_items.push_back(item);
+    }
+    return std::move(survey_);
+  }
+
+ private:
+  struct Frame {
+    const NodePtr* node;
+    int first;
+    size_t visited = 0;
+  };
+  // At most one is set.
+  struct Place {
+    int item = -1;
+    int datum = -1;
+  };
+
+  void Enter(const NodePtr& node) {
+    if (IsSource(*node) || places_.contains(node->key())) return;
+    if (std::optional<Survey::Datum> datum = Find(*node)) {
+      places_[node->key()].datum = static_cast<int>(survey_.data.size());
+      survey_.data.push_back(*std::move(datum));
+    } else {
+      stack_.push_back({&node, static_cast<int>(survey_.items.size())});
+    }
+  }
+
+  void Leave() {
+    const Frame frame = stack_.back();
+    stack_.pop_back();
+    const Node& node = **frame.node;
+    Survey::Item item = {.node = frame.node,
+                         .first = frame.first,
+                         .effort = EffortOf(node),
+                         .bytes = node.shape().bytes()};
+    for (const NodePtr& input : node.inputs()) {
+      const Place place = places_[input->key()];
+      if (place.item >= 0) item.items.push_back(place.item);
+      if (place.datum >= 0) item.data.push_back(place.datum);
+      item.bytes += input->shape().bytes();
+    }
+    // Branches may share a view of a datum, which costs nothing to make twice.
+    if (IsView(node) && item.data.size() == 1) {
+      places_[node.key()].datum = item.data[0];
+      return;
+    }
+    places_[node.key()].item = static_cast<int>(survey_.items.size());
+    survey_.items.push_back(std::move(item));
+  }
+
+  std::optional<Survey::Datum> Find(const Node& node) const {
+    if (!node.results().empty()) return std::nullopt;
+    Survey::Datum datum = {.node = &node};
+    const auto note = [&](const Destination& destination, std::shared_ptr<Value> value) {
+      if (value == nullptr || destination.actor->is_lost()) return;
+      datum.holders.set(destination.index);
+      if (datum.value != nullptr) return;
+      datum.value = std::move(value);
+      datum.holder = destination.index;
+    };
+    const Op op = node.op().op;
+    const auto [keeper, index] = KeeperOf(node);
+    std::shared_ptr<Value> kept;
+    for (const Destination& destination : destinations_) {
+      const auto attachment = keeper->FindAttachment(&destination.actor->store());
+      if (attachment == nullptr) continue;
+      kept = attachment->claims[index].value();
+      note(destination, kept);
+    }
+    if (op == Op::kInput) return datum;
+    const bool is_held = op == Op::kHeld || keeper != &node;
+    for (const Destination& destination : destinations_) {
+      ValueStore& store = destination.actor->store();
+      if (kept != nullptr) note(destination, store.Peek(kept->original().key));
+      if (reuses_ && !is_held) note(destination, store.Peek(account_.Namespaced(node.key())));
+    }
+    datum.is_cached = kept == nullptr;
+    const bool is_at_hand = datum.holders.any() || op == Op::kHeld || (is_held && kept != nullptr);
+    return is_at_hand ? std::optional(std::move(datum)) : std::nullopt;
+  }
+
+  std::deque<Destination>& destinations_;
+  const Account& account_;
+  const bool reuses_;
+  Survey survey_;
+  std::vector<Frame> stack_;
+  absl::flat_hash_map<Key, Place> places_;
+};
+
+// Calls `visit` with each item that the walk went to straight from `parent`.
+void ForEachChild(const Survey& survey, int parent, absl::FunctionRef<void(int)> visit) {
+  for (int child = parent - 1; child >= survey.items[parent].first;
+       child = survey.items[child].first - 1)
+    visit(child);
+}
+
+}  // namespace
+
+Survey SurveyOf(absl::Span<const Matrix> roots, std::deque<Destination>& destinations,
+                const Account& account, bool reuses, size_t most_nodes) {
+  return Surveyor(destinations, account, reuses).Run(roots, most_nodes);
+}
+
+std::vector<int> BranchesOf(const Survey& survey, absl::FunctionRef<bool(int)> is_worthy) {
+  const int count = static_cast<int>(survey.items.size());
+  struct Reach {
+    int last_reader = 0;  // Of the item itself.
+    int lowest_read = 0;  // By the item, or by any that was met through it.
+    int last_inside = 0;  // The last reader of any that was met through it.
+    int branches = 0;     // The most that could be made of it and those.
+    bool is_branch = false;
+  };
+  std::vector<Reach> reaches(count);
+  for (int i = 0; i < count; ++i) {
+    for (int input : survey.items[i].items) reaches[input].last_reader = i;
+  }
+  for (int root : survey.root_items) reaches[root].last_reader = count;
+  for (int i = 0; i < count; ++i) {
+    Reach& reach = reaches[i];
+    reach.lowest_read = i;
+    for (int input : survey.items[i].items) reach.lowest_read = std::min(reach.lowest_read, input);
+    ForEachChild(survey, i, [&](int child) {
+      const Reach& below = reaches[child];
+      reach.lowest_read = std::min(reach.lowest_read, below.lowest_read);
+      reach.last_inside = std::max({reach.last_inside, below.last_inside, below.last_reader});
+      reach.branches += below.branches;
+    });
+    reach.is_branch = reach.branches < 2 && reach.lowest_read >= survey.items[i].first &&
+                      reach.last_inside <= i && is_worthy(i);
+    if (reach.is_branch) reach.branches = 1;
+  }
+  std::vector<int> heads;
+  for (int i = count - 1; i >= 0; --i) {
+    if (!reaches[i].is_branch) continue;
+    heads.push_back(i);
+    i = survey.items[i].first;
+  }
+  if (heads.size() < 2) heads.clear();
+  return heads;
+}
+
+}  // namespace weir
