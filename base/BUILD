@@ -23,6 +23,7 @@ weir_library(
 weir_library(
     name = "base",
     srcs = [
+        "dtype.cc",
         "fork.cc",
         "host_matrix.cc",
         "host_memory.cc",
@@ -32,6 +33,7 @@ weir_library(
         "trace.cc",
     ],
     hdrs = [
+        "dtype.h",
         "fork.h",
         "host_memory.h",
         "lru.h",

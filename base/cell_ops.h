@@ -100,15 +100,17 @@ WEIR_INLINE T Logistic(T a) {
 template <typename T>
 inline constexpr bool kIsInteger = static_cast<T>(0.5) == 0;
 
-// C++ leaves a conversion out of int64's range undefined, and the devices differ. Here it
+// C++ leaves a conversion out of an integer's range undefined, and the devices differ. Here it
 // saturates, and NaN gives 0.
 template <typename To, typename From>
 WEIR_INLINE To Convert(From a) {
   if constexpr (kIsInteger<To> && !kIsInteger<From>) {
-    constexpr int64_t kLargest = 0x7fffffffffffffff;
+    constexpr int kSignBits = static_cast<To>(-1) < To{1} ? 1 : 0;
+    constexpr auto kLargest = static_cast<To>(~0UL >> (64 - 8 * sizeof(To) + kSignBits));
+    constexpr auto kLeast = static_cast<To>(~kLargest);
     if (IsNotANumber(a)) return 0;
-    if (a >= From{0x1p63}) return kLargest;
-    if (a <= From{-0x1p63}) return -kLargest - 1;
+    if (a >= static_cast<From>(kLargest)) return kLargest;
+    if (a <= static_cast<From>(kLeast)) return kLeast;
   }
   return static_cast<To>(a);
 }

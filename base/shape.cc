@@ -7,18 +7,6 @@
 
 namespace weir {
 
-std::string_view Name(DType dtype) {
-  switch (dtype) {
-    case DType::kFloat:
-      return "float";
-    case DType::kDouble:
-      return "double";
-    case DType::kInt64:
-      return "int64";
-  }
-  return "unknown";
-}
-
 // A task may hand the arrays to cuSPARSE, whose own sums overflow just short of 2^31.
 size_t Shape::index_bytes() const {
   return std::max({rows, cols, entries}) <= std::numeric_limits<int32_t>::max() - (1 << 20) ? 4 : 8;
@@ -46,7 +34,8 @@ absl::Status CheckShape(const Shape& shape) {
         absl::StrCat("shape ", ToString(shape), " is past the limit of 2^48 ",
                      shape.is_sparse() ? "rows, columns or entries, or 2^62 cells" : "cells"));
   }
-  if (shape.is_sparse() && shape.dtype == DType::kInt64)
+  if (!kAllTypes.Has(shape.dtype)) return absl::InvalidArgumentError("the cell type is unknown");
+  if (shape.is_sparse() && !kFloatTypes.Has(shape.dtype))
     return absl::InvalidArgumentError("a sparse matrix holds float or double");
   return absl::OkStatus();
 }

@@ -1,4 +1,4 @@
-// Checks and helpers for shapes and cell types.
+// Checks and helpers for shapes.
 
 #ifndef WEIR_BASE_SHAPE_H_
 #define WEIR_BASE_SHAPE_H_
@@ -10,6 +10,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "base/csr.h"
+#include "base/dtype.h"
 #include "weir/host_matrix.h"
 #include "weir/types.h"
 
@@ -18,8 +19,8 @@ namespace weir {
 // No side and no cell count exceeds this, so sums of byte counts cannot overflow.
 inline constexpr int64_t kMaxCells = int64_t{1} << 48;
 
-// Refuses negative sides, and sides or cell counts past kMaxCells. A sparse matrix may have up to
-// 2^62 cells, of which it stores at most kMaxCells.
+// Refuses unknown cell types, negative sides, and sides or cell counts past kMaxCells. A sparse
+// matrix may have up to 2^62 cells, of which it stores at most kMaxCells.
 absl::Status CheckShape(const Shape& shape);
 
 inline Shape AsDense(Shape shape) {
@@ -51,19 +52,6 @@ constexpr T CeilDiv(T value, T divisor) {
 template <typename T>
 constexpr T RoundUp(T value, T multiple) {
   return CeilDiv(value, multiple) * multiple;
-}
-
-// Calls `body` with a zero of the C++ type that `dtype` stands for.
-template <typename Body>
-decltype(auto) WithFloatType(DType dtype, Body&& body) {
-  if (dtype == DType::kFloat) return body(float{});
-  return body(double{});
-}
-
-template <typename Body>
-decltype(auto) WithCellType(DType dtype, Body&& body) {
-  if (dtype == DType::kInt64) return body(int64_t{});
-  return WithFloatType(dtype, body);
 }
 
 }  // namespace weir

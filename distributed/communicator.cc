@@ -5,6 +5,7 @@
 
 #include "async/parallel.h"
 #include "async/spin.h"
+#include "base/dtype.h"
 
 namespace weir {
 namespace {
@@ -71,7 +72,7 @@ absl::Status Communicator::Sum(const void* from, const View& to) {
         static_cast<int>(std::min(kPieceBytes, to.bytes() - done) / SizeOf(to.dtype));
     WEIR_RETURN_IF_ERROR(Check(
         MPI_Allreduce(static_cast<const char*>(from) + done, static_cast<char*>(to.data) + done,
-                      count, to.dtype == DType::kFloat ? MPI_FLOAT : MPI_DOUBLE, MPI_SUM, own_),
+                      count, ByFloatType(to.dtype, MPI_FLOAT, MPI_DOUBLE), MPI_SUM, own_),
         "MPI_Allreduce"));
   }
   return absl::OkStatus();

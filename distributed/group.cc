@@ -13,7 +13,7 @@ namespace {
 using Kind = Collective::Kind;
 
 absl::Status CheckCall(const Collective& call, int ranks) {
-  if (call.kind == Kind::kAllReduce && call.input.dtype == DType::kInt64)
+  if (call.kind == Kind::kAllReduce && !kFloatTypes.Has(call.input.dtype))
     return absl::InvalidArgumentError("the cells must be floats or doubles");
   if (call.kind == Kind::kBroadcast && (call.argument < 0 || call.argument >= ranks))
     return absl::InvalidArgumentError(

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "async/spin.h"
+#include "base/dtype.h"
 #include "device/cuda/cuda_status.h"
 
 namespace weir {
@@ -121,10 +122,9 @@ absl::Status NcclChannel::AwaitAll(absl::Status enqueued) {
 }
 
 absl::Status NcclChannel::Sum(const void* from, const View& to) {
-  return Check(
-      ncclAllReduce(from, to.data, to.cells(), to.dtype == DType::kFloat ? ncclFloat : ncclDouble,
-                    ncclSum, nccl_, stream_),
-      "ncclAllReduce");
+  return Check(ncclAllReduce(from, to.data, to.cells(),
+                             ByFloatType(to.dtype, ncclFloat, ncclDouble), ncclSum, nccl_, stream_),
+               "ncclAllReduce");
 }
 
 absl::Status NcclChannel::Broadcast(const void* from, void* to, size_t bytes, int root) {

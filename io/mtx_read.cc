@@ -224,7 +224,7 @@ absl::StatusOr<HostMatrix> ReadArray(LineReader& lines, const Header& header) {
 }
 
 absl::StatusOr<HostMatrix> Read(const std::filesystem::path& path, DType dtype) {
-  if (dtype != DType::kFloat && dtype != DType::kDouble)
+  if (!kFloatTypes.Has(dtype))
     return Invalid("the dtype option must be float or double, not ", Name(dtype));
   WEIR_ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
   LineReader lines(file);

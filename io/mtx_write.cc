@@ -73,7 +73,7 @@ absl::Status Write(const std::filesystem::path& path, const HostMatrix& matrix) 
   WEIR_RETURN_IF_ERROR(matrix.status());
   const std::string banner =
       absl::StrCat("%%MatrixMarket matrix ", matrix.is_sparse() ? "coordinate " : "array ",
-                   matrix.dtype() == DType::kInt64 ? "integer" : "real", " general\n");
+                   IsFloating(matrix.dtype()) ? "real" : "integer", " general\n");
   return ReplaceFileInPieces(path, [&](AppendBytes append) {
     WEIR_RETURN_IF_ERROR(append(banner));
     LineWriter lines(append);

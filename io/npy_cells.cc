@@ -111,7 +111,7 @@ DType DefaultDType(const CellFormat& format) {
 
 bool IsNative(const CellFormat& format, DType dtype) {
   return !format.swapped && format.width == SizeOf(dtype) &&
-         format.kind == (dtype == DType::kInt64 ? Kind::kSigned : Kind::kFloat);
+         static_cast<char>(format.kind) == InfoOf(dtype).numpy;
 }
 
 std::optional<LostCell> ConvertCells(const CellFormat& format, std::span<std::byte> bytes,

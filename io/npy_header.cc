@@ -12,6 +12,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/dtype.h"
 #include "base/shape.h"
 #include "base/status.h"
 #include "io/errors.h"
@@ -254,7 +255,7 @@ std::string FormatHeader(const Shape& shape) {
   std::string header(kMagic);
   header += {1, 0, kDictionaryBytes, 0};
   header += "{'descr': '";
-  header += {kNativeOrder, shape.dtype == DType::kInt64 ? 'i' : 'f'};
+  header += {kNativeOrder, InfoOf(shape.dtype).numpy};
   absl::StrAppend(&header, SizeOf(shape.dtype), "', 'fortran_order': False, 'shape': (", shape.rows,
                   ", ", shape.cols, "), }");
   header.resize(kHeaderBytes, ' ');

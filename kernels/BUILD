@@ -30,6 +30,7 @@ weir_library(
         "for_each.cuh",
         "launch.cuh",
         "loop_body.h",
+        "words.h",
     ],
     deps = [
         "//base:scalar",

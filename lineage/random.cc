@@ -48,6 +48,8 @@ T RoundedUp(double number) {
 }  // namespace
 
 Matrix RandomUniform(int64_t rows, int64_t cols, const UniformOptions& options) {
+  if (!kFloatTypes.Has(options.dtype))
+    return Draw(Op::kRandomUniform, {rows, cols, options.dtype}, options.seed, true, "");
   const double low = options.low;
   const double high = options.high;
   return WithFloatType(options.dtype, [&]<typename T>(T) -> Matrix {
@@ -67,9 +69,10 @@ Matrix RandomUniform(int64_t rows, int64_t cols, const UniformOptions& options) 
 Matrix RandomNormal(int64_t rows, int64_t cols, const NormalOptions& options) {
   const double mean = options.mean;
   const double deviation = options.standard_deviation;
-  const bool valid = WithFloatType(options.dtype, [&]<typename T>(T) {
-    return Holds<T>(mean) && Holds<T>(deviation) && deviation >= 0;
-  });
+  const bool valid =
+      !kFloatTypes.Has(options.dtype) || WithFloatType(options.dtype, [&]<typename T>(T) {
+        return Holds<T>(mean) && Holds<T>(deviation) && deviation >= 0;
+      });
   Matrix standard =
       Draw(Op::kRandomNormal, {rows, cols, options.dtype}, options.seed, valid,
            "the mean and the deviation must be finite, and the deviation not negative");

@@ -19,11 +19,22 @@ template <typename T>
 concept CellType = std::same_as<T, float> || std::same_as<T, double> || std::same_as<T, int64_t>;
 
 template <CellType T>
-inline constexpr DType kDTypeOf = std::same_as<T, float>    ? DType::kFloat
-                                  : std::same_as<T, double> ? DType::kDouble
-                                                            : DType::kInt64;
+inline constexpr DType kDTypeOf = [] {
+  if constexpr (std::same_as<T, float>) return DType::kFloat;
+  if constexpr (std::same_as<T, double>) return DType::kDouble;
+  if constexpr (std::same_as<T, int64_t>) return DType::kInt64;
+}();
 
-constexpr size_t SizeOf(DType dtype) { return dtype == DType::kFloat ? 4 : 8; }
+constexpr size_t SizeOf(DType dtype) {
+  switch (dtype) {
+    case DType::kFloat:
+      return 4;
+    case DType::kDouble:
+    case DType::kInt64:
+      return 8;
+  }
+  return 0;
+}
 
 // "float", "double" or "int64".
 std::string_view Name(DType dtype);

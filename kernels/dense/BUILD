@@ -56,6 +56,7 @@ weir_library(
         ":tall_products_cuda",
         "//device/cuda",
         "//kernels:kernel",
+        "//kernels:launch",
         "@weir_env//:openblas",
     ],
 )

@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/dtype.h"
 #include "base/status.h"
 #include "device/cuda/cuda_status.h"
 #include "kernels/dense/matmul.h"
@@ -25,7 +26,7 @@ class BatchedBinds final : public Kernel {
       AddBindMoves(bind.op.op, inputs.first(bind.inputs.size()), args.outputs[i], moves);
       inputs.remove_prefix(bind.inputs.size());
     }
-    return MoveAll(context, moves, args.outputs[0].dtype);
+    return MoveAll(context, moves, SizeOf(args.outputs[0].dtype));
   }
 
  private:
@@ -51,9 +52,10 @@ class SmallProducts final : public Kernel {
           {a.data, operands[1].data, c.data, static_cast<int>(c.rows), static_cast<int>(c.cols),
            static_cast<int>(op.ints[0] != 0 ? a.rows : a.cols), op.ints[0] != 0, op.ints[1] != 0});
     }
-    const size_t cell = SizeOf(args.outputs[0].dtype);
-    return ToStatus(CudaSmallProducts(context.stream, products.data(), products.size(), cell),
-                    "multiplying");
+    return WithFloatType(args.outputs[0].dtype, [&]<typename T>(T) {
+      return ToStatus(CudaSmallProducts<T>(context.stream, products.data(), products.size()),
+                      "multiplying");
+    });
   }
 
  private:
@@ -107,14 +109,14 @@ class StackedProducts final : public Kernel {
     }
     const Operator& first = spec_.members[0].op;
     if (filled < stack.rows) WEIR_RETURN_IF_ERROR(ZeroBytes(context, stack.data, stack.bytes()));
-    WEIR_RETURN_IF_ERROR(MoveAll(context, in, stack.dtype));
+    WEIR_RETURN_IF_ERROR(MoveAll(context, in, SizeOf(stack.dtype)));
     WEIR_RETURN_IF_ERROR(RunMatMul(
         {Op::kMatMul, {0, (first.ints[1 - own] != 0) != is_left_, first.ints[2]}}, context,
         {{stack, args.inputs[1 - own]},
          {results},
          static_cast<char*>(args.workspace) + cursor.used(),
          args.workspace_bytes - cursor.used()}));
-    return MoveAll(context, out, stack.dtype);
+    return MoveAll(context, out, SizeOf(stack.dtype));
   }
 
  private:

@@ -5,6 +5,7 @@
 #include "kernels/dense/indexing_loops.h"
 #include "kernels/dense/move.h"
 #include "kernels/for_each.h"
+#include "kernels/words.h"
 
 namespace weir {
 namespace {
@@ -13,16 +14,14 @@ namespace {
 absl::Status Gather(const StreamContext& context, const IndexList& indices, const View& to,
                     const View& from, int64_t top, const void* others) {
   const size_t row_bytes = to.cols * SizeOf(to.dtype);
-  const auto gather = [&]<size_t kBytes>() {
-    const auto words = static_cast<int64_t>(row_bytes / kBytes);
+  const size_t all = reinterpret_cast<uintptr_t>(to.data) | reinterpret_cast<uintptr_t>(from.data) |
+                     reinterpret_cast<uintptr_t>(others) | row_bytes;
+  return WithWord<16>(all, [&]<typename Word>(Word) {
+    const auto words = static_cast<int64_t>(row_bytes / sizeof(Word));
     return ForEach(
         context, to.rows, words,
-        GatherWords<kBytes>{indices, to.data, from.data, words, top, top + from.rows, others});
-  };
-  const size_t all =
-      reinterpret_cast<uintptr_t>(to.data) | reinterpret_cast<uintptr_t>(from.data) | row_bytes;
-  if (all % 16 == 0) return gather.operator()<16>();
-  return all % 8 == 0 ? gather.operator()<8>() : gather.operator()<4>();
+        GatherWords<Word>{indices, to.data, from.data, words, top, top + from.rows, others});
+  });
 }
 
 absl::Status Encode(const StreamContext& context, const IndexList& indices, const View& to) {

@@ -5,9 +5,11 @@ namespace weir {
 
 WEIR_CUDA_LOOP(FindBadIndex);
 WEIR_CUDA_LOOP(ReadBadIndex);
-WEIR_CUDA_LOOP(GatherWords<4>);
-WEIR_CUDA_LOOP(GatherWords<8>);
-WEIR_CUDA_LOOP(GatherWords<16>);
+WEIR_CUDA_LOOP(GatherWords<uint8_t>);
+WEIR_CUDA_LOOP(GatherWords<uint16_t>);
+WEIR_CUDA_LOOP(GatherWords<uint32_t>);
+WEIR_CUDA_LOOP(GatherWords<uint64_t>);
+WEIR_CUDA_LOOP(GatherWords<uint4>);
 WEIR_CUDA_LOOP(EncodeCells<float>);
 WEIR_CUDA_LOOP(EncodePacks<float>);
 WEIR_CUDA_LOOP(EncodeCells<double>);

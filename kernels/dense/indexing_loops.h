@@ -40,13 +40,9 @@ struct ReadBadIndex {
   }
 };
 
-// Over the result, whose rows are `words` words of kBytes each.
-template <size_t kBytes>
+// Over the result, whose rows are `words` words long.
+template <typename Word>
 struct GatherWords {
-  struct alignas(kBytes) Word {
-    uint32_t parts[kBytes / 4];  // NOLINT(modernize-avoid-c-arrays): for device code.
-  };
-
   IndexList indices;
   void* to;
   const void* from;  // The table's rows from `top` up to `bottom`.

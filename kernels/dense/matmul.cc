@@ -48,11 +48,8 @@ absl::Status RunOnCpu(const Operator& op, const KernelArgs& args) {
              gemm.a.as<T>(), gemm.a.cols, gemm.b.as<T>(), gemm.b.cols, zero, gemm.c.as<T>(),
              gemm.c.cols);
   };
-  if (gemm.c.dtype == DType::kFloat) {
-    call(cblas_sgemm, 0.0F);
-  } else {
-    call(cblas_dgemm, 0.0);
-  }
+  WithFloatType(gemm.c.dtype,
+                [&]<typename T>(T zero) { call(ByType<T>(cblas_sgemm, cblas_dgemm), zero); });
   return absl::OkStatus();
 }
 
@@ -94,12 +91,17 @@ absl::Status RunOnCuda(const Operator& op, const StreamContext& context, const K
   if (gemm.c.cells() == 0) return absl::OkStatus();
   if (gemm.k == 0) return ZeroBytes(context, gemm.c.data, gemm.c.bytes());
   if (IsSmallProduct(op, gemm.a, gemm.c)) {
-    return ToStatus(CudaSmallProduct(context.stream,
-                                     {gemm.a.data, gemm.b.data, gemm.c.data,
-                                      static_cast<int>(gemm.c.rows), static_cast<int>(gemm.c.cols),
-                                      static_cast<int>(gemm.k), gemm.flip_a, gemm.flip_b},
-                                     SizeOf(gemm.c.dtype)),
-                    "multiplying");
+    const SmallProduct product = {gemm.a.data,
+                                  gemm.b.data,
+                                  gemm.c.data,
+                                  static_cast<int>(gemm.c.rows),
+                                  static_cast<int>(gemm.c.cols),
+                                  static_cast<int>(gemm.k),
+                                  gemm.flip_a,
+                                  gemm.flip_b};
+    return WithFloatType(gemm.c.dtype, [&]<typename T>(T) {
+      return ToStatus(CudaSmallProduct<T>(context.stream, product), "multiplying");
+    });
   }
   if (const std::optional<TallProduct> tall = AsTall(gemm); tall.has_value() && op.ints[2] == 0) {
     if (!gemm.flip_a) return ToStatus(CudaTallProduct(context.stream, *tall), "multiplying");
@@ -111,11 +113,10 @@ absl::Status RunOnCuda(const Operator& op, const StreamContext& context, const K
     }
   }
   WEIR_RETURN_IF_ERROR(SetBlasWorkspace(context, args.workspace, args.workspace_bytes));
-  const bool is_float = gemm.c.dtype == DType::kFloat;
-  const cudaDataType type = is_float ? CUDA_R_32F : CUDA_R_64F;
-  const cublasComputeType_t compute = !is_float         ? CUBLAS_COMPUTE_64F
-                                      : op.ints[2] != 0 ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                                        : CUBLAS_COMPUTE_32F;
+  const auto type = static_cast<cudaDataType>(InfoOf(gemm.c.dtype).cuda);
+  const cublasComputeType_t compute =
+      ByFloatType(gemm.c.dtype, op.ints[2] != 0 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
+                  CUBLAS_COMPUTE_64F);
   return WithFloatType(gemm.c.dtype, [&]<typename T>(T zero) {
     const T one = 1;
     return ToStatus(

@@ -9,6 +9,7 @@
 #include "device/cuda/cuda_status.h"
 #include "device/cuda/launching.h"
 #include "kernels/dense/move_cuda.h"
+#include "kernels/words.h"
 
 namespace weir {
 namespace {
@@ -37,17 +38,10 @@ void CpuTranspose(T* to, const T* from, int64_t rows, int64_t cols) {
   });
 }
 
-}  // namespace
-
-absl::Status CopyRectangle(const StreamContext& context, Corner to, Corner from, int64_t rows,
-                           int64_t cols) {
-  if (rows == 0 || cols == 0) return absl::OkStatus();
-  const size_t cell = SizeOf(to.matrix.dtype);
-  const size_t run = cols * cell;
-  const size_t to_pitch = to.matrix.cols * cell;
-  const size_t from_pitch = from.matrix.cols * cell;
-  char* const target = AddressOf(to);
-  const char* const source = AddressOf(from);
+// The run and the pitches are in bytes.
+absl::Status CopyRuns(const StreamContext& context, char* target, size_t to_pitch,
+                      const char* source, size_t from_pitch, size_t run, int64_t rows) {
+  if (rows == 0 || run == 0) return absl::OkStatus();
   if (context.stream != nullptr) {
     return ToStatus(CudaCopyRuns(context.stream, target, to_pitch, source, from_pitch, run, rows),
                     "copying cells");
@@ -65,19 +59,32 @@ absl::Status CopyRectangle(const StreamContext& context, Corner to, Corner from,
   return absl::OkStatus();
 }
 
-absl::Status TransposeInto(const StreamContext& context, void* to, const View& from) {
-  if (context.stream != nullptr) {
-    return ToStatus(
-        CudaTranspose(context.stream, to, from.data, from.rows, from.cols, SizeOf(from.dtype)),
-        "transposing");
-  }
-  WithCellType(from.dtype, [&]<typename T>(T) {
-    CpuTranspose(static_cast<T*>(to), from.as<T>(), from.rows, from.cols);
+absl::Status TransposeCells(const StreamContext& context, void* to, const void* from, int64_t rows,
+                            int64_t cols, size_t cell_bytes) {
+  if (context.stream != nullptr)
+    return ToStatus(CudaTranspose(context.stream, to, from, rows, cols, cell_bytes), "transposing");
+  WithWord<8>(cell_bytes, [&]<typename Word>(Word) {
+    CpuTranspose(static_cast<Word*>(to), static_cast<const Word*>(from), rows, cols);
   });
   return absl::OkStatus();
 }
 
-absl::Status MoveAll(const StreamContext& context, absl::Span<const Move> moves, DType dtype) {
+}  // namespace
+
+absl::Status CopyRectangle(const StreamContext& context, Corner to, Corner from, int64_t rows,
+                           int64_t cols) {
+  if (rows == 0 || cols == 0) return absl::OkStatus();
+  const size_t cell = SizeOf(to.matrix.dtype);
+  return CopyRuns(context, AddressOf(to), to.matrix.cols * cell, AddressOf(from),
+                  from.matrix.cols * cell, cols * cell, rows);
+}
+
+absl::Status TransposeInto(const StreamContext& context, void* to, const View& from) {
+  return TransposeCells(context, to, from.data, from.rows, from.cols, SizeOf(from.dtype));
+}
+
+absl::Status MoveAll(const StreamContext& context, absl::Span<const Move> moves,
+                     size_t cell_bytes) {
   constexpr int64_t kMostCellsShared = 1 << 19;  // A larger move is worth a launch of its own.
   std::vector<Move> small;
   for (const Move& move : moves) {
@@ -85,14 +92,14 @@ absl::Status MoveAll(const StreamContext& context, absl::Span<const Move> moves,
       if (move.rows * move.cols > 0) small.push_back(move);
       continue;
     }
-    void* const from = const_cast<void*>(move.from);
+    const size_t run = move.cols * cell_bytes;
     WEIR_RETURN_IF_ERROR(
         move.is_transposed
-            ? TransposeInto(context, move.to, {{move.cols, move.rows, dtype}, from})
-            : CopyRectangle(context, {View{{move.rows, move.to_cols, dtype}, move.to}},
-                            {View{{move.rows, move.cols, dtype}, from}}, move.rows, move.cols));
+            ? TransposeCells(context, move.to, move.from, move.cols, move.rows, cell_bytes)
+            : CopyRuns(context, static_cast<char*>(move.to), move.to_cols * cell_bytes,
+                       static_cast<const char*>(move.from), run, run, move.rows));
   }
-  return ToStatus(CudaMoveAll(context.stream, small.data(), small.size(), SizeOf(dtype)),
+  return ToStatus(CudaMoveAll(context.stream, small.data(), small.size(), cell_bytes),
                   "copying cells");
 }
 
@@ -136,7 +143,7 @@ absl::Status RunTranspose(const Operator&, const StreamContext& context, const K
 absl::Status RunBind(const Operator& op, const StreamContext& context, const KernelArgs& args) {
   std::vector<Move> moves;
   AddBindMoves(op.op, args.inputs, args.outputs[0], moves);
-  return MoveAll(context, moves, args.outputs[0].dtype);
+  return MoveAll(context, moves, SizeOf(args.outputs[0].dtype));
 }
 
 absl::Status RunReplaceSlice(const Operator& op, const StreamContext& context,

@@ -22,7 +22,7 @@ struct Corner {
 absl::Status CopyRectangle(const StreamContext& context, Corner to, Corner from, int64_t rows,
                            int64_t cols);
 absl::Status TransposeInto(const StreamContext& context, void* to, const View& from);
-absl::Status MoveAll(const StreamContext& context, absl::Span<const Move> moves, DType dtype);
+absl::Status MoveAll(const StreamContext& context, absl::Span<const Move> moves, size_t cell_bytes);
 // Adds the moves that make up a kRBind, kCBind or kBlocks.
 void AddBindMoves(Op op, absl::Span<const View> parts, const View& whole, std::vector<Move>& moves);
 absl::Status ZeroBytes(const StreamContext& context, void* to, size_t bytes);

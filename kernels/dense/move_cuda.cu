@@ -2,6 +2,7 @@
 
 #include "kernels/dense/move_cuda.h"
 #include "kernels/launch.cuh"
+#include "kernels/words.h"
 
 namespace weir {
 namespace {
@@ -69,15 +70,21 @@ __global__ void MoveEach(const __grid_constant__ Table<Move> table) {
   }
 }
 
+template <typename Cell>
+cudaError_t LaunchMoves(cudaStream_t stream, dim3 grid, const Table<Move>& table) {
+  return Launch(stream, MoveEach<Cell>, grid, kThreads, table);
+}
+
 }  // namespace
 
 cudaError_t CudaMoveAll(cudaStream_t stream, const Move* moves, size_t count, size_t cell_bytes) {
+  const auto launch =
+      WithWord<8>(cell_bytes, [](auto word) { return &LaunchMoves<decltype(word)>; });
   return ForEachTable(moves, count, [&](const Table<Move>& table, unsigned size) {
     int64_t most = 0;
     for (unsigned i = 0; i < size; ++i)
       most = std::max(most, table.items[i].rows * table.items[i].cols);
-    const auto kernel = cell_bytes == 4 ? MoveEach<uint32_t> : MoveEach<uint64_t>;
-    return Launch(stream, kernel, dim3(BlocksFor(most, 8 * kThreads), size), kThreads, table);
+    return launch(stream, dim3(BlocksFor(most, 8 * kThreads), size), table);
   });
 }
 
@@ -89,9 +96,7 @@ cudaError_t CudaCopyRuns(cudaStream_t stream, void* to, size_t to_pitch, const v
   }
   const size_t all = reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from) |
                      to_pitch | from_pitch | run_bytes;
-  const auto launch = all % 16 == 0  ? LaunchCopyRuns<uint4>
-                      : all % 8 == 0 ? LaunchCopyRuns<uint64_t>
-                                     : LaunchCopyRuns<uint32_t>;
+  const auto launch = WithWord<16>(all, [](auto word) { return &LaunchCopyRuns<decltype(word)>; });
   return launch(stream, to, to_pitch, from, from_pitch, run_bytes, rows);
 }
 
@@ -99,7 +104,8 @@ cudaError_t CudaTranspose(cudaStream_t stream, void* to, const void* from, int64
                           int64_t cols, size_t cell_bytes) {
   if (rows <= 1 || cols <= 1)
     return CudaCopyRuns(stream, to, 0, from, 0, rows * cols * cell_bytes, 1);
-  const auto launch = cell_bytes == 4 ? LaunchTranspose<uint32_t> : LaunchTranspose<uint64_t>;
+  const auto launch =
+      WithWord<8>(cell_bytes, [](auto word) { return &LaunchTranspose<decltype(word)>; });
   return launch(stream, to, from, rows, cols);
 }
 

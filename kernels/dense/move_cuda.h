@@ -1,4 +1,4 @@
-// Moving cells on a GPU. Cells are 4 or 8 bytes, and sizes may be 0.
+// Moving cells on a GPU. Cells are 1, 2, 4 or 8 bytes, and sizes may be 0.
 
 #ifndef WEIR_KERNELS_DENSE_MOVE_CUDA_H_
 #define WEIR_KERNELS_DENSE_MOVE_CUDA_H_

@@ -73,31 +73,36 @@ __global__ void __launch_bounds__(kTileCols* kSlices) MultiplyTiles(const SmallP
   static_cast<T*>(c)[(top + slice) * n + col] = total;
 }
 
-template <int kRows>
-cudaError_t LaunchTiles(cudaStream_t stream, const SmallProduct& product, size_t cell_bytes) {
-  return LaunchAwaiting(
-      stream, cell_bytes == 4 ? MultiplyTiles<float, kRows> : MultiplyTiles<double, kRows>,
-      dim3(BlocksFor(product.m, kRows), BlocksFor(product.n, kTileCols)), kTileCols * kSlices,
-      product);
+template <typename T, int kRows>
+cudaError_t LaunchTiles(cudaStream_t stream, const SmallProduct& product) {
+  return LaunchAwaiting(stream, MultiplyTiles<T, kRows>,
+                        dim3(BlocksFor(product.m, kRows), BlocksFor(product.n, kTileCols)),
+                        kTileCols * kSlices, product);
 }
 
 }  // namespace
 
-cudaError_t CudaSmallProduct(cudaStream_t stream, const SmallProduct& product, size_t cell_bytes) {
+template <typename T>
+cudaError_t CudaSmallProduct(cudaStream_t stream, const SmallProduct& product) {
   // Lower tiles end sooner, as long as there are multiprocessors to spare. The sums are the same.
   constexpr unsigned kFewTiles = 64;
   const bool are_few =
       BlocksFor(product.m, kTileRows) * BlocksFor(product.n, kTileCols) <= kFewTiles;
-  return are_few ? LaunchTiles<kTileRows / 2>(stream, product, cell_bytes)
-                 : LaunchTiles<kTileRows>(stream, product, cell_bytes);
+  return are_few ? LaunchTiles<T, kTileRows / 2>(stream, product)
+                 : LaunchTiles<T, kTileRows>(stream, product);
 }
 
-cudaError_t CudaSmallProducts(cudaStream_t stream, const SmallProduct* products, size_t count,
-                              size_t cell_bytes) {
-  const auto kernel = cell_bytes == 4 ? MultiplyEach<float> : MultiplyEach<double>;
+template <typename T>
+cudaError_t CudaSmallProducts(cudaStream_t stream, const SmallProduct* products, size_t count) {
+  const auto kernel = MultiplyEach<T>;
   return ForEachTable(products, count, [&](const Table<SmallProduct>& table, unsigned size) {
     return Launch(stream, kernel, size, kThreads, table);
   });
 }
+
+template cudaError_t CudaSmallProduct<float>(cudaStream_t, const SmallProduct&);
+template cudaError_t CudaSmallProduct<double>(cudaStream_t, const SmallProduct&);
+template cudaError_t CudaSmallProducts<float>(cudaStream_t, const SmallProduct*, size_t);
+template cudaError_t CudaSmallProducts<double>(cudaStream_t, const SmallProduct*, size_t);
 
 }  // namespace weir

@@ -18,14 +18,15 @@ struct SmallProduct {
   bool flip_a, flip_b;
 };
 
-// Of floats or doubles, as `cell_bytes` says. Each is tiny, and has the bits that it would alone.
-cudaError_t CudaSmallProducts(cudaStream_t stream, const SmallProduct* products, size_t count,
-                              size_t cell_bytes);
+// Of floats or doubles. Each is tiny, and has the bits that it would alone.
+template <typename T>
+cudaError_t CudaSmallProducts(cudaStream_t stream, const SmallProduct* products, size_t count);
 
 // One product, none of whose sides is 0. The work is rounded up to tiles.
 inline constexpr int kTileRows = 4;
 inline constexpr int kTileCols = 32;
-cudaError_t CudaSmallProduct(cudaStream_t stream, const SmallProduct& product, size_t cell_bytes);
+template <typename T>
+cudaError_t CudaSmallProduct(cudaStream_t stream, const SmallProduct& product);
 
 }  // namespace weir
 

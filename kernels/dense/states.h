@@ -18,7 +18,7 @@ inline absl::Status RunStates(const Operator& op, const StreamContext& context,
   const auto cols = static_cast<int64_t>(states.cols * SizeOf(states.dtype) /
                                          StateBytes(op.reducer(), op.reduced_type()));
   const MergeStates merge = {.reducer = static_cast<int>(op.reducer()),
-                             .is_float = op.reduced_type() == DType::kFloat,
+                             .is_float = ByFloatType(op.reduced_type(), true, false),
                              .states = states.data,
                              .later = joins ? args.inputs[1].data : nullptr,
                              .results = args.outputs[0].data,

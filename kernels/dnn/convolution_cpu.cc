@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "async/parallel.h"
+#include "base/dtype.h"
 #include "kernels/dnn/convolution.h"
 
 namespace weir {
@@ -71,13 +72,7 @@ class CpuConvolution final : public Kernel {
     }
   }
 
-  static void Gemm(auto... arguments) {
-    if constexpr (std::same_as<T, float>) {
-      cblas_sgemm(arguments...);
-    } else {
-      cblas_dgemm(arguments...);
-    }
-  }
+  static void Gemm(auto... arguments) { ByType<T>(cblas_sgemm, cblas_dgemm)(arguments...); }
 
   // Visits each cell of the patches with its cell of the image, which is null in the padding. One
   // thread visits all of a channel, in a fixed order.
@@ -115,9 +110,9 @@ class CpuConvolution final : public Kernel {
 
 std::unique_ptr<Kernel> MakeCpuConvolution(const Convolution& convolution, const KernelSpec& spec) {
   const Shape& first = spec.inputs[0];
-  if (first.dtype == DType::kFloat)
-    return std::make_unique<CpuConvolution<float>>(convolution, first.rows);
-  return std::make_unique<CpuConvolution<double>>(convolution, first.rows);
+  return WithFloatType(first.dtype, [&]<typename T>(T) -> std::unique_ptr<Kernel> {
+    return std::make_unique<CpuConvolution<T>>(convolution, first.rows);
+  });
 }
 
 }  // namespace weir

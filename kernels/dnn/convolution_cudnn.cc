@@ -76,8 +76,9 @@ class Planner {
 
   absl::Status Run() {
     WEIR_ASSIGN_OR_RETURN(const CudnnDescriptor operation,
-                          problem_.dtype == DType::kFloat ? Operation<float>(CUDNN_TYPE_FLOAT)
-                                                          : Operation<double>(CUDNN_TYPE_DOUBLE));
+                          WithFloatType(problem_.dtype, [&]<typename T>(T) {
+                            return Operation<T>(ByType<T>(CUDNN_TYPE_FLOAT, CUDNN_TYPE_DOUBLE));
+                          }));
     WEIR_ASSIGN_OR_RETURN(
         const CudnnDescriptor graph,
         Keep(cudnn_.Plan(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, CUDNN_ATTR_OPERATIONGRAPH_HANDLE,
@@ -107,7 +108,7 @@ class Planner {
   }
 
   cudnnDataType_t type() const {
-    return problem_.dtype == DType::kFloat ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
+    return ByFloatType(problem_.dtype, CUDNN_DATA_FLOAT, CUDNN_DATA_DOUBLE);
   }
 
   absl::StatusOr<CudnnDescriptor> Keep(absl::StatusOr<CudnnDescriptor> part) {

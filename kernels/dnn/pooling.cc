@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/dtype.h"
 #include "base/status.h"
 #include "kernels/dnn/pooling_loops.h"
 #include "kernels/for_each.h"
@@ -62,9 +63,9 @@ std::string_view Name(PoolPass pass) {
 std::unique_ptr<Kernel> MakePooling(PoolPass pass, const Geometry& geometry,
                                     const KernelSpec& spec) {
   const Shape& first = spec.inputs[0];
-  if (first.dtype == DType::kFloat)
-    return std::make_unique<Pooling<float>>(pass, geometry, first.rows);
-  return std::make_unique<Pooling<double>>(pass, geometry, first.rows);
+  return WithFloatType(first.dtype, [&]<typename T>(T) -> std::unique_ptr<Kernel> {
+    return std::make_unique<Pooling<T>>(pass, geometry, first.rows);
+  });
 }
 
 }  // namespace weir

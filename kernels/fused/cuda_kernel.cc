@@ -1,8 +1,6 @@
 #include "kernels/fused/cuda_kernel.h"
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
 #include <utility>
 
 #include "base/shape.h"
@@ -94,9 +92,9 @@ class CudaFused final : public Kernel {
     }
     std::ranges::copy(program_.constants, words + layout.Constant(0));
     for (const Instruction& step : program_.instructions) {
-      if (step.code != Instruction::Code::kConstant || step.dtype != DType::kFloat) continue;
+      if (step.code != Instruction::Code::kConstant) continue;
       words[layout.Constant(step.constant)] =
-          std::bit_cast<uint32_t>(FillValue<float>(program_.constants[step.constant]));
+          ConstantWord(program_.constants[step.constant], step.dtype);
     }
   }
 

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
+#include "base/dtype.h"
 
 namespace weir {
 namespace {
@@ -17,7 +18,7 @@ constexpr std::string_view kPrelude =
 #include "kernels/fused/prelude.inc"
     ;
 
-std::string_view TypeName(DType dtype) { return dtype == DType::kInt64 ? "int64_t" : Name(dtype); }
+std::string_view TypeName(DType dtype) { return InfoOf(dtype).source_name; }
 
 std::string ReducerName(Reducer reducer, DType dtype) {
   return Substitute("reducer::$0<$1>", Name(reducer), TypeName(dtype));

@@ -1,6 +1,7 @@
 #include "kernels/fused/program.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "absl/strings/str_cat.h"
 #include "base/host_memory.h"
@@ -25,6 +26,15 @@ void AppendPlaces(std::string& text, const Lane& lane, const Operands& operands)
 absl::Status NoCpuBodyError() {
   return absl::UnimplementedError(
       "a body given as text runs only on a GPU; use WEIR_CELL_BODY or WEIR_ROW_BODY");
+}
+
+int64_t ConstantWord(int64_t fill, DType dtype) {
+  return WithCellType(dtype, [&]<typename T>(T) {
+    const T cell = FillValue<T>(fill);
+    int64_t word = 0;
+    std::memcpy(&word, &cell, sizeof cell);
+    return word;
+  });
 }
 
 DType Program::ResultType(const Store& store) const {

@@ -116,6 +116,9 @@ struct Program {
   std::string Signature() const;
 };
 
+// The word from which a generated kernel takes a constant: a cell of that type, in its low bytes.
+int64_t ConstantWord(int64_t fill, DType dtype);
+
 // For a user's body that was given as text alone.
 absl::Status NoCpuBodyError();
 

@@ -38,7 +38,7 @@ Demands DemandsOf(const Program& program) {
   for (const Instruction& instruction : program.instructions) {
     if (instruction.code != Instruction::Code::kLoad || !VariesByCol(instruction.extent)) continue;
     const int bytes = static_cast<int>(SizeOf(instruction.dtype));
-    demands.words += bytes / 4;
+    demands.words += CeilDiv(static_cast<int>(SizeOf(InfoOf(instruction.dtype).compute_type)), 4);
     if (instruction.extent == Extent::kFull) {
       demands.widest_cell = std::max(demands.widest_cell, bytes);
       demands.loaded_bytes += bytes;

@@ -7,6 +7,7 @@
 
 #include "absl/strings/substitute.h"
 #include "async/parallel.h"
+#include "base/dtype.h"
 #include "base/shape.h"
 #include "base/status.h"
 #include "kernels/fused/program.h"
@@ -149,14 +150,15 @@ $5
   });
 }
 )",
-                          Name(spec.x.dtype), spec.sides, spec.scalars.size(), kPrelude, kBlock,
-                          spec.body->source);
+                          InfoOf(spec.x.dtype).source_name, spec.sides, spec.scalars.size(),
+                          kPrelude, kBlock, spec.body->source);
 }
 
 std::unique_ptr<Kernel> MakeUserRow(UserRowSpec spec, ModuleCache* modules) {
   if (modules != nullptr) return std::make_unique<CudaUserRow>(std::move(spec), *modules);
-  if (spec.x.dtype == DType::kFloat) return std::make_unique<CpuUserRow<float>>(std::move(spec));
-  return std::make_unique<CpuUserRow<double>>(std::move(spec));
+  return WithFloatType(spec.x.dtype, [&]<typename T>(T) -> std::unique_ptr<Kernel> {
+    return std::make_unique<CpuUserRow<T>>(std::move(spec));
+  });
 }
 
 }  // namespace weir

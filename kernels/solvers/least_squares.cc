@@ -54,7 +54,7 @@ class QrSolve final : public SolverKernel {
   }
 
  private:
-  static constexpr cudaDataType kType = sizeof(T) == 4 ? CUDA_R_32F : CUDA_R_64F;
+  static constexpr auto kType = static_cast<cudaDataType>(InfoOf(kDTypeOf<T>).cuda);
 
   struct Arrays {
     T* a;  // And b after it.
@@ -102,7 +102,7 @@ class QrSolve final : public SolverKernel {
     WEIR_RETURN_IF_ERROR(TransposeInto(context, arrays.a, args.inputs[0]));
     WEIR_RETURN_IF_ERROR(TransposeInto(context, b, args.inputs[1]));
     WEIR_RETURN_IF_ERROR(Equilibrate<T>(context, {arrays.a, cols(), rows_, arrays.peaks}));
-    WEIR_RETURN_IF_ERROR(Reflect(context, arrays, InfoOf(args.verdict, kLibraryInfo)));
+    WEIR_RETURN_IF_ERROR(Reflect(context, arrays, LibraryInfoIn(args.verdict, kLibraryInfo)));
     WEIR_RETURN_IF_ERROR(TestRank(context, arrays, WordOf(args.verdict, kFinding)));
     if (sides_ == 0) return absl::OkStatus();
     const Trsm<T> substitute = {arrays.a, rows_, b, rows_, n_, sides_};

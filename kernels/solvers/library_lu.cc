@@ -98,7 +98,7 @@ class LibraryLu final : public SolverKernel {
                                {kChooseScales, 1},
                                {kScaleLine, n}}));
     if (context.stream == nullptr && *system.non_finite != 0) return absl::OkStatus();
-    WEIR_RETURN_IF_ERROR(Factor(context, arrays, InfoOf(args.verdict, kLibraryInfo)));
+    WEIR_RETURN_IF_ERROR(Factor(context, arrays, LibraryInfoIn(args.verdict, kLibraryInfo)));
     WEIR_RETURN_IF_ERROR(ForEach(context, 1, n, TraceRows{arrays.pivots, n, arrays.order}, n));
     WEIR_RETURN_IF_ERROR(Substitute(context, arrays, /*is_upper=*/true, system.probe.cells, 1));
     WEIR_RETURN_IF_ERROR(

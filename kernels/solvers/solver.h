@@ -12,15 +12,6 @@
 
 namespace weir {
 
-template <typename T, typename ForFloat, typename ForDouble>
-auto ByType(ForFloat for_float, ForDouble for_double) {
-  if constexpr (std::is_same_v<T, float>) {
-    return for_float;
-  } else {
-    return for_double;
-  }
-}
-
 // Refuses inputs that are not finite, which libraries may silently turn into finite answers.
 class SolverKernel : public Kernel {
  public:
@@ -52,7 +43,7 @@ class SolverKernel : public Kernel {
 inline int64_t* WordOf(Verdict* verdict, int word) {
   return reinterpret_cast<int64_t*>(verdict) + word;
 }
-inline int* InfoOf(Verdict* verdict, int word) {
+inline int* LibraryInfoIn(Verdict* verdict, int word) {
   return reinterpret_cast<int*>(WordOf(verdict, word));
 }
 

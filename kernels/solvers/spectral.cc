@@ -117,7 +117,7 @@ class Eigen final : public Spectral<T> {
     const int n = this->k();
     T* const values = args.outputs[0].as<T>();
     const View& vectors = args.outputs[1];
-    int* const info = InfoOf(args.verdict, SolverKernel::kFinding);
+    int* const info = LibraryInfoIn(args.verdict, SolverKernel::kFinding);
     WEIR_RETURN_IF_ERROR(ForEach(context, n, n, CopyLower<T>{arrays.a, args.inputs[0].as<T>(), n}));
     WEIR_RETURN_IF_ERROR(this->ScaleDown(context, arrays));
     if (context.stream == nullptr) {
@@ -183,7 +183,7 @@ class SingularValues final : public Spectral<T> {
                  : CopyRectangle(context, {View{Shape(a), arrays.a}}, {a}, a.rows, a.cols));
     WEIR_RETURN_IF_ERROR(this->ScaleDown(context, arrays));
     WEIR_RETURN_IF_ERROR(CallLibrary(context, arrays, left, values, right,
-                                     InfoOf(args.verdict, SolverKernel::kFinding)));
+                                     LibraryInfoIn(args.verdict, SolverKernel::kFinding)));
     WEIR_RETURN_IF_ERROR(this->ScaleUp(context, arrays, values));
     if (is_tall_) {
       WEIR_RETURN_IF_ERROR(TransposeInto(context, u.data, {{u.cols, u.rows, u.dtype}, left}));

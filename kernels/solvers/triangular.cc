@@ -150,7 +150,7 @@ class CholeskyFactor final : public SolverKernel {
                                   n_,
                                   {arrays.cells, on_gpu ? 1 : size, on_gpu ? size : 1},
                                   arrays.exponents};
-    int* const info = InfoOf(args.verdict, kLibraryInfo);
+    int* const info = LibraryInfoIn(args.verdict, kLibraryInfo);
     WEIR_RETURN_IF_ERROR(ForEach(context, 1, n_, MeasureDiagonal<T>{bordered}));
     WEIR_RETURN_IF_ERROR(ForEach(context, size, size, LoadBordered<T>{bordered}));
     if (on_gpu) {

@@ -1,10 +1,10 @@
 #include <algorithm>
-#include <bit>
 #include <tuple>
 #include <utility>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
+#include "base/dtype.h"
 #include "base/shape.h"
 #include "base/status.h"
 #include "kernels/addresses.h"
@@ -29,7 +29,7 @@ constexpr std::string_view kPrelude =
 #include "kernels/sparse/entries_text.inc"
     ;
 
-std::string_view TypeName(DType dtype) { return dtype == DType::kInt64 ? "int64_t" : Name(dtype); }
+std::string_view TypeName(DType dtype) { return InfoOf(dtype).source_name; }
 
 std::string DotsText(const Fetch& fetch, const EntryLayout& layout, bool is_aligned) {
   const int64_t row_bytes = fetch.by_row * static_cast<int64_t>(SizeOf(fetch.dtype));
@@ -133,8 +133,7 @@ class CudaEntries final : public EntryKernel {
     for (const Fetch& fetch : program().fetches) {
       int64_t first =
           fetch.kind > Kind::kIndex ? TaggedAddress(args.inputs[fetch.input]) : fetch.first;
-      if (fetch.kind == Kind::kConstant && fetch.dtype == DType::kFloat)
-        first = std::bit_cast<uint32_t>(FillValue<float>(first));
+      if (fetch.kind == Kind::kConstant) first = ConstantWord(first, fetch.dtype);
       words.insert(words.end(),
                    {first, fetch.by_row, fetch.by_col,
                     fetch.kind == Kind::kDot ? word(args.inputs[fetch.input + 1].data) : 0});

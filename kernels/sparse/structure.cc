@@ -16,7 +16,9 @@ namespace {
 
 constexpr int64_t kSearchCost = 32;
 
-Sparse SparseOf(const View& view) { return {CsrOf(view), view.dtype == DType::kFloat}; }
+bool IsFloat(const View& view) { return ByFloatType(view.dtype, true, false); }
+
+Sparse SparseOf(const View& view) { return {CsrOf(view), IsFloat(view)}; }
 
 // `Self` has Describe(inputs), giving its units, and Pieces(output).
 template <typename Self>
@@ -85,10 +87,7 @@ class ToSparse final : public UnitsKernel<ToSparse> {
   NonZeroCells Describe(absl::Span<const View> inputs) const {
     const View& x = inputs[0];
     const Csr pattern = x.is_sparse() ? CsrOf(x) : Csr{};
-    return {{x.is_sparse() ? pattern.values : x.data, x.dtype == DType::kFloat},
-            Candidates(),
-            x.cols,
-            pattern};
+    return {{x.is_sparse() ? pattern.values : x.data, IsFloat(x)}, Candidates(), x.cols, pattern};
   }
 
  private:
@@ -189,10 +188,9 @@ std::unique_ptr<Kernel> MakeSparseTranspose(const KernelSpec& spec) {
 absl::Status RunToDense(const Operator&, const StreamContext& context, const KernelArgs& args) {
   const View& out = args.outputs[0];
   WEIR_RETURN_IF_ERROR(ZeroBytes(context, out.data, out.bytes()));
-  return ForEach(
-      context, 1, args.inputs[0].entries,
-      ScatterEntries{SparseOf(args.inputs[0]), {out.data, out.dtype == DType::kFloat}, out.cols},
-      kSearchCost);
+  return ForEach(context, 1, args.inputs[0].entries,
+                 ScatterEntries{SparseOf(args.inputs[0]), {out.data, IsFloat(out)}, out.cols},
+                 kSearchCost);
 }
 
 absl::Status CheckSparse(const StreamContext& context, absl::Span<const View> outputs,

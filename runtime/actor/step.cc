@@ -62,8 +62,10 @@ void ApplyTerms(Step& step, LeaseRequest& request) {
 absl::Status EnqueueRiders(Step& step, Stream& stream, char* slot) {
   std::vector<Region> reads;
   std::vector<Move> moves;
+  size_t word = sizeof(int64_t);
+  for (const Rider& rider : step.riders) word = std::min(word, SizeOf(rider.shape.dtype));
   for (const Rider& rider : step.riders) {
-    const auto words = static_cast<int64_t>(rider.shape.bytes() / sizeof(float));
+    const auto words = static_cast<int64_t>(rider.shape.bytes() / word);
     reads.push_back({static_cast<char*>(step.args.outputs[rider.output].data) + rider.offset,
                      rider.shape.bytes()});
     moves.push_back({slot + rider.slot_offset, words, reads.back().data, 1, words});
@@ -73,8 +75,8 @@ absl::Status EnqueueRiders(Step& step, Stream& stream, char* slot) {
   const Region written = {moves[0].to,
                           last.slot_offset + last.shape.bytes() - step.riders[0].slot_offset};
   return stream.Launch(reads, {written},
-                       [&step, moves = std::move(moves)](const StreamContext& context) {
-                         step.riders_status = MoveAll(context, moves, DType::kFloat);
+                       [&step, word, moves = std::move(moves)](const StreamContext& context) {
+                         step.riders_status = MoveAll(context, moves, word);
                        });
 }
 

@@ -19,13 +19,12 @@ namespace {
 using Sizes = absl::Span<const int64_t>;
 
 DLDataType TypeOf(DType dtype) {
-  return {.code = static_cast<uint8_t>(dtype == DType::kInt64 ? kDLInt : kDLFloat),
-          .bits = static_cast<uint8_t>(8 * SizeOf(dtype)),
-          .lanes = 1};
+  return {
+      .code = InfoOf(dtype).dlpack, .bits = static_cast<uint8_t>(8 * SizeOf(dtype)), .lanes = 1};
 }
 
 absl::StatusOr<DType> DTypeOf(DLDataType type) {
-  for (const DType dtype : {DType::kFloat, DType::kDouble, DType::kInt64}) {
+  for (const DType dtype : kAllTypes) {
     const DLDataType own = TypeOf(dtype);
     if (type.code == own.code && type.bits == own.bits && type.lanes == 1) return dtype;
   }

@@ -31,6 +31,7 @@ weir_library(
     hdrs = ["runtime_test.h"],
     deps = [
         ":matchers",
+        "//base",
         "//device/checked",
         "//runtime",
     ],

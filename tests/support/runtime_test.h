@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "base/dtype.h"
 #include "device/device.h"
 #include "tests/support/matchers.h"
 #include "weir/weir.h"
@@ -70,7 +71,6 @@ std::string TestDeviceName(const testing::TestParamInfo<TestDevice>& info);
       TestDeviceName)
 
 inline constexpr absl::Duration kPatience = absl::Seconds(120);
-inline constexpr DType kFloatTypes[] = {DType::kFloat, DType::kDouble};
 
 // `cells` are converted to `dtype`.
 HostMatrix HostOf(int64_t rows, int64_t cols, const std::vector<double>& cells,

@@ -1,0 +1,13 @@
+load("//tests:rules.bzl", "weir_test")
+
+weir_test(
+    name = "dtype_test",
+    deps = [
+        "//base",
+        "//device/cpu",
+        "//device/cuda",
+        "//kernels/dense",
+        "//tests/support:runtime_test",
+        "@weir_env//:dlpack",
+    ],
+)
