@@ -16,8 +16,11 @@ class FunctionKernel final : public Kernel {
  public:
   using Function = absl::Status (*)(const Operator&, const StreamContext&, const KernelArgs&);
 
-  FunctionKernel(const Operator& op, Function function, size_t optional_workspace = 0)
-      : Kernel({.name = std::string(Name(op)), .optional_workspace = optional_workspace}),
+  FunctionKernel(const Operator& op, Function function, size_t optional_workspace = 0,
+                 Recording recording = Recording::kPlain)
+      : Kernel({.name = std::string(Name(op)),
+                .optional_workspace = optional_workspace,
+                .recording = recording}),
         op_(op),
         function_(function) {}
 

@@ -37,6 +37,13 @@ struct KernelArgs {
   Verdict* verdict = nullptr;
 };
 
+// How a kernel's work can be put into a CUDA graph, and so replayed. Each asks more than the last.
+enum class Recording : uint8_t {
+  kPlain,     // It enqueues only through device/cuda/launching.h, as ForEach() and Launch() do.
+  kCaptured,  // A library or a user launches some of it, so the stream must be captured.
+  kNever,     // It may wait for the device, or launch otherwise from one run to the next.
+};
+
 struct KernelTraits {
   std::string name;
   // Further workspace that makes it faster. It gets as much as the budget can spare.
@@ -47,6 +54,7 @@ struct KernelTraits {
   bool blocking = false;
   // Users' code must never see garbage, so such a kernel waits for its inputs' verdicts.
   bool runs_user_code = false;
+  Recording recording = Recording::kPlain;
 };
 
 // Immutable once prepared, except that it may learn its sparse inputs' sizes before it runs.

@@ -28,17 +28,18 @@ View RowsFrom(const View& view, int64_t top, int64_t rows) {
           static_cast<char*>(view.data) + top * view.cols * SizeOf(view.dtype)};
 }
 
-KernelTraits WithoutOptionalWorkspace(KernelTraits traits) {
+// The last slab may be lower, and so have another kind of kernel.
+KernelTraits TraitsOfAll(const std::vector<std::unique_ptr<Kernel>>& kernels) {
+  KernelTraits traits = kernels[0]->traits();
   traits.optional_workspace = 0;
+  traits.recording = std::max(traits.recording, kernels.back()->traits().recording);
   return traits;
 }
 
 class Slabbed final : public Kernel {
  public:
   Slabbed(SlabbedSpec spec, std::vector<std::unique_ptr<Kernel>> kernels)
-      : Kernel(WithoutOptionalWorkspace(kernels[0]->traits())),
-        spec_(std::move(spec)),
-        kernels_(std::move(kernels)) {}
+      : Kernel(TraitsOfAll(kernels)), spec_(std::move(spec)), kernels_(std::move(kernels)) {}
 
   std::optional<Future<void>> Prepare() override {
     std::vector<Future<void>> pending;

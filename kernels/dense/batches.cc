@@ -69,7 +69,8 @@ class StackedProducts final : public Kernel {
  public:
   StackedProducts(BatchSpec spec, DeviceKind device)
       : Kernel({.name = "MatMul",
-                .optional_workspace = device == DeviceKind::kCuda ? kBlasWorkspace : 0}),
+                .optional_workspace = device == DeviceKind::kCuda ? kBlasWorkspace : 0,
+                .recording = Recording::kCaptured}),
         spec_(std::move(spec)),
         is_left_(spec_.members[0].op.method.shares_left) {
     const KernelSpec& first = spec_.members[0];

@@ -153,9 +153,10 @@ absl::Status RunMatMul(const Operator& op, const StreamContext& context, const K
 }
 
 std::unique_ptr<Kernel> MakeMatMul(const KernelSpec& spec, DeviceKind device) {
-  const bool calls_blas =
-      device == DeviceKind::kCuda && !IsSmallProduct(spec.op, spec.inputs[0], spec.outputs[0]);
-  return std::make_unique<FunctionKernel>(spec.op, RunMatMul, calls_blas ? kBlasWorkspace : 0);
+  if (IsSmallProduct(spec.op, spec.inputs[0], spec.outputs[0]))
+    return std::make_unique<FunctionKernel>(spec.op, RunMatMul);
+  return std::make_unique<FunctionKernel>(
+      spec.op, RunMatMul, device == DeviceKind::kCuda ? kBlasWorkspace : 0, Recording::kCaptured);
 }
 
 }  // namespace weir

@@ -37,7 +37,7 @@ template <typename Scanner, typename T>
 class Scan final : public Kernel {
  public:
   explicit Scan(const KernelSpec& spec)
-      : Kernel({.name = std::string(Name(spec.op))}),
+      : Kernel({.name = std::string(Name(spec.op)), .recording = Recording::kCaptured}),
         lines_(LinesAlong(spec.op.axis(), spec.inputs[0])) {}
 
   absl::StatusOr<size_t> WorkspaceBytes(const StreamContext& context) const override {

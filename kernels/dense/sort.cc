@@ -42,7 +42,7 @@ void SortOnCpu(const SortJob<T>& job, Entry* entries) {
 class Sorter final : public Kernel {
  public:
   explicit Sorter(const KernelSpec& spec)
-      : Kernel({.name = std::string(Name(spec.op))}),
+      : Kernel({.name = std::string(Name(spec.op)), .recording = Recording::kCaptured}),
         lines_(LinesAlong(spec.op.axis(), spec.inputs[0])),
         is_top_k_(spec.op.op == Op::kTopK),
         descending_(is_top_k_ || spec.op.ints[0] != 0),

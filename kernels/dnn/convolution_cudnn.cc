@@ -215,7 +215,9 @@ absl::StatusOr<std::shared_ptr<const void>> MakePlans(const Problem& problem, in
 class CudnnConvolution final : public Kernel {
  public:
   CudnnConvolution(const Problem& problem, ModuleCache& modules)
-      : Kernel({.name = std::string(Name(problem.pass))}), problem_(problem), modules_(modules) {}
+      : Kernel({.name = std::string(Name(problem.pass)), .recording = Recording::kCaptured}),
+        problem_(problem),
+        modules_(modules) {}
 
   std::optional<Future<void>> Prepare() override {
     module_ = modules_.GetBuilt(

@@ -11,7 +11,10 @@
 namespace weir {
 
 SolverKernel::SolverKernel(const KernelSpec& spec, bool blocking)
-    : Kernel({.name = std::string(Name(spec.op)), .verdicts = 1, .blocking = blocking}),
+    : Kernel({.name = std::string(Name(spec.op)),
+              .verdicts = 1,
+              .blocking = blocking,
+              .recording = Recording::kNever}),
       spec_(spec) {}
 
 absl::Status SolverKernel::Run(const StreamContext& context, const KernelArgs& args) const {

@@ -13,7 +13,8 @@ namespace weir {
 CountedKernel::CountedKernel(const KernelSpec& spec, size_t optional_workspace)
     : Kernel({.name = std::string(Name(spec.op)),
               .optional_workspace = optional_workspace,
-              .verdicts = 1}),
+              .verdicts = 1,
+              .recording = Recording::kNever}),
       spec_(spec) {}
 
 absl::StatusOr<size_t> CountedKernel::ScanBytes(const StreamContext& context) const {

@@ -18,7 +18,9 @@ namespace weir {
 class EntryKernel : public Kernel {
  public:
   EntryKernel(std::shared_ptr<const EntryProgram> program, const Shape& output)
-      : Kernel({.name = program->cells.name}), program_(std::move(program)), output_(output) {}
+      : Kernel({.name = program->cells.name, .recording = Recording::kNever}),
+        program_(std::move(program)),
+        output_(output) {}
 
   void Learn(absl::Span<const Shape> inputs) override { main_ = inputs[0]; }
   std::optional<int64_t> Entries(size_t) const override { return main_.entries; }

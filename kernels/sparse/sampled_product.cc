@@ -108,7 +108,7 @@ absl::Status Run(const Operator& op, const StreamContext& context, const KernelA
 }  // namespace
 
 std::unique_ptr<Kernel> MakeSampledOrderProduct(const KernelSpec& spec) {
-  return std::make_unique<FunctionKernel>(spec.op, Run);
+  return std::make_unique<FunctionKernel>(spec.op, Run, 0, Recording::kCaptured);
 }
 
 }  // namespace weir

@@ -112,7 +112,8 @@ class SparseUnion final : public UnitsKernel<SparseUnion> {
 // A stable sort of the entries by column.
 class SparseTranspose final : public Kernel {
  public:
-  explicit SparseTranspose(const KernelSpec& spec) : Kernel({.name = std::string(Name(spec.op))}) {}
+  explicit SparseTranspose(const KernelSpec& spec)
+      : Kernel({.name = std::string(Name(spec.op)), .recording = Recording::kNever}) {}
 
   void Learn(absl::Span<const Shape> inputs) override { x_ = inputs[0]; }
   std::optional<int64_t> Entries(size_t) const override { return x_.entries; }

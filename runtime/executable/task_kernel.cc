@@ -33,7 +33,9 @@ class TaskKernel final : public Kernel {
       : Kernel({.name = call.task->options.name,
                 .verdicts = std::ranges::any_of(outputs, &Shape::is_sparse) ? 1U : 0U,
                 .blocking = call.task->options.blocking,
-                .runs_user_code = true}),
+                .runs_user_code = true,
+                .recording =
+                    call.task->options.capturable ? Recording::kCaptured : Recording::kNever}),
         task_(call.task.get()),
         owned_(borrows ? nullptr : call.task),
         parameters_(call.parameters),
