@@ -34,11 +34,10 @@ CudaModule::~CudaModule() {
 }
 
 absl::Status CudaModule::Launch(Entry entry, CUstream_st* stream, int64_t blocks_x, int blocks_y,
-                                void* argument, bool is_long,
-                                std::optional<int> fewer_threads) const {
+                                void* argument, std::optional<int> fewer_threads) const {
   return ToStatus(LaunchKernel(stream, kernels_[entry], dim3(blocks_x, blocks_y),
                                dim3(fewer_threads.value_or(block_)), &argument, shared_bytes_,
-                               starts_early_ && !is_long ? Start::kEarly : Start::kInTurn),
+                               starts_early_ ? Start::kEarly : Start::kInTurn),
                   "cudaLaunchKernel");
 }
 

@@ -38,11 +38,9 @@ class CudaModule {
   CudaModule(const CudaModule&) = delete;
   CudaModule& operator=(const CudaModule&) = delete;
 
-  // It starts early where the card allows, unless it is part of a long step, which that slows a
-  // little.
+  // It starts early where the card allows.
   absl::Status Launch(Entry entry, CUstream_st* stream, int64_t blocks_x, int blocks_y,
-                      void* argument, bool is_long = false,
-                      std::optional<int> fewer_threads = std::nullopt) const;
+                      void* argument, std::optional<int> fewer_threads = std::nullopt) const;
 
   // Of weir_main.
   int blocks_per_multiprocessor() const { return blocks_per_multiprocessor_; }

@@ -52,9 +52,8 @@ class CudaFused final : public Kernel {
     FillWords(args, Partials(program_, parts), &arguments[first_word]);
 
     const CudaModule& code = *module_->code();
-    const bool is_long = program_.rows * program_.cols > 1 << 24;
     WEIR_RETURN_IF_ERROR(code.Launch(CudaModule::kMain, context.stream, blocks, 1, arguments.data(),
-                                     is_long, RoundUp(walk.groups * tiling_.group, 32)));
+                                     RoundUp(walk.groups * tiling_.group, 32)));
     int64_t most_to_join = 0;
     for (const Store& store : program_.stores) {
       if (!store.reducer.has_value() || parts[static_cast<int>(store.axis)] == 1) continue;
@@ -64,7 +63,7 @@ class CudaFused final : public Kernel {
     return code.Launch(
         CudaModule::kJoin, context.stream,
         std::min<int64_t>(CeilDiv<int64_t>(most_to_join, 4), 8L * context.multiprocessors),
-        program_.output_count, arguments.data(), is_long);
+        program_.output_count, arguments.data());
   }
 
  private:
