@@ -12,6 +12,7 @@
 #include <thread>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "base/fork.h"
 
 namespace weir {
@@ -27,6 +28,16 @@ struct Registry {
   std::map<const void*, std::function<void()>> stops;
 };
 
+constinit std::atomic<int> holders = 0;  // Threads in HoldingOffExit().
+constinit std::atomic<bool> refuses_holders = false;
+constinit thread_local bool is_holder = false;
+
+// A library may itself call exit().
+void AwaitOtherHolders() {
+  refuses_holders = true;
+  while (holders > (is_holder ? 1 : 0)) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
+
 void StopAll() {
   if (WasInherited(Unforkable::kRuntime)) return;
   std::unique_lock lock(Registry::Get().mutex);
@@ -39,8 +50,9 @@ void StopAll() {
     for (const auto& [owner, stop] : stops) stop();
     stopped.set_value();
   });
-  done.wait_for(std::chrono::seconds(5)) == std::future_status::ready ? stopper.join()
-                                                                      : stopper.detach();
+  if (done.wait_for(std::chrono::seconds(5)) == std::future_status::ready) return stopper.join();
+  stopper.detach();
+  AwaitOtherHolders();
 }
 
 // Libraries register their own handlers as they are first used, so an atexit() of ours would run
@@ -57,6 +69,16 @@ struct MainThreadWatch {
 }();
 
 }  // namespace
+
+absl::Status HoldingOffExit(absl::FunctionRef<absl::Status()> work) {
+  if (std::exchange(is_holder, true)) return work();
+  ++holders;
+  const absl::Cleanup leave = [] {
+    is_holder = false;
+    --holders;
+  };
+  return refuses_holders ? absl::CancelledError("the process is exiting") : work();
+}
 
 void RenewExitHandler() {
   constexpr int64_t kMostHandlers = 1 << 16;  // Each takes 32 bytes for good.

@@ -54,6 +54,8 @@ struct KernelTraits {
   bool blocking = false;
   // Users' code must never see garbage, so such a kernel waits for its inputs' verdicts.
   bool runs_user_code = false;
+  // It calls a user's cell or row body, which takes garbage but may never return.
+  bool has_user_body = false;
   Recording recording = Recording::kPlain;
 };
 

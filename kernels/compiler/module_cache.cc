@@ -96,8 +96,11 @@ absl::StatusOr<std::shared_ptr<const CudaModule>> ModuleCache::Build(const Modul
     if (auto code = options_.load(source, *kept); code.ok()) return code;
   }
   ++compilations_;
-  WEIR_ASSIGN_OR_RETURN(const std::string cubin,
-                        CompileCubin(source.text, options_.compute_capability));
+  std::string cubin;
+  WEIR_RETURN_IF_ERROR(HoldingOffExit([&]() -> absl::Status {
+    WEIR_ASSIGN_OR_RETURN(cubin, CompileCubin(source.text, options_.compute_capability));
+    return absl::OkStatus();
+  }));
   disk_.Store(key, cubin);
   return options_.load(source, cubin);
 }

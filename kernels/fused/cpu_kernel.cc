@@ -191,7 +191,7 @@ void JoinParts(const Program& program, const Grid& grid, const Store& store, voi
 class CpuFused final : public Kernel {
  public:
   explicit CpuFused(Program program)
-      : Kernel({.name = program.name}),
+      : Kernel({.name = program.name, .has_user_body = !program.bodies.empty()}),
         program_(std::move(program)),
         grid_(program_),
         partials_(program_, grid_.parts()) {}

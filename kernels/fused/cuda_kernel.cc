@@ -18,7 +18,7 @@ int64_t Word(const void* address) { return reinterpret_cast<intptr_t>(address); 
 class CudaFused final : public Kernel {
  public:
   CudaFused(Program program, bool is_aligned, ModuleCache& modules)
-      : Kernel({.name = program.name}),
+      : Kernel({.name = program.name, .has_user_body = !program.bodies.empty()}),
         program_(std::move(program)),
         modules_(modules),
         tiling_(is_empty() ? Tiling{} : ChooseTiling(program_, is_aligned)),

@@ -26,7 +26,7 @@ constexpr int64_t kWarpsPerBlock = kBlock / 32;
 class UserRow : public Kernel {
  public:
   UserRow(UserRowSpec spec, int64_t most_workers)
-      : Kernel({.name = "UserRow"}),
+      : Kernel({.name = "UserRow", .has_user_body = true}),
         spec_(std::move(spec)),
         workers_(sums_cols() ? std::clamp<int64_t>(spec_.x.rows / 32, 1, most_workers)
                              : std::clamp<int64_t>(spec_.x.rows, 1, most_workers * 64)) {}

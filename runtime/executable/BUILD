@@ -6,6 +6,7 @@ weir_library(
     hdrs = glob(["*.h"]),
     visibility = ["//runtime:executable_users"],
     deps = [
+        "//base:at_exit",
         "//device/cuda",
         "//kernels:library",
         "//kernels/dense",

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <memory>
 
+#include "base/at_exit.h"
 #include "base/fork.h"
 #include "base/host_memory.h"
 #include "base/shape.h"
@@ -25,9 +26,12 @@ HostMatrix ReadSlot(const Shape& shape, const void* slot) {
 }
 
 absl::Status RunKernel(const Kernel& kernel, const StreamContext& context, const KernelArgs& args) {
-  const TraceRange range(kernel.traits().name.c_str());
-  const DelayFork delay(context.stream == nullptr && !kernel.traits().runs_user_code);
-  return CatchExceptions([&] { return kernel.Run(context, args); });
+  const KernelTraits& traits = kernel.traits();
+  const TraceRange range(traits.name.c_str());
+  const bool is_own_cpu_kernel = context.stream == nullptr && !traits.runs_user_code;
+  const DelayFork delay(is_own_cpu_kernel);
+  const auto run = [&] { return CatchExceptions([&] { return kernel.Run(context, args); }); };
+  return is_own_cpu_kernel && !traits.has_user_body ? HoldingOffExit(run) : run();
 }
 
 }  // namespace weir

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <iostream>
 #include <map>
@@ -51,6 +52,31 @@ void StartWork(Runtime& runtime) {
         });
   }
   usleep(getpid() % 20 * 500);
+}
+
+// Set while a product of floats is inside BLAS. See cblas_sgemm() below.
+std::atomic<bool> is_in_blas = false;
+
+void ExitInsideBlas() {
+  const std::unique_ptr<Runtime> runtime = NewRuntime();
+  std::atexit([] { Require(!is_in_blas); });
+  const Matrix x = RandomUniform(256, 256, {.dtype = DType::kFloat});
+  late_future = runtime->Submit(MatMul(MatMul(x, x), x));
+  is_in_blas.wait(false);
+  std::exit(0);
+}
+
+void ExitInsideUsersBody() {
+  static std::atomic<bool> has_begun = false;
+  const auto never_return = []<typename T>(T, const T*, const T*, int64_t, int64_t) -> T {
+    has_begun = true;
+    has_begun.notify_all();
+    while (true) pause();
+  };
+  const std::unique_ptr<Runtime> runtime = NewRuntime();
+  late_future = runtime->Submit(CellOperator(CellBody("", never_return)).Apply(Fill(1, 1, 1)));
+  has_begun.wait(false);
+  std::exit(0);
 }
 
 void InChild(const std::function<void()>& body) {
@@ -120,6 +146,8 @@ const std::map<std::string, void (*)()> kCases = {
        StartWork(*(global_runtime = NewRuntime()));
        std::thread([] { std::exit(0); }).join();
      }},
+    {"exit_inside_blas", ExitInsideBlas},
+    {"exit_inside_users_body", ExitInsideUsersBody},
     {"fork_first",
      [] {
        // This starts the thread pool, and nothing of CUDA.
@@ -141,6 +169,14 @@ const std::map<std::string, void (*)()> kCases = {
 
 }  // namespace
 }  // namespace weir
+
+// In place of OpenBLAS's: a call that outlasts the 5 seconds that exit() gives users' code.
+extern "C" void cblas_sgemm() {
+  weir::is_in_blas = true;
+  weir::is_in_blas.notify_all();
+  sleep(6);
+  weir::is_in_blas = false;
+}
 
 int main(int argc, char** argv) {
   weir::Require(argc == 3 && weir::kCases.contains(argv[1]));

@@ -32,6 +32,14 @@ class LifetimesTest(unittest.TestCase):
     def test_exit_from_another_thread(self):
         self.assert_clean("exit_from_thread", EXIT_RUNS)
 
+    @unittest.skipUnless(DEVICE == "cpu", "a GPU calls no BLAS on the host")
+    def test_exit_waits_for_a_long_library_call_and_starts_no_other(self):
+        self.assert_clean("exit_inside_blas")
+
+    @unittest.skipUnless(DEVICE == "cpu", "the body runs on the host")
+    def test_exit_does_not_wait_for_ever_for_a_users_body(self):
+        self.assert_clean("exit_inside_users_body")
+
     def test_a_child_forked_before_any_runtime_can_make_one(self):
         self.assert_clean("fork_first")
 
