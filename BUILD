@@ -34,6 +34,7 @@ LAYERS = [
     "memory",
     "lineage",
     "kernels",
+    "ops",
     "planner",
     "runtime",
     "dnn",

@@ -33,6 +33,7 @@ weir_library(
         "trace.cc",
     ],
     hdrs = [
+        "attributes.h",
         "dtype.h",
         "fork.h",
         "host_memory.h",

@@ -1,4 +1,7 @@
 #include "base/op.h"
+
+#include <limits>
+
 #include "base/shape.h"
 
 namespace weir {
@@ -9,28 +12,42 @@ struct CellOpRow {
   bool takes_int64;
 };
 
-struct ReducerRow {
-  std::string_view name;
-  bool has_empty_value;
-  bool is_ordered;
-};
-
-#define WEIR_OP_ROW(name) #name,
 #define WEIR_CELL_OP_ROW(name, takes_int64, expression) {#name, takes_int64},
-#define WEIR_REDUCER_ROW(name, has_empty_value, is_ordered) {#name, has_empty_value, is_ordered},
-constexpr std::string_view kOps[] = {WEIR_OPS(WEIR_OP_ROW)};
+#define WEIR_REDUCER_NAME(name, ...) #name,
 constexpr CellOpRow kCellOps[] = {WEIR_CELL_OPS(WEIR_CELL_OP_ROW)};
-constexpr ReducerRow kReducers[] = {WEIR_REDUCERS(WEIR_REDUCER_ROW)};
+constexpr std::string_view kReducers[] = {WEIR_REDUCERS(WEIR_REDUCER_NAME)};
 
 }  // namespace
 
-std::string_view Name(Op op) { return kOps[static_cast<int>(op)]; }
 std::string_view Name(CellOp op) { return kCellOps[static_cast<int>(op)].name; }
-std::string_view Name(Reducer reducer) { return kReducers[static_cast<int>(reducer)].name; }
+std::string_view Name(Reducer reducer) { return kReducers[static_cast<int>(reducer)]; }
 bool TakesInt64(CellOp op) { return kCellOps[static_cast<int>(op)].takes_int64; }
-bool HasEmptyValue(Reducer reducer) { return kReducers[static_cast<int>(reducer)].has_empty_value; }
 
-bool IsOrdered(Reducer reducer) { return kReducers[static_cast<int>(reducer)].is_ordered; }
+ReducerInfo InfoOf(Reducer reducer) {
+  using enum Reducer;
+  switch (reducer) {
+    case kSum:
+    case kSumOfSquares:
+    case kDot:
+      return {.of_nothing = 0, .is_ordered = true};
+    case kProduct:
+      return {.of_nothing = 1, .is_ordered = true};
+    case kMean:
+    case kVariance:
+    case kSampleVariance:
+    case kStandardDeviation:
+    case kSampleStandardDeviation:
+      return {.of_nothing = std::numeric_limits<double>::quiet_NaN(), .is_ordered = true};
+    case kMin:
+    case kMax:
+      return {.is_own_state = true};
+    case kArgMin:
+      return {.position_of = kMin};
+    case kArgMax:
+      return {.position_of = kMax};
+  }
+  __builtin_unreachable();
+}
 
 bool IsSpread(Reducer reducer) {
   return WithReducer<float>(reducer, []<typename R>(R) {
@@ -45,15 +62,7 @@ size_t StateBytes(Reducer reducer, DType operand) {
 }
 
 DType ResultType(Reducer reducer, DType operand) {
-  return reducer == Reducer::kArgMin || reducer == Reducer::kArgMax ? DType::kInt64 : operand;
-}
-
-std::string_view Name(const Operator& op) {
-  if (op.op == Op::kCell || op.op == Op::kSparseCell) return Name(op.cell_op());
-  if (op.op == Op::kReduce || op.op == Op::kSparseReduce || op.op == Op::kJoinStates ||
-      op.op == Op::kFoldStates)
-    return Name(op.reducer());
-  return Name(op.op);
+  return InfoOf(reducer).position_of.has_value() ? DType::kInt64 : operand;
 }
 
 }  // namespace weir

@@ -12,7 +12,7 @@ weir_library(
         "//async",
         "//device/cuda",
         "//include:distributed",
-        "//lineage",
+        "//ops",
         "@weir_env//:mpi",
         "@weir_env//:nccl",
     ],

@@ -4,7 +4,7 @@
 #include "base/host_memory.h"
 #include "base/shape.h"
 #include "distributed/group_impl.h"
-#include "lineage/build.h"
+#include "ops/application.h"
 #include "weir/sparse.h"
 
 namespace weir {

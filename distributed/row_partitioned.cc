@@ -6,7 +6,7 @@
 
 #include "base/shape.h"
 #include "distributed/group_impl.h"
-#include "lineage/build.h"
+#include "ops/application.h"
 #include "weir/cellwise.h"
 #include "weir/linalg.h"
 

@@ -11,6 +11,6 @@ weir_library(
         "//:weir",
         "//include:dnn",
         "//kernels/dnn",
-        "//lineage",
+        "//ops",
     ],
 )

@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "absl/strings/str_cat.h"
-#include "lineage/build.h"
+#include "ops/application.h"
 #include "weir/dnn.h"
 
 namespace weir {

@@ -1,12 +1,12 @@
 // The operators that slide a window over images: convolution and pooling.
 
 #include <algorithm>
+#include <memory>
 #include <utility>
 
 #include "dnn/checks.h"
 #include "kernels/dnn/convolution.h"
 #include "kernels/dnn/pooling.h"
-#include "lineage/extension.h"
 #include "weir/structure.h"
 
 namespace weir {
@@ -39,20 +39,92 @@ Tensor OutputOf(const Geometry& geometry) {
 
 Tensor Failed(const Application& application) { return {ErrorMatrix(application.status())}; }
 
-struct Form {
-  int64_t cut = 1;         // So many of the inputs have a row for each image.
-  bool is_summed = false;  // The result is a sum over the images.
+// A node's attribute is its pass, and its payload the rest.
+template <typename Payload>
+const Payload& PayloadOf(const Node& node) {
+  return *static_cast<const Payload*>(node.payload().get());
+}
 
-  double flops_per_image = 0;
+// For all of the node's images, and each cell of a window.
+double WindowCells(const Node& node, const Geometry& geometry) {
+  return static_cast<double>(node.inputs()[0]->shape().rows) * geometry.filters *
+         geometry.output_plane() * geometry.taps();
+}
+
+class ConvolutionOp final : public OpDef {
+ public:
+  constexpr ConvolutionOp() : OpDef({.name = "Conv2d"}) {}
+
+  std::string_view Name(const Operator& op) const override {
+    return weir::Name(op.attrs<ConvPass>());
+  }
+  std::string Describe(const Node& node) const override {
+    const auto& convolution = PayloadOf<Convolution>(node);
+    return absl::StrCat(" ", ToString(convolution.geometry),
+                        convolution.allow_tf32 ? " in TF32" : "");
+  }
+
+  std::optional<double> Flops(const Node& node) const override {
+    const Geometry& geometry = PayloadOf<Convolution>(node).geometry;
+    return 2 * WindowCells(node, geometry) * geometry.channels;
+  }
+  // The library may lay each slab out anew.
+  size_t WorkspaceBytes(const Node& node, int64_t slab_rows, size_t) const override {
+    size_t bytes = 0;
+    for (size_t i = 0; i < node.inputs().size(); ++i) {
+      if (Rows(node, Side::kRows).Cuts(i))
+        bytes += WithLength(node.inputs()[i]->shape(), Side::kRows, slab_rows).bytes();
+    }
+    return bytes;
+  }
+  bool UsesLibrary(const Node&) const override { return true; }
+
+  RowRule Rows(const Node& node, Side side) const override {
+    if (side == Side::kCols) return {};
+    const bool is_summed = node.attrs<ConvPass>() == ConvPass::kFilterGradient;
+    return {.form = is_summed ? Form::kSummed : Form::kByRows,
+            .cut = RowRule::First(is_summed ? 2 : 1),
+            .needs_slabs = true};
+  }
+
+  std::unique_ptr<Kernel> MakeKernel(const Node& node, const KernelSpec& spec,
+                                     const Backend& backend) const override {
+    const auto& convolution = PayloadOf<Convolution>(node);
+    if (backend.device == DeviceKind::kCpu) return MakeCpuConvolution(convolution, spec);
+    return MakeCudnnConvolution(convolution, spec, *backend.modules);
+  }
 };
 
-Matrix Build(Extension extension, const std::string& identity, Nodes inputs, Form form,
-             const Shape& shape) {
-  const auto payload = std::make_shared<const Extension>(std::move(extension));
-  const auto flops = static_cast<int64_t>(std::min(form.flops_per_image, 1e18));
-  return Application(payload->name, std::move(inputs))
-      .With(payload, Key::Digest(identity))
-      .Build({Op::kExtension, {form.cut, form.is_summed ? 1 : 0, flops}}, shape);
+class PoolingOp final : public OpDef {
+ public:
+  constexpr PoolingOp() : OpDef({.name = "Pool"}) {}
+
+  std::string_view Name(const Operator& op) const override {
+    return weir::Name(op.attrs<PoolPass>());
+  }
+  std::string Describe(const Node& node) const override {
+    return " " + ToString(PayloadOf<Geometry>(node));
+  }
+  std::optional<double> Flops(const Node& node) const override {
+    return WindowCells(node, PayloadOf<Geometry>(node));
+  }
+  RowRule Rows(const Node&, Side side) const override {
+    return {.form = side == Side::kRows ? Form::kByRows : Form::kWhole};
+  }
+  std::unique_ptr<Kernel> MakeKernel(const Node& node, const KernelSpec& spec,
+                                     const Backend&) const override {
+    return MakePooling(spec.attrs<PoolPass>(), PayloadOf<Geometry>(node), spec);
+  }
+};
+
+constexpr ConvolutionOp kConvolution;
+constexpr PoolingOp kPooling;
+
+template <typename Payload>
+Matrix Build(const Operator& op, const Payload& payload, Nodes inputs, const Shape& shape) {
+  return Application(op, std::move(inputs))
+      .With(std::make_shared<const Payload>(payload), Key::Digest(ToString(payload)))
+      .Build(shape);
 }
 
 // `dy` is null for the forward pass.
@@ -60,8 +132,9 @@ Tensor Convolve(ConvPass pass, const Tensor& x, const Tensor& filters, const Ten
                 const ConvOptions& options) {
   Nodes operands = {NodeOf(x.matrix), NodeOf(filters.matrix)};
   if (dy != nullptr) operands.push_back(NodeOf(dy->matrix));
-  Application checks(Name(pass), operands);
-  RequireTensor(checks.RequireFloating(), x);
+  const Operator op(kConvolution, pass);
+  Application checks(op, operands);
+  RequireTensor(checks, x);
   RequireTensor(checks, filters);
   checks
       .Require(filters.channels == x.channels,
@@ -85,7 +158,6 @@ Tensor Convolve(ConvPass pass, const Tensor& x, const Tensor& filters, const Ten
   if (dy != nullptr) RequireGradient(checks, *dy, images, output);
   if (!checks.ok()) return Failed(checks);
 
-  Form form = {.flops_per_image = 2 * ImageCells(output) * ImageCells(filters)};
   Tensor result = output;
   Shape shape = {images, static_cast<int64_t>(ImageCells(output)), x.matrix.dtype()};
   if (pass == ConvPass::kInputGradient) {
@@ -94,25 +166,19 @@ Tensor Convolve(ConvPass pass, const Tensor& x, const Tensor& filters, const Ten
     shape = x.matrix.shape();
   } else if (pass == ConvPass::kFilterGradient) {
     operands = {operands[0], operands[2]};
-    form.cut = 2;
-    form.is_summed = true;
     result = filters;
     shape = filters.matrix.shape();
   }
   if (images == 0) return result.With(Fill(shape.rows, shape.cols, 0, shape.dtype));
-  const auto make_kernel = [convolution](const KernelSpec& spec, ModuleCache* modules) {
-    if (modules == nullptr) return MakeCpuConvolution(convolution, spec);
-    return MakeCudnnConvolution(convolution, spec, *modules);
-  };
-  return result.With(Build({std::string(Name(pass)), make_kernel}, ToString(convolution),
-                           std::move(operands), form, shape));
+  return result.With(Build(op, convolution, std::move(operands), shape));
 }
 
 Tensor Pool(PoolPass pass, const Tensor& x, const Tensor* dy, const PoolOptions& options) {
   Nodes operands = {NodeOf(x.matrix)};
   if (dy != nullptr) operands.insert(operands.begin(), NodeOf(dy->matrix));
-  Application checks(Name(pass), operands);
-  RequireTensor(checks.RequireFloating(), x);
+  const Operator op(kPooling, pass);
+  Application checks(op, operands);
+  RequireTensor(checks, x);
   const auto& [window, stride, padding] = options;
   checks
       .Require(IsWithin(window, 1, kMostTensorCells) &&
@@ -130,15 +196,8 @@ Tensor Pool(PoolPass pass, const Tensor& x, const Tensor* dy, const PoolOptions&
 
   if (pass == PoolPass::kAverageGradient) operands.pop_back();
   const Tensor& result = dy != nullptr ? x : output;
-  const Form form = {
-      .cut = std::ssize(operands),
-      .flops_per_image = ImageCells(output) * static_cast<double>(window.height * window.width)};
-  const auto make_kernel = [pass, geometry](const KernelSpec& spec, ModuleCache*) {
-    return MakePooling(pass, geometry, spec);
-  };
   return result.With(
-      Build({std::string(Name(pass)), make_kernel}, absl::StrCat(Name(pass), ToString(geometry)),
-            std::move(operands), form,
+      Build(op, geometry, std::move(operands),
             {x.matrix.rows(), static_cast<int64_t>(ImageCells(result)), x.matrix.dtype()}));
 }
 

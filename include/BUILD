@@ -41,6 +41,11 @@ filegroup(
         "lineage": [
             "cache",
             "matrix",
+            "structure",
+            "task",
+        ],
+        "memory": ["eviction"],
+        "ops": [
             "cellwise",
             "linalg",
             "random",
@@ -48,11 +53,8 @@ filegroup(
             "scans",
             "sorting",
             "sparse",
-            "structure",
-            "task",
             "user_ops",
         ],
-        "memory": ["eviction"],
         "runtime": [
             "explain",
             "function",

@@ -49,23 +49,11 @@ weir_library(
 )
 
 weir_library(
-    name = "library",
-    srcs = [
-        "library.cc",
-        "slabs.cc",
-    ],
-    hdrs = ["library.h"],
+    name = "slabs",
+    srcs = ["slabs.cc"],
     deps = [
         ":kernel",
         "//kernels/dense",
-        "//kernels/dense:indexing",
-        "//kernels/dense:random",
-        "//kernels/dense:scan",
-        "//kernels/dense:sort",
         "//kernels/dense:states",
-        "//kernels/fused:dots",
-        "//kernels/solvers",
-        "//kernels/sparse:sampled_product",
-        "//kernels/sparse:structure",
     ],
 )

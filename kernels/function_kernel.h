@@ -1,4 +1,5 @@
-// A kernel that is just a function.
+// A kernel that is just a function, for an operator with no verdict and no workspace that it must
+// have.
 
 #ifndef WEIR_KERNELS_FUNCTION_KERNEL_H_
 #define WEIR_KERNELS_FUNCTION_KERNEL_H_
@@ -6,32 +7,42 @@
 #include <memory>
 #include <string>
 #include <utility>
-
 #include "kernels/kernel.h"
 
 namespace weir {
 
-// For an operator with no verdict and no workspace that it must have.
+template <typename Function>
 class FunctionKernel final : public Kernel {
  public:
-  using Function = absl::Status (*)(const Operator&, const StreamContext&, const KernelArgs&);
-
-  FunctionKernel(const Operator& op, Function function, size_t optional_workspace = 0,
-                 Recording recording = Recording::kPlain)
-      : Kernel({.name = std::string(Name(op)),
-                .optional_workspace = optional_workspace,
-                .recording = recording}),
-        op_(op),
-        function_(function) {}
+  FunctionKernel(KernelTraits traits, Function function)
+      : Kernel(std::move(traits)), function_(std::move(function)) {}
 
   absl::Status Run(const StreamContext& context, const KernelArgs& args) const override {
-    return function_(op_, context, args);
+    return function_(context, args);
   }
 
  private:
-  const Operator op_;
   const Function function_;
 };
+
+template <typename Function>
+std::unique_ptr<Kernel> KernelOf(const KernelSpec& spec, Function run, KernelTraits traits = {}) {
+  traits.name = spec.name;
+  return std::make_unique<FunctionKernel<Function>>(std::move(traits), std::move(run));
+}
+
+// The same for a function that takes the operator's attributes first.
+template <typename Attrs>
+std::unique_ptr<Kernel> KernelOf(const KernelSpec& spec,
+                                 absl::Status (*run)(Attrs, const StreamContext&,
+                                                     const KernelArgs&),
+                                 KernelTraits traits = {}) {
+  const auto bound = [run, attrs = spec.attrs<Attrs>()](const StreamContext& context,
+                                                        const KernelArgs& args) {
+    return run(attrs, context, args);
+  };
+  return KernelOf(spec, bound, std::move(traits));
+}
 
 }  // namespace weir
 

@@ -9,12 +9,14 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "base/attributes.h"
 #include "base/op.h"
 #include "device/device.h"
 #include "weir/future.h"
@@ -95,26 +97,34 @@ class Kernel {
 
 // An operator, applied to shapes that suit it. Any of them may have no cells.
 struct KernelSpec {
-  Operator op;
+  template <typename Attrs>
+  Attrs attrs() const {
+    return attributes.as<Attrs>();
+  }
+
+  std::string_view name;  // Static.
+  Attributes attributes;
+  Method method;
   std::vector<Shape> inputs;
   std::vector<Shape> outputs;
-  size_t slab_bytes = 0;  // PlanOptions::slab_bytes, for a kernel whose order depends on it.
+  size_t slab_bytes = 0;   // PlanOptions::slab_bytes, for a kernel whose order depends on it.
+  bool is_aligned = true;  // Every input starts at a multiple of 16 bytes.
 };
 
 // Independent operators with one output each, as one kernel. It takes all their inputs, and gives
 // their outputs, in order. Garbage in one member's inputs spoils no other's output.
 struct BatchSpec {
-  enum class Kind : uint8_t {
-    kBinds,          // Of one cell size.
-    kSolves,         // Of one shape.
-    kSmallProducts,  // Of one cell type.
-    kDots,           // Long products with one cell each, of one length.
-    kStacked,        // Products at different places of one stack. See Method.
-  };
   static constexpr size_t kMostMembers = 128;
 
-  Kind kind;
   std::vector<KernelSpec> members;
+};
+
+class ModuleCache;
+
+// What a kernel is made for.
+struct Backend {
+  DeviceKind device = DeviceKind::kCpu;
+  ModuleCache* modules = nullptr;  // Only on CUDA.
 };
 
 }  // namespace weir

@@ -5,7 +5,6 @@
 
 #include "async/parallel.h"
 #include "base/shape.h"
-#include "lineage/build.h"
 #include "lineage/node.h"
 
 namespace weir {
@@ -40,8 +39,31 @@ Matrix MatrixOf(NodePtr node) {
 const NodePtr& NodeOf(const Matrix& matrix) {
   if (matrix.node_ != nullptr) return matrix.node_;
   static const auto* const unset = new NodePtr(std::make_shared<Node>(Node::Description{
+      .key = Key(),
       .status = absl::InvalidArgumentError("the Matrix was never assigned, or was moved from")}));
   return *unset;
+}
+
+Nodes NodesOf(absl::Span<const Matrix> matrices) {
+  Nodes nodes;
+  nodes.reserve(matrices.size());
+  for (const Matrix& matrix : matrices) nodes.push_back(NodeOf(matrix));
+  return nodes;
+}
+
+Matrix MatrixOf(Node::Description description) {
+  return MatrixOf(std::make_shared<Node>(std::move(description)));
+}
+
+Matrix ErrorMatrix(absl::Status status) {
+  return MatrixOf({.key = Key(), .status = std::move(status)});
+}
+
+Matrix OutputOf(const NodePtr& step, size_t index) {
+  return MatrixOf({.op = {kOutputOp, OutputAttrs{index}},
+                   .shape = step->results()[index],
+                   .inputs = {step},
+                   .key = OutputKey(step->key(), index)});
 }
 
 Matrix::Matrix(const Matrix& other) : node_(other.node_) {
@@ -66,12 +88,11 @@ std::ostream& operator<<(std::ostream& out, const Matrix& matrix) {
 
 Matrix FromHost(const HostMatrix& cells, const InputOptions& options) {
   if (!cells.status().ok()) return ErrorMatrix(cells.status());
-  return MatrixOf(std::make_shared<Node>(
-      Node::Description{.op = {Op::kInput},
-                        .shape = cells.shape(),
-                        .key = options.key_by_content ? ContentKey(cells) : Key::Unique(),
-                        .payload = cells.cells(),
-                        .is_unique = !options.key_by_content}));
+  return MatrixOf({.op = kInputOp,
+                   .shape = cells.shape(),
+                   .key = options.key_by_content ? ContentKey(cells) : Key::Unique(),
+                   .payload = cells.cells(),
+                   .is_unique = !options.key_by_content});
 }
 
 }  // namespace weir

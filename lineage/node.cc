@@ -4,9 +4,6 @@
 #include <utility>
 
 #include "async/spin.h"
-#include "lineage/binds.h"
-#include "lineage/extension.h"
-#include "lineage/task_call.h"
 #include "lineage/value_store.h"
 
 namespace weir {
@@ -24,68 +21,74 @@ Attachments Extract(Attachments& attachments, Predicate matches) {
   return extracted;
 }
 
-bool IsNearBind(const Node::Description& node) {
-  return node.parts || std::ranges::any_of(node.inputs, [](const NodePtr& input) {
-           return input->parts().depth > 0;
-         });
-}
-
 template <typename Integer>
 uint64_t Word(Integer value) {
   return static_cast<uint64_t>(value);
 }
 
-// The key under the usual method, and Mix() of the inputs' keys that went into it. The first word
-// gives the length of each part, so no two nodes have the same words.
-std::pair<Key, uint64_t> KeyOf(const Node::Description& node) {
-  const bool is_near_bind = IsNearBind(node);
-  const auto results = node.results.empty() ? absl::MakeConstSpan(&node.shape, 1) : node.results;
-  absl::InlinedVector<uint64_t, 64> words = {Word(node.op.op) |
-                                             Word(node.payload_key.has_value()) << 8 |
-                                             Word(is_near_bind) << 9 | Word(results.size()) << 16};
-  words.reserve(8 + 3 * results.size() + 5 * node.inputs.size());
-  words.insert(words.end(), node.op.ints.begin(), node.op.ints.end());
-  for (const Shape& shape : results) {
+// What the rules for binds know of an input besides its key, which a held copy of it has too.
+uint64_t TraitsOf(const Node& input) {
+  const Parts& parts = input.parts();
+  return (input.is_leaf() ? 1U : 0U) | (IsSource(input) ? 2U : 0U) |
+         (input.kind() == Op::kTranspose ? 4U : 0U) | (parts.side == Side::kCols ? 8U : 0U) |
+         uint64_t{parts.depth} << 8 | static_cast<uint64_t>(parts.count) << 16;
+}
+
+}  // namespace
+
+// The second word gives the length of each part, so no two nodes have the same words.
+std::pair<Key, uint64_t> Node::DeriveKey() const {
+  const auto shapes = results().empty() ? absl::MakeConstSpan(&shape(), 1) : results();
+  const absl::Span<const uint64_t> attributes = op().attributes.words();
+  absl::InlinedVector<uint64_t, 64> words = {
+      reinterpret_cast<uintptr_t>(&def()),
+      attributes.size() | Word(payload_key().has_value()) << 8 | Word(is_near_bind_) << 9 |
+          Word(shapes.size()) << 16};
+  words.reserve(10 + 3 * shapes.size() + 5 * inputs().size());
+  words.insert(words.end(), attributes.begin(), attributes.end());
+  for (const Shape& shape : shapes) {
     words.insert(words.end(), {Word(shape.rows), Word(shape.cols),
                                Word(shape.dtype) | Word(shape.entries + 1) << 8});
   }
   const auto add = [&](const Key& key) {
     for (uint64_t word : key.words) words.push_back(word);
   };
-  if (node.payload_key.has_value()) add(*node.payload_key);
+  if (payload_key().has_value()) add(*payload_key());
   uint64_t mix = 0;
-  for (const NodePtr& input : node.inputs) {
+  for (const NodePtr& input : inputs()) {
     const Key& key = input->key();
     add(key);
     mix = Mix(mix, key);
-    if (is_near_bind) words.push_back(TraitsOf(*input));
+    if (is_near_bind_) words.push_back(TraitsOf(*input));
   }
   return {Key::Digest(words), mix};
 }
 
-}  // namespace
-
-void Node::Description::DeriveKey() {
-  const auto [usual, mix] = KeyOf(*this);
-  key = WithMethod(usual, op.method);
-  inputs_mix = mix;
-}
-
 Node::Node(Description description) : description_(std::move(description)) {
-  is_near_bind_ = IsNearBind(description_);
-  is_leaf_ = inputs().empty() ? op().op != Op::kStandIn : IsView(*this) && inputs()[0]->is_leaf_;
+  const bool derives_key = !description_.key.has_value();
+  if (derives_key && !shape().is_sparse() && shape().cells() > 0) parts_ = def().PartsOf(*this);
+  is_near_bind_ = parts_ || std::ranges::any_of(inputs(), [](const NodePtr& input) {
+                    return input->parts().depth > 0;
+                  });
+  if (derives_key) {
+    const auto [usual, mix] = DeriveKey();
+    description_.key = WithMethod(usual, op().method);
+    inputs_mix_ = mix;
+  }
+  key_.store(&built_key(), std::memory_order_relaxed);
+  is_view_ = def().ViewOffset(*this).has_value();
+  is_leaf_ = inputs().empty() ? kind() != Op::kStandIn : is_view_ && inputs()[0]->is_leaf_;
   Anchors& anchors = description_.anchors;
   for (const NodePtr& input : inputs()) {
     input->needs_.fetch_add(1, std::memory_order_relaxed);
     height_ = std::max(height_, input->height_ + 1);
-
-    if (op().op != Op::kCall && input->anchors() != anchors)
+    if (kind() != Op::kCall && input->anchors() != anchors)
       anchors = Join(anchors, input->anchors());
   }
 
   if (description_.is_unique) {
     mooring_ = std::make_unique<Mooring>();
-  } else if ((op().op == Op::kHeld || op().op == Op::kStandIn) && anchors != nullptr) {
+  } else if ((kind() == Op::kHeld || kind() == Op::kStandIn) && anchors != nullptr) {
     mooring_ = std::make_unique<Mooring>(Mooring::Role::kCopy, anchors);
   }
   if (mooring_ != nullptr) anchors = mooring_->anchors();
@@ -111,12 +114,12 @@ Node::~Node() {
 
 void Node::Settle(const Method& method, std::shared_ptr<Turn> turn) {
   Key key = built_key();
-  if (op().op == Op::kOutput) {
-    key = OutputKey(inputs()[0]->key(), op().ints[0]);
-  } else if (description_.inputs_mix.has_value()) {
+  if (kind() == Op::kOutput) {
+    key = OutputKey(inputs()[0]->key(), attrs<OutputAttrs>().index);
+  } else if (inputs_mix_.has_value()) {
     uint64_t mix = 0;
     for (const NodePtr& input : inputs()) mix = Mix(mix, input->key());
-    if (mix != description_.inputs_mix) key = KeyOf(description_).first;
+    if (mix != inputs_mix_) key = DeriveKey().first;
   }
   key = WithMethod(key, method);
 
@@ -137,7 +140,23 @@ NodePtr Node::CopyOn(Nodes inputs) const {
   lock.unlock();
   copy.op.method = {};
   copy.inputs = std::move(inputs);
-  return std::make_shared<Node>(std::move(copy));
+  auto node = std::make_shared<Node>(std::move(copy));
+  node->inputs_mix_ = inputs_mix_;
+  node->parts_ = parts_;
+  node->is_near_bind_ = is_near_bind_;
+  return node;
+}
+
+Node::Description Node::On(const Operator& op, Nodes inputs) const {
+  for (NodePtr& input : inputs) {
+    if (NodePtr stand_in = input->stand_in()) input = std::move(stand_in);
+  }
+  return {.op = op,
+          .shape = shape(),
+          .inputs = std::move(inputs),
+          .results = results(),
+          .payload = payload(),
+          .payload_key = payload_key()};
 }
 
 NodePtr Node::stand_in() const {
@@ -152,21 +171,6 @@ void Node::SetStandIn(NodePtr stand_in) {
   had_stand_in_ = true;
 }
 
-bool IsView(const Node& node) {
-  const Shape& shape = node.shape();
-  switch (node.op().op) {
-    case Op::kReshape:
-      return true;
-    case Op::kTranspose:
-      return shape.rows == 1 || shape.cols == 1;
-    case Op::kSlice:
-      return node.op().ints[2] == 0 &&
-             (shape.rows == 1 || shape.cols == node.inputs()[0]->shape().cols);
-    default:
-      return false;
-  }
-}
-
 const Anchors& Node::anchors() const {
   const Mooring* const version = version_.load(std::memory_order_acquire);
   return version != nullptr ? version->anchors() : description_.anchors;
@@ -176,14 +180,6 @@ void Node::MarkVersion() {
   const std::scoped_lock lock(mutex_);
   if (description_.is_unique || version_ != nullptr) return;
   version_ = new Mooring(Mooring::Role::kOrigin, description_.anchors);
-}
-
-std::string Node::name() const {
-  if (op().op == Op::kCall) return *static_cast<const std::string*>(payload().get());
-  if (op().op == Op::kOutput) return inputs()[0]->name();
-  if (op().op == Op::kExtension) return ExtensionOf(*this).name;
-  if (op().op == Op::kTask) return TaskCallOf(*this).task->options.name;
-  return std::string(Name(op()));
 }
 
 NodePtr Node::RowsOfInput(int64_t top, int64_t bottom) {
@@ -196,7 +192,7 @@ NodePtr Node::RowsOfInput(int64_t top, int64_t bottom) {
   const auto& [a, b, c, d] = key().words;
   const Key rows = Key::Digest({static_cast<uint64_t>(Op::kInput), a, b, c, d,
                                 static_cast<uint64_t>(top), static_cast<uint64_t>(bottom)});
-  panel = std::make_shared<Node>(Description{.op = {Op::kInput},
+  panel = std::make_shared<Node>(Description{.op = kInputOp,
                                              .shape = {bottom - top, shape().cols, shape().dtype},
                                              .key = rows,
                                              .payload = {payload(), first},
@@ -243,12 +239,12 @@ void Node::Attach(Attachment attachment) {
   {
     const std::scoped_lock lock(mutex_);
     replaced = Extract(attachments_, [&](const Attachment& old) {
-      return op().op == Op::kTask || &StoreOf(old) == &StoreOf(*added) || StoreOf(old).is_closed();
+      return kind() == Op::kTask || &StoreOf(old) == &StoreOf(*added) || StoreOf(old).is_closed();
     });
     attachments_.push_back(added);
     was_attached_ = true;
   }
-  if (op().op == Op::kTask) return;  // It may never be attempted, and is then planned again.
+  if (kind() == Op::kTask) return;  // It may never be attempted, and is then planned again.
   StopNeedingInputs();
   if (needs_ == 0) DropCheckpoints();  // Its last handle went while the request was planned.
 }

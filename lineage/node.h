@@ -13,9 +13,10 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
-#include "base/op.h"
+
 #include "lineage/anchors.h"
 #include "lineage/key.h"
+#include "lineage/op_def.h"
 #include "lineage/value.h"
 #include "weir/matrix.h"
 
@@ -37,19 +38,6 @@ struct Attachment {
   std::vector<std::shared_ptr<const Share>> charges;
 };
 
-// The side along which parts add up.
-enum class Side : uint8_t { kRows, kCols };
-
-// Whether a matrix can be seen as parts: it is a bind, or comes line by line from one. That depends
-// on the graph alone, and is part of its consumers' keys. See binds.h.
-struct Parts {
-  explicit operator bool() const { return depth > 0; }
-
-  uint8_t depth = 0;  // The operators down to the parts. 0 if it is taken whole.
-  Side side = Side::kRows;
-  int count = 1;  // At most, if nested binds are taken apart.
-};
-
 // One request that built on what an earlier one had submitted. See planner/loops.h.
 struct Turn {
   int64_t number = 0;   // Since the graph was last cut.
@@ -69,21 +57,15 @@ class Node {
     Operator op;
     Shape shape;
     Nodes inputs;
-    Key key;
+    std::optional<Key> key;  // By default, derived from the operator, the shapes and the inputs.
     absl::Status status;
     std::vector<Shape> results;  // Only of an operator that is read through kOutput nodes.
     // The cells of a kInput; the TaskCall of a kTask; the name of a kCall; the StandIn of a
     // kStandIn. Of a kHeld, its pattern if it is sparse, and otherwise any kInput that it holds.
     std::shared_ptr<const void> payload;
-    bool is_unique = false;  // No other node will be built with its key.
-    Anchors anchors;         // Of the value that a kHeld, a kStandIn or a kCall stands for.
-    Parts parts;
-    // Set by DeriveKey(): Mix() of the inputs' keys as they were then.
-    std::optional<uint64_t> inputs_mix;
+    bool is_unique = false;          // No other node will be built with its key.
+    Anchors anchors;                 // Of the value that a kHeld, a kStandIn or a kCall stands for.
     std::optional<Key> payload_key;  // What else decides the value.
-
-    // Sets `key` from the operator, the shapes and the inputs' keys.
-    void DeriveKey();
   };
 
   explicit Node(Description description);
@@ -91,24 +73,32 @@ class Node {
   ~Node();
 
   const Operator& op() const { return description_.op; }
+  const OpDef& def() const { return *op().def; }
+  Op kind() const { return op().op; }
+  template <typename Attrs>
+  Attrs attrs() const {
+    return op().attrs<Attrs>();
+  }
   const Shape& shape() const { return description_.shape; }
   const Nodes& inputs() const { return description_.inputs; }
   // Equal keys mean equal bits, once the nodes are settled. A node that the planner builds on
   // settled ones has its final key from the start.
   const Key& key() const { return *key_.load(std::memory_order_acquire); }
   // What it was before that, and so the same at any time.
-  const Key& built_key() const { return description_.key; }
+  const Key& built_key() const { return *description_.key; }
   const absl::Status& status() const { return description_.status; }
   const std::vector<Shape>& results() const { return description_.results; }
   const std::shared_ptr<const void>& payload() const { return description_.payload; }
-
+  const std::optional<Key>& payload_key() const { return description_.payload_key; }
   bool is_unique() const { return description_.is_unique; }
 
   // The most operators on a path down to a leaf.
   int height() const { return height_; }
-  const Parts& parts() const { return description_.parts; }
+  const Parts& parts() const { return parts_; }
   // Whether it, or one of its inputs, has parts.
   bool is_near_bind() const { return is_near_bind_; }
+  // Whether its cells lie, in order, inside its input.
+  bool is_view() const { return is_view_; }
   // Whether it is stored without being computed, or is a view of what is.
   bool is_leaf() const { return is_leaf_; }
 
@@ -117,6 +107,8 @@ class Node {
   void Settle(const Method& method, std::shared_ptr<Turn> turn);
   // The same operator, unsettled, on inputs with the same keys.
   NodePtr CopyOn(Nodes inputs) const;
+  // For a node with this one's payload and shapes, and another key.
+  Description On(const Operator& op, Nodes inputs) const;
   // Of a settled node. Null if its request built on no other.
   const std::shared_ptr<Turn>& turn() const { return turn_; }
 
@@ -129,7 +121,7 @@ class Node {
   void MarkVersion();
 
   // The operator, as users know it.
-  std::string name() const;
+  std::string name() const { return def().Title(*this); }
 
   // Some rows of a kInput, as an input of their own that lives as long as this one.
   NodePtr RowsOfInput(int64_t top, int64_t bottom);
@@ -152,17 +144,22 @@ class Node {
   friend class Matrix;
   friend Matrix MatrixOf(NodePtr node);
 
+  // The key under the usual method, and Mix() of the inputs' keys that went into it.
+  std::pair<Key, uint64_t> DeriveKey() const;
   void AddHandle();
   void DropHandle();
   void StopNeedingInputs();
 
   Description description_;
+  std::optional<uint64_t> inputs_mix_;  // If the key was derived.
+  Parts parts_;
   int height_ = 0;
+  bool is_view_ = false;
   bool is_near_bind_ = false;
   bool is_leaf_ = false;
   std::atomic<bool> is_settled_ = false;
   std::atomic<bool> had_stand_in_ = false;
-  std::atomic<const Key*> key_ = &description_.key;
+  std::atomic<const Key*> key_ = nullptr;
   std::unique_ptr<const Key> settled_key_;
   std::shared_ptr<Turn> turn_;
   std::unique_ptr<Mooring> mooring_;
@@ -181,12 +178,21 @@ class Node {
 inline bool IsSource(const Node& node) {
   return node.op().op == Op::kFill || node.op().op == Op::kIndex;
 }
-// Whether its cells lie, in order, inside its input.
-bool IsView(const Node& node);
+inline bool IsView(const Node& node) { return node.is_view(); }
 
 Matrix MatrixOf(NodePtr node);
 // Never null.
 const NodePtr& NodeOf(const Matrix& matrix);
+Nodes NodesOf(absl::Span<const Matrix> matrices);
+
+// For a new node.
+Matrix MatrixOf(Node::Description description);
+Matrix ErrorMatrix(absl::Status status);
+// One result of an operator that has several.
+Matrix OutputOf(const NodePtr& step, size_t index);
+
+// For example "MatMul(3x4 double, 4x1 double)".
+std::string DescribeCall(std::string_view name, const Nodes& inputs);
 
 }  // namespace weir
 

@@ -1,5 +1,6 @@
 // Lineage and cache entries as text. Names are users' text, and stay on one line.
 
+#include <algorithm>
 #include <array>
 #include <ostream>
 #include <vector>
@@ -18,62 +19,33 @@ namespace {
 
 using absl::StrCat;
 
-std::string AxisText(Axis axis) {
-  return axis == Axis::kAll ? "" : axis == Axis::kEachRow ? " each row" : " each column";
-}
-
-std::string Attributes(const Node& node) {
-  const auto& [first, second, third] = node.op().ints;
-  switch (node.op().op) {
-    case Op::kInput:
-      return node.is_unique() ? "" : " keyed by content";
-    case Op::kCall:
-    case Op::kOutput:
-      return StrCat(" result ", first);
-    case Op::kFill:
-      return node.shape().dtype == DType::kInt64
-                 ? StrCat(" with ", first)
-                 : absl::StrFormat(" with %.17g", FillValue<double>(first));
-    case Op::kIndex:
-      return StrCat(" from ", first, " by ", second);
-    case Op::kSlice:
-    case Op::kSparseSlice:
-    case Op::kReplaceSlice:
-      return StrCat(" at row ", first, ", column ", second);
-    case Op::kMatMul:
-      return third != 0 ? " in TF32" : "";
-    case Op::kSolveTriangular:
-      return StrCat(first != 0 ? " upper" : " lower", second != 0 ? ", transposed" : "",
-                    third != 0 ? ", unit diagonal" : "");
-    case Op::kSort:
-      return StrCat(AxisText(node.op().axis()), first != 0 ? " descending" : "");
-    case Op::kReduce:
-    case Op::kTopK:
-    case Op::kCumSum:
-    case Op::kCumProduct:
-    case Op::kCumMin:
-    case Op::kCumMax:
-      return AxisText(node.op().axis());
-    case Op::kRandomUniform:
-    case Op::kRandomNormal:
-      return StrCat(" seed ", static_cast<uint64_t>(first));
-    default:
-      return "";
-  }
-}
-
 std::string Line(const Node& node, const absl::flat_hash_map<Key, size_t>& numbers) {
   std::vector<std::string> inputs;
   for (const NodePtr& input : node.inputs()) {
-    const bool is_transposed = node.op().op == Op::kMatMul && node.op().ints[inputs.size()] != 0;
-    inputs.push_back(StrCat("%", numbers.at(input->built_key()), is_transposed ? "'" : ""));
+    inputs.push_back(
+        StrCat("%", numbers.at(input->built_key()), node.def().InputSuffix(node, inputs.size())));
   }
   return StrCat("%", numbers.size(), " = ", absl::Utf8SafeCEscape(node.name()), "(",
-                absl::StrJoin(inputs, ", "), ")", Attributes(node),
+                absl::StrJoin(inputs, ", "), ")", node.def().Describe(node),
                 node.results().empty() ? ": " + ToString(node.shape()) : "", "\n");
 }
 
 }  // namespace
+
+std::string DescribeCall(std::string_view name, const Nodes& inputs) {
+  constexpr size_t kMostShown = 8;
+  std::string text = StrCat(name, "(");
+  for (size_t i = 0; i < std::min(inputs.size(), kMostShown); ++i)
+    absl::StrAppend(&text, i > 0 ? ", " : "", ToString(inputs[i]->shape()));
+  return StrCat(text, inputs.size() > kMostShown ? ", ...)" : ")");
+}
+
+std::string Matrix::ToString() const {
+  const Node* node = NodeOf(*this).get();
+  if (!node->status().ok()) return node->status().ToString();
+  if (node->kind() == Op::kOutput) node = node->inputs()[0].get();
+  return StrCat(DescribeCall(node->name(), node->inputs()), " -> ", weir::ToString(shape()));
+}
 
 std::string Lineage(const Matrix& matrix) {
   if (!matrix.status().ok())

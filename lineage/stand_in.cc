@@ -10,7 +10,7 @@ std::shared_ptr<StandIn> StandIn::For(const NodePtr& original, std::optional<Mat
   stand_in->original_ = MatrixOf(original);
   stand_in->copy_ = std::move(held);
   stand_in->owner_ = owner;
-  original->SetStandIn(std::make_shared<Node>(Node::Description{.op = {Op::kStandIn},
+  original->SetStandIn(std::make_shared<Node>(Node::Description{.op = kStandInOp,
                                                                 .shape = original->shape(),
                                                                 .key = original->key(),
                                                                 .payload = stand_in,

@@ -59,7 +59,7 @@ inline bool RunsOnce(const Node& node) {
 // The node to which a value is attached, if it is attached at all, and which of its claims that is.
 inline std::pair<const Node*, size_t> KeeperOf(const Node& node) {
   if (node.op().op != Op::kOutput || !RunsOnce(*node.inputs()[0])) return {&node, 0};
-  return {node.inputs()[0].get(), node.op().ints[0]};
+  return {node.inputs()[0].get(), node.attrs<OutputAttrs>().index};
 }
 
 }  // namespace weir

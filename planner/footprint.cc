@@ -4,22 +4,40 @@
 #include <bit>
 #include "base/shape.h"
 #include "kernels/fused/order.h"
-#include "lineage/binds.h"
 #include "lineage/stand_in.h"
 #include "lineage/task_call.h"
-#include "planner/product.h"
+#include "ops/application.h"
 #include "planner/rows.h"
 
 namespace weir {
 namespace {
 
-// Bounds the graph that one node can become.
-constexpr int64_t kMostPanels = 1 << 16;
+class RequestOp final : public SteplessOp {
+ public:
+  constexpr RequestOp() : SteplessOp({.name = "Rows", .takes = kAllTypes}) {}
+
+  RowRule Rows(const Node&, Side) const override {
+    return {.form = Form::kByRows, .is_aligned = false};
+  }
+  Matrix Piece(const Node& node, const Cut& cut) const override {
+    const int64_t top = node.attrs<RequestAttrs>().top;
+    return cut.rows_of(node.inputs()[0], {top + cut.range.begin, top + cut.range.end});
+  }
+};
+
+constexpr RequestOp kRequest;
 
 }  // namespace
 
+Matrix Ask(const NodePtr& node, Range rows, int64_t reach) {
+  return Application({kRequest, RequestAttrs{rows.begin, reach}}, Nodes{node})
+      .Build(WithLength(node->shape(), Side::kRows, Length(rows)));
+}
+
+bool IsRequest(const Node& node) { return &node.def() == &kRequest; }
+
 NodePtr InputHeldBy(const Node& node) {
-  if (node.op().op != Op::kHeld || node.shape().is_sparse()) return nullptr;
+  if (node.kind() != Op::kHeld || node.shape().is_sparse()) return nullptr;
   return std::static_pointer_cast<Node>(std::const_pointer_cast<void>(node.payload()));
 }
 
@@ -52,7 +70,7 @@ size_t Footprints::StoredBytes(const Node& node) const {
 size_t Footprints::Of(const Node& node) const {
   if (IsRequest(node) || node.inputs().empty()) return StoredBytes(node);
   const Node& step = StepOf(node);
-  const bool makes_sources = step.op().op == Op::kCell || step.op().op == Op::kUserCell;
+  const bool makes_sources = step.kind() == Op::kCell || step.kind() == Op::kUserCell;
   absl::InlinedVector<const Node*, 4> bases;
   for (const NodePtr& input : step.inputs()) {
     if (makes_sources && IsSource(*input)) continue;
@@ -87,7 +105,7 @@ bool Footprints::IsStreamed(const Node& node, int depth) const {
 bool Footprints::Fits(const Node& node) const {
   const Nodes& inputs = StepOf(node).inputs();
   // Most nodes are so far from the budget that no workspace matters.
-  const size_t little = options_.budget / 32 / (inputs.size() + 1);
+  const size_t little = options_.budget / kLittleInBudget / (inputs.size() + 1);
   const auto is_little = [&](const NodePtr& input) {
     return BaseOf(*input).shape().bytes() <= little;
   };
@@ -105,15 +123,16 @@ bool Footprints::FitsAsCopy(const Node& view) const {
 }
 
 int64_t Footprints::RowsPerPanel(const Shape& shape) const {
-  const size_t row_bytes = std::max<size_t>(1, shape.cols * SizeOf(shape.dtype));
+  const size_t row_bytes = std::max<size_t>(1, RowBytes(shape));
   return static_cast<int64_t>(
-      std::bit_floor(std::max<size_t>(1, options_.budget / 16 / row_bytes)));
+      std::bit_floor(std::max<size_t>(1, options_.budget / kPanelsInBudget / row_bytes)));
 }
 
 std::vector<Range> Footprints::Cuts(const Node& node) const {
   const Node& step = StepOf(node);
-  const Op op = step.op().op;
-  const bool is_summed = FormOf(node) == Form::kSummed;
+  const Op op = step.kind();
+  const RowRule rule = RuleOf(node);
+  const bool is_summed = rule.form == Form::kSummed;
   const int64_t rows = RowsOf(node);
   if (rows == 0) return {};
   int64_t height = is_summed ? int64_t{1} << 62 : RowsPerPanel(node.shape());
@@ -122,8 +141,8 @@ std::vector<Range> Footprints::Cuts(const Node& node) const {
   Shape widest = {rows, 0};
   for (size_t i = 0; i < step.inputs().size(); ++i) {
     const Node& input = *step.inputs()[i];
-    if (!IsCut(step, i)) {
-      if (op != Op::kGatherRows) shared_bytes += StoredBytes(input);
+    if (!rule.Cuts(i)) {
+      if (!step.def().traits().reads_only_its_result) shared_bytes += StoredBytes(input);
     } else if (input.shape().rows == rows || op == Op::kSlice || op == Op::kRBind) {
       height = std::min(height, RowsPerPanel(input.shape()));
       widest.cols = std::max(widest.cols, input.shape().cols);
@@ -131,7 +150,10 @@ std::vector<Range> Footprints::Cuts(const Node& node) const {
         spare = std::min(spare, options_.budget - StoredBytes(base));
     }
   }
-  if (op == Op::kSort || op == Op::kTopK) height = std::max<int64_t>(height / 4, 1);
+  // A workspace of several times its input, as a sort's is, must fit too.
+  if (!is_summed && !rule.needs_slabs &&
+      step.def().WorkspaceBytes(step, 0, options_.slab_bytes) > 2 * widest.bytes())
+    height = std::max<int64_t>(height / 4, 1);
   if (shared_bytes > options_.budget / 4 * 3) return {};
   for (size_t room = options_.budget / 8;
        room > spare && height > 1 && rows / height < kMostPanels / 4; room /= 2)
@@ -140,7 +162,8 @@ std::vector<Range> Footprints::Cuts(const Node& node) const {
   if (const int64_t slab = SlabRows(step, options_.slab_bytes); slab > 0) {
     height = is_summed ? slab : std::max(height, slab);
   } else if (is_summed) {
-    height = std::max(height, RowOrder::Of(step.op(), widest, options_.slab_bytes).most_band);
+    height =
+        std::max(height, RowOrder::Of(step.op().method, widest, options_.slab_bytes).most_band);
   }
   // If not even a panel and its result fit, the many steps would only fail later.
   const Shape part =

@@ -13,12 +13,13 @@
 
 namespace weir {
 
-// The third attribute of a kSlice that asks for rows, plus its reach: through how many small values
-// it may still be passed down, so that a panel of X serves both products of X'f(Xv).
-inline constexpr int64_t kRequest = 1;
-inline bool IsRequest(const Node& node) {
-  return node.op().op == Op::kSlice && node.op().ints[2] >= kRequest;
-}
+// A request for some rows of its input, which the planner answers. It is never computed.
+struct RequestAttrs {
+  int64_t top = 0;
+  int64_t reach = 0;  // What is left of kReach.
+};
+Matrix Ask(const NodePtr& node, Range rows, int64_t reach = kReach);
+bool IsRequest(const Node& node);
 
 // The value that a view lies in, as far as a few views down.
 const Node& BaseOf(const Node& node);
@@ -30,7 +31,9 @@ class Footprints {
  public:
   explicit Footprints(const PlanOptions& options) : options_(options) {}
 
-  bool IsLarge(const Node& node) const { return node.shape().bytes() > options_.budget / 8; }
+  bool IsLarge(const Node& node) const {
+    return node.shape().bytes() > options_.budget / kLargeInBudget;
+  }
   // The value that stays with it on this device, or null.
   std::shared_ptr<const Attachment> KeptOf(const Node& node) const;
   // Whether a lease has it on the device, outside the request's budget.

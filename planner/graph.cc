@@ -92,7 +92,7 @@ class Walk {
       if (!node->inputs().empty()) keeping_.NoteNode(node, index);
       return absl::OkStatus();
     }
-    if (node->op().op == Op::kToDense && node->shape().bytes() > options_.whole_budget) {
+    if (node->kind() == Op::kToDense && node->shape().bytes() > options_.whole_budget) {
       return absl::ResourceExhaustedError(absl::StrCat(
           "ToDense: the graph needs a dense copy of a ", ToString(node->inputs()[0]->shape()),
           " matrix, which takes ", node->shape().bytes(), " bytes, and the device budget is ",
@@ -132,7 +132,8 @@ class Walk {
       return graph_.vertices[v].is_leased ? 0 : BlockBytes(graph_.vertices[v].shape().bytes());
     };
     const auto is_large_view = [&](int v) {
-      return base_of(v) != v && bytes_of(base_of(v)) * step.inputs.size() > options_.budget / 32;
+      return base_of(v) != v &&
+             bytes_of(base_of(v)) * step.inputs.size() > options_.budget / kLittleInBudget;
     };
     if (IsView(*step.node) || std::ranges::none_of(step.inputs, is_large_view)) return;
     absl::flat_hash_set<int> bases;
@@ -171,7 +172,7 @@ class Walk {
     size_t input_bytes = 0;
     for (const NodePtr& input : replaced.inputs()) input_bytes += input->shape().bytes();
     vertex.must_store |=
-        replaced.op().op != Op::kSlice && replaced.shape().bytes() <= input_bytes / 16;
+        replaced.kind() != Op::kSlice && replaced.shape().bytes() <= input_bytes / 16;
   }
 
   int Add(Vertex vertex) {
@@ -182,7 +183,6 @@ class Walk {
                      : vertex.op() == Op::kTask && TaskCallOf(*vertex.node).task->options.blocking;
     for (int input : vertex.inputs) vertex.awaits_user |= graph_.vertices[input].awaits_user;
     graph_.vertices.push_back(std::move(vertex));
-
     return index;
   }
 

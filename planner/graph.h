@@ -20,17 +20,15 @@ struct Vertex {
   Claim claim;  // If set, the value exists or is on its way, and the vertex has no inputs.
   bool must_store = false;
   bool awaits_user = false;  // It comes from a blocking task that may not have ended.
-
-  bool is_fresh = false;  // An input that no request has used, with a key of its own.
-
-  bool is_leased = false;  // Its value is on the device, outside the budget.
-  int distance = 0;        // From kept values. See keeping.h.
+  bool is_fresh = false;     // An input that no request has used, with a key of its own.
+  bool is_leased = false;    // Its value is on the device, outside the budget.
+  int distance = 0;          // From kept values. See keeping.h.
   // The node that this one was rewritten from, if the value is to be cached under its key.
   const Node* replaced = nullptr;
 
   const Node& known_as() const { return replaced != nullptr ? *replaced : *node; }
   bool is_read_in_place() const { return !claim && !must_store && IsView(*node); }
-  Op op() const { return node->op().op; }
+  Op op() const { return node->kind(); }
   const Shape& shape() const { return node->shape(); }
 };
 

@@ -9,22 +9,17 @@
 namespace weir {
 namespace {
 
-// Six steps, or four times as many operators of the kind that fuse.
-constexpr int kFar = 24;
-constexpr int kStep = 4;
-// Of the nodes that only other nodes need, a request keeps its last few.
-constexpr int kMostWithoutHandles = 16;
-
 int DistanceOf(const Node& node) {
-  const Op op = node.op().op;
+  const Op op = node.kind();
   if (IsSource(node) || op == Op::kOutput) return 0;
-  return op == Op::kCell || op == Op::kCast || IsView(node) ? 1 : kStep;
+  return op == Op::kCell || op == Op::kCast || IsView(node) ? 1 : kStepDistance;
 }
 
 }  // namespace
 
 void Keeping::NoteUse(const Node& consumer, const Node& input) {
-  if (input.height() > kFar / kStep && consumer.needs_inputs()) ++uses_[&input];
+  if (input.height() > kCheckpointDistance / kStepDistance && consumer.needs_inputs())
+    ++uses_[&input];
 }
 
 void Keeping::Choose(const PlanOptions& options, Graph& graph) {
@@ -44,7 +39,7 @@ void Keeping::Choose(const PlanOptions& options, Graph& graph) {
     }
     // A larger dense value may exist only in panels, or inside a fused kernel.
     const bool is_due =
-        vertex.distance > kFar && node.results().empty() &&
+        vertex.distance > kCheckpointDistance && node.results().empty() &&
         (node.shape().is_sparse() || node.shape().bytes() <= options.most_stacked_bytes()) &&
         (!IsView(node) || Footprints(options).FitsAsCopy(node));
     if (!is_due || !(node.has_handle() || node.needs() > uses_[&node])) continue;

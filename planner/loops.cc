@@ -1,21 +1,12 @@
 #include "planner/loops.h"
 
 #include <algorithm>
-#include "lineage/binds.h"
 #include "lineage/stand_in.h"
 #include "lineage/task_call.h"
+#include "ops/binds.h"
 
 namespace weir {
 namespace {
-
-constexpr int64_t kLeastTurns = 4;  // A shorter chain of requests is not taken for a loop.
-constexpr size_t kNodeBytes = 512;
-constexpr size_t kLeastBurden = size_t{1} << 20;
-// A cut copies the state to the host, and must free this many times as much.
-constexpr size_t kFreedPerCopied = 8;
-// More turns than lie between two checkpoints. A turn in panels costs far more to plan.
-constexpr size_t kMostReplayed = 32;
-constexpr size_t kMostReplayedInPanels = 4;
 
 bool IsOutputOfOnce(const Node& node) { return KeeperOf(node).first != &node; }
 
@@ -26,7 +17,7 @@ size_t BytesKeptBy(const Node& node) {
 
 // A loop's state has the shape of one from the turn before, or has been appended to.
 bool Continues(const Node& node, const Node& older) {
-  return IsBind(node) ? node.op().op == older.op().op || node.shape() == older.shape()
+  return IsBind(node) ? node.kind() == older.kind() || node.shape() == older.shape()
                       : AsDense(node.shape()) == AsDense(older.shape());
 }
 

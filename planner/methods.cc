@@ -5,7 +5,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "kernels/kernel.h"
-#include "planner/product.h"
+#include "ops/binds.h"
+#include "ops/products.h"
 
 namespace weir {
 namespace {
@@ -14,17 +15,13 @@ using MethodKind = Method::Kind;
 
 constexpr int kSizeBits = 12;  // In a hint, for a method's size and for its position.
 constexpr int64_t kWidestStack = 1 << (kSizeBits - 1);
-constexpr size_t kLeastStacked = 4;  // Fewer narrow products can share one pass in a fused kernel.
-constexpr size_t kLeastApart = 8;    // Fewer are better fused with their neighbours.
-// Denser than this, a whole product on cuBLAS beats a dot product for each entry.
-constexpr int64_t kLeastCellsPerEntry = 16;
 
 uint64_t Scrambled(uint64_t name) { return Mix(0, {{name}}); }
 
 // Names a bind by its parts, nested or not, less the last `dropped`.
 uint64_t NameOfParts(const Node& bind, size_t dropped) {
   const Nodes& parts = bind.inputs();
-  const bool is_nested = parts[0]->op().op == bind.op().op && parts[0]->parts();
+  const bool is_nested = parts[0]->kind() == bind.kind() && parts[0]->parts();
   uint64_t name = is_nested ? NameOfParts(*parts[0], 0) : Mix(0, parts[0]->key());
   for (size_t i = 1; i + dropped < parts.size(); ++i) name = Mix(name, parts[i]->key());
   return name;
@@ -41,7 +38,7 @@ class MethodChooser {
     absl::InlinedVector<const Node*, kLeastApart> open;
     const absl::flat_hash_map<Key, int64_t> sampled = SampledEntries();
     for (const NodePtr* node : fresh_.nodes) {
-      if ((*node)->op().op != Op::kMatMul || (*node)->shape().cells() == 0) continue;
+      if ((*node)->kind() != Op::kMatMul || (*node)->shape().cells() == 0) continue;
       const auto entries = sampled.find((*node)->built_key());
       if (const std::optional<Method> method =
               ChooseAlone(**node, entries != sampled.end() ? &entries->second : nullptr)) {
@@ -60,7 +57,7 @@ class MethodChooser {
     absl::flat_hash_map<Key, int64_t> entries;
     for (const NodePtr* own : std::views::reverse(fresh_.nodes)) {
       const Node& node = **own;
-      const Op op = node.op().op;
+      const Op op = node.kind();
       const auto found = !entries.empty() && (op == Op::kCell || op == Op::kCast)
                              ? entries.find(node.built_key())
                              : entries.end();
@@ -182,7 +179,7 @@ class MethodChooser {
       if (MayBeApart(product)) {
         companies[{levels[node], Key(), -1, 0}].push_back(node);
       } else if (const std::optional<int> shared = SharedInStack(product)) {
-        const int64_t flags = node->op().ints[*shared] + 2 * node->op().ints[2];
+        const int64_t flags = product.flags(*shared);
         companies[{levels[node], product.operand(*shared)->key(), *shared, flags}].push_back(node);
       }
     }
@@ -303,7 +300,7 @@ void Settle(const NewNodes& fresh, const PlanOptions& options, MethodHints& hint
       MethodChooser(fresh, options, hints, is_cached).Run();
   for (const NodePtr* node : fresh.nodes) {
     // A held copy of a product has its key too.
-    const bool may_have = !methods.empty() && (*node)->op().op == Op::kMatMul;
+    const bool may_have = !methods.empty() && (*node)->kind() == Op::kMatMul;
     const auto found = may_have ? methods.find((*node)->built_key()) : methods.end();
     (*node)->Settle(found != methods.end() ? found->second : Method(), turn);
   }

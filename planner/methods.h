@@ -19,9 +19,7 @@
 
 namespace weir {
 
-// How far X'X of a bind is built up part by part, before it starts again from a whole product.
-inline constexpr int64_t kMostPeeled = 64;
-// Whether X'X of such a bind would take too many products, if it took one for each pair of parts.
+// Whether X'X of a bind would take too many products, if it took one for each pair of parts.
 inline bool AreManyThinParts(int count, int64_t length) {
   return count > 4 && length < int64_t{32} * count;
 }

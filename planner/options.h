@@ -4,10 +4,9 @@
 #include <cstddef>
 #include <limits>
 #include "lineage/stand_in.h"
+#include "planner/tuning.h"
 
 namespace weir {
-
-inline constexpr size_t kSlabsInBudget = 64;
 
 struct PlanOptions {
   bool rewrites = true;

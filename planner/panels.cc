@@ -3,78 +3,23 @@
 #include <algorithm>
 #include <bit>
 #include "base/shape.h"
-#include "lineage/binds.h"
-#include "lineage/build.h"
+#include "kernels/dense/indexing.h"
 #include "lineage/stand_in.h"
-#include "lineage/states.h"
-#include "planner/product.h"
+#include "ops/application.h"
+#include "ops/binds.h"
+#include "ops/reductions.h"
+#include "ops/states.h"
 #include "planner/rows.h"
 #include "weir/cellwise.h"
-#include "weir/sorting.h"
-#include "weir/sparse.h"
 
 namespace weir {
 namespace {
 
-constexpr int64_t kReach = 8;
-
-int64_t HeightOf(Range rows) { return rows.end - rows.begin; }
-
-Matrix Ask(const NodePtr& node, Range rows, int64_t reach = kReach) {
-  return Application("Slice", Nodes{node})
-      .Build({Op::kSlice, {rows.begin, 0, kRequest + reach}},
-             WithLength(node->shape(), Side::kRows, HeightOf(rows)));
-}
-
-NodePtr AsColumn(const NodePtr& vector) {
-  return NodeOf(Reshape(MatrixOf(vector), vector->shape().cells(), 1));
-}
-
-// `node`'s operator on those rows of its inputs.
-Matrix OnRows(const Node& node, Range rows, const Shape& shape, int64_t reach,
-              const Method& method) {
-  Operator op = node.op();
-  const bool takes_indices = op.op == Op::kGatherRows || op.op == Op::kOneHot;
-  Nodes inputs = node.inputs();
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (IsCut(node, i))
-      inputs[i] = NodeOf(Ask(takes_indices ? AsColumn(inputs[i]) : inputs[i], rows, reach));
-  }
-  if (op.op == Op::kUserRow || takes_indices) op.ints[2] += rows.begin;
-  op.method = method;
-  op.method.is_whole = op.op == Op::kMatMul;
-  return Reapply(node, op, std::move(inputs), shape);
-}
-
-Matrix RowsOfReshaped(const Node& node, Range rows, int64_t reach) {
-  const NodePtr& input = node.inputs()[0];
-  const int64_t width = input->shape().cols;
-  const auto run_of = [&](Range cells) {
-    const Range own = {cells.begin / width, CeilDiv(cells.end, width)};
-    const Matrix run = Reshape(Ask(input, own, reach), HeightOf(own) * width, 1);
-    const int64_t skipped = own.begin * width;
-    return Slice(run, {cells.begin - skipped, cells.end - skipped});
-  };
-  const Range cells = {rows.begin * node.shape().cols, rows.end * node.shape().cols};
-  // Two rows may be too large together, and cutting them again would ask for the same two.
-  const int64_t seam = (cells.begin / width + 1) * width;
-  const bool is_astride = seam < cells.end && cells.end <= seam + width;
-  const Matrix run =
-      is_astride ? Bound(Side::kRows,
-                         {NodeOf(run_of({cells.begin, seam})), NodeOf(run_of({seam, cells.end}))},
-                         BindKind::kPanels)
-                 : run_of(cells);
-  return Reshape(run, HeightOf(rows), node.shape().cols);
-}
-
-Matrix RowsOfPatched(const Node& node, Range rows, int64_t reach) {
-  const auto& [top, left, unused] = node.op().ints;
-  const NodePtr& patch = node.inputs()[1];
-  Matrix own = Ask(node.inputs()[0], rows, reach);
-  const Range within = {std::max<int64_t>(rows.begin - top, 0),
-                        std::min(rows.end - top, patch->shape().rows)};
-  if (within.begin >= within.end) return own;
-  return ReplaceSlice(own, Ask(patch, within, reach), top + within.begin - rows.begin, left);
+// `node`'s operator on those rows of its inputs, which it asks for.
+Matrix OnRows(const Node& node, Range rows, int64_t reach, Method method) {
+  method.is_whole = node.kind() == Op::kMatMul;
+  const auto ask = [reach](const NodePtr& input, Range own) { return Ask(input, own, reach); };
+  return node.def().Piece(node, {Side::kRows, rows, method, ask});
 }
 
 // Joins part(0) up to part(count - 1), first neighbours and then neighbouring pairs, as a kernel
@@ -91,8 +36,8 @@ Matrix InPairs(size_t first, size_t count, const Part& part, const Join& join) {
 
 std::optional<Matrix> Splitter::Split(const NodePtr& node) {
   if (IsRequest(*node)) {
-    const auto& [top, left, mark] = node->op().ints;
-    return Answer(node->inputs()[0], {top, top + node->shape().rows}, mark - kRequest);
+    const auto [top, reach] = node->attrs<RequestAttrs>();
+    return Answer(node->inputs()[0], {top, top + node->shape().rows}, reach);
   }
   if (node->shape().cells() == 0 || IsPanels(*node) || footprints_.Fits(*node)) return std::nullopt;
   const Form form = FormOf(*node);
@@ -101,8 +46,7 @@ std::optional<Matrix> Splitter::Split(const NodePtr& node) {
   if (form == Form::kByRows && node->shape().bytes() > options_.whole_budget / 32 * 15)
     return std::nullopt;
   const std::vector<Range> ranges = footprints_.Cuts(*node);
-  if (ranges.empty())
-    return node->op().op == Op::kGatherRows ? GatherByPanels(*node) : std::nullopt;
+  if (ranges.empty()) return node->kind() == Op::kGatherRows ? GatherByPanels(*node) : std::nullopt;
   if (form == Form::kSummed) return Sum(*node, ranges);
   std::vector<Matrix> panels;
   panels.reserve(ranges.size());
@@ -115,28 +59,27 @@ Matrix Splitter::Sum(const Node& node, const std::vector<Range>& ranges) const {
   const Method panel = own.kind == Method::Kind::kPanel
                            ? own
                            : Method{.kind = Method::Kind::kPanel, .size = RowsOf(node)};
-  if (node.op().op == Op::kReduce) {
+  if (node.kind() == Op::kReduce) {
     const NodePtr& x = node.inputs()[0];
-    const Axis axis = node.op().axis();
-    const States states(node.op().reducer(), x->shape().dtype);
-    const int64_t each =
-        ReducedCount(WithLength(x->shape(), Side::kRows, HeightOf(ranges[0])), axis);
+    const auto attrs = node.attrs<ReduceAttrs>();
+    const Axis axis = attrs.axis;
+    const States states(attrs.reducer, x->shape().dtype);
+    const int64_t each = ReducedCount(WithLength(x->shape(), Side::kRows, Length(ranges[0])), axis);
     const Matrix total = InPairs(
         0, ranges.size(), [&](size_t i) { return states.Of(Ask(x, ranges[i]), axis, panel); },
         [&](const Matrix& a, const Matrix& b, int64_t between) {
           return states.Join(a, b, between * each);
         });
-    return node.op().gives_states() ? total : states.Finish(total, ReducedCount(x->shape(), axis));
+    return attrs.gives_states ? total : states.Finish(total, ReducedCount(x->shape(), axis));
   }
   if (SlabRows(node, options_.slab_bytes) == 0) {
     return InPairs(
-        0, ranges.size(),
-        [&](size_t i) { return OnRows(node, ranges[i], node.shape(), kReach, panel); },
+        0, ranges.size(), [&](size_t i) { return OnRows(node, ranges[i], kReach, panel); },
         [](const Matrix& a, const Matrix& b, int64_t) { return a + b; });
   }
   Matrix total;
   for (Range rows : ranges) {
-    const Matrix part = OnRows(node, rows, node.shape(), kReach, own);
+    const Matrix part = OnRows(node, rows, kReach, own);
     total = rows.begin == 0 ? part : total + part;
   }
   return total;
@@ -150,9 +93,9 @@ std::optional<Matrix> Splitter::GatherByPanels(const Node& node) const {
   if (!footprints_.HasRows(*table)) return std::nullopt;
   const int64_t height = footprints_.RowsPerPanel(table->shape());
   const std::vector<Range> ranges = Footprints::Runs(table->shape().rows, height);
-  std::vector<bool> is_wanted(ranges.size(), known.op().op != Op::kInput);
+  std::vector<bool> is_wanted(ranges.size(), known.kind() != Op::kInput);
   if (ranges.empty()) return std::nullopt;
-  if (known.op().op == Op::kInput) {
+  if (known.kind() == Op::kInput) {
     for (int64_t index :
          absl::MakeSpan(static_cast<const int64_t*>(known.payload().get()), known.shape().cells()))
       is_wanted[std::clamp<int64_t>(index, 0, table->shape().rows - 1) / height] = true;
@@ -163,21 +106,23 @@ std::optional<Matrix> Splitter::GatherByPanels(const Node& node) const {
     const Matrix panel = Ask(table, ranges[i]);
     Nodes inputs = {NodeOf(panel), node.inputs()[1]};
     if (gathered.has_value()) inputs.push_back(NodeOf(*gathered));
-    gathered =
-        Reapply(node, {Op::kGatherRows, {ranges[i].begin, table->shape().rows, node.op().ints[2]}},
-                std::move(inputs), node.shape());
+    auto attrs = node.attrs<IndexingAttrs>();
+    attrs.table_top = ranges[i].begin;
+    attrs.table_rows = table->shape().rows;
+    gathered = Reapply(node, {node.def(), attrs}, std::move(inputs), node.shape());
   }
   return gathered;
 }
 
 // Whether it is large, or comes row by row from something large within `reach` operators.
 bool Splitter::IsWorthRecomputing(const Node& node, int64_t reach) const {
-  if (FormOf(node) != Form::kByRows) return false;
+  const RowRule rule = RuleOf(node);
+  if (rule.form != Form::kByRows) return false;
   if (footprints_.IsLarge(node) || IsSource(node)) return true;
   const Node& step = StepOf(node);
   for (size_t i = 0; reach > 0 && i < step.inputs().size(); ++i) {
     const Node& input = *step.inputs()[i];
-    if (IsCut(step, i) && !IsSource(input) &&
+    if (rule.Cuts(i) && !IsSource(input) &&
         (footprints_.IsLarge(input) || IsWorthRecomputing(input, reach - 1)))
       return true;
   }
@@ -195,7 +140,8 @@ Matrix Splitter::Answer(NodePtr node, Range rows, int64_t reach) {
     return Slice(MatrixOf(node), rows);
 
   // One that is defined by its parts has their rows.
-  const bool adds = node->op().op == Op::kMatMul || node->op().op == Op::kReduce;
+  const bool adds =
+      node->kind() == Op::kMatMul || node->kind() == Op::kReduce || RuleOf(*node).needs_slabs;
   if (const std::optional<Replacement> parts = adds ? rewriter_.Rewrite(*node) : std::nullopt)
     return Ask(NodeOf(parts->matrix), rows, reach);
   replays_.Note(*node, /*in_panels=*/true);
@@ -204,45 +150,12 @@ Matrix Splitter::Answer(NodePtr node, Range rows, int64_t reach) {
 
 // Some rows of a kByRows value, from its inputs.
 Matrix Splitter::Compute(const NodePtr& node, Range rows, int64_t reach) const {
-  Operator op = node->op();
-  const Shape shape = WithLength(node->shape(), Side::kRows, HeightOf(rows));
-  switch (op.op) {
-    case Op::kInput:
-      return FromInput(*node, rows);
-    case Op::kIndex:
-      if (node->shape().rows > 1) op.ints[0] += op.ints[1] * rows.begin;
-      return Reapply(*node, op, {}, shape);
-    case Op::kRandomUniform:
-    case Op::kRandomNormal:
-      op.ints[1] += rows.begin * shape.cols;
-      return Reapply(*node, op, {}, shape);
-    case Op::kSlice: {
-      const Matrix cut =
-          Ask(node->inputs()[0], {op.ints[0] + rows.begin, op.ints[0] + rows.end}, reach);
-      return Slice(cut, {0, shape.rows}, {op.ints[1], op.ints[1] + shape.cols});
-    }
-    case Op::kReshape:
-    case Op::kTranspose:
-      return RowsOfReshaped(*node, rows, reach);
-    case Op::kReplaceSlice:
-      return RowsOfPatched(*node, rows, reach);
-    case Op::kToDense:
-      return ToDense(Slice(MatrixOf(node->inputs()[0]), rows));
-    case Op::kRBind:
-      return FromParts(*node, rows, reach);
-    case Op::kOutput: {
-      const Node& step = StepOf(*node);
-      const TopKResult best = TopK(Ask(step.inputs()[0], rows, reach), shape.cols, Axis::kEachRow);
-      return op.ints[0] == 0 ? best.values : best.indices;
-    }
-    default:
-      break;
-  }
+  if (node->kind() == Op::kInput) return FromInput(*node, rows);
+  if (node->kind() == Op::kRBind) return FromParts(*node, rows, reach);
   const int64_t slab = std::max<int64_t>(SlabRows(*node, options_.slab_bytes), 1);
   const Range slabs = {rows.begin / slab * slab,
                        std::min(RoundUp(rows.end, slab), node->shape().rows)};
-  const Matrix cover =
-      OnRows(*node, slabs, WithLength(shape, Side::kRows, HeightOf(slabs)), reach, op.method);
+  const Matrix cover = OnRows(*node, slabs, reach, node->op().method);
   return Slice(cover, {rows.begin - slabs.begin, rows.end - slabs.begin});
 }
 

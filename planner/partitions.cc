@@ -2,17 +2,12 @@
 
 #include <algorithm>
 
-#include "lineage/build.h"
-#include "planner/product.h"
+#include "ops/application.h"
+#include "ops/moves.h"
+#include "ops/products.h"
 
 namespace weir {
 namespace {
-
-NodePtr SliceAlong(const NodePtr& node, Side side, Range range) {
-  const Range all = {0, Length(node->shape(), Other(side))};
-  return NodeOf(side == Side::kRows ? Slice(MatrixOf(node), range, all)
-                                    : Slice(MatrixOf(node), all, range));
-}
 
 size_t MeanBytes(const Partition& partition) {
   return WithLength(partition.parts[0]->shape(), partition.side, partition.ends.back()).bytes() /
@@ -34,28 +29,25 @@ Partition Partition::Within(Range range) const {
        ++i) {
     const auto [begin, end] = RangeOf(i);
     if (begin >= range.end) break;
-    within.Add(Cut(parts[i], nullptr, side,
-                   {std::max(range.begin, begin) - begin, std::min(range.end, end) - begin}));
+    within.Add(Lines(parts[i], nullptr, side,
+                     {std::max(range.begin, begin) - begin, std::min(range.end, end) - begin}));
   }
   return within;
 }
 
 Matrix Partition::Bound() const { return weir::Bound(side, parts); }
 
-// With this many rows or columns to a part, a product is bound by arithmetic and not by reading.
 bool Partition::Outweighs(const Node& operand) const {
-  return parts.size() == 1 || ends.back() >= 128 * std::ssize(parts) ||
+  return parts.size() == 1 || ends.back() >= kThickPart * std::ssize(parts) ||
          2 * MeanBytes(*this) >= operand.shape().bytes();
 }
 
-NodePtr Cut(const NodePtr& node, const Partition* partition, Side side, Range range) {
+NodePtr Lines(const NodePtr& node, const Partition* partition, Side side, Range range) {
   if (partition != nullptr) return NodeOf(partition->Within(range).Bound());
-  const int64_t length = range.end - range.begin;
-  if (length == Length(node->shape(), side)) return node;
-  if (!IsSource(*node)) return SliceAlong(node, side, range);
-  Operator op = node->op();
-  if (op.op == Op::kIndex) op.ints[0] += op.ints[1] * range.begin;
-  return NodeOf(Reapply(*node, op, {}, WithLength(node->shape(), side, length)));
+  if (Length(range) == Length(node->shape(), side)) return node;
+  if (!IsSource(*node)) return NodeOf(SliceAlong(MatrixOf(node), side, range));
+  const auto no_inputs = [](const NodePtr&, Range) { return Matrix(); };
+  return NodeOf(node->def().Piece(*node, {side, range, {}, no_inputs}));
 }
 
 const Partition* Partitions::Of(const NodePtr& node, Side side) {
@@ -74,58 +66,49 @@ const Partition* Partitions::Of(const NodePtr& node, Side side) {
 }
 
 std::optional<Partition> Partitions::Spread(const Node& node, Side side) {
-  const Operator& op = node.op();
-  if (op.op == Op::kCell || op.op == Op::kCast) return SpreadCells(node, side);
-  if (op.op == Op::kSlice) return SpreadSlice(node, side);
-
-  const Partition* const first = Of(node.inputs()[0], side);
-  if (first == nullptr || node.shape().bytes() > most_joined_bytes_) return std::nullopt;
-  const ProductNode product(node);
-  const bool is_product = op.op == Op::kMatMul;
-  if (is_product && !(product.may_split() && first->Outweighs(*product.operand(1))))
+  if (node.kind() == Op::kSlice) return SpreadSlice(node, side);
+  // A consumer must get the bits that the node has when its parts are joined.
+  if (node.def().FusionRole(node) != Role::kCell && node.shape().bytes() > most_joined_bytes_)
     return std::nullopt;
-  Partition spread = {side};
-  for (const NodePtr& part : first->parts) {
-    spread.Add(NodeOf(is_product
-                          ? product.Of({part, product.operand(1)})
-                          : Reapply(node, op, {part},
-                                    WithLength(node.shape(), side, Length(part->shape(), side)))));
-  }
-  return spread;
+  if (node.kind() == Op::kMatMul && !ProductNode(node).may_split()) return std::nullopt;
+  return SpreadAligned(node, side);
 }
 
-// Operands of the result's own size that have parts must have the same cuts. The others
-// are cut to match.
-std::optional<Partition> Partitions::SpreadCells(const Node& node, Side side) {
-  const auto is_cut = [&](const NodePtr& input) {
-    return Length(input->shape(), side) == Length(node.shape(), side);
-  };
+// The inputs that have parts must have the same cuts, and the others are cut to match. A cell-wise
+// operator's smaller operands have no say.
+std::optional<Partition> Partitions::SpreadAligned(const Node& node, Side side) {
+  const RowRule rule = node.def().Rows(node, side);
+  const bool is_cellwise = node.def().FusionRole(node) == Role::kCell;
+  const Nodes& inputs = node.inputs();
   const Partition* lead = nullptr;
-  absl::InlinedVector<const Partition*, 3> partitions;
-  for (const NodePtr& input : node.inputs()) {
-    const Partition* const own = partitions.emplace_back(is_cut(input) ? Of(input, side) : nullptr);
-    if (input->shape().cells() < node.shape().cells()) continue;
-    if (own == nullptr ? static_cast<bool>(input->parts())
-                       : lead != nullptr && lead->ends != own->ends)
-      return std::nullopt;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!rule.Cuts(i) || !inputs[i]->parts() ||
+        (is_cellwise && inputs[i]->shape().cells() < node.shape().cells()))
+      continue;
+    const Partition* const own = Of(inputs[i], side);
+    if (own == nullptr || (lead != nullptr && lead->ends != own->ends)) return std::nullopt;
     if (lead == nullptr) lead = own;
   }
-  if (lead == nullptr) return std::nullopt;
+  if (lead == nullptr || rule.form != Form::kByRows) return std::nullopt;
+  for (size_t i = 0; i < inputs.size() && !is_cellwise; ++i) {
+    if (!rule.Cuts(i) && !lead->Outweighs(*inputs[i])) return std::nullopt;
+  }
+
+  const auto lines_of = [&](const NodePtr& input, Range range) {
+    return MatrixOf(Lines(input, Of(input, side), side, range));
+  };
   Partition spread = {side};
   for (size_t part = 0; part < lead->parts.size(); ++part) {
-    const Range range = lead->RangeOf(part);
-    Nodes inputs = node.inputs();
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (is_cut(inputs[i])) inputs[i] = Cut(inputs[i], partitions[i], side, range);
-    }
-    spread.Add(NodeOf(Reapply(node, node.op(), std::move(inputs),
-                              WithLength(node.shape(), side, range.end - range.begin))));
+    spread.Add(NodeOf(
+        node.kind() == Op::kMatMul
+            ? ProductNode(node).Of({lead->parts[part], inputs[1]})
+            : node.def().Piece(node, {side, lead->RangeOf(part), node.op().method, lines_of})));
   }
   return spread;
 }
 
 std::optional<Partition> Partitions::SpreadSlice(const Node& node, Side side) {
-  const auto& [top, left, unused] = node.op().ints;
+  const auto [top, left] = node.attrs<Offset>();
   const Partition* const whole = Of(node.inputs()[0], side);
   if (whole == nullptr) return std::nullopt;
   const Range rows = {top, top + node.shape().rows};
@@ -134,7 +117,7 @@ std::optional<Partition> Partitions::SpreadSlice(const Node& node, Side side) {
 
   Partition spread = {side};
   for (const NodePtr& part : within.parts)
-    spread.Add(Cut(part, nullptr, Other(side), side == Side::kRows ? cols : rows));
+    spread.Add(Lines(part, nullptr, Other(side), side == Side::kRows ? cols : rows));
   return spread;
 }
 

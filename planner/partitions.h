@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "absl/container/node_hash_map.h"
-#include "lineage/binds.h"
 #include "lineage/node.h"
+#include "ops/binds.h"
 #include "planner/options.h"
 #include "weir/structure.h"
 
@@ -33,9 +33,9 @@ struct Partition {
 };
 
 // Some rows or columns of `node`, whose `partition` along that side may be null.
-NodePtr Cut(const NodePtr& node, const Partition* partition, Side side, Range range);
+NodePtr Lines(const NodePtr& node, const Partition* partition, Side side, Range range);
 
-// For one request. Finds the parts that lineage/binds.h allows for. Each has the key that the same
+// For one request. Finds the parts that ops/binds.h allows for. Each has the key that the same
 // operators on that part alone would have. Nothing here depends on what is cached or held.
 class Partitions {
  public:
@@ -48,7 +48,7 @@ class Partitions {
   std::optional<Partition> Spread(const Node& node, Side side);
 
  private:
-  std::optional<Partition> SpreadCells(const Node& node, Side side);
+  std::optional<Partition> SpreadAligned(const Node& node, Side side);
   std::optional<Partition> SpreadSlice(const Node& node, Side side);
 
   const size_t most_joined_bytes_;

@@ -2,170 +2,40 @@
 
 #include <algorithm>
 #include <utility>
-
-#include "absl/algorithm/container.h"
-#include "absl/container/flat_hash_map.h"
-#include "lineage/build.h"
-#include "planner/batching.h"
-#include "planner/effort.h"
-#include "planner/fusion.h"
-#include "planner/lowering.h"
-#include "planner/order.h"
-#include "planner/rows.h"
+#include "planner/passes/batching.h"
+#include "planner/passes/effort.h"
+#include "planner/passes/fusion.h"
+#include "planner/passes/lowering.h"
+#include "planner/passes/order.h"
+#include "planner/passes/steps.h"
 
 namespace weir {
 namespace {
 
-class Planner {
- public:
-  Planner(const Graph& graph, const PlanOptions& options)
-      : graph_(graph),
-        slab_bytes_(options.slab_bytes),
-        grouping_(Fuse(graph, options, BetterBatched(graph, options))),
-        is_planned_(grouping_.groups.size()) {
-    places_.reserve(graph.vertices.size());
-    for (int v = 0; v < std::ssize(graph.vertices); ++v) {
-      const Vertex& vertex = graph.vertices[v];
-      int height = 0;
-      for (int input : vertex.inputs) height = std::max(height, heights_[input] + 1);
-      heights_.push_back(height);
-      places_.push_back(vertex.is_read_in_place() ? PlaceOfView(vertex)
-                                                  : PlanInput{v, 0, vertex.shape()});
-      if (vertex.op() == Op::kOutput && !vertex.claim) {
-        results_[{vertex.inputs[0], vertex.node->op().ints[0]}] = v;
-      }
+void CountUses(Draft& draft) {
+  draft.uses.resize(draft.graph.vertices.size());
+  for (const absl::StatusOr<int>& root : draft.graph.roots) {
+    if (root.ok()) draft.uses[*root].is_root = true;
+  }
+  for (size_t v = draft.uses.size(); v-- > 0;) {
+    for (int input : draft.graph.vertices[v].inputs) {
+      Draft::Uses& uses = draft.uses[input];
+      ++uses.readers;
+      uses.level = std::max(uses.level, draft.uses[v].level + 1);
     }
   }
+}
 
-  Plan Run() && {
-    for (const absl::StatusOr<int>& root : graph_.roots) {
-      plan_.roots.push_back(root.ok() ? places_[*root] : PlanInput{});
-      if (root.ok()) PlanAllFor(*root);
-    }
-    return std::move(plan_);
-  }
-
- private:
-  PlanInput PlaceOfView(const Vertex& view) const {
-    PlanInput place = places_[view.inputs[0]];
-    if (view.op() == Op::kSlice && view.shape().cells() > 0) {
-      const auto& [top, left, unused] = view.node->op().ints;
-      place.offset += (top * place.shape.cols + left) * SizeOf(place.shape.dtype);
-    }
-    place.shape = view.shape();
-    return place;
-  }
-
-  void PlanAllFor(int root) {
-    struct Visit {
-      int group;
-      bool has_inputs;
-    };
-    std::vector<Visit> stack = {{grouping_.home[root], false}};
-    while (!stack.empty()) {
-      const Visit visit = stack.back();
-      stack.pop_back();
-      if (visit.group == Grouping::kNone || is_planned_[visit.group]) continue;
-      const Group& group = grouping_.groups[visit.group];
-      if (visit.has_inputs) {
-        is_planned_[visit.group] = true;
-        AddStep(group);
-        continue;
-      }
-      stack.push_back({visit.group, true});
-      Cluster::Indices inputs = group.cluster.inputs;
-      // The tallest input is planned first, so that the others' values do not wait through it.
-      std::ranges::sort(inputs, {}, [&](int v) { return std::pair(heights_[v], -v); });
-      for (int input : inputs) stack.push_back({grouping_.home[input], false});
-    }
-  }
-
-  void AddStep(const Group& group) {
-    const Cluster& cluster = group.cluster;
-    const Vertex& first = graph_.vertices[cluster.members[0]];
-    if (first.is_read_in_place() || first.op() == Op::kOutput) return;
-    PlanStep& step = plan_.steps.emplace_back();
-    step.members = cluster.members;
-    const bool is_bare = cluster.members.size() == 1 && first.op() == Op::kToDense;
-    if (group.space.has_value() && !is_bare) {
-      DescribeFused(cluster, *group.space, step);
-    } else {
-      DescribeSingle(cluster.members[0], step);
-    }
-  }
-
-  void DescribeFused(const Cluster& cluster, const Space& space, PlanStep& step) const {
-    Lowered lowered = Lower(graph_, cluster, space, slab_bytes_);
-    FusedWork work = {std::move(lowered.program), std::move(lowered.literals)};
-    for (int input : cluster.inputs) step.inputs.push_back(places_[input]);
-    for (const Instruction& instruction : work.program.instructions) {
-      if (instruction.code != Instruction::Code::kLoad || instruction.extent != Extent::kFull) {
-        continue;
-      }
-      work.is_aligned &= step.inputs[instruction.lane.matrix].offset % 16 == 0;
-    }
-    for (size_t i = 0; i < cluster.outputs.size(); ++i) {
-      const int v = cluster.outputs[i];
-      step.outputs.push_back({.vertex = v,
-                              .shape = graph_.vertices[v].known_as().shape(),
-                              .reads = {.bits = lowered.reads[i]}});
-    }
-    step.work = std::move(work);
-  }
-
-  Slabs SlabsOf(const Node& node) const {
-    Slabs slabs = {.most_workspace = slab_bytes_, .uses_library = UsesLibrary(node)};
-    const int64_t rows = SlabRows(node, slab_bytes_);
-    if (rows == 0 || rows >= RowsOf(node)) return slabs;
-    slabs.rows = rows;
-    slabs.is_summed = FormOf(node) == Form::kSummed;
-    while (slabs.cut_inputs < node.inputs().size() && IsCut(node, slabs.cut_inputs))
-      ++slabs.cut_inputs;
-    return slabs;
-  }
-
-  void DescribeSingle(int v, PlanStep& step) const {
-    const Vertex& vertex = graph_.vertices[v];
-    Node& node = *vertex.node;
-    for (int input : vertex.inputs) step.inputs.push_back(places_[input]);
-    if (node.results().empty()) step.outputs.push_back({.vertex = v, .shape = node.shape()});
-    for (int64_t i = 0; i < std::ssize(node.results()); ++i) {
-      const auto asked = results_.find({v, i});
-      step.outputs.push_back(
-          {.vertex = asked != results_.end() ? asked->second : PlanOutput::kUnasked,
-           .shape = node.results()[i]});
-    }
-    step.slabs = SlabsOf(node);
-    if (vertex.op() == Op::kTask || vertex.op() == Op::kUserRow ||
-        vertex.op() == Op::kSparseFused || vertex.op() == Op::kExtension) {
-      step.work = &node;
-      return;
-    }
-    KernelSpec spec = {.op = node.op(), .slab_bytes = slab_bytes_};
-    for (const PlanInput& input : step.inputs) spec.inputs.push_back(input.shape);
-    for (const PlanOutput& output : step.outputs) spec.outputs.push_back(output.shape);
-    step.work = std::move(spec);
-  }
-
-  const Graph& graph_;
-  const size_t slab_bytes_;
-  const Grouping grouping_;
-  std::vector<bool> is_planned_;
-  std::vector<PlanInput> places_;
-  std::vector<int> heights_;
-  // The kOutput vertex for each (operator's vertex, result).
-  absl::flat_hash_map<std::pair<int, int64_t>, int> results_;
-  Plan plan_;
+constexpr Pass kPasses[] = {
+    CountUses, KeepDotsApart, Fuse, MakeSteps, HoistConsumers, EstimateEfforts, MergeBatches,
 };
 
 }  // namespace
 
 Plan Outline(const Graph& graph, const PlanOptions& options) {
-  Plan plan = Planner(graph, options).Run();
-  HoistConsumers(graph, plan);
-  EstimateEfforts(graph, plan);
-  if (options.batching) MergeBatches(graph, options, plan);
-  return plan;
+  Draft draft = {graph, options};
+  for (const Pass pass : kPasses) pass(draft);
+  return std::move(draft.plan);
 }
 
 Plan FillIn(const Graph& graph, Plan outline) {
@@ -173,8 +43,9 @@ Plan FillIn(const Graph& graph, Plan outline) {
     Node& first = *graph.vertices[step.members[0]].node;
     if (auto* fused = std::get_if<FusedWork>(&step.work))
       FillLiterals(graph, fused->literals, fused->program);
-    if (auto* spec = std::get_if<KernelSpec>(&step.work)) spec->op = first.op();
-    if (auto* node = std::get_if<Node*>(&step.work)) *node = &first;
+    if (auto* work = std::get_if<OpWork>(&step.work)) {
+      for (int member : step.members) work->nodes.push_back(graph.vertices[member].node);
+    }
     for (size_t i = 0; i < step.outputs.size(); ++i) {
       PlanOutput& output = step.outputs[i];
       const bool is_only = first.results().empty();

@@ -49,9 +49,15 @@ struct FusedWork {
   bool is_aligned = true;     // Every full-size input starts at a multiple of 16 bytes.
 };
 
+// One operator, or a batch of like ones.
+struct OpWork {
+  absl::InlinedVector<Node*, 1> nodes;  // Those of the members.
+  Likeness::MakeKernel make_batch = nullptr;
+};
+
 struct PlanStep {
-  std::variant<KernelSpec, BatchSpec, FusedWork, Node*> work;  // The node has its own code.
-  absl::InlinedVector<int, 8> members;                         // The vertices that it computes.
+  std::variant<OpWork, FusedWork> work;
+  absl::InlinedVector<int, 8> members;  // The vertices that it computes.
   absl::InlinedVector<PlanInput, 3> inputs;
   absl::InlinedVector<PlanOutput, 1> outputs;
   Slabs slabs;

@@ -3,8 +3,9 @@
 #include <array>
 #include <utility>
 
-#include "lineage/build.h"
-#include "lineage/states.h"
+#include "ops/application.h"
+#include "ops/reductions.h"
+#include "ops/states.h"
 #include "planner/graph.h"
 #include "planner/methods.h"
 #include "weir/cellwise.h"
@@ -27,7 +28,7 @@ Matrix TermOf(const ProductNode& product, Nodes operands) {
 
 std::optional<Replacement> Rewriter::Rewrite(const Node& node) {
   std::optional<Replacement> better = options_.rewrites ? TakeApart(node) : std::nullopt;
-  return better.has_value() || node.op().op != Op::kMatMul ? better : TurnRound(ProductNode(node));
+  return better.has_value() || node.kind() != Op::kMatMul ? better : TurnRound(ProductNode(node));
 }
 
 // A product goes by the rows of its first operand. If the second is the large one, A B' becomes
@@ -39,20 +40,20 @@ std::optional<Replacement> Rewriter::TurnRound(const ProductNode& product) const
   const Matrix a = MatrixOf(product.operand(0));
   const Matrix b = MatrixOf(product.operand(1));
   const Shape& shape = product.shape();
-  Operator op = {Op::kMatMul, {1, 0, product.allows_tf32()}};
-  if (product.method().kind == Method::Kind::kStacked) op.method = product.method();
-  if (!product.is_flipped(1))
-    return Replacement{Application("MatMul", Transpose(a), b).Build(op, shape), /*takes_key=*/true};
-  std::swap(op.ints[0], op.ints[1]);
-  op.method.shares_left = op.method.kind == Method::Kind::kStacked;
-
-  return Replacement{
-      Transpose(Application("MatMul", b, a).Build(op, {shape.cols, shape.rows, shape.dtype}))};
+  const bool is_stacked = product.method().kind == Method::Kind::kStacked;
+  Method method = is_stacked ? product.method() : Method();
+  if (!product.is_flipped(1)) {
+    const Operator op(kMatMulOp, MatMulAttrs{{true, false}, product.allows_tf32()}, method);
+    return Replacement{Application(op, Transpose(a), b).Build(shape), /*takes_key=*/true};
+  }
+  method.shares_left = is_stacked;
+  const Operator op(kMatMulOp, MatMulAttrs{{false, true}, product.allows_tf32()}, method);
+  return Replacement{Transpose(Application(op, b, a).Build({shape.cols, shape.rows, shape.dtype}))};
 }
 
 std::optional<Replacement> Rewriter::TakeApart(const Node& node) {
-  const Op op = node.op().op;
-  if (op == Op::kTranspose && node.inputs()[0]->op().op == Op::kTranspose) {
+  const Op op = node.kind();
+  if (op == Op::kTranspose && node.inputs()[0]->kind() == Op::kTranspose) {
     return Replacement{MatrixOf(node.inputs()[0]->inputs()[0])};
   }
   if (node.shape().cells() == 0) return std::nullopt;
@@ -74,11 +75,11 @@ std::optional<Replacement> Rewriter::Flatten(const Node& bind) {
   if (IsPanels(bind)) return std::nullopt;
   // One that came with this request, and that nothing else can see, need not be built either.
   const auto is_passing = [&](const Node& part) {
-    return part.op().op == bind.op().op &&
-           part.op().ints[0] == static_cast<int64_t>(BindKind::kWritten) && bind.is_settled() &&
-           part.turn() == bind.turn() && part.needs() <= 1 && !part.has_handle();
+    return part.kind() == bind.kind() && part.attrs<BindAttrs>().kind == BindKind::kWritten &&
+           bind.is_settled() && part.turn() == bind.turn() && part.needs() <= 1 &&
+           !part.has_handle();
   };
-  const Side side = bind.op().op == Op::kRBind ? Side::kRows : Side::kCols;
+  const Side side = bind.kind() == Op::kRBind ? Side::kRows : Side::kCols;
   Nodes leaves;
   bool is_nested = false;
   for (Nodes pending(bind.inputs().rbegin(), bind.inputs().rend()); !pending.empty();) {
@@ -106,7 +107,7 @@ NodePtr Rewriter::HeadOf(const Partition& partition) {
   if (parts.size() == 1) return parts[0];
   NodePtr& head = heads_[{parts.back()->key(), partition.side}];
   if (head == nullptr || !std::ranges::equal(parts, head->inputs(), {}, &Node::key, &Node::key)) {
-    head = Cut(nullptr, &partition, partition.side, {0, partition.ends[parts.size() - 1]});
+    head = Lines(nullptr, &partition, partition.side, {0, partition.ends[parts.size() - 1]});
   }
   return head;
 }
@@ -136,7 +137,7 @@ std::optional<Replacement> Rewriter::SplitInner(const ProductNode& product) {
       product.inner(other) == Side::kRows ? 2 * product.bytes(lead) : product.bytes(lead) / 2;
   if (partitions[other] == nullptr && product.bytes(other) > most_cut) return std::nullopt;
   // Adding up must cost little beside the arithmetic, or beside building the bind.
-  if (std::cmp_less(partitions[lead]->ends.back(), 128 * count) &&
+  if (std::cmp_less(partitions[lead]->ends.back(), kThickPart * count) &&
       product.shape().bytes() > 2 * product.bytes(lead) / count) {
     return std::nullopt;
   }
@@ -144,8 +145,8 @@ std::optional<Replacement> Rewriter::SplitInner(const ProductNode& product) {
   for (size_t part = 0; part < count; ++part) {
     Nodes operands(2);
     operands[lead] = partitions[lead]->parts[part];
-    operands[other] = Cut(product.operand(other), partitions[other], product.inner(other),
-                          partitions[lead]->RangeOf(part));
+    operands[other] = Lines(product.operand(other), partitions[other], product.inner(other),
+                            partitions[lead]->RangeOf(part));
     if (count == 1) return Replacement{product.Of(std::move(operands))};
     const Matrix term = TermOf(product, std::move(operands));
     total = part == 0 ? term : total + term;
@@ -168,10 +169,8 @@ std::optional<Replacement> Rewriter::SplitGram(const ProductNode& product) {
   }
   const Matrix corner = product.Of({head, head}, method);
   const Matrix border = product.Of({head, tail});
-  return Replacement{
-      Application("Blocks", corner, border, Transpose(border), product.Of({tail, tail}))
-          .Build({Op::kBlocks}, product.shape()),
-      /*takes_key=*/true};
+  return Replacement{Blocks(NodesOf({corner, border, Transpose(border), product.Of({tail, tail})})),
+                     /*takes_key=*/true};
 }
 
 // [A; B]C = [AC; BC], and A[B C] = [AB AC].
@@ -196,10 +195,11 @@ std::optional<Replacement> Rewriter::SplitOuter(const ProductNode& product, int 
 // The states of the whole stay under a key of their own, for the next append to start from.
 std::optional<Replacement> Rewriter::SplitReduction(const Node& node) {
   const NodePtr& x = node.inputs()[0];
-  const Axis axis = node.op().axis();
+  const auto attrs = node.attrs<ReduceAttrs>();
+  const Axis axis = attrs.axis;
   const Side side = x->parts().side;
-  const Reducer reducer = node.op().reducer();
-  const bool is_position = ResultType(reducer, x->shape().dtype) == DType::kInt64;
+  const Reducer reducer = attrs.reducer;
+  const bool is_position = InfoOf(reducer).position_of.has_value();
   const bool is_across = axis == Axis::kAll ? side == Side::kRows || !is_position
                                             : (axis == Axis::kEachCol) == (side == Side::kRows);
   const Partition* const partition = is_across ? partitions_.Of(x, side) : nullptr;
@@ -209,7 +209,8 @@ std::optional<Replacement> Rewriter::SplitReduction(const Node& node) {
 
   const States states(reducer, x->shape().dtype);
   const int64_t count = ReducedCount(x->shape(), axis);
-  if (const Matrix whole = states.Of(MatrixOf(x), axis); NodeOf(whole)->op().ints != node.op().ints)
+  if (const Matrix whole = states.Of(MatrixOf(x), axis);
+      NodeOf(whole)->attrs<ReduceAttrs>() != attrs)
     return Replacement{states.Finish(whole, count), /*takes_key=*/true};
   Matrix total = states.Of(MatrixOf(partition->parts[0]), axis);
   for (size_t i = 1; i < partition->parts.size(); ++i) {

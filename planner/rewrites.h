@@ -7,9 +7,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "lineage/node.h"
+#include "ops/products.h"
 #include "planner/options.h"
 #include "planner/partitions.h"
-#include "planner/product.h"
 
 namespace weir {
 

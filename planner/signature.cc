@@ -1,11 +1,8 @@
 #include "planner/signature.h"
 
-#include <bit>
 #include <string_view>
 
 #include "absl/container/inlined_vector.h"
-#include "lineage/task_call.h"
-#include "lineage/user_call.h"
 
 namespace weir {
 namespace {
@@ -42,26 +39,6 @@ uint64_t Bits(auto... flags) {
   return bits;
 }
 
-bool HasLiteralAttributes(const Node& node) {
-  const Op op = node.op().op;
-  return IsSource(node) || op == Op::kRandomUniform || op == Op::kRandomNormal || op == Op::kCall;
-}
-
-// A body is known by its address, which whoever keeps the signature must keep from being reused.
-void AddUserCode(const Node& node, Words& literals) {
-  if (node.op().op == Op::kUserCell) {
-    literals.Add(reinterpret_cast<uintptr_t>(node.payload().get()));
-  } else if (node.op().op == Op::kUserRow) {
-    const UserRowCall& call = UserRowCallOf(node);
-    literals.Add(reinterpret_cast<uintptr_t>(call.body.get()), call.scalars.size());
-    for (double scalar : call.scalars) literals.Add(std::bit_cast<uint64_t>(scalar));
-  } else if (node.op().op == Op::kTask) {
-    const TaskCall& call = TaskCallOf(node);
-    literals.Add(call.task->identity.words[0], call.parameters.size());
-    if (!call.parameters.empty()) literals.AddKey(Key::Digest(call.parameters));
-  }
-}
-
 }  // namespace
 
 // A vertex's first word says how many follow, so no two graphs have the same words.
@@ -75,27 +52,23 @@ Signature SignatureOf(const Graph& graph, const PlanOptions& options) {
   for (const Vertex& vertex : graph.vertices) {
     const Node& node = *vertex.node;
     const bool has_method = !vertex.claim && node.op().method != Method();
-    const bool has_attributes = !vertex.claim && node.op().ints != Operator().ints;
-    structure.Add(
-        static_cast<uint64_t>(vertex.op()) | static_cast<uint64_t>(vertex.known_as().op().op) << 8 |
-        Bits(has_method, vertex.is_leased, !vertex.claim, vertex.must_store, vertex.awaits_user,
-             has_attributes && !HasLiteralAttributes(node), node.results().empty())
-            << 16 |
-        uint64_t{vertex.inputs.size()} << 24);
+    structure.Add(reinterpret_cast<uintptr_t>(&node.def()), vertex.known_as().kind(),
+                  Bits(has_method, vertex.is_leased, !vertex.claim, vertex.must_store,
+                       vertex.awaits_user, node.results().empty()),
+                  vertex.inputs.size());
     if (node.results().empty()) structure.AddShape(node.shape());
     if (!node.results().empty()) structure.Add(node.results().size());
     for (const Shape& shape : node.results()) structure.AddShape(shape);
     for (int input : vertex.inputs) structure.Add(input);
     if (has_method) structure.Add(node.op().method.Word(), node.op().method.size);
-    const auto [a, b, c] = node.op().ints;
     if (vertex.claim) {
       literals.Add(vertex.is_fresh);
-    } else if (HasLiteralAttributes(node)) {
-      literals.Add(a, b, c);
-    } else {
-      if (has_attributes) structure.Add(a, b, c);
-      AddUserCode(node, literals);
+      continue;
     }
+    // An operator's attributes always have the same size, and it always has a payload or never.
+    for (uint64_t word : node.op().attributes.words())
+      (node.def().traits().has_literal_attributes ? literals : structure).Add(word);
+    if (node.payload_key().has_value()) literals.AddKey(*node.payload_key());
   }
   const Key digest = structure.Digest();
   literals.Add(graph.checkpoints.empty());

@@ -4,8 +4,10 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
-#include "lineage/build.h"
-#include "lineage/sparse_ops.h"
+#include "ops/constants.h"
+#include "ops/products.h"
+#include "ops/reductions.h"
+#include "ops/sparse.h"
 
 namespace weir {
 namespace {
@@ -13,15 +15,12 @@ namespace {
 using Code = Instruction::Code;
 using Sink = EntryProgram::Sink;
 
-constexpr int kMostOperators = 32;
-// Above this, a node that a loop could start from must be computed, to become its checkpoint.
-constexpr int kShallow = 32;
 class Builder {
  public:
   Builder(const Node& root, const PlanOptions& options) : root_(root), options_(options) {}
 
   Matrix Build() && {
-    const Op op = root_.op().op;
+    const Op op = root_.kind();
     const bool is_map = PatternOperand(root_) != nullptr;
     // The operators on the way to the matrix whose entries are visited come first.
     const NodePtr* main = is_map ? PatternOperand(root_) : root_.inputs().data();
@@ -34,15 +33,14 @@ class Builder {
     program_.result = is_map ? Compute(root_) : ValueOf(root_.inputs()[0]);
     if (!is_map) {
       program_.sink = op == Op::kSparseReduce ? Sink::kReduce : Sink::kProduct;
-      program_.reducer = op == Op::kSparseReduce ? root_.op().reducer() : Reducer::kDot;
-      program_.gives_states = op == Op::kSparseReduce && root_.op().gives_states();
+      const auto attrs =
+          op == Op::kSparseReduce ? root_.attrs<ReduceAttrs>() : ReduceAttrs{Reducer::kDot};
+      program_.reducer = attrs.reducer;
+      program_.gives_states = attrs.gives_states;
       AddName(root_);
     }
     if (op == Op::kSparseMatMul) inputs_.push_back(root_.inputs()[1]);
-    return Application("SparseFused", std::move(inputs_))
-        .TakingSparse()
-        .With(std::make_shared<const EntryProgram>(std::move(program_)), root_.key())
-        .Build({Op::kSparseFused}, root_.shape());
+    return OverEntries(std::move(program_), std::move(inputs_), root_);
   }
 
  private:
@@ -50,14 +48,14 @@ class Builder {
 
   bool MayTakeIn(const Node& node) const {
     const bool is_huge = !node.shape().is_sparse() && node.shape().bytes() > options_.budget / 4;
-    if (!options_.fusion || operators_ >= (is_huge ? 8 : 1) * kMostOperators ||
+    if (!options_.fusion || operators_ >= (is_huge ? 8 : 1) * kMostSparseOperators ||
         node.FindAttachment(nullptr) != nullptr)
       return false;
     const bool is_private = node.needs() <= 1 && !node.has_handle();
     if (node.shape().is_sparse()) return is_private && PatternOperand(node) != nullptr;
     if (node.shape().rows != main_shape().rows || node.shape().cols != main_shape().cols)
       return false;
-    const Op op = node.op().op;
+    const Op op = node.kind();
     if (op == Op::kMatMul) return node.op().method.kind == Method::Kind::kSampled;
     return (op == Op::kCell || op == Op::kCast || op == Op::kToDense) &&
            (is_private || node.height() <= kShallow || is_huge);
@@ -85,10 +83,12 @@ class Builder {
     AddName(node);
     if (op.op == Op::kCast || op.op == Op::kSparseCast)
       return Add({.code = Code::kCast, .dtype = dtype, .operands = operands});
+    const auto attrs = op.op == Op::kSparseCell ? op.attrs<SparseCellAttrs>()
+                                                : SparseCellAttrs{op.attrs<CellOp>()};
     int value =
-        Add({.code = Code::kCell, .dtype = dtype, .cell_op = op.cell_op(), .operands = operands});
+        Add({.code = Code::kCell, .dtype = dtype, .cell_op = attrs.op, .operands = operands});
     for (size_t i = 0; i < operands.size(); ++i) {
-      if (op.op != Op::kSparseCell || (op.ints[2] >> i & 1) == 0) continue;
+      if ((attrs.absorbing >> i & 1) == 0) continue;
       const int zero = Load({.kind = Fetch::Kind::kConstant, .dtype = dtype});
       value = Add({.code = Code::kCell,
                    .dtype = dtype,
@@ -102,8 +102,9 @@ class Builder {
   int Dot(const Node& product) {
     const NodePtr& a = product.inputs()[0];
     const NodePtr& b = product.inputs()[1];
-    const int first = AddInput(product.op().ints[0] != 0 ? NodeOf(Transpose(MatrixOf(a))) : a);
-    AddInput(product.op().ints[1] != 0 ? b : NodeOf(Transpose(MatrixOf(b))));
+    const int first =
+        AddInput(ProductNode(product).is_flipped(0) ? NodeOf(Transpose(MatrixOf(a))) : a);
+    AddInput(ProductNode(product).is_flipped(1) ? b : NodeOf(Transpose(MatrixOf(b))));
     AddName(product);
     return Load({.kind = Fetch::Kind::kDot,
                  .dtype = product.shape().dtype,
@@ -113,11 +114,12 @@ class Builder {
 
   int Read(const NodePtr& node) {
     const Shape& shape = node->shape();
-    const auto& [first, step, unused] = node->op().ints;
+
     Fetch fetch = {.dtype = shape.dtype};
-    if (node->op().op == Op::kFill) {
-      fetch.first = first;
-    } else if (node->op().op == Op::kIndex) {
+    if (node->kind() == Op::kFill) {
+      fetch.first = node->attrs<FillAttrs>().bits;
+    } else if (node->kind() == Op::kIndex) {
+      const auto [first, step] = node->attrs<IndexAttrs>();
       fetch = {Fetch::Kind::kIndex,      shape.dtype, 0, first, shape.rows > 1 ? step : 0,
                shape.cols > 1 ? step : 0};
     } else if (!shape.is_sparse()) {
@@ -151,9 +153,9 @@ class Builder {
   void AddName(const Node& node) {
     std::string& name = program_.cells.name;
     absl::StrAppend(&name, name.empty() ? "Sparse " : "+",
-                    node.op().op == Op::kSparseMatMul ? "MatMul"
-                    : node.op().op == Op::kSparseCast ? "Cast"
-                                                      : node.name());
+                    node.kind() == Op::kSparseMatMul ? "MatMul"
+                    : node.kind() == Op::kSparseCast ? "Cast"
+                                                     : node.name());
   }
 
   const Node& root_;
@@ -168,7 +170,7 @@ class Builder {
 }  // namespace
 
 std::optional<Matrix> FuseEntries(const Node& node, const PlanOptions& options) {
-  const Op op = node.op().op;
+  const Op op = node.kind();
   if (PatternOperand(node) == nullptr && op != Op::kSparseReduce && op != Op::kSparseMatMul)
     return std::nullopt;
   return Builder(node, options).Build();

@@ -5,21 +5,16 @@
 
 #include <optional>
 
-#include "kernels/sparse/entry_program.h"
 #include "lineage/node.h"
 #include "planner/options.h"
 
 namespace weir {
 
-// A kSparseFused in place of a kSparseCell, kSparseCast, kSparseReduce or kSparseMatMul, and
+// An OverEntries() in place of a kSparseCell, kSparseCast, kSparseReduce or kSparseMatMul, and
 // nothing for any other node. With fusion on, it takes in the sparse cell-wise operators below that
 // nothing else needs, and the dense ones and products of the matrix's own size, which then are
 // never built.
 std::optional<Matrix> FuseEntries(const Node& node, const PlanOptions& options);
-
-inline std::shared_ptr<const EntryProgram> EntryProgramOf(const Node& fused) {
-  return std::static_pointer_cast<const EntryProgram>(fused.payload());
-}
 
 }  // namespace weir
 

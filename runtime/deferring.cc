@@ -4,7 +4,7 @@
 
 #include "base/shape.h"
 #include "base/status.h"
-#include "lineage/build.h"
+#include "ops/application.h"
 #include "runtime/runtime_impl.h"
 #include "runtime/submit/crossing.h"
 

@@ -103,8 +103,7 @@ class Explanation {
   // A task's name is the user's text, and stays on one line.
   std::string NameOf(size_t v) const {
     const Node& node = *graph_.vertices[v].node;
-    return node.op().op == Op::kSparseFused ? EntryProgramOf(node)->cells.name
-                                            : absl::Utf8SafeCEscape(node.name());
+    return absl::Utf8SafeCEscape(node.name());
   }
 
   std::string LeafLabel(size_t v) const {
@@ -118,7 +117,7 @@ class Explanation {
     std::ranges::sort(members);
     const std::string names =
         absl::StrJoin(members, ", ", [&](std::string* out, int member) { *out += NameOf(member); });
-    const bool is_batch = std::holds_alternative<BatchSpec>(step.work);
+    const bool is_batch = std::holds_alternative<OpWork>(step.work) && members.size() > 1;
     return StrCat(is_batch             ? "batched "
                   : members.size() > 1 ? "fused "
                                        : "",

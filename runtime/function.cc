@@ -5,7 +5,8 @@
 #include <utility>
 
 #include "base/status.h"
-#include "lineage/build.h"
+#include "ops/application.h"
+#include "ops/call.h"
 #include "runtime/runtime_impl.h"
 
 namespace weir {
@@ -100,7 +101,7 @@ absl::StatusOr<std::vector<Matrix>> Runtime::Call(const Function& function,
         ValueStore::Abandon(left);
     }
     result = MatrixOf(std::make_shared<Node>(
-        Node::Description{.op = {Op::kCall, {i, std::ssize(*results), elapsed.count()}},
+        Node::Description{.op = {kCallOp, CallAttrs{i, std::ssize(*results), elapsed.count()}},
                           .shape = result.shape(),
                           .inputs = {NodeOf(result)},
                           .key = OutputKey(call.key, i),

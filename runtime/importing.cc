@@ -4,8 +4,8 @@
 
 #include "base/status.h"
 #include "device/cuda/cuda_status.h"
-#include "lineage/build.h"
 #include "lineage/task_call.h"
+#include "ops/application.h"
 #include "runtime/interop/copy_bytes.h"
 #include "runtime/interop/dlpack_tensor.h"
 #include "runtime/jobs/caller_streams.h"

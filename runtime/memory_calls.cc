@@ -5,9 +5,9 @@
 
 #include "base/host_memory.h"
 #include "base/status.h"
-#include "lineage/build.h"
 #include "lineage/task_call.h"
 #include "memory/pinned.h"
+#include "ops/application.h"
 #include "runtime/runtime_impl.h"
 #include "weir/runtime.h"
 

@@ -7,8 +7,8 @@
 #include "base/fork.h"
 #include "base/shape.h"
 #include "base/status.h"
-#include "lineage/build.h"
-#include "lineage/constants.h"
+#include "ops/application.h"
+#include "ops/constants.h"
 #include "runtime/runtime_impl.h"
 #include "weir/sparse.h"
 
@@ -106,7 +106,7 @@ Future<void> Runtime::Prepare(absl::Span<const Matrix> results, const SubmitOpti
 }
 
 absl::StatusOr<double> Runtime::GetScalar(const Matrix& result, const SubmitOptions& options) {
-  WEIR_RETURN_IF_ERROR(Application("GetScalar", result)
+  WEIR_RETURN_IF_ERROR(Application("GetScalar", {NodeOf(result)})
                            .Require(result.shape().cells() == 1, "the matrix is not 1x1")
                            .status());
   WEIR_ASSIGN_OR_RETURN(const HostMatrix cell, Submit(result, options).Get());

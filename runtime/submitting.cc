@@ -4,10 +4,10 @@
 
 #include "base/status.h"
 #include "base/trace.h"
-#include "lineage/binds.h"
-#include "lineage/build.h"
-#include "lineage/sparse_ops.h"
 #include "lineage/stand_in.h"
+#include "ops/application.h"
+#include "ops/binds.h"
+#include "ops/sparse.h"
 #include "runtime/jobs/caller_streams.h"
 #include "runtime/runtime_impl.h"
 #include "runtime/submit/results.h"
@@ -49,7 +49,7 @@ absl::StatusOr<std::vector<Destination*>> Runtime::Impl::CandidatesFor(
 
 Matrix HeldMatrix(const Shape& shape, const Key& key, Anchors anchors, Attachment attachment,
                   std::shared_ptr<const void> payload) {
-  auto node = std::make_shared<Node>(Node::Description{.op = {Op::kHeld},
+  auto node = std::make_shared<Node>(Node::Description{.op = kHeldOp,
                                                        .shape = shape,
                                                        .key = key,
                                                        .payload = std::move(payload),

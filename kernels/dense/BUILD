@@ -31,7 +31,10 @@ cuda_library(
 
 weir_library(
     name = "small_shapes",
-    hdrs = ["small_shapes.h"],
+    hdrs = [
+        "attrs.h",
+        "small_shapes.h",
+    ],
     visibility = ["//:kernels_users"],
     deps = ["//kernels:kernel"],
 )

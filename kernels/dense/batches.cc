@@ -23,7 +23,8 @@ class BatchedBinds final : public Kernel {
     absl::Span<const View> inputs = args.inputs;
     for (size_t i = 0; i < spec_.members.size(); ++i) {
       const KernelSpec& bind = spec_.members[i];
-      AddBindMoves(bind.op.op, inputs.first(bind.inputs.size()), args.outputs[i], moves);
+      AddBindMoves(bind.attrs<BindLayout>(), inputs.first(bind.inputs.size()), args.outputs[i],
+                   moves);
       inputs.remove_prefix(bind.inputs.size());
     }
     return MoveAll(context, moves, SizeOf(args.outputs[0].dtype));
@@ -40,17 +41,17 @@ class SmallProducts final : public Kernel {
   absl::Status Run(const StreamContext& context, const KernelArgs& args) const override {
     std::vector<SmallProduct> products;
     for (size_t i = 0; i < spec_.members.size(); ++i) {
-      const Operator& op = spec_.members[i].op;
+      const auto attrs = spec_.members[i].attrs<MatMulAttrs>();
       const absl::Span<const View> operands = args.inputs.subspan(2 * i, 2);
       if (context.stream == nullptr) {
-        WEIR_RETURN_IF_ERROR(RunMatMul(op, context, {operands, args.outputs.subspan(i, 1)}));
+        WEIR_RETURN_IF_ERROR(RunMatMul(attrs, context, {operands, args.outputs.subspan(i, 1)}));
         continue;
       }
       const View& a = operands[0];
       const View& c = args.outputs[i];
-      products.push_back(
-          {a.data, operands[1].data, c.data, static_cast<int>(c.rows), static_cast<int>(c.cols),
-           static_cast<int>(op.ints[0] != 0 ? a.rows : a.cols), op.ints[0] != 0, op.ints[1] != 0});
+      products.push_back({a.data, operands[1].data, c.data, static_cast<int>(c.rows),
+                          static_cast<int>(c.cols), static_cast<int>(attrs.Terms(a)),
+                          attrs.is_flipped[0], attrs.is_flipped[1]});
     }
     return WithFloatType(args.outputs[0].dtype, [&]<typename T>(T) {
       return ToStatus(CudaSmallProducts<T>(context.stream, products.data(), products.size()),
@@ -72,12 +73,12 @@ class StackedProducts final : public Kernel {
                 .optional_workspace = device == DeviceKind::kCuda ? kBlasWorkspace : 0,
                 .recording = Recording::kCaptured}),
         spec_(std::move(spec)),
-        is_left_(spec_.members[0].op.method.shares_left) {
+        is_left_(spec_.members[0].method.shares_left) {
     const KernelSpec& first = spec_.members[0];
     stack_ = stacked_results_ = {0, 0, first.outputs[0].dtype};
-    stack_.cols = first.op.ints[0] != 0 ? first.inputs[0].rows : first.inputs[0].cols;
+    stack_.cols = first.attrs<MatMulAttrs>().Terms(first.inputs[0]);
     stacked_results_.cols = is_left_ ? first.outputs[0].rows : first.outputs[0].cols;
-    stack_.rows = first.op.method.size;
+    stack_.rows = first.method.size;
     stacked_results_.rows = stack_.rows;
   }
 
@@ -99,24 +100,24 @@ class StackedProducts final : public Kernel {
     for (size_t i = 0; i < spec_.members.size(); ++i) {
       const KernelSpec& member = spec_.members[i];
       const View& output = args.outputs[i];
-      const size_t row_cells = member.op.method.position * SizeOf(stack.dtype);
+      const size_t row_cells = member.method.position * SizeOf(stack.dtype);
       in.push_back({static_cast<char*>(stack.data) + row_cells * stack.cols, stack.cols,
                     args.inputs[2 * i + own].data, RowsOf(member), stack.cols,
-                    (member.op.ints[own] != 0) != is_left_});
+                    member.attrs<MatMulAttrs>().is_flipped[own] != is_left_});
       out.push_back({output.data, output.cols,
                      static_cast<char*>(results.data) + row_cells * results.cols, output.rows,
                      output.cols, is_left_});
       filled += RowsOf(member);
     }
-    const Operator& first = spec_.members[0].op;
+    const auto first = spec_.members[0].attrs<MatMulAttrs>();
     if (filled < stack.rows) WEIR_RETURN_IF_ERROR(ZeroBytes(context, stack.data, stack.bytes()));
     WEIR_RETURN_IF_ERROR(MoveAll(context, in, SizeOf(stack.dtype)));
-    WEIR_RETURN_IF_ERROR(RunMatMul(
-        {Op::kMatMul, {0, (first.ints[1 - own] != 0) != is_left_, first.ints[2]}}, context,
-        {{stack, args.inputs[1 - own]},
-         {results},
-         static_cast<char*>(args.workspace) + cursor.used(),
-         args.workspace_bytes - cursor.used()}));
+    WEIR_RETURN_IF_ERROR(
+        RunMatMul({{false, first.is_flipped[1 - own] != is_left_}, first.allows_tf32}, context,
+                  {{stack, args.inputs[1 - own]},
+                   {results},
+                   static_cast<char*>(args.workspace) + cursor.used(),
+                   args.workspace_bytes - cursor.used()}));
     return MoveAll(context, out, SizeOf(stack.dtype));
   }
 
@@ -132,16 +133,16 @@ class StackedProducts final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeBatchedBinds(BatchSpec spec) {
-  return std::make_unique<BatchedBinds>(std::move(spec));
+std::unique_ptr<Kernel> MakeBatchedBinds(const BatchSpec& spec, DeviceKind) {
+  return std::make_unique<BatchedBinds>(spec);
 }
 
-std::unique_ptr<Kernel> MakeSmallProducts(BatchSpec spec) {
-  return std::make_unique<SmallProducts>(std::move(spec));
+std::unique_ptr<Kernel> MakeSmallProducts(const BatchSpec& spec, DeviceKind) {
+  return std::make_unique<SmallProducts>(spec);
 }
 
-std::unique_ptr<Kernel> MakeStackedProducts(BatchSpec spec, DeviceKind device) {
-  return std::make_unique<StackedProducts>(std::move(spec), device);
+std::unique_ptr<Kernel> MakeStackedProducts(const BatchSpec& spec, DeviceKind device) {
+  return std::make_unique<StackedProducts>(spec, device);
 }
 
 }  // namespace weir

@@ -9,9 +9,9 @@
 
 namespace weir {
 
-std::unique_ptr<Kernel> MakeBatchedBinds(BatchSpec spec);
-std::unique_ptr<Kernel> MakeSmallProducts(BatchSpec spec);
-std::unique_ptr<Kernel> MakeStackedProducts(BatchSpec spec, DeviceKind device);
+std::unique_ptr<Kernel> MakeBatchedBinds(const BatchSpec& spec, DeviceKind device);
+std::unique_ptr<Kernel> MakeSmallProducts(const BatchSpec& spec, DeviceKind device);
+std::unique_ptr<Kernel> MakeStackedProducts(const BatchSpec& spec, DeviceKind device);
 
 }  // namespace weir
 

@@ -36,13 +36,13 @@ absl::Status Encode(const StreamContext& context, const IndexList& indices, cons
 
 class Indexing final : public Kernel {
  public:
-  explicit Indexing(const KernelSpec& spec)
-      : Kernel({.name = std::string(Name(spec.op)), .verdicts = 1}),
-        gathers_(spec.op.op == Op::kGatherRows),
+  Indexing(const KernelSpec& spec, IndexingAttrs attrs, bool gathers)
+      : Kernel({.name = std::string(spec.name), .verdicts = 1}),
+        gathers_(gathers),
         count_(spec.outputs[0].rows),
-        limit_(gathers_ ? std::max(spec.inputs[0].rows, spec.op.ints[1]) : spec.outputs[0].cols),
-        top_(spec.op.ints[0]),
-        first_position_(spec.op.ints[2]) {}
+        limit_(gathers_ ? std::max(spec.inputs[0].rows, attrs.table_rows) : spec.outputs[0].cols),
+        top_(attrs.table_top),
+        first_position_(attrs.first_position) {}
 
   absl::Status Run(const StreamContext& context, const KernelArgs& args) const override {
     const IndexList indices = {args.inputs[gathers_ ? 1 : 0].as<int64_t>(), count_, limit_};
@@ -76,8 +76,12 @@ class Indexing final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeIndexing(const KernelSpec& spec) {
-  return std::make_unique<Indexing>(spec);
+std::unique_ptr<Kernel> MakeGatherRows(const KernelSpec& spec) {
+  return std::make_unique<Indexing>(spec, spec.attrs<IndexingAttrs>(), /*gathers=*/true);
+}
+
+std::unique_ptr<Kernel> MakeOneHot(const KernelSpec& spec) {
+  return std::make_unique<Indexing>(spec, spec.attrs<IndexingAttrs>(), /*gathers=*/false);
 }
 
 }  // namespace weir

@@ -9,7 +9,15 @@
 
 namespace weir {
 
-std::unique_ptr<Kernel> MakeIndexing(const KernelSpec& spec);
+struct IndexingAttrs {
+  int64_t first_position = 0;  // Of the first index, among all of them.
+  // If a gather has only a panel of the table: where that starts, and the whole table's rows.
+  int64_t table_top = 0;
+  int64_t table_rows = 0;
+};
+
+std::unique_ptr<Kernel> MakeGatherRows(const KernelSpec& spec);
+std::unique_ptr<Kernel> MakeOneHot(const KernelSpec& spec);
 
 }  // namespace weir
 

@@ -20,12 +20,12 @@ namespace {
 
 // c is m x n, and the inner size is k.
 struct Gemm {
-  Gemm(const Operator& op, const KernelArgs& args)
+  Gemm(MatMulAttrs attrs, const KernelArgs& args)
       : a(args.inputs[0]),
         b(args.inputs[1]),
         c(args.outputs[0]),
-        flip_a(op.ints[0] != 0),
-        flip_b(op.ints[1] != 0),
+        flip_a(attrs.is_flipped[0]),
+        flip_b(attrs.is_flipped[1]),
         k(flip_a ? a.rows : a.cols) {}
 
   View a, b, c;
@@ -33,8 +33,8 @@ struct Gemm {
   int64_t k;
 };
 
-absl::Status RunOnCpu(const Operator& op, const KernelArgs& args) {
-  const Gemm gemm(op, args);
+absl::Status RunOnCpu(MatMulAttrs attrs, const KernelArgs& args) {
+  const Gemm gemm(attrs, args);
   if (gemm.c.cells() == 0) return absl::OkStatus();
   if (gemm.k == 0) {
     std::memset(gemm.c.data, 0, gemm.c.bytes());
@@ -86,11 +86,11 @@ int CrossPartsFor(const TallProduct& product, int multiprocessors, size_t worksp
 
 // cuBLAS is column-major, and so is asked for c' = b'a'. X'X goes this way too: syrk is up to 90
 // times slower on a tall matrix.
-absl::Status RunOnCuda(const Operator& op, const StreamContext& context, const KernelArgs& args) {
-  const Gemm gemm(op, args);
+absl::Status RunOnCuda(MatMulAttrs attrs, const StreamContext& context, const KernelArgs& args) {
+  const Gemm gemm(attrs, args);
   if (gemm.c.cells() == 0) return absl::OkStatus();
   if (gemm.k == 0) return ZeroBytes(context, gemm.c.data, gemm.c.bytes());
-  if (IsSmallProduct(op, gemm.a, gemm.c)) {
+  if (IsSmallProduct(attrs, gemm.a, gemm.c)) {
     const SmallProduct product = {gemm.a.data,
                                   gemm.b.data,
                                   gemm.c.data,
@@ -103,7 +103,8 @@ absl::Status RunOnCuda(const Operator& op, const StreamContext& context, const K
       return ToStatus(CudaSmallProduct<T>(context.stream, product), "multiplying");
     });
   }
-  if (const std::optional<TallProduct> tall = AsTall(gemm); tall.has_value() && op.ints[2] == 0) {
+  if (const std::optional<TallProduct> tall = AsTall(gemm);
+      tall.has_value() && !attrs.allows_tf32) {
     if (!gemm.flip_a) return ToStatus(CudaTallProduct(context.stream, *tall), "multiplying");
     if (const int parts = CrossPartsFor(*tall, context.multiprocessors, args.workspace_bytes);
         parts > 0) {
@@ -114,9 +115,9 @@ absl::Status RunOnCuda(const Operator& op, const StreamContext& context, const K
   }
   WEIR_RETURN_IF_ERROR(SetBlasWorkspace(context, args.workspace, args.workspace_bytes));
   const auto type = static_cast<cudaDataType>(InfoOf(gemm.c.dtype).cuda);
-  const cublasComputeType_t compute =
-      ByFloatType(gemm.c.dtype, op.ints[2] != 0 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
-                  CUBLAS_COMPUTE_64F);
+  const cublasComputeType_t compute = ByFloatType(
+      gemm.c.dtype, attrs.allows_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
+      CUBLAS_COMPUTE_64F);
   return WithFloatType(gemm.c.dtype, [&]<typename T>(T zero) {
     const T one = 1;
     return ToStatus(
@@ -131,8 +132,8 @@ absl::Status RunOnCuda(const Operator& op, const StreamContext& context, const K
 }  // namespace
 
 // Calling cuBLAS takes three times as long as a plain launch.
-bool IsSmallProduct(const Operator& op, const Shape& a, const Shape& c) {
-  const int64_t k = op.ints[0] != 0 ? a.rows : a.cols;
+bool IsSmallProduct(MatMulAttrs attrs, const Shape& a, const Shape& c) {
+  const int64_t k = attrs.Terms(a);
   if (k > 2048) return false;
   if (IsTinyProduct(c, k)) return true;
   return c.cells() <= 1 << 16 && RoundUp<int64_t>(c.rows, kTileRows) *
@@ -148,15 +149,16 @@ absl::Status SetBlasWorkspace(const StreamContext& context, void* workspace, siz
                   "cublasSetWorkspace");
 }
 
-absl::Status RunMatMul(const Operator& op, const StreamContext& context, const KernelArgs& args) {
-  return context.stream != nullptr ? RunOnCuda(op, context, args) : RunOnCpu(op, args);
+absl::Status RunMatMul(MatMulAttrs attrs, const StreamContext& context, const KernelArgs& args) {
+  return context.stream != nullptr ? RunOnCuda(attrs, context, args) : RunOnCpu(attrs, args);
 }
 
 std::unique_ptr<Kernel> MakeMatMul(const KernelSpec& spec, DeviceKind device) {
-  if (IsSmallProduct(spec.op, spec.inputs[0], spec.outputs[0]))
-    return std::make_unique<FunctionKernel>(spec.op, RunMatMul);
-  return std::make_unique<FunctionKernel>(
-      spec.op, RunMatMul, device == DeviceKind::kCuda ? kBlasWorkspace : 0, Recording::kCaptured);
+  if (IsSmallProduct(spec.attrs<MatMulAttrs>(), spec.inputs[0], spec.outputs[0]))
+    return KernelOf(spec, RunMatMul);
+  return KernelOf(spec, RunMatMul,
+                  {.optional_workspace = device == DeviceKind::kCuda ? kBlasWorkspace : 0,
+                   .recording = Recording::kCaptured});
 }
 
 }  // namespace weir

@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "kernels/dense/attrs.h"
 #include "kernels/kernel.h"
 
 namespace weir {
@@ -16,10 +17,10 @@ absl::Status SetBlasWorkspace(const StreamContext& context, void* workspace, siz
 // What NVIDIA recommends for Hopper. It lets cuBLAS split a long inner dimension.
 inline constexpr size_t kBlasWorkspace = size_t{32} << 20;
 
-absl::Status RunMatMul(const Operator& op, const StreamContext& context, const KernelArgs& args);
+absl::Status RunMatMul(MatMulAttrs attrs, const StreamContext& context, const KernelArgs& args);
 
 // Whether a GPU computes `c` with a kernel of Weir's own, and not with cuBLAS.
-bool IsSmallProduct(const Operator& op, const Shape& a, const Shape& c);
+bool IsSmallProduct(MatMulAttrs attrs, const Shape& a, const Shape& c);
 
 std::unique_ptr<Kernel> MakeMatMul(const KernelSpec& spec, DeviceKind device);
 

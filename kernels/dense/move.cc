@@ -103,14 +103,14 @@ absl::Status MoveAll(const StreamContext& context, absl::Span<const Move> moves,
                   "copying cells");
 }
 
-void AddBindMoves(Op op, absl::Span<const View> parts, const View& whole,
+void AddBindMoves(BindLayout layout, absl::Span<const View> parts, const View& whole,
                   std::vector<Move>& moves) {
   Corner next = {whole};
   for (size_t i = 0; i < parts.size(); ++i) {
     const View& part = parts[i];
     moves.push_back({AddressOf(next), whole.cols, part.data, part.rows, part.cols});
     next.col += part.cols;
-    if (op == Op::kRBind || (op == Op::kBlocks && i == 1)) {
+    if (layout == BindLayout::kRows || (layout == BindLayout::kBlocks && i == 1)) {
       next.row += part.rows;
       next.col = 0;
     }
@@ -125,37 +125,36 @@ absl::Status ZeroBytes(const StreamContext& context, void* to, size_t bytes) {
   return absl::OkStatus();
 }
 
-absl::Status RunSlice(const Operator& op, const StreamContext& context, const KernelArgs& args) {
+absl::Status RunSlice(Offset offset, const StreamContext& context, const KernelArgs& args) {
   const View& out = args.outputs[0];
-  return CopyRectangle(context, {out}, {args.inputs[0], op.ints[0], op.ints[1]}, out.rows,
+  return CopyRectangle(context, {out}, {args.inputs[0], offset.top, offset.left}, out.rows,
                        out.cols);
 }
 
-absl::Status RunReshape(const Operator&, const StreamContext& context, const KernelArgs& args) {
+absl::Status RunReshape(const StreamContext& context, const KernelArgs& args) {
   const View& out = args.outputs[0];
   return CopyRectangle(context, {out}, {View{Shape(out), args.inputs[0].data}}, out.rows, out.cols);
 }
 
-absl::Status RunTranspose(const Operator&, const StreamContext& context, const KernelArgs& args) {
+absl::Status RunTranspose(const StreamContext& context, const KernelArgs& args) {
   return TransposeInto(context, args.outputs[0].data, args.inputs[0]);
 }
 
-absl::Status RunBind(const Operator& op, const StreamContext& context, const KernelArgs& args) {
+absl::Status RunBind(BindLayout layout, const StreamContext& context, const KernelArgs& args) {
   std::vector<Move> moves;
-  AddBindMoves(op.op, args.inputs, args.outputs[0], moves);
+  AddBindMoves(layout, args.inputs, args.outputs[0], moves);
   return MoveAll(context, moves, SizeOf(args.outputs[0].dtype));
 }
 
-absl::Status RunReplaceSlice(const Operator& op, const StreamContext& context,
-                             const KernelArgs& args) {
+absl::Status RunReplaceSlice(Offset offset, const StreamContext& context, const KernelArgs& args) {
   const View& out = args.outputs[0];
   const View& patch = args.inputs[1];
   WEIR_RETURN_IF_ERROR(CopyRectangle(context, {out}, {args.inputs[0]}, out.rows, out.cols));
-  return CopyRectangle(context, {out, op.ints[0], op.ints[1]}, {patch}, patch.rows, patch.cols);
+  return CopyRectangle(context, {out, offset.top, offset.left}, {patch}, patch.rows, patch.cols);
 }
 
 // A diagonal is the first column of the same cells, read with rows that are one longer.
-absl::Status RunDiag(const Operator&, const StreamContext& context, const KernelArgs& args) {
+absl::Status RunDiag(const StreamContext& context, const KernelArgs& args) {
   View to = args.outputs[0];
   View from = args.inputs[0];
   if (from.rows == 1 || from.cols == 1) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "kernels/dense/attrs.h"
 #include "kernels/dense/move_cuda.h"
 #include "kernels/kernel.h"
 
@@ -23,17 +24,17 @@ absl::Status CopyRectangle(const StreamContext& context, Corner to, Corner from,
                            int64_t cols);
 absl::Status TransposeInto(const StreamContext& context, void* to, const View& from);
 absl::Status MoveAll(const StreamContext& context, absl::Span<const Move> moves, size_t cell_bytes);
-// Adds the moves that make up a kRBind, kCBind or kBlocks.
-void AddBindMoves(Op op, absl::Span<const View> parts, const View& whole, std::vector<Move>& moves);
+// Adds the moves that make up a bind.
+void AddBindMoves(BindLayout layout, absl::Span<const View> parts, const View& whole,
+                  std::vector<Move>& moves);
 absl::Status ZeroBytes(const StreamContext& context, void* to, size_t bytes);
 
-absl::Status RunSlice(const Operator& op, const StreamContext& context, const KernelArgs& args);
-absl::Status RunReshape(const Operator& op, const StreamContext& context, const KernelArgs& args);
-absl::Status RunTranspose(const Operator& op, const StreamContext& context, const KernelArgs& args);
-absl::Status RunBind(const Operator& op, const StreamContext& context, const KernelArgs& args);
-absl::Status RunReplaceSlice(const Operator& op, const StreamContext& context,
-                             const KernelArgs& args);
-absl::Status RunDiag(const Operator& op, const StreamContext& context, const KernelArgs& args);
+absl::Status RunSlice(Offset offset, const StreamContext& context, const KernelArgs& args);
+absl::Status RunReshape(const StreamContext& context, const KernelArgs& args);
+absl::Status RunTranspose(const StreamContext& context, const KernelArgs& args);
+absl::Status RunBind(BindLayout layout, const StreamContext& context, const KernelArgs& args);
+absl::Status RunReplaceSlice(Offset offset, const StreamContext& context, const KernelArgs& args);
+absl::Status RunDiag(const StreamContext& context, const KernelArgs& args);
 
 }  // namespace weir
 

@@ -10,14 +10,18 @@
 
 namespace weir {
 
-inline absl::Status RunRandom(const Operator& op, const StreamContext& context,
-                              const KernelArgs& args) {
+struct RandomAttrs {
+  uint64_t seed = 0;
+  int64_t skipped = 0;  // The cells that come before these.
+};
+
+template <bool kIsNormal>
+absl::Status RunRandom(RandomAttrs attrs, const StreamContext& context, const KernelArgs& args) {
   constexpr int64_t kCost = 16;
   const View& out = args.outputs[0];
   return WithFloatType(out.dtype, [&]<typename T>(T) {
-    const DrawPairs<T> draw = {out.as<T>(), op.ints[1], out.cells(),
-                               static_cast<uint64_t>(op.ints[0]), op.op == Op::kRandomNormal};
-    return ForEach(context, 1, CeilDiv<int64_t>(op.ints[1] % 2 + out.cells(), 2), draw, kCost);
+    const DrawPairs<T> draw = {out.as<T>(), attrs.skipped, out.cells(), attrs.seed, kIsNormal};
+    return ForEach(context, 1, CeilDiv<int64_t>(attrs.skipped % 2 + out.cells(), 2), draw, kCost);
   });
 }
 

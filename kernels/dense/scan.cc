@@ -36,9 +36,9 @@ struct CpuTiling {
 template <typename Scanner, typename T>
 class Scan final : public Kernel {
  public:
-  explicit Scan(const KernelSpec& spec)
-      : Kernel({.name = std::string(Name(spec.op)), .recording = Recording::kCaptured}),
-        lines_(LinesAlong(spec.op.axis(), spec.inputs[0])) {}
+  Scan(const KernelSpec& spec, Axis axis)
+      : Kernel({.name = std::string(spec.name), .recording = Recording::kCaptured}),
+        lines_(LinesAlong(axis, spec.inputs[0])) {}
 
   absl::StatusOr<size_t> WorkspaceBytes(const StreamContext& context) const override {
     if (lines_.cells() == 0) return 0;
@@ -115,18 +115,19 @@ class Scan final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeScan(const KernelSpec& spec) {
+std::unique_ptr<Kernel> MakeScan(const KernelSpec& spec, ScanKind kind, Axis axis) {
   return WithFloatType(spec.inputs[0].dtype, [&]<typename T>(T) -> std::unique_ptr<Kernel> {
-    switch (spec.op.op) {
-      case Op::kCumSum:
-        return std::make_unique<Scan<scanner::Sum, T>>(spec);
-      case Op::kCumProduct:
-        return std::make_unique<Scan<scanner::Product, T>>(spec);
-      case Op::kCumMin:
-        return std::make_unique<Scan<scanner::Min, T>>(spec);
-      default:
-        return std::make_unique<Scan<scanner::Max, T>>(spec);
+    switch (kind) {
+      case ScanKind::kSum:
+        return std::make_unique<Scan<scanner::Sum, T>>(spec, axis);
+      case ScanKind::kProduct:
+        return std::make_unique<Scan<scanner::Product, T>>(spec, axis);
+      case ScanKind::kMin:
+        return std::make_unique<Scan<scanner::Min, T>>(spec, axis);
+      case ScanKind::kMax:
+        return std::make_unique<Scan<scanner::Max, T>>(spec, axis);
     }
+    __builtin_unreachable();
   });
 }
 

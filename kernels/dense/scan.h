@@ -9,7 +9,9 @@
 
 namespace weir {
 
-std::unique_ptr<Kernel> MakeScan(const KernelSpec& spec);
+enum class ScanKind : uint8_t { kSum, kProduct, kMin, kMax };
+
+std::unique_ptr<Kernel> MakeScan(const KernelSpec& spec, ScanKind kind, Axis axis);
 
 }  // namespace weir
 

@@ -4,7 +4,7 @@
 #define WEIR_KERNELS_DENSE_SMALL_SHAPES_H_
 
 #include <cstdint>
-#include "kernels/kernel.h"
+#include "kernels/dense/attrs.h"
 #include "weir/types.h"
 
 namespace weir {
@@ -15,9 +15,8 @@ inline bool IsTinyProduct(const Shape& result, int64_t terms) {
 }
 
 // Whether it has the order of kernels/fused/dots.h. X'P with both stored transposed is a library's.
-inline bool IsDotProduct(const KernelSpec& spec) {
-  return spec.outputs[0].cells() == 1 && spec.inputs[0].cells() > 0 &&
-         (spec.op.ints[0] == 0 || spec.op.ints[1] == 0);
+inline bool IsDotProduct(MatMulAttrs attrs, const Shape& result, int64_t terms) {
+  return result.cells() == 1 && terms > 0 && !(attrs.is_flipped[0] && attrs.is_flipped[1]);
 }
 
 }  // namespace weir

@@ -42,11 +42,11 @@ void SortOnCpu(const SortJob<T>& job, Entry* entries) {
 class Sorter final : public Kernel {
  public:
   explicit Sorter(const KernelSpec& spec)
-      : Kernel({.name = std::string(Name(spec.op)), .recording = Recording::kCaptured}),
-        lines_(LinesAlong(spec.op.axis(), spec.inputs[0])),
-        is_top_k_(spec.op.op == Op::kTopK),
-        descending_(is_top_k_ || spec.op.ints[0] != 0),
-        kept_(is_top_k_ ? spec.op.ints[0] : lines_.length) {}
+      : Kernel({.name = std::string(spec.name), .recording = Recording::kCaptured}),
+        lines_(LinesAlong(spec.attrs<SortAttrs>().axis, spec.inputs[0])),
+        is_top_k_(spec.outputs.size() > 1),
+        descending_(spec.attrs<SortAttrs>().is_descending),
+        kept_(LinesAlong(spec.attrs<SortAttrs>().axis, spec.outputs[0]).length) {}
 
   absl::StatusOr<size_t> WorkspaceBytes(const StreamContext& context) const override {
     if (keeps_nothing()) return 0;

@@ -9,6 +9,11 @@
 
 namespace weir {
 
+struct SortAttrs {
+  Axis axis;
+  bool is_descending;
+};
+
 std::unique_ptr<Kernel> MakeSort(const KernelSpec& spec);
 
 }  // namespace weir

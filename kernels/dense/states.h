@@ -10,23 +10,30 @@
 
 namespace weir {
 
-// A kJoinStates or a kFoldStates.
-inline absl::Status RunStates(const Operator& op, const StreamContext& context,
+struct [[gnu::packed]] MergeAttrs {
+  Reducer reducer;
+  DType dtype;         // That was reduced.
+  int64_t fold = 1;    // The rows of one input that become one.
+  int64_t offset = 0;  // Of a second input's cells, after the first's.
+  int64_t count = 0;   // The cells in each state, if it gives results in place of states.
+};
+
+inline absl::Status RunStates(MergeAttrs attrs, const StreamContext& context,
                               const KernelArgs& args) {
   const View& states = args.inputs[0];
-  const bool joins = op.op == Op::kJoinStates;
+  const bool joins = args.inputs.size() > 1;
   const auto cols = static_cast<int64_t>(states.cols * SizeOf(states.dtype) /
-                                         StateBytes(op.reducer(), op.reduced_type()));
-  const MergeStates merge = {.reducer = static_cast<int>(op.reducer()),
-                             .is_float = ByFloatType(op.reduced_type(), true, false),
+                                         StateBytes(attrs.reducer, attrs.dtype));
+  const MergeStates merge = {.reducer = static_cast<int>(attrs.reducer),
+                             .is_float = ByFloatType(attrs.dtype, true, false),
                              .states = states.data,
                              .later = joins ? args.inputs[1].data : nullptr,
                              .results = args.outputs[0].data,
                              .rows = states.rows,
                              .cols = cols,
-                             .fold = joins ? 1 : op.ints[1],
-                             .offset = joins ? op.ints[1] : 0,
-                             .count = op.ints[2]};
+                             .fold = attrs.fold,
+                             .offset = attrs.offset,
+                             .count = attrs.count};
   return ForEach(context, args.outputs[0].rows, cols, merge, 8 * merge.fold);
 }
 

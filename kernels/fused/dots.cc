@@ -70,12 +70,13 @@ class GpuDots final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeDots(const KernelSpec& spec, size_t count, DeviceKind device) {
+std::unique_ptr<Kernel> MakeDots(const BatchSpec& batch, DeviceKind device) {
+  const KernelSpec& spec = batch.members[0];
   const Shape column = {spec.inputs[0].cells(), 1, spec.inputs[0].dtype};
-  const RowOrder order = RowOrder::Of(spec.op, column, spec.slab_bytes);
+  const RowOrder order = RowOrder::Of(spec.method, column, spec.slab_bytes);
   if (device == DeviceKind::kCpu) return std::make_unique<CpuDots>(column, order);
   return WithFloatType(column.dtype, [&]<typename T>(T) -> std::unique_ptr<Kernel> {
-    return std::make_unique<GpuDots<T>>(column.rows, Streams::Of(order, 1), count);
+    return std::make_unique<GpuDots<T>>(column.rows, Streams::Of(order, 1), batch.members.size());
   });
 }
 

@@ -8,8 +8,8 @@
 
 namespace weir {
 
-// For `count` products with one cell each, all of the length and type of `spec`.
-std::unique_ptr<Kernel> MakeDots(const KernelSpec& spec, size_t count, DeviceKind device);
+// For products with one cell each, all of one length and type.
+std::unique_ptr<Kernel> MakeDots(const BatchSpec& batch, DeviceKind device);
 
 }  // namespace weir
 

@@ -18,9 +18,9 @@ int64_t Ceiling(int64_t value) {
 }  // namespace
 
 // The type plays no part, so that aggregates of floats and of doubles can share a kernel.
-RowOrder RowOrder::Of(const Operator& op, const Shape& shape, size_t slab_bytes) {
+RowOrder RowOrder::Of(const Method& method, const Shape& shape, size_t slab_bytes) {
   return {
-      op.method.kind == Method::Kind::kPanel ? op.method.size : shape.rows,
+      method.kind == Method::Kind::kPanel ? method.size : shape.rows,
       Floor(static_cast<int64_t>(slab_bytes / sizeof(double)) / std::max<int64_t>(shape.cols, 1))};
 }
 

@@ -32,8 +32,8 @@ constexpr int SegmentPacks(int pack) { return pack == 1 ? 8 : 4; }
 // What decides the order down the rows. A panel of a multiple of `most_band` rows, in a power of
 // two, leaves the state that the whole matrix has at that point of its tree.
 struct RowOrder {
-  // For `op` on a matrix of `shape`, in a runtime with this PlanOptions::slab_bytes.
-  static RowOrder Of(const Operator& op, const Shape& shape, size_t slab_bytes);
+  // For an aggregate of a matrix of `shape`, in a runtime with this PlanOptions::slab_bytes.
+  static RowOrder Of(const Method& method, const Shape& shape, size_t slab_bytes);
   friend bool operator==(const RowOrder&, const RowOrder&) = default;
 
   int64_t rows = 0;  // Of the whole matrix, if this is a panel.
@@ -51,6 +51,8 @@ struct Streams {
 
 // A bound on the workspace for a reduction of each column, on either device.
 size_t ColumnStateBytes(const RowOrder& order, const Shape& shape, size_t state_bytes);
+// The same for any other reduction.
+inline size_t RowStateBytes(const Shape& shape) { return shape.bytes() / 32; }
 
 }  // namespace weir
 

@@ -23,9 +23,8 @@ template <typename T>
 class Solves final : public Kernel {
  public:
   Solves(const KernelSpec& member, DeviceKind device, size_t count)
-      : Kernel({.name = std::string(Name(member.op)),
-                .verdicts = count,
-                .recording = Recording::kNever}),
+      : Kernel(
+            {.name = std::string(member.name), .verdicts = count, .recording = Recording::kNever}),
         library_(MakeLibraryLu(member)),
         b_(member.inputs[1]),
         count_(count),

@@ -11,7 +11,7 @@
 namespace weir {
 
 SolverKernel::SolverKernel(const KernelSpec& spec, bool blocking)
-    : Kernel({.name = std::string(Name(spec.op)),
+    : Kernel({.name = std::string(spec.name),
               .verdicts = 1,
               .blocking = blocking,
               .recording = Recording::kNever}),

@@ -58,7 +58,8 @@ class TriangularSolve final : public SolverKernel {
   bool ChecksItself(size_t input) const override { return input == 0; }
 
   absl::Status Solve(const StreamContext& context, const KernelArgs& args) const override {
-    const auto [is_upper, is_transposed, has_unit_diagonal] = spec().op.ints;
+    const auto [is_upper, is_transposed, has_unit_diagonal] =
+        spec().template attrs<TriangularAttrs>();
     const View& b = args.inputs[1];
     const View& x = args.outputs[0];
     const int n = static_cast<int>(x.rows);
@@ -176,11 +177,11 @@ class CholeskyFactor final : public SolverKernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeSolveTriangular(const KernelSpec& spec) {
+std::unique_ptr<Kernel> MakeSolveTriangular(const KernelSpec& spec, DeviceKind) {
   return MakeSolver<TriangularSolve>(spec);
 }
 
-std::unique_ptr<Kernel> MakeCholesky(const KernelSpec& spec) {
+std::unique_ptr<Kernel> MakeCholesky(const KernelSpec& spec, DeviceKind) {
   return MakeSolver<CholeskyFactor>(spec);
 }
 

@@ -25,8 +25,12 @@ struct Trsm {
   absl::Status Run(const StreamContext& context) const;
 };
 
-std::unique_ptr<Kernel> MakeSolveTriangular(const KernelSpec& spec);
-std::unique_ptr<Kernel> MakeCholesky(const KernelSpec& spec);
+struct TriangularAttrs {
+  bool is_upper, is_transposed, has_unit_diagonal;
+};
+
+std::unique_ptr<Kernel> MakeSolveTriangular(const KernelSpec& spec, DeviceKind device);
+std::unique_ptr<Kernel> MakeCholesky(const KernelSpec& spec, DeviceKind device);
 
 }  // namespace weir
 

@@ -60,7 +60,7 @@ weir_library(
     deps = [
         ":sampled_product_cuda",
         "//device/cuda",
-        "//kernels:kernel",
+        "//kernels/dense:small_shapes",
     ],
 )
 

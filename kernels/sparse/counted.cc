@@ -11,7 +11,7 @@
 namespace weir {
 
 CountedKernel::CountedKernel(const KernelSpec& spec, size_t optional_workspace)
-    : Kernel({.name = std::string(Name(spec.op)),
+    : Kernel({.name = std::string(spec.name),
               .optional_workspace = optional_workspace,
               .verdicts = 1,
               .recording = Recording::kNever}),

@@ -6,6 +6,7 @@
 #include "async/parallel.h"
 #include "base/shape.h"
 #include "device/cuda/cuda_status.h"
+#include "kernels/dense/attrs.h"
 #include "kernels/function_kernel.h"
 #include "kernels/sparse/sampled_product_cuda.h"
 
@@ -89,14 +90,14 @@ Factor<T> LinesOf(const View& x, bool are_rows) {
                   : Factor<T>{x.as<T>(), x.cols, 1, x.cols};
 }
 
-absl::Status Run(const Operator& op, const StreamContext& context, const KernelArgs& args) {
+absl::Status Run(MatMulAttrs attrs, const StreamContext& context, const KernelArgs& args) {
   const View& a = args.inputs[0];
   const View& out = args.outputs[0];
   if (out.cells() == 0) return absl::OkStatus();
-  const bool flip_a = op.ints[0] != 0;
+  const bool flip_a = attrs.is_flipped[0];
   return WithFloatType(out.dtype, [&]<typename T>(T) {
     const LineProducts<T> product = {LinesOf<T>(a, !flip_a),
-                                     LinesOf<T>(args.inputs[1], op.ints[1] != 0),
+                                     LinesOf<T>(args.inputs[1], attrs.is_flipped[1]),
                                      flip_a ? a.rows : a.cols, out.as<T>()};
     if (context.stream != nullptr)
       return ToStatus(CudaSampledOrderProduct(context.stream, product), "multiplying");
@@ -108,7 +109,7 @@ absl::Status Run(const Operator& op, const StreamContext& context, const KernelA
 }  // namespace
 
 std::unique_ptr<Kernel> MakeSampledOrderProduct(const KernelSpec& spec) {
-  return std::make_unique<FunctionKernel>(spec.op, Run, 0, Recording::kCaptured);
+  return KernelOf(spec, Run, {.recording = Recording::kCaptured});
 }
 
 }  // namespace weir

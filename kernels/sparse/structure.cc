@@ -47,11 +47,13 @@ class UnitsKernel : public CountedKernel {
 
 class SparseRows final : public UnitsKernel<SparseRows> {
  public:
-  explicit SparseRows(const KernelSpec& spec) : UnitsKernel(spec) {}
+  enum Kind : uint8_t { kCopy, kSlice, kGather, kRBind, kCBind };
+
+  SparseRows(const KernelSpec& spec, Kind kind) : UnitsKernel(spec), kind_(kind) {}
 
   std::optional<int64_t> Entries(size_t) const override {
-    if (op() == Op::kSparseSlice || op() == Op::kSparseGather) return std::nullopt;
-    return spec().inputs[0].entries + (op() == Op::kCall ? 0 : spec().inputs[1].entries);
+    if (kind_ == kSlice || kind_ == kGather) return std::nullopt;
+    return spec().inputs[0].entries + (kind_ == kCopy ? 0 : spec().inputs[1].entries);
   }
 
   int64_t Units() const override { return spec().outputs[0].rows; }
@@ -60,21 +62,21 @@ class SparseRows final : public UnitsKernel<SparseRows> {
   RowRuns Describe(absl::Span<const View> inputs) const {
     RowRuns runs = {
         .kind = RowRuns::Kind::kSlice, .a = SparseOf(inputs[0]), .right = inputs[0].cols};
-    if (op() == Op::kSparseSlice) {
-      runs.top = spec().op.ints[0];
-      runs.left = spec().op.ints[1];
+    if (kind_ == kSlice) {
+      runs.top = spec().attrs<Offset>().top;
+      runs.left = spec().attrs<Offset>().left;
       runs.right = runs.left + spec().outputs[0].cols;
-    } else if (op() == Op::kSparseGather) {
+    } else if (kind_ == kGather) {
       runs.indices = inputs[1].as<int64_t>();
-    } else if (op() != Op::kCall) {
-      runs.kind = op() == Op::kSparseRBind ? RowRuns::Kind::kStacked : RowRuns::Kind::kBeside;
+    } else if (kind_ != kCopy) {
+      runs.kind = kind_ == kRBind ? RowRuns::Kind::kStacked : RowRuns::Kind::kBeside;
       runs.b = SparseOf(inputs[1]);
     }
     return runs;
   }
 
  private:
-  Op op() const { return spec().op.op; }
+  const Kind kind_;
 };
 
 class ToSparse final : public UnitsKernel<ToSparse> {
@@ -113,7 +115,7 @@ class SparseUnion final : public UnitsKernel<SparseUnion> {
 class SparseTranspose final : public Kernel {
  public:
   explicit SparseTranspose(const KernelSpec& spec)
-      : Kernel({.name = std::string(Name(spec.op)), .recording = Recording::kNever}) {}
+      : Kernel({.name = std::string(spec.name), .recording = Recording::kNever}) {}
 
   void Learn(absl::Span<const Shape> inputs) override { x_ = inputs[0]; }
   std::optional<int64_t> Entries(size_t) const override { return x_.entries; }
@@ -173,9 +175,26 @@ class SparseTranspose final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeSparseRows(const KernelSpec& spec) {
-  return std::make_unique<SparseRows>(spec);
+std::unique_ptr<Kernel> MakeSparseCopy(const KernelSpec& spec) {
+  return std::make_unique<SparseRows>(spec, SparseRows::kCopy);
 }
+
+std::unique_ptr<Kernel> MakeSparseSlice(const KernelSpec& spec) {
+  return std::make_unique<SparseRows>(spec, SparseRows::kSlice);
+}
+
+std::unique_ptr<Kernel> MakeSparseGather(const KernelSpec& spec) {
+  return std::make_unique<SparseRows>(spec, SparseRows::kGather);
+}
+
+std::unique_ptr<Kernel> MakeSparseRBind(const KernelSpec& spec) {
+  return std::make_unique<SparseRows>(spec, SparseRows::kRBind);
+}
+
+std::unique_ptr<Kernel> MakeSparseCBind(const KernelSpec& spec) {
+  return std::make_unique<SparseRows>(spec, SparseRows::kCBind);
+}
+
 std::unique_ptr<Kernel> MakeToSparse(const KernelSpec& spec) {
   return std::make_unique<ToSparse>(spec);
 }
@@ -186,7 +205,7 @@ std::unique_ptr<Kernel> MakeSparseTranspose(const KernelSpec& spec) {
   return std::make_unique<SparseTranspose>(spec);
 }
 
-absl::Status RunToDense(const Operator&, const StreamContext& context, const KernelArgs& args) {
+absl::Status RunToDense(const StreamContext& context, const KernelArgs& args) {
   const View& out = args.outputs[0];
   WEIR_RETURN_IF_ERROR(ZeroBytes(context, out.data, out.bytes()));
   return ForEach(context, 1, args.inputs[0].entries,

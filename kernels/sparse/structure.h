@@ -9,13 +9,16 @@
 
 namespace weir {
 
-// For kSparseSlice, kSparseGather and both binds, or for a kCall, which copies all of its input.
-std::unique_ptr<Kernel> MakeSparseRows(const KernelSpec& spec);
+std::unique_ptr<Kernel> MakeSparseCopy(const KernelSpec& spec);
+std::unique_ptr<Kernel> MakeSparseSlice(const KernelSpec& spec);
+std::unique_ptr<Kernel> MakeSparseGather(const KernelSpec& spec);
+std::unique_ptr<Kernel> MakeSparseRBind(const KernelSpec& spec);
+std::unique_ptr<Kernel> MakeSparseCBind(const KernelSpec& spec);
 std::unique_ptr<Kernel> MakeToSparse(const KernelSpec& spec);
 std::unique_ptr<Kernel> MakeSparseUnion(const KernelSpec& spec);
 std::unique_ptr<Kernel> MakeSparseTranspose(const KernelSpec& spec);
 std::unique_ptr<Kernel> MakeSparseProduct(const KernelSpec& spec, DeviceKind device);
-absl::Status RunToDense(const Operator& op, const StreamContext& context, const KernelArgs& args);
+absl::Status RunToDense(const StreamContext& context, const KernelArgs& args);
 
 // Checks the sparse ones among outputs that users' code has written, and says what was found.
 absl::Status CheckSparse(const StreamContext& context, absl::Span<const View> outputs,

@@ -8,13 +8,10 @@ weir_library(
     deps = [
         "//base:at_exit",
         "//device/cuda",
-        "//kernels:library",
         "//kernels/dense",
         "//kernels/dense:relay",
         "//kernels/fused:cpu",
         "//kernels/fused:cuda",
-        "//kernels/fused:user_row",
-        "//kernels/sparse:entries",
         "//kernels/sparse:structure",
         "//planner",
     ],

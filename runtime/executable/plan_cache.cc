@@ -44,7 +44,7 @@ std::shared_ptr<Routine> PlanCache::RoutineFor(const Graph& graph, const Signatu
     return nullptr;
   Plan plan = PlanFor(graph, signature, options);
   std::shared_ptr<Routine> routine;
-  if (Routine::Suits(graph, plan, options)) {
+  if (Routine::Suits(graph, plan, options, make_kernel)) {
     routine = Routine::Build(graph, std::move(plan), make_kernel);
     if (routine == nullptr) return nullptr;
     // Step by step, it would need less at once.

@@ -49,7 +49,8 @@ class Routine {
   };
 
   // Whether every step is short and can be recorded, and nothing worth caching would be hidden.
-  static bool Suits(const Graph& graph, const Plan& plan, const PlanOptions& options);
+  static bool Suits(const Graph& graph, const Plan& plan, const PlanOptions& options,
+                    absl::FunctionRef<std::unique_ptr<Kernel>(PlanStep&)> make_kernel);
 
   // Null if a kernel is still compiling.
   static std::shared_ptr<Routine> Build(

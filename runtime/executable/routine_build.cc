@@ -75,7 +75,7 @@ class Routine::Builder {
       routine_.results_.push_back(PortOf(root));
     }
     for (size_t s = 0; s < plan_.steps.size(); ++s) {
-      if (!HasVerdict(plan_.steps[s])) continue;
+      if (routine_.calls_[s].kernel->traits().verdicts == 0) continue;
       routine_.calls_[s].verdict = Extend(kBlockAlignment);
       routine_.checks_.push_back({s, 0});
     }
@@ -141,7 +141,7 @@ class Routine::Builder {
       const Call& call = routine_.calls_[s];
       Part& part = parts[call.kernel->traits().name];
       ++part.steps;
-      routine_.needs_capture_ |= LaunchesOf(step) != Launches::kPlain;
+      routine_.needs_capture_ |= call.kernel->traits().recording != Recording::kPlain;
       for (const Port& port : call.ports) part.bytes += port.shape.bytes();
       double effort = kMostRoutineEffort / 8;  // Even a recorded launch takes a microsecond.
 
@@ -152,7 +152,7 @@ class Routine::Builder {
       part.share += effort;
       total += effort;
       if (!IsTask(step)) continue;
-      const auto& task = TaskCallOf(*std::get<Node*>(step.work)).task;
+      const auto& task = TaskCallOf(*std::get<OpWork>(step.work).nodes[0]).task;
       if (tasks.insert(task.get()).second) routine_.tasks_.push_back(task);
     }
     for (const auto& [name, part] : parts)

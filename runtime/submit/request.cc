@@ -7,6 +7,7 @@
 #include "absl/hash/hash.h"
 #include "base/status.h"
 #include "lineage/task_call.h"
+#include "ops/call.h"
 #include "planner/signature.h"
 #include "runtime/executable/kernel_choice.h"
 
@@ -15,8 +16,8 @@ namespace {
 
 // The node of the step's task, if it is one that runs once.
 Node* TaskThatRunsOnce(const PlanStep& step) {
-  Node* const* task = std::get_if<Node*>(&step.work);
-  return task != nullptr && RunsOnce(**task) ? *task : nullptr;
+  const OpWork* const work = std::get_if<OpWork>(&step.work);
+  return work != nullptr && RunsOnce(*work->nodes[0]) ? work->nodes[0] : nullptr;
 }
 
 Provenance ProvenanceOf(const PlanOutput& output, int distance, std::shared_ptr<const Trail> trail,
@@ -27,7 +28,7 @@ Provenance ProvenanceOf(const PlanOutput& output, int distance, std::shared_ptr<
   provenance.effort = output.effort;
   provenance.due = due;
   if (node.op().op == Op::kCall) {
-    const auto& [index, results, nanoseconds] = node.op().ints;
+    const auto [index, results, nanoseconds] = node.attrs<CallAttrs>();
     provenance.height = 1;  // It is found by its arguments, however it was computed.
     provenance.results = results;
     provenance.formula = std::make_shared<const Key>(node.inputs()[0]->key());
@@ -41,7 +42,7 @@ StepCost CostOf(const PlanStep& planned, const Kernel& kernel) {
   for (const PlanOutput& output : planned.outputs) cost.effort += output.effort;
   const Node& first = *planned.outputs[0].node;
   const bool is_task = first.op().op == Op::kTask;
-  cost.is_opaque = is_task || first.op().op == Op::kUserRow;
+  cost.is_opaque = first.def().traits().runs_user_code && first.kind() != Op::kUserCell;
   cost.kind = absl::HashOf(kernel.traits().name, std::ilogb(cost.effort + 1),
                            is_task ? TaskCallOf(first).task->identity : Key());
   return cost;

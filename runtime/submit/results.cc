@@ -6,8 +6,8 @@
 #include "async/parallel.h"
 #include "base/host_memory.h"
 #include "base/status.h"
-#include "lineage/binds.h"
-#include "lineage/build.h"
+#include "ops/application.h"
+#include "ops/binds.h"
 #include "planner/panels.h"
 
 namespace weir {
@@ -66,11 +66,7 @@ std::vector<Future<HostMatrix>> Results::Join(std::vector<Future<HostMatrix>> re
 
 std::vector<Matrix> Results::Join(std::vector<Matrix> held) const {
   return Regroup(std::move(held), counts_, [&](size_t i, const std::vector<Matrix>& panels) {
-    return MatrixOf(std::make_shared<Node>(
-        Node::Description{.op = {Op::kRBind, {static_cast<int64_t>(BindKind::kPanels)}},
-                          .shape = asked_[i].shape(),
-                          .inputs = NodesOf(panels),
-                          .key = NodeOf(asked_[i])->key()}));
+    return HeldPanels(*NodeOf(asked_[i]), NodesOf(panels));
   });
 }
 

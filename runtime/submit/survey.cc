@@ -6,7 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "lineage/task_call.h"
-#include "planner/effort.h"
+#include "planner/passes/effort.h"
 
 namespace weir {
 namespace {

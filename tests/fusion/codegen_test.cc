@@ -6,10 +6,10 @@
 #include "kernels/compiler/nvrtc.h"
 #include "kernels/fused/cuda_source.h"
 #include "kernels/sparse/entry_kernels.h"
-#include "lineage/build.h"
 #include "lineage/value_store.h"
+#include "ops/application.h"
+#include "ops/sparse.h"
 #include "planner/plan.h"
-#include "planner/sparse_fusion.h"
 #include "tests/support/random_graph.h"
 
 ABSL_FLAG(int, codegen_seeds, 20, "How many random graphs to compile");
@@ -33,10 +33,11 @@ std::set<std::string> SourcesFor(const std::vector<Matrix>& results) {
     if (const auto* work = std::get_if<FusedWork>(&step.work)) {
       sources.insert(CudaSource(work->program, ChooseTiling(work->program, work->is_aligned)));
     }
-    Node* const* node = std::get_if<Node*>(&step.work);
-    if (node != nullptr && (*node)->op().op == Op::kSparseFused) {
+    const auto* single = std::get_if<OpWork>(&step.work);
+    if (const EntryProgram* program =
+            single != nullptr ? EntryProgramOf(*single->nodes[0]) : nullptr) {
       const bool is_aligned = step.inputs.back().offset % 16 == 0;
-      sources.insert(EntrySource(*EntryProgramOf(**node), (*node)->shape(), is_aligned));
+      sources.insert(EntrySource(*program, single->nodes[0]->shape(), is_aligned));
     }
   }
   return sources;

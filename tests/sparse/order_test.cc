@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "kernels/dense/attrs.h"
 #include "kernels/sparse/sampled_product.h"
 #include "tests/support/runtime_test.h"
 
@@ -47,9 +48,7 @@ bool HaveTheSameCells(const HostMatrix& a, const HostMatrix& b) {
 // a times b, by MakeSampledOrderProduct(). A flipped factor is stored transposed.
 Matrix InSampledOrder(const Matrix& a, const Matrix& b, bool flip_a, bool flip_b) {
   const Task task({}, [=](const TaskContext& task) {
-    const KernelSpec spec = {{Op::kMatMul, {flip_a ? 1 : 0, flip_b ? 1 : 0}},
-                             {task.inputs[0], task.inputs[1]},
-                             {task.outputs[0]}};
+    const KernelSpec spec = {.attributes = Attributes(MatMulAttrs{{flip_a, flip_b}})};
     return MakeSampledOrderProduct(spec)->Run({.stream = task.stream}, {task.inputs, task.outputs});
   });
   return task.Apply({flip_a ? Transpose(a) : a, flip_b ? Transpose(b) : b},

@@ -1,0 +1,116 @@
+#include "ops/constants.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <optional>
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "ops/application.h"
+#include "weir/cellwise.h"
+#include "weir/structure.h"
+
+namespace weir {
+namespace {
+
+class SourceOp : public SteplessOp {
+ public:
+  constexpr SourceOp(std::string_view name, Op kind)
+      : SteplessOp(
+            {.name = name, .kind = kind, .takes = kAllTypes, .has_literal_attributes = true}) {}
+
+  RowRule Rows(const Node&, Side) const final { return {.form = Form::kByRows}; }
+  Role FusionRole(const Node&) const final { return Role::kCell; }
+};
+
+class FillOp final : public SourceOp {
+ public:
+  constexpr FillOp() : SourceOp("Fill", Op::kFill) {}
+
+  std::string Describe(const Node& node) const override {
+    const int64_t bits = node.attrs<FillAttrs>().bits;
+    return IsFloating(node.shape().dtype) ? absl::StrFormat(" with %.17g", FillValue<double>(bits))
+                                          : absl::StrCat(" with ", bits);
+  }
+};
+
+class IndexOp final : public SourceOp {
+ public:
+  constexpr IndexOp() : SourceOp("Index", Op::kIndex) {}
+
+  std::string Describe(const Node& node) const override {
+    const auto [first, step] = node.attrs<IndexAttrs>();
+    return absl::StrCat(" from ", first, " by ", step);
+  }
+  Attributes Shifted(const Node& node, int64_t skipped) const override {
+    const auto [first, step] = node.attrs<IndexAttrs>();
+    return Attributes(IndexAttrs{first + step * skipped, step});
+  }
+};
+
+constexpr FillOp kFill;
+constexpr IndexOp kIndex;
+
+std::optional<int64_t> BitsOf(Number number, DType dtype) {
+  switch (dtype) {
+    case DType::kFloat:  // By way of a double, a large integer would be rounded twice.
+      return std::bit_cast<int64_t>(number.whole().has_value() ? static_cast<float>(*number.whole())
+                                                               : number.real());
+    case DType::kDouble:
+      return std::bit_cast<int64_t>(number.real());
+    case DType::kInt64:
+      return ExactInt64(number);
+  }
+  return 0;  // Not a type, as Build() will say.
+}
+
+}  // namespace
+
+std::optional<int64_t> ExactInt64(Number number) {
+  if (number.whole().has_value()) return number.whole();
+  const double real = number.real();
+  if (!(real >= -0x1p63 && real < 0x1p63 && std::trunc(real) == real)) return std::nullopt;
+  return static_cast<int64_t>(real);
+}
+
+Matrix Constant(std::string_view name, const Shape& shape, Number number) {
+  if (const std::optional<int64_t> bits = BitsOf(number, shape.dtype))
+    return Application({kFill, FillAttrs{*bits}}, {}, name).Build(shape);
+  return ErrorMatrix(absl::InvalidArgumentError(
+      absl::StrCat(name, ": ", Name(shape.dtype), " cannot hold ", number.real(), "; use Cast")));
+}
+
+Matrix Indices(std::string_view name, int64_t rows, int64_t cols, IndexAttrs attrs) {
+  return Application({kIndex, attrs}, {}, name).Build({rows, cols, DType::kInt64});
+}
+
+Matrix Fill(int64_t rows, int64_t cols, Number value, DType dtype) {
+  return Constant("Fill", {rows, cols, dtype}, value);
+}
+
+Matrix Eye(int64_t size, DType dtype) {
+  if (const Matrix bad = Constant("Eye", {size, size, dtype}, 0.0); !bad.status().ok()) return bad;
+  return Cast(Equal(Indices("Eye", size, 1), Indices("Eye", 1, size)), dtype);
+}
+
+Matrix Sequence(int64_t count, Number first, Number step, DType dtype) {
+  if (IsFloating(dtype)) {
+    const Matrix steps = Cast(Indices("Sequence", count, 1), DType::kDouble);
+    // From far below 0, the way to a cell may be longer than the largest double.
+    const bool is_long = std::isinf(step.real() * static_cast<double>(count));
+    return Cast(is_long ? 2 * (first.real() / 2 + step.real() / 2 * steps)
+                        : first.real() + step.real() * steps,
+                dtype);
+  }
+  const std::optional<int64_t> from = ExactInt64(first);
+  const std::optional<int64_t> by = ExactInt64(step);
+  if (int64_t last = 0; from.has_value() && by.has_value() &&
+                        !__builtin_mul_overflow(*by, std::max<int64_t>(count, 1) - 1, &last) &&
+                        !__builtin_add_overflow(*from, last, &last)) {
+    return Indices("Sequence", count, 1, {*from, *by});
+  }
+  return ErrorMatrix(absl::InvalidArgumentError(absl::StrCat(
+      "Sequence: int64 cannot hold ", count, " steps of ", step.real(), " from ", first.real())));
+}
+
+}  // namespace weir

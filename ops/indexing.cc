@@ -1,0 +1,79 @@
+// Operators that take indices.
+
+#include "kernels/dense/indexing.h"
+
+#include "ops/application.h"
+#include "ops/moves.h"
+#include "ops/sparse.h"
+#include "weir/structure.h"
+
+namespace weir {
+namespace {
+
+// It gives a row for each index, in the one input that has no type of the operator's.
+class IndexingOp final : public OpDef {
+ public:
+  using Factory = std::unique_ptr<Kernel> (*)(const KernelSpec&);
+
+  constexpr IndexingOp(const OpTraits& traits, Factory factory)
+      : OpDef(traits), factory_(factory) {}
+
+  // One that has a panel of the table is not cut further.
+  RowRule Rows(const Node& node, Side side) const override {
+    if (side == Side::kCols || node.attrs<IndexingAttrs>().table_rows > 0) return {};
+    return {.form = Form::kByRows,
+            .cut = traits().untyped_inputs,
+            .is_aligned = node.inputs().back()->shape().cols == 1};
+  }
+  Matrix Piece(const Node& node, const Cut& cut) const override {
+    const auto from_column = [&](const NodePtr& indices, Range range) {
+      return cut.rows_of(NodeOf(Reshape(MatrixOf(indices), indices->shape().cells(), 1)), range);
+    };
+    return OpDef::Piece(node, {cut.side, cut.range, cut.method, from_column});
+  }
+  Attributes Shifted(const Node& node, int64_t skipped) const override {
+    auto attrs = node.attrs<IndexingAttrs>();
+    attrs.first_position += skipped;
+    return Attributes(attrs);
+  }
+
+  std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
+                                     const Backend&) const override {
+    return factory_(spec);
+  }
+
+ private:
+  Factory factory_;
+};
+
+// Of (table, indices, and any earlier result).
+constexpr IndexingOp kGatherRows({.name = "GatherRows",
+                                  .kind = Op::kGatherRows,
+                                  .takes = kAllTypes,
+                                  .untyped_inputs = 0b10,
+                                  .reads_only_its_result = true},
+                                 MakeGatherRows);
+constexpr IndexingOp kOneHot({.name = "OneHot", .takes = kAllTypes, .untyped_inputs = 0b1},
+                             MakeOneHot);
+
+Application& RequireIndices(Application& application, const Matrix& indices) {
+  return application
+      .Require(indices.dtype() == DType::kInt64, "the indices must be int64; use Cast")
+      .Require(IsVector(indices.shape()) || indices.shape().cells() == 0,
+               "the indices must be one row or one column");
+}
+
+}  // namespace
+
+Matrix GatherRows(const Matrix& x, const Matrix& indices) {
+  Application application({kGatherRows, IndexingAttrs()}, x, indices);
+  if (RequireIndices(application, indices).ok() && x.is_sparse()) return SparseGather(x, indices);
+  return application.Build({indices.shape().cells(), x.cols(), x.dtype()});
+}
+
+Matrix OneHot(const Matrix& indices, int64_t classes, DType dtype) {
+  Application application({kOneHot, IndexingAttrs()}, indices);
+  return RequireIndices(application, indices).Build({indices.shape().cells(), classes, dtype});
+}
+
+}  // namespace weir

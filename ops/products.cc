@@ -1,0 +1,175 @@
+#include "ops/products.h"
+
+#include <algorithm>
+#include "kernels/dense/batches.h"
+#include "kernels/dense/matmul.h"
+#include "kernels/dense/small_shapes.h"
+#include "kernels/fused/dots.h"
+#include "kernels/fused/order.h"
+#include "kernels/sparse/sampled_product.h"
+#include "ops/application.h"
+#include "ops/sparse.h"
+#include "ops/tuning.h"
+#include "weir/linalg.h"
+
+namespace weir {
+namespace {
+
+using MethodKind = Method::Kind;
+
+class MatMulOp final : public OpDef {
+ public:
+  constexpr MatMulOp() : OpDef({.name = "MatMul", .kind = Op::kMatMul}) {}
+
+  std::string Describe(const Node& node) const override {
+    return ProductNode(node).allows_tf32() ? " in TF32" : "";
+  }
+  std::string_view InputSuffix(const Node& node, size_t input) const override {
+    return ProductNode(node).is_flipped(input) ? "'" : "";
+  }
+
+  std::optional<double> Flops(const Node& node) const override {
+    return 2.0 * node.shape().cells() * ProductNode(node).terms();
+  }
+
+  size_t WorkspaceBytes(const Node& node, int64_t slab_rows, size_t slab_bytes) const override {
+    const ProductNode product(node);
+    const Method& method = product.method();
+    const Shape& a = product.operand(0)->shape();
+    const Shape& b = product.operand(1)->shape();
+    if (method.kind == MethodKind::kStacked && slab_rows > 0) {
+      const int64_t longest = std::max(slab_rows, method.shares_left ? a.cols : b.cols);
+      return 2 * longest * method.size * SizeOf(a.dtype);
+    }
+    if (!product.is_generated()) return 0;
+    if (!product.is_flipped(0)) return RowStateBytes(a);
+    const Shape& wide = a.cols >= b.cols ? a : b;
+    return ColumnStateBytes(RowOrder::Of(method, wide, slab_bytes), wide,
+                            std::min(a.cols, b.cols) * SizeOf(a.dtype));
+  }
+
+  bool UsesLibrary(const Node& node) const override {
+    return !HasOwnOrder(node) && !ProductNode(node).is_generated();
+  }
+
+  // A B goes by the rows of A, and A'B is a sum over the rows of both.
+  RowRule Rows(const Node& node, Side side) const override {
+    const ProductNode product(node);
+    const Method& method = product.method();
+    const bool is_in_stack = method.kind == MethodKind::kStacked && !method.shares_left;
+    const bool is_whole = product.is_flipped(0) ? product.is_flipped(1) || HasOwnOrder(node)
+                                                : is_in_stack || method.kind == MethodKind::kApart;
+    if (is_whole || side == Side::kCols) return {};
+    return {.form = product.is_flipped(0) ? Form::kSummed : Form::kByRows,
+            .cut = RowRule::First(product.is_flipped(0) ? 2 : 1),
+            .needs_slabs = UsesLibrary(node)};
+  }
+
+  Role FusionRole(const Node& node) const override {
+    const ProductNode product(node);
+    if (!product.is_generated()) return Role::kNone;
+    return product.is_flipped(0) ? Role::kCrossProduct : Role::kRowProduct;
+  }
+
+  std::optional<Likeness> LikenessOf(const Node& node) const override {
+    const ProductNode product(node);
+    const Method& method = product.method();
+    if (method.kind == MethodKind::kStacked) {
+      const int shared = method.shares_left ? 0 : 1;
+      const int64_t width = method.shares_left ? node.shape().cols : node.shape().rows;
+      return Likeness{.make_kernel = MakeStackedProducts,
+                      .traits = {product.flags(shared), shared, method.size},
+                      .shared_input = shared,
+                      .place = {method.position, method.position + width}};
+    }
+    if (method.kind == MethodKind::kSampled) return std::nullopt;
+    if (IsDotProduct(node.attrs<MatMulAttrs>(), node.shape(), product.terms()))
+      return Likeness{.make_kernel = MakeDots, .traits = {product.terms()}, .copies_inputs = false};
+    return product.is_tiny() ? std::optional(Likeness{MakeSmallProducts}) : std::nullopt;
+  }
+
+  std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
+                                     const Backend& backend) const override {
+    if (spec.method.kind == MethodKind::kSampled) return MakeSampledOrderProduct(spec);
+    if (spec.method.kind == MethodKind::kStacked)
+      return MakeStackedProducts({{spec}}, backend.device);
+    const auto attrs = spec.attrs<MatMulAttrs>();
+    return IsDotProduct(attrs, spec.outputs[0], attrs.Terms(spec.inputs[0]))
+               ? MakeDots({{spec}}, backend.device)
+               : MakeMatMul(spec, backend.device);
+  }
+
+ private:
+  static bool HasOwnOrder(const Node& node) {
+    const MethodKind kind = node.op().method.kind;
+    return kind == MethodKind::kSampled || kind == MethodKind::kApart;
+  }
+};
+
+constexpr MatMulOp kMatMul;
+
+// Looks through transposes to the matrix that is stored, and says whether it must be flipped.
+bool Untranspose(NodePtr& node) {
+  bool flipped = false;
+  for (; node->kind() == Op::kTranspose; flipped = !flipped) node = NodePtr(node->inputs()[0]);
+  return flipped;
+}
+
+}  // namespace
+
+constinit const OpDef& kMatMulOp = kMatMul;
+
+Matrix MatMul(const Matrix& a, const Matrix& b, const MatMulOptions& options) {
+  Application as_written(kMatMul, a, b);
+  if (!as_written.Require(a.cols() == b.rows(), "the inner sizes differ").ok())
+    return ErrorMatrix(as_written.status());
+  if (as_written.has_sparse()) return SparseMatMul(a, b);
+  Nodes stored = {NodeOf(a), NodeOf(b)};
+  const MatMulAttrs attrs = {{Untranspose(stored[0]), Untranspose(stored[1])},
+                             options.allow_tf32 && a.dtype() == DType::kFloat};
+  return Application({kMatMul, attrs}, std::move(stored)).Build({a.rows(), b.cols(), a.dtype()});
+}
+
+bool ProductNode::is_narrow() const {
+  const Shape& a = operand(0)->shape();
+  const Shape& b = operand(1)->shape();
+  if (a.cells() == 0 || b.cells() == 0 || (is_flipped(0) && is_flipped(1))) return false;
+  const int64_t narrow = is_flipped(0) ? std::min(a.cols, b.cols) : shape().cols;
+  const int64_t wide = is_flipped(0) ? std::max(a.cols, b.cols) : a.cols;
+  if (narrow == 1) return true;
+  if (narrow >= wide || wide > kWidestNarrowProduct) return false;
+  return narrow <= kAlwaysNarrow ||
+         narrow * wide * static_cast<int64_t>(SizeOf(a.dtype)) <= kMostNarrowSideBytes;
+}
+
+bool ProductNode::is_tiny() const { return IsTinyProduct(shape(), terms()); }
+
+std::optional<int> ProductNode::shared_operand() const {
+  const size_t copied = std::min(bytes(0), bytes(1)) + shape().bytes();
+  if (bytes(0) == 0 || bytes(1) == 0 || copied > std::max(bytes(0), bytes(1)) / 4)
+    return std::nullopt;
+  return bytes(0) >= bytes(1) ? 0 : 1;
+}
+
+bool ProductNode::is_generated() const {
+  using enum Method::Kind;
+  return (method().kind == kUsual || method().kind == kPanel) && is_narrow();
+}
+
+Matrix ProductNode::Of(Nodes operands, const Method& method) const {
+  const Shape shape = {Length(operands[0]->shape(), outer(0)),
+                       Length(operands[1]->shape(), outer(1)), node_.shape().dtype};
+  MatMulAttrs attrs = attrs_;
+  for (int i = 0; i < 2; ++i) {
+    if (operands[i] == operand(i) || operands[i]->op().op != Op::kTranspose) continue;
+    operands[i] = NodePtr(operands[i]->inputs()[0]);
+    attrs.is_flipped[i] = !attrs.is_flipped[i];
+  }
+  return Reapply(node_, {kMatMul, attrs, method}, std::move(operands), shape);
+}
+
+Matrix ProductNode::Of(Nodes operands) const {
+  return Of(std::move(operands), method().kind == Method::Kind::kStacked ? method() : Method());
+}
+
+}  // namespace weir

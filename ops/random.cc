@@ -1,0 +1,113 @@
+#include "weir/random.h"
+
+#include <cmath>
+#include <limits>
+#include <random>
+
+#include "base/shape.h"
+#include "base/status.h"
+#include "kernels/dense/random.h"
+#include "kernels/function_kernel.h"
+#include "ops/application.h"
+#include "weir/cellwise.h"
+
+namespace weir {
+namespace {
+
+// Uniform in [0, 1), or normal with mean 0 and variance 1.
+class RandomOp final : public OpDef {
+ public:
+  constexpr RandomOp(std::string_view name, bool is_normal)
+      : OpDef({.name = name, .has_literal_attributes = true}), is_normal_(is_normal) {}
+
+  std::string Describe(const Node& node) const override {
+    return absl::StrCat(" seed ", node.attrs<RandomAttrs>().seed);
+  }
+  RowRule Rows(const Node&, Side side) const override {
+    return {.form = side == Side::kRows ? Form::kByRows : Form::kWhole};
+  }
+  Attributes Shifted(const Node& node, int64_t skipped) const override {
+    auto attrs = node.attrs<RandomAttrs>();
+    attrs.skipped += skipped * node.shape().cols;
+    return Attributes(attrs);
+  }
+  std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
+                                     const Backend&) const override {
+    return KernelOf(spec, is_normal_ ? RunRandom<true> : RunRandom<false>);
+  }
+
+ private:
+  bool is_normal_;
+};
+
+constexpr RandomOp kUniform("RandomUniform", /*is_normal=*/false);
+constexpr RandomOp kNormal("RandomNormal", /*is_normal=*/true);
+
+// Asks the system each time: a generator of our own would repeat itself in a forked child.
+absl::StatusOr<uint64_t> FreshSeed() {
+  return CatchExceptions([]() -> absl::StatusOr<uint64_t> {
+    thread_local std::random_device entropy;
+    return std::uniform_int_distribution<uint64_t>()(entropy);
+  });
+}
+
+// With the standard parameters. `problem` is what is wrong with the caller's, unless they are
+// `valid`.
+Matrix Draw(const RandomOp& op, const Shape& shape, std::optional<uint64_t> given, bool valid,
+            std::string_view problem) {
+  const absl::StatusOr<uint64_t> seed = given.has_value() ? *given : FreshSeed();
+  if (!seed.ok()) return ErrorMatrix(Annotate(seed.status(), op.traits().name));
+  return Application({op, RandomAttrs{*seed}}, Nodes())
+      .Require(valid, problem)
+      .Unique(!given.has_value())
+      .Build(shape);
+}
+
+template <typename T>
+bool Holds(double number) {
+  return std::abs(number) <= std::numeric_limits<T>::max();
+}
+
+// The least T that is not below `number`.
+template <typename T>
+T RoundedUp(double number) {
+  const T nearest = static_cast<T>(number);
+  return nearest < number ? std::nextafter(nearest, std::numeric_limits<T>::infinity()) : nearest;
+}
+
+}  // namespace
+
+Matrix RandomUniform(int64_t rows, int64_t cols, const UniformOptions& options) {
+  if (!kFloatTypes.Has(options.dtype))
+    return Draw(kUniform, {rows, cols, options.dtype}, options.seed, true, "");
+  const double low = options.low;
+  const double high = options.high;
+  return WithFloatType(options.dtype, [&]<typename T>(T) -> Matrix {
+    const bool valid =
+        Holds<T>(low) && Holds<T>(high) && Holds<T>(high - low) && RoundedUp<T>(low) < high;
+    Matrix unit = Draw(kUniform, {rows, cols, options.dtype}, options.seed, valid,
+                       valid ? ""
+                             : absl::StrCat("[", low, ", ", high, ") is empty or too wide for ",
+                                            Name(options.dtype)));
+    if (!unit.status().ok() || (low == 0 && high == 1)) return unit;
+    const T least = RoundedUp<T>(low);
+    const T most = std::nextafter(RoundedUp<T>(high), least);
+    return Minimum(least + (high - least) * unit, most);
+  });
+}
+
+Matrix RandomNormal(int64_t rows, int64_t cols, const NormalOptions& options) {
+  const double mean = options.mean;
+  const double deviation = options.standard_deviation;
+  const bool valid =
+      !kFloatTypes.Has(options.dtype) || WithFloatType(options.dtype, [&]<typename T>(T) {
+        return Holds<T>(mean) && Holds<T>(deviation) && deviation >= 0;
+      });
+  Matrix standard =
+      Draw(kNormal, {rows, cols, options.dtype}, options.seed, valid,
+           "the mean and the deviation must be finite, and the deviation not negative");
+  if (mean == 0 && deviation == 1) return standard;
+  return mean + deviation * standard;
+}
+
+}  // namespace weir

@@ -1,0 +1,95 @@
+#include "ops/reductions.h"
+
+#include "kernels/fused/order.h"
+#include "ops/application.h"
+#include "ops/constants.h"
+#include "ops/sparse.h"
+#include "weir/cellwise.h"
+#include "weir/reductions.h"
+
+namespace weir {
+namespace {
+
+class ReduceOp final : public SteplessOp {
+ public:
+  constexpr ReduceOp() : SteplessOp({.name = "Reduce", .kind = Op::kReduce}) {}
+
+  std::string_view Name(const Operator& op) const override {
+    return weir::Name(op.attrs<ReduceAttrs>().reducer);
+  }
+  std::string Describe(const Node& node) const override {
+    return std::string(AxisText(node.attrs<ReduceAttrs>().axis));
+  }
+
+  // The states that its kernel leaves, to be joined.
+  size_t WorkspaceBytes(const Node& node, int64_t, size_t slab_bytes) const override {
+    const Shape& x = node.inputs()[0]->shape();
+    const auto attrs = node.attrs<ReduceAttrs>();
+    if (attrs.axis != Axis::kEachCol) return RowStateBytes(x);
+    return ColumnStateBytes(RowOrder::Of(node.op().method, x, slab_bytes), x,
+                            StateBytes(attrs.reducer, x.dtype));
+  }
+
+  // The planner joins the parts of a sum as states.
+  RowRule Rows(const Node& node, Side side) const override {
+    const auto attrs = node.attrs<ReduceAttrs>();
+    return {.form = attrs.axis == EachOf(side) ? Form::kByRows : Form::kSummed,
+            .is_aligned = side == Side::kRows || !attrs.gives_states};
+  }
+
+  Role FusionRole(const Node& node) const override {
+    return node.attrs<ReduceAttrs>().axis == Axis::kEachRow ? Role::kRowReduction
+                                                            : Role::kAggregate;
+  }
+};
+
+constexpr ReduceOp kReduce;
+
+Matrix Reduce(Reducer reducer, const Matrix& x, Axis axis) {
+  const Shape shape = {axis == Axis::kEachRow ? x.rows() : 1, axis == Axis::kEachCol ? x.cols() : 1,
+                       ResultType(reducer, x.dtype())};
+  Application application({kReduce, ReduceAttrs{reducer, axis}}, x);
+  if (ReducedCount(x.shape(), axis) == 0) {
+    const std::optional<double> of_nothing = InfoOf(reducer).of_nothing;
+    if (application.Require(of_nothing.has_value(), "there are no cells to choose from").ok())
+      return Constant(Name(reducer), shape, *of_nothing);
+  }
+  if (application.ok() && x.is_sparse()) return SparseReduce(reducer, x, axis);
+  return application.Build(shape);
+}
+
+}  // namespace
+
+constinit const OpDef& kReduceOp = kReduce;
+
+Matrix Sum(const Matrix& x, Axis axis) { return Reduce(Reducer::kSum, x, axis); }
+Matrix Product(const Matrix& x, Axis axis) { return Reduce(Reducer::kProduct, x, axis); }
+Matrix Mean(const Matrix& x, Axis axis) { return Reduce(Reducer::kMean, x, axis); }
+Matrix Min(const Matrix& x, Axis axis) { return Reduce(Reducer::kMin, x, axis); }
+Matrix Max(const Matrix& x, Axis axis) { return Reduce(Reducer::kMax, x, axis); }
+Matrix ArgMin(const Matrix& x, Axis axis) { return Reduce(Reducer::kArgMin, x, axis); }
+Matrix ArgMax(const Matrix& x, Axis axis) { return Reduce(Reducer::kArgMax, x, axis); }
+
+Matrix SumOfSquares(const Matrix& x, Axis axis) { return Reduce(Reducer::kSumOfSquares, x, axis); }
+
+Matrix Variance(const Matrix& x, Axis axis, Estimator estimator) {
+  return Reduce(estimator == Estimator::kSample ? Reducer::kSampleVariance : Reducer::kVariance, x,
+                axis);
+}
+
+Matrix StandardDeviation(const Matrix& x, Axis axis, Estimator estimator) {
+  return Reduce(estimator == Estimator::kSample ? Reducer::kSampleStandardDeviation
+                                                : Reducer::kStandardDeviation,
+                x, axis);
+}
+
+Matrix Softmax(const Matrix& x, Axis axis) {
+  if (absl::Status bad = Application("Softmax", {NodeOf(x)}).RequireType(kFloatTypes).status();
+      !bad.ok())
+    return ErrorMatrix(bad);
+  if (x.shape().cells() == 0) return x;
+  const Matrix weights = Exp(x - Max(x, axis));
+  return weights * (1 / Sum(weights, axis));
+}
+
+}  // namespace weir

@@ -1,0 +1,35 @@
+// The constants by which operators are priced, fused and batched.
+
+#ifndef WEIR_OPS_TUNING_H_
+#define WEIR_OPS_TUNING_H_
+
+#include <cstddef>
+#include <cstdint>
+
+namespace weir {
+
+// The arithmetic that a GPU does in the time that it moves one byte.
+inline constexpr double kFlopsPerByte = 12;
+// Factorisations run this far below the peak of products, and spectral ones iterate besides.
+inline constexpr double kSolverPenalty = 10;
+inline constexpr double kSpectralPenalty = 20 * kSolverPenalty;
+// A GPU's sort moves its cells about this many times, and keeps two copies with their positions.
+inline constexpr double kSortPasses = 16;
+inline constexpr size_t kSortBytesPerCell = 32;
+
+// Which products are narrow. Every thread of a row repeats the narrow work, so several columns pay
+// only while the narrow side stays in registers. These bear on bits.
+inline constexpr int64_t kWidestNarrowProduct = 16384;
+inline constexpr int64_t kAlwaysNarrow = 3;
+inline constexpr int64_t kMostNarrowSideBytes = 1024;
+
+// Binds that are bound by their launches, and so are worth batching.
+inline constexpr size_t kSmallBindBytes = size_t{1} << 20;
+inline constexpr size_t kMostBatchedParts = 64;
+
+// For the plan alone. A kernel counts the entries before it makes them.
+inline constexpr double kGuessedDensity = 0.05;
+
+}  // namespace weir
+
+#endif  // WEIR_OPS_TUNING_H_

@@ -1,0 +1,151 @@
+#include "ops/user_ops.h"
+
+#include <bit>
+#include <utility>
+#include "base/shape.h"
+#include "kernels/fused/user_row.h"
+#include "ops/application.h"
+#include "ops/cellwise.h"
+#include "ops/constants.h"
+#include "weir/reductions.h"
+#include "weir/user_ops.h"
+
+namespace weir {
+
+template <typename Body>
+struct UserDefinition {
+  Body body;
+  Key identity = Key::Unique();
+};
+
+namespace {
+
+struct UserRowCall {
+  std::shared_ptr<const RowBody> body;
+  std::vector<double> scalars;
+};
+
+struct [[gnu::packed]] UserRowAttrs {
+  int64_t width;  // Of the rows that the body gives.
+  int64_t row_offset;
+  bool sums;
+  Axis axis;
+};
+
+// Of (x, sides).
+class UserRowOp final : public OpDef {
+ public:
+  constexpr UserRowOp() : OpDef({.name = "UserRow", .runs_user_code = true}) {}
+
+  RowRule Rows(const Node& node, Side side) const override {
+    if (side == Side::kCols) return {};
+    const auto attrs = node.attrs<UserRowAttrs>();
+    const bool is_summed = attrs.sums && attrs.axis == Axis::kEachCol;
+    return {.form = is_summed ? Form::kSummed : Form::kByRows,
+            .cut = RowRule::First(1),
+            .needs_slabs = is_summed};
+  }
+  Attributes Shifted(const Node& node, int64_t skipped) const override {
+    auto attrs = node.attrs<UserRowAttrs>();
+    attrs.row_offset += skipped;
+    return Attributes(attrs);
+  }
+
+  std::unique_ptr<Kernel> MakeKernel(const Node& node, const KernelSpec& spec,
+                                     const Backend& backend) const override {
+    return MakeUserRow(RowSpecOf(node, spec), backend.modules);
+  }
+  std::string Source(const Node& node, const KernelSpec& spec) const override {
+    const std::string source = UserRowSource(RowSpecOf(node, spec));
+    return source.substr(source.find("extern \"C\" __global__ void __launch_bounds__"));
+  }
+
+ private:
+  static UserRowSpec RowSpecOf(const Node& node, const KernelSpec& spec) {
+    const auto& call = *static_cast<const UserRowCall*>(node.payload().get());
+    const auto attrs = spec.attrs<UserRowAttrs>();
+    return {.body = call.body,
+            .scalars = call.scalars,
+            .x = spec.inputs[0],
+            .sides = static_cast<int>(spec.inputs.size()) - 1,
+            .width = attrs.width,
+            .sum = attrs.sums ? std::optional(attrs.axis) : std::nullopt,
+            .row_offset = attrs.row_offset};
+  }
+};
+
+// Its types are checked before its indices are added.
+constexpr CellwiseOp kUserCell({.name = "UserCell",
+                                .kind = Op::kUserCell,
+                                .untyped_inputs = ~uint64_t{1},
+                                .runs_user_code = true});
+constexpr UserRowOp kUserRow;
+
+Nodes MatrixInputs(const Matrix& x, const UserArguments& arguments) {
+  Nodes inputs = NodesOf(arguments.sides);
+  inputs.insert(inputs.begin(), NodeOf(x));
+  return inputs;
+}
+
+Application Checked(const Operator& op, const Matrix& x, const UserArguments& arguments,
+                    bool is_defined) {
+  Application application(op, MatrixInputs(x, arguments));
+  application.RequireType(op.def->traits().takes)
+      .Require(is_defined, "the operator was moved from")
+      .Require(arguments.sides.size() <= 16, "there are more than 16 side inputs")
+      .Require(arguments.scalars.size() <= 32, "there are more than 32 scalars")
+      .Require(arguments.row_offset >= 0 && arguments.row_offset <= kMaxCells,
+               "the row offset must be from 0 to 2^48");
+  return application;
+}
+
+}  // namespace
+
+CellOperator::CellOperator(CellBody body)
+    : definition_(std::make_shared<const UserDefinition<CellBody>>(std::move(body))) {}
+
+Matrix CellOperator::Apply(const Matrix& x, const UserArguments& arguments) const {
+  const Operator op(kUserCell, UserCellAttrs{static_cast<int>(arguments.sides.size())});
+  Application checks = Checked(op, x, arguments, definition_ != nullptr);
+  for (const Matrix& side : arguments.sides) {
+    checks.Require((side.rows() == x.rows() || side.rows() == 1) &&
+                       (side.cols() == x.cols() || side.cols() == 1),
+                   "each side of a side input must be the main input's, or 1");
+  }
+  if (!checks.ok()) return ErrorMatrix(checks.status());
+  Nodes inputs = MatrixInputs(x, arguments);
+  for (double scalar : arguments.scalars) {
+    inputs.push_back(NodeOf(Constant(Name(op), {1, 1, x.dtype()}, scalar)));
+  }
+  inputs.push_back(NodeOf(Indices(Name(op), x.rows(), 1, {arguments.row_offset})));
+  inputs.push_back(NodeOf(Indices(Name(op), 1, x.cols())));
+  const Matrix cells = Application(op, std::move(inputs))
+                           .With({definition_, &definition_->body}, definition_->identity)
+                           .Build(x.shape());
+  return arguments.sum.has_value() ? Sum(cells, *arguments.sum) : cells;
+}
+
+RowOperator::RowOperator(RowBody body)
+    : definition_(std::make_shared<const UserDefinition<RowBody>>(std::move(body))) {}
+
+Matrix RowOperator::Apply(const Matrix& x, int64_t result_cols,
+                          const UserArguments& arguments) const {
+  // The kernel can sum along either side. Summing everything starts with the columns.
+  const Axis axis = arguments.sum == Axis::kEachRow ? Axis::kEachRow : Axis::kEachCol;
+  const bool sums = arguments.sum.has_value();
+  Application application =
+      Checked({kUserRow, UserRowAttrs{result_cols, arguments.row_offset, sums, axis}}, x, arguments,
+              definition_ != nullptr);
+  if (!application.ok()) return ErrorMatrix(application.status());
+  std::vector<uint64_t> words = {definition_->identity.words[0]};
+  for (double scalar : arguments.scalars) words.push_back(std::bit_cast<uint64_t>(scalar));
+  auto call = std::make_shared<const UserRowCall>(
+      std::shared_ptr<const RowBody>(definition_, &definition_->body), arguments.scalars);
+  const Matrix result = application.Require(result_cols >= 0, "the result's width is negative")
+                            .With(std::move(call), Key::Digest(words))
+                            .Build({sums && axis == Axis::kEachCol ? 1 : x.rows(),
+                                    sums && axis == Axis::kEachRow ? 1 : result_cols, x.dtype()});
+  return arguments.sum == Axis::kAll ? Sum(result) : result;
+}
+
+}  // namespace weir

@@ -1,0 +1,147 @@
+#include "planner/passes/steps.h"
+
+#include <algorithm>
+#include <utility>
+#include "absl/container/flat_hash_map.h"
+#include "planner/passes/lowering.h"
+#include "planner/rows.h"
+
+namespace weir {
+namespace {
+
+class StepMaker {
+ public:
+  explicit StepMaker(const Draft& draft)
+      : graph_(draft.graph),
+        slab_bytes_(draft.options.slab_bytes),
+        grouping_(draft.grouping),
+        is_planned_(grouping_.groups.size()) {
+    places_.reserve(graph_.vertices.size());
+    for (int v = 0; v < std::ssize(graph_.vertices); ++v) {
+      const Vertex& vertex = graph_.vertices[v];
+      int height = 0;
+      for (int input : vertex.inputs) height = std::max(height, heights_[input] + 1);
+      heights_.push_back(height);
+      places_.push_back(vertex.is_read_in_place() ? PlaceOfView(vertex)
+                                                  : PlanInput{v, 0, vertex.shape()});
+      if (vertex.op() == Op::kOutput && !vertex.claim) {
+        results_[{vertex.inputs[0], vertex.node->attrs<OutputAttrs>().index}] = v;
+      }
+    }
+  }
+
+  Plan Run() && {
+    for (const absl::StatusOr<int>& root : graph_.roots) {
+      plan_.roots.push_back(root.ok() ? places_[*root] : PlanInput{});
+      if (root.ok()) PlanAllFor(*root);
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  PlanInput PlaceOfView(const Vertex& view) const {
+    PlanInput place = places_[view.inputs[0]];
+    place.offset += *view.node->def().ViewOffset(*view.node) * SizeOf(place.shape.dtype);
+    place.shape = view.shape();
+    return place;
+  }
+
+  void PlanAllFor(int root) {
+    struct Visit {
+      int group;
+      bool has_inputs;
+    };
+    std::vector<Visit> stack = {{grouping_.home[root], false}};
+    while (!stack.empty()) {
+      const Visit visit = stack.back();
+      stack.pop_back();
+      if (visit.group == Grouping::kNone || is_planned_[visit.group]) continue;
+      const Group& group = grouping_.groups[visit.group];
+      if (visit.has_inputs) {
+        is_planned_[visit.group] = true;
+        AddStep(group);
+        continue;
+      }
+      stack.push_back({visit.group, true});
+      Cluster::Indices inputs = group.cluster.inputs;
+      // The tallest input is planned first, so that the others' values do not wait through it.
+      std::ranges::sort(inputs, {}, [&](int v) { return std::pair(heights_[v], -v); });
+      for (int input : inputs) stack.push_back({grouping_.home[input], false});
+    }
+  }
+
+  void AddStep(const Group& group) {
+    const Cluster& cluster = group.cluster;
+    const Vertex& first = graph_.vertices[cluster.members[0]];
+    if (first.is_read_in_place() || first.op() == Op::kOutput) return;
+    PlanStep& step = plan_.steps.emplace_back();
+    step.members = cluster.members;
+    const bool is_bare = cluster.members.size() == 1 && first.op() == Op::kToDense;
+    if (group.space.has_value() && !is_bare) {
+      DescribeFused(cluster, *group.space, step);
+    } else {
+      DescribeSingle(cluster.members[0], step);
+    }
+  }
+
+  void DescribeFused(const Cluster& cluster, const Space& space, PlanStep& step) const {
+    Lowered lowered = Lower(graph_, cluster, space, slab_bytes_);
+    FusedWork work = {std::move(lowered.program), std::move(lowered.literals)};
+    for (int input : cluster.inputs) step.inputs.push_back(places_[input]);
+    for (const Instruction& instruction : work.program.instructions) {
+      if (instruction.code != Instruction::Code::kLoad || instruction.extent != Extent::kFull) {
+        continue;
+      }
+      work.is_aligned &= step.inputs[instruction.lane.matrix].offset % 16 == 0;
+    }
+    for (size_t i = 0; i < cluster.outputs.size(); ++i) {
+      const int v = cluster.outputs[i];
+      step.outputs.push_back({.vertex = v,
+                              .shape = graph_.vertices[v].known_as().shape(),
+                              .reads = {.bits = lowered.reads[i]}});
+    }
+    step.work = std::move(work);
+  }
+
+  Slabs SlabsOf(const Node& node) const {
+    Slabs slabs = {.most_workspace = slab_bytes_, .uses_library = node.def().UsesLibrary(node)};
+    const int64_t rows = SlabRows(node, slab_bytes_);
+    if (rows == 0 || rows >= RowsOf(node)) return slabs;
+    slabs.rows = rows;
+    const RowRule rule = RuleOf(node);
+    slabs.is_summed = rule.form == Form::kSummed;
+    while (slabs.cut_inputs < node.inputs().size() && rule.Cuts(slabs.cut_inputs))
+      ++slabs.cut_inputs;
+    return slabs;
+  }
+
+  void DescribeSingle(int v, PlanStep& step) const {
+    const Vertex& vertex = graph_.vertices[v];
+    const Node& node = *vertex.node;
+    for (int input : vertex.inputs) step.inputs.push_back(places_[input]);
+    if (node.results().empty()) step.outputs.push_back({.vertex = v, .shape = node.shape()});
+    for (int64_t i = 0; i < std::ssize(node.results()); ++i) {
+      const auto asked = results_.find({v, i});
+      step.outputs.push_back(
+          {.vertex = asked != results_.end() ? asked->second : PlanOutput::kUnasked,
+           .shape = node.results()[i]});
+    }
+    step.slabs = SlabsOf(node);
+  }
+
+  const Graph& graph_;
+  const size_t slab_bytes_;
+  const Grouping& grouping_;
+  std::vector<bool> is_planned_;
+  std::vector<PlanInput> places_;
+  std::vector<int> heights_;
+  // The kOutput vertex for each (operator's vertex, result).
+  absl::flat_hash_map<std::pair<int, int64_t>, int> results_;
+  Plan plan_;
+};
+
+}  // namespace
+
+void MakeSteps(Draft& draft) { draft.plan = StepMaker(draft).Run(); }
+
+}  // namespace weir

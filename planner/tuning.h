@@ -1,0 +1,82 @@
+// The planner's constants. Those that bear on bits say so.
+
+#ifndef WEIR_PLANNER_TUNING_H_
+#define WEIR_PLANNER_TUNING_H_
+
+#include <cstddef>
+#include <cstdint>
+
+namespace weir {
+
+// ---- Methods. All of these bear on bits, through keys.
+
+// A slab is this share of the runtime's smallest budget.
+inline constexpr size_t kSlabsInBudget = 64;
+// Fewer narrow products can share one pass in a fused kernel.
+inline constexpr size_t kLeastStacked = 4;
+// Fewer small products are better fused with their neighbours than batched.
+inline constexpr size_t kLeastApart = 8;
+// Denser than this, a whole product on cuBLAS beats a dot product for each entry.
+inline constexpr int64_t kLeastCellsPerEntry = 16;
+// How far X'X of a bind is built up part by part, before it starts again from a whole product.
+inline constexpr int64_t kMostPeeled = 64;
+// With this many rows or columns to a part, a product is bound by arithmetic and not by reading.
+inline constexpr int64_t kThickPart = 128;
+
+// ---- Panels.
+
+// A panel takes at most this share of the budget, so that several inputs', their results and the
+// next ones' uploads fit together.
+inline constexpr size_t kPanelsInBudget = 16;
+// A value over this share of the budget is recomputed by rows, and not kept whole for them.
+inline constexpr size_t kLargeInBudget = 8;
+// Under this share of the budget, a step fits whatever its workspace and its views.
+inline constexpr size_t kLittleInBudget = 32;
+// Bounds the graph that one node can become.
+inline constexpr int64_t kMostPanels = 1 << 16;
+// Through how many small values a request for rows is passed down, so that a panel of X serves both
+// products of X'f(Xv).
+inline constexpr int64_t kReach = 8;
+
+// ---- Loops.
+
+// A checkpoint is due after six steps, or four times as many operators of the kind that fuse.
+inline constexpr int kCheckpointDistance = 24;
+inline constexpr int kStepDistance = 4;
+// Of the nodes that only other nodes need, a request keeps its last few.
+inline constexpr int kMostWithoutHandles = 16;
+// A shorter chain of requests is not taken for a loop.
+inline constexpr int64_t kLeastTurns = 4;
+// What a node keeps alive, and the least of that which is worth cutting off.
+inline constexpr size_t kNodeBytes = 512;
+inline constexpr size_t kLeastBurden = size_t{1} << 20;
+// A cut copies the state to the host, and must free this many times as much.
+inline constexpr size_t kFreedPerCopied = 8;
+// More turns than lie between two checkpoints. A turn in panels costs far more to plan.
+inline constexpr size_t kMostReplayed = 32;
+inline constexpr size_t kMostReplayedInPanels = 4;
+
+// ---- Fusion. Beyond these, a kernel compiles slowly or runs out of registers.
+
+inline constexpr int64_t kWidestNarrow = 16;
+inline constexpr size_t kMostFusedMembers = 64;
+inline constexpr size_t kMostFusedInputs = 32;
+inline constexpr size_t kMostFusedOutputs = 16;
+inline constexpr int kMostSparseOperators = 32;
+// Above this height, a node that a loop could start from must be computed, to be its checkpoint.
+inline constexpr int kShallow = 32;
+// A result this much narrower than its input costs little to store as well.
+inline constexpr int64_t kCachedNarrowing = 32;
+
+// ---- Steps.
+
+// Fewer dots do not fill a GPU.
+inline constexpr int64_t kLeastDots = 8;
+// A shorter plan keeps few values alive in any order.
+inline constexpr size_t kLeastHoistedSteps = 32;
+// A value is worth caching if it took this many times its own size to make.
+inline constexpr double kExpensiveEffort = 8;
+
+}  // namespace weir
+
+#endif  // WEIR_PLANNER_TUNING_H_
