@@ -25,6 +25,10 @@ Matrix Transpose(const Matrix& x);
 // The same cells in row-major order, under another shape. Free.
 Matrix Reshape(const Matrix& x, int64_t rows, int64_t cols);
 
+// The cells of each row, or of each column, in the opposite order. So Axis::kEachCol turns the
+// matrix upside down, and Axis::kAll does both.
+Matrix Reverse(const Matrix& x, Axis axis = Axis::kAll);
+
 // The positions from `begin` up to, and not including, `end`.
 struct Range {
   int64_t begin = 0;

@@ -76,6 +76,22 @@ class Indexing final : public Kernel {
 
 }  // namespace
 
+// Whole rows move as the widest words that they allow.
+absl::Status RunReverse(Axis axis, const StreamContext& context, const KernelArgs& args) {
+  const View& from = args.inputs[0];
+  void* const to = args.outputs[0].data;
+  const size_t row_bytes = from.cols * SizeOf(from.dtype);
+  const bool turns_cells = axis != Axis::kEachCol;
+  const size_t all = reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from.data) |
+                     (turns_cells ? SizeOf(from.dtype) : row_bytes);
+  return WithWord<16>(all, [&]<typename Word>(Word) {
+    const auto words = static_cast<int64_t>(row_bytes / sizeof(Word));
+    return ForEach(
+        context, from.rows, words,
+        ReverseWords<Word>{to, from.data, from.rows, words, axis != Axis::kEachRow, turns_cells});
+  });
+}
+
 std::unique_ptr<Kernel> MakeGatherRows(const KernelSpec& spec) {
   return std::make_unique<Indexing>(spec, spec.attrs<IndexingAttrs>(), /*gathers=*/true);
 }

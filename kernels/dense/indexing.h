@@ -1,4 +1,5 @@
-// GatherRows and OneHot, which take indices that only the device can check.
+// Operators that look cells up by position. GatherRows and OneHot take indices that only the device
+// can check.
 
 #ifndef WEIR_KERNELS_DENSE_INDEXING_H_
 #define WEIR_KERNELS_DENSE_INDEXING_H_
@@ -18,6 +19,8 @@ struct IndexingAttrs {
 
 std::unique_ptr<Kernel> MakeGatherRows(const KernelSpec& spec);
 std::unique_ptr<Kernel> MakeOneHot(const KernelSpec& spec);
+
+absl::Status RunReverse(Axis axis, const StreamContext& context, const KernelArgs& args);
 
 }  // namespace weir
 

@@ -62,6 +62,21 @@ struct GatherWords {
   }
 };
 
+// The same.
+template <typename Word>
+struct ReverseWords {
+  void* to;
+  const void* from;
+  int64_t rows, words;
+  bool turns_rows, turns_words;
+
+  WEIR_INLINE void operator()(int64_t row, int64_t col) const {
+    const int64_t source =
+        (turns_rows ? rows - 1 - row : row) * words + (turns_words ? words - 1 - col : col);
+    static_cast<Word*>(to)[row * words + col] = static_cast<const Word*>(from)[source];
+  }
+};
+
 // Over the result, whose rows are whole words of kCells cells.
 template <typename T, int kCells>
 struct EncodeWords {

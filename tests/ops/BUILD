@@ -8,6 +8,7 @@ TESTS = [
     "indexing",
     "random",
     "reduction",
+    "reverse",
     "scan",
     "solve",
     "sorting",

@@ -66,6 +66,8 @@ std::map<std::string, Case> Cases() {
       {"side by side", {false, [](const Matrix& x) { return CBind({x, Sequence(x.rows())}); }}},
       {"patch",
        {false, [](const Matrix& x) { return ReplaceSlice(x, Input(x.rows() / 2, 3, 2), 9, 4); }}},
+      {"mirror", {false, [](const Matrix& x) { return Reverse(x, kRows); }}},
+      {"upside down", {false, [](const Matrix& x) { return x + Reverse(x, Axis::kEachCol); }}},
       {"sort", {false, [](const Matrix& x) { return Sort(x, kRows); }}},
       {"top values",
        {true,

@@ -1,0 +1,45 @@
+
+#include "kernels/dense/indexing.h"
+#include "kernels/function_kernel.h"
+#include "ops/application.h"
+#include "weir/structure.h"
+
+namespace weir {
+namespace {
+
+class ReverseOp final : public OpDef {
+ public:
+  constexpr ReverseOp() : OpDef({.name = "Reverse", .takes = kAllTypes}) {}
+
+  std::string Describe(const Node& node) const override {
+    return std::string(AxisText(node.attrs<Axis>()));
+  }
+
+  RowRule Rows(const Node& node, Side side) const override {
+    if (side == Side::kCols) return {};
+    return {.form = Form::kByRows, .is_aligned = node.attrs<Axis>() == Axis::kEachRow};
+  }
+  // Unless each row stays where it is, the first rows come from the last.
+  Matrix Piece(const Node& node, const Cut& cut) const override {
+    const int64_t rows = node.shape().rows;
+    const Range mirrored = {rows - cut.range.end, rows - cut.range.begin};
+    const Axis axis = node.attrs<Axis>();
+    return Reverse(cut.rows_of(node.inputs()[0], axis == Axis::kEachRow ? cut.range : mirrored),
+                   axis);
+  }
+
+  std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
+                                     const Backend&) const override {
+    return KernelOf(spec, RunReverse);
+  }
+};
+
+constexpr ReverseOp kReverse;
+
+}  // namespace
+
+Matrix Reverse(const Matrix& x, Axis axis) {
+  return Application({kReverse, axis}, x).Build(x.shape());
+}
+
+}  // namespace weir
