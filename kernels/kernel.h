@@ -28,15 +28,25 @@ namespace weir {
 // meaning, and must write all that it reads.
 using Verdict = std::array<int64_t, 4>;
 
-// All of it is in the device's memory. Outputs, workspace and verdict start out as garbage, and
-// overlap nothing. So may the inputs be garbage, if a step before has failed and nobody knows yet:
-// a kernel must then still end, and stay inside its memory.
+// The numbers that may differ between runs of one kernel, such as constants and seeds. Each kernel
+// gives the words their meaning.
+struct Scalars {
+  const int64_t* words = nullptr;
+  // Then only the device may read them, so that a recorded launch finds each run's. Otherwise they
+  // are in host memory, for a launch to take by value.
+  bool are_on_device = false;
+};
+
+// All but the scalars is in the device's memory. Outputs, workspace and verdict start out as
+// garbage, and overlap nothing. So may the inputs be garbage, if a step before has failed and
+// nobody knows yet: a kernel must then still end, and stay inside its memory.
 struct KernelArgs {
   absl::Span<const View> inputs;
   absl::Span<const View> outputs;
   void* workspace = nullptr;  // Aligned to kBlockAlignment.
   size_t workspace_bytes = 0;
   Verdict* verdict = nullptr;
+  Scalars scalars;
 };
 
 // How a kernel's work can be put into a CUDA graph, and so replayed. Each asks more than the last.
@@ -56,12 +66,14 @@ struct KernelTraits {
   bool blocking = false;
   // Users' code must never see garbage, so such a kernel waits for its inputs' verdicts.
   bool runs_user_code = false;
-  // It calls a user's cell or row body, which takes garbage but may never return.
+  // It calls a user's cell or row body on the host. That takes garbage, but may throw or not
+  // return.
   bool has_user_body = false;
   Recording recording = Recording::kPlain;
 };
 
-// Immutable once prepared, except that it may learn its sparse inputs' sizes before it runs.
+// Immutable once prepared, and then run by any number of requests at once. A kernel with a sparse
+// input or output is the exception: it serves one step, and learns its sizes before it runs.
 class Kernel {
  public:
   explicit Kernel(KernelTraits traits) : traits_(std::move(traits)) {}

@@ -90,7 +90,7 @@ class Slabbed final : public Kernel {
       }
       WEIR_RETURN_IF_ERROR(
           kernel.Run(context, {inputs, outputs, static_cast<char*>(args.workspace) + cursor.used(),
-                               workspace_bytes, args.verdict}));
+                               workspace_bytes, args.verdict, args.scalars}));
       for (size_t i = 0; adds && i < outputs.size(); ++i)
         WEIR_RETURN_IF_ERROR(AddCells(context, args.outputs[i], outputs[i]));
     }

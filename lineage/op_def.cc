@@ -28,6 +28,14 @@ Matrix OpDef::Piece(const Node& node, const Cut& cut) const {
   return MatrixOf(std::move(piece));
 }
 
+// A step on sparse values gets a new kernel for each request.
+void OpDef::Sign(const Node& node, AddWords add) const {
+  add(node.op().attributes.words());
+  const auto is_sparse = [](const NodePtr& input) { return input->shape().is_sparse(); };
+  if (node.payload_key().has_value() && std::ranges::none_of(node.inputs(), is_sparse))
+    add(node.payload_key()->words);
+}
+
 Attributes OpDef::Shifted(const Node& node, int64_t /*skipped*/) const {
   return node.op().attributes;
 }

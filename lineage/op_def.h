@@ -12,6 +12,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "base/attributes.h"
 #include "base/dtype.h"
@@ -168,9 +169,11 @@ struct OpTraits {
   bool takes_sparse = false;    // If not, it is given a dense copy of each sparse input.
   bool runs_user_code = false;
   bool reads_only_its_result = false;  // Of its inputs' cells, however many there are.
-  // Its attributes, such as a seed, bear on its result's cells and on no plan.
-  bool has_literal_attributes = false;
 };
+
+// See Scalars, in kernels/kernel.h.
+using ScalarWords = absl::InlinedVector<int64_t, 4>;
+using AddWords = absl::FunctionRef<void(absl::Span<const uint64_t>)>;
 
 // Constant, and stateless. The defaults suit an operator that moves cells and needs all its rows.
 class OpDef {
@@ -210,6 +213,13 @@ class OpDef {
   virtual std::optional<int64_t> ViewOffset(const Node& /*node*/) const { return std::nullopt; }
   virtual Role FusionRole(const Node& /*node*/) const { return Role::kNone; }
   virtual std::optional<Likeness> LikenessOf(const Node& /*node*/) const { return std::nullopt; }
+
+  // The numbers, such as a seed, that its kernel takes with each run. Requests that differ only in
+  // those share the kernel.
+  virtual void AppendScalars(const Node& /*node*/, ScalarWords& /*words*/) const {}
+  // Adds to a request's signature whatever else, besides shapes, its plan and kernel depend on. The
+  // default is its attributes and its payload's key, so an operator with scalars has its own.
+  virtual void Sign(const Node& node, AddWords add) const;
 
   // `spec` has the node's shapes, or those of a slab.
   virtual std::unique_ptr<Kernel> MakeKernel(const Node& node, const KernelSpec& spec,

@@ -15,6 +15,7 @@ weir_library(
         "//kernels/dense:sort",
         "//kernels/dense:states",
         "//kernels/fused:dots",
+        "//kernels/fused:program",
         "//kernels/fused:user_row",
         "//kernels/solvers",
         "//kernels/sparse:entries",

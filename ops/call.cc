@@ -11,7 +11,7 @@ namespace {
 
 class CallOp final : public OpDef {
  public:
-  constexpr CallOp() : OpDef({.name = "Call", .kind = Op::kCall, .has_literal_attributes = true}) {}
+  constexpr CallOp() : OpDef({.name = "Call", .kind = Op::kCall}) {}
 
   std::string Title(const Node& node) const override {
     return *static_cast<const std::string*>(node.payload().get());
@@ -20,6 +20,7 @@ class CallOp final : public OpDef {
     return absl::StrCat(" result ", node.attrs<CallAttrs>().index);
   }
   std::optional<double> Flops(const Node&) const override { return 0; }
+  void Sign(const Node&, AddWords) const override {}
   std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
                                      const Backend&) const override {
     return spec.outputs[0].is_sparse() ? MakeSparseCopy(spec) : KernelOf(spec, RunReshape);

@@ -6,6 +6,7 @@
 #include <optional>
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "kernels/fused/program.h"
 #include "ops/application.h"
 #include "weir/cellwise.h"
 #include "weir/structure.h"
@@ -16,11 +17,11 @@ namespace {
 class SourceOp : public SteplessOp {
  public:
   constexpr SourceOp(std::string_view name, Op kind)
-      : SteplessOp(
-            {.name = name, .kind = kind, .takes = kAllTypes, .has_literal_attributes = true}) {}
+      : SteplessOp({.name = name, .kind = kind, .takes = kAllTypes}) {}
 
   RowRule Rows(const Node&, Side) const final { return {.form = Form::kByRows}; }
   Role FusionRole(const Node&) const final { return Role::kCell; }
+  void Sign(const Node&, AddWords) const final {}
 };
 
 class FillOp final : public SourceOp {
@@ -31,6 +32,9 @@ class FillOp final : public SourceOp {
     const int64_t bits = node.attrs<FillAttrs>().bits;
     return IsFloating(node.shape().dtype) ? absl::StrFormat(" with %.17g", FillValue<double>(bits))
                                           : absl::StrCat(" with ", bits);
+  }
+  void AppendScalars(const Node& node, ScalarWords& words) const override {
+    words.push_back(ConstantWord(node.attrs<FillAttrs>().bits, node.shape().dtype));
   }
 };
 
@@ -45,6 +49,10 @@ class IndexOp final : public SourceOp {
   Attributes Shifted(const Node& node, int64_t skipped) const override {
     const auto [first, step] = node.attrs<IndexAttrs>();
     return Attributes(IndexAttrs{first + step * skipped, step});
+  }
+  void AppendScalars(const Node& node, ScalarWords& words) const override {
+    const auto [first, step] = node.attrs<IndexAttrs>();
+    words.insert(words.end(), {first, step});
   }
 };
 

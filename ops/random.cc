@@ -18,7 +18,7 @@ namespace {
 class RandomOp final : public OpDef {
  public:
   constexpr RandomOp(std::string_view name, bool is_normal)
-      : OpDef({.name = name, .has_literal_attributes = true}), is_normal_(is_normal) {}
+      : OpDef({.name = name}), is_normal_(is_normal) {}
 
   std::string Describe(const Node& node) const override {
     return absl::StrCat(" seed ", node.attrs<RandomAttrs>().seed);
@@ -30,6 +30,12 @@ class RandomOp final : public OpDef {
     auto attrs = node.attrs<RandomAttrs>();
     attrs.skipped += skipped * node.shape().cols;
     return Attributes(attrs);
+  }
+  void AppendScalars(const Node& node, ScalarWords& words) const override {
+    words.push_back(static_cast<int64_t>(node.attrs<RandomAttrs>().seed));
+  }
+  void Sign(const Node& node, AddWords add) const override {
+    add({static_cast<uint64_t>(node.attrs<RandomAttrs>().skipped)});
   }
   std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
                                      const Backend&) const override {

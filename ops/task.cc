@@ -19,6 +19,10 @@ class TaskOp final : public SteplessOp {
                     .runs_user_code = true}) {}
 
   std::string Title(const Node& node) const override { return TaskCallOf(node).task->options.name; }
+  // Only a recording holds a task's code and parameters. Otherwise each request brings its own.
+  void Sign(const Node& node, AddWords add) const override {
+    add((TaskCallOf(node).task->options.capturable ? *node.payload_key() : Key()).words);
+  }
 };
 
 constexpr TaskOp kTask;

@@ -32,6 +32,13 @@ struct [[gnu::packed]] UserRowAttrs {
   Axis axis;
 };
 
+// By its code, so that an operator object which is made anew for each request is planned only once.
+void SignBody(const auto& body, AddWords add) {
+  const auto [for_float, for_double] = body.on_cpu;
+  add(Key::Digest(body.source).words);
+  add({reinterpret_cast<uintptr_t>(for_float), reinterpret_cast<uintptr_t>(for_double)});
+}
+
 // Of (x, sides).
 class UserRowOp final : public OpDef {
  public:
@@ -51,6 +58,14 @@ class UserRowOp final : public OpDef {
     return Attributes(attrs);
   }
 
+  void AppendScalars(const Node& node, ScalarWords& words) const override {
+    for (double scalar : CallOf(node).scalars) words.push_back(std::bit_cast<int64_t>(scalar));
+  }
+  void Sign(const Node& node, AddWords add) const override {
+    add(node.op().attributes.words());
+    add({CallOf(node).scalars.size()});
+    SignBody(*CallOf(node).body, add);
+  }
   std::unique_ptr<Kernel> MakeKernel(const Node& node, const KernelSpec& spec,
                                      const Backend& backend) const override {
     return MakeUserRow(RowSpecOf(node, spec), backend.modules);
@@ -61,11 +76,14 @@ class UserRowOp final : public OpDef {
   }
 
  private:
+  static const UserRowCall& CallOf(const Node& node) {
+    return *static_cast<const UserRowCall*>(node.payload().get());
+  }
   static UserRowSpec RowSpecOf(const Node& node, const KernelSpec& spec) {
-    const auto& call = *static_cast<const UserRowCall*>(node.payload().get());
+    const UserRowCall& call = CallOf(node);
     const auto attrs = spec.attrs<UserRowAttrs>();
     return {.body = call.body,
-            .scalars = call.scalars,
+            .scalars = static_cast<int>(call.scalars.size()),
             .x = spec.inputs[0],
             .sides = static_cast<int>(spec.inputs.size()) - 1,
             .width = attrs.width,
@@ -74,8 +92,18 @@ class UserRowOp final : public OpDef {
   }
 };
 
+class UserCellOp final : public CellwiseOp {
+ public:
+  using CellwiseOp::CellwiseOp;
+
+  void Sign(const Node& node, AddWords add) const override {
+    add(node.op().attributes.words());
+    SignBody(*CellBodyOf(node), add);
+  }
+};
+
 // Its types are checked before its indices are added.
-constexpr CellwiseOp kUserCell({.name = "UserCell",
+constexpr UserCellOp kUserCell({.name = "UserCell",
                                 .kind = Op::kUserCell,
                                 .untyped_inputs = ~uint64_t{1},
                                 .runs_user_code = true});

@@ -5,7 +5,6 @@
 #include "planner/passes/batching.h"
 #include "planner/passes/effort.h"
 #include "planner/passes/fusion.h"
-#include "planner/passes/lowering.h"
 #include "planner/passes/order.h"
 #include "planner/passes/steps.h"
 
@@ -32,28 +31,27 @@ constexpr Pass kPasses[] = {
 
 }  // namespace
 
-Plan Outline(const Graph& graph, const PlanOptions& options) {
+Plan MakePlan(const Graph& graph, const PlanOptions& options) {
   Draft draft = {graph, options};
   for (const Pass pass : kPasses) pass(draft);
   return std::move(draft.plan);
 }
 
-Plan FillIn(const Graph& graph, Plan outline) {
-  for (PlanStep& step : outline.steps) {
-    Node& first = *graph.vertices[step.members[0]].node;
-    if (auto* fused = std::get_if<FusedWork>(&step.work))
-      FillLiterals(graph, fused->literals, fused->program);
-    if (auto* work = std::get_if<OpWork>(&step.work)) {
-      for (int member : step.members) work->nodes.push_back(graph.vertices[member].node);
-    }
-    for (size_t i = 0; i < step.outputs.size(); ++i) {
-      PlanOutput& output = step.outputs[i];
-      const bool is_only = first.results().empty();
-      output.node = is_only ? &graph.vertices[output.vertex].known_as() : &first;
-      output.key = is_only ? output.node->key() : OutputKey(first.key(), i);
-    }
+PlanStep StepOn(const Graph& graph, PlanStep step) {
+  if (auto* work = std::get_if<OpWork>(&step.work)) {
+    for (int member : step.members) work->nodes.push_back(graph.vertices[member].node);
   }
-  return outline;
+  return step;
+}
+
+const Node& NodeOfOutput(const Graph& graph, const PlanStep& step, size_t output) {
+  const Node& first = *graph.vertices[step.members[0]].node;
+  return first.results().empty() ? graph.vertices[step.outputs[output].vertex].known_as() : first;
+}
+
+Key KeyOfOutput(const Graph& graph, const PlanStep& step, size_t output) {
+  const Node& node = NodeOfOutput(graph, step, output);
+  return node.results().empty() ? node.key() : OutputKey(node.key(), output);
 }
 
 }  // namespace weir

@@ -35,11 +35,9 @@ struct PlanOutput {
   static constexpr int kUnasked = -1;  // One of an operator's several results, which nobody wants.
 
   int vertex = kUnasked;
-  Key key;
   Shape shape;
   Reads reads;
-  const Node* node = nullptr;  // What it is known as.
-  double effort = 0;           // Its share of the step's. See effort.h.
+  double effort = 0;  // Its share of the step's. See effort.h.
   bool is_expensive = false;
 };
 
@@ -51,7 +49,7 @@ struct FusedWork {
 
 // One operator, or a batch of like ones.
 struct OpWork {
-  absl::InlinedVector<Node*, 1> nodes;  // Those of the members.
+  absl::InlinedVector<Node*, 1> nodes;  // Those of the members. Only StepOn() sets them.
   Likeness::MakeKernel make_batch = nullptr;
 };
 
@@ -69,14 +67,14 @@ struct Plan {
   std::vector<PlanInput> roots;  // Meaningless for a root that is an error.
 };
 
-// All of a plan but its keys, nodes, scalars and users' bodies. It serves any graph with the same
-// Signature::structure.
-Plan Outline(const Graph& graph, const PlanOptions& options);
-Plan FillIn(const Graph& graph, Plan outline);
+// It names no node, and serves any graph with the same signature, through the calls below.
+Plan MakePlan(const Graph& graph, const PlanOptions& options);
 
-inline Plan MakePlan(const Graph& graph, const PlanOptions& options) {
-  return FillIn(graph, Outline(graph, options));
-}
+// The step with `graph`'s nodes, to make its kernel from.
+PlanStep StepOn(const Graph& graph, PlanStep step);
+// The node that an output is known as, and the key of its value.
+const Node& NodeOfOutput(const Graph& graph, const PlanStep& step, size_t output);
+Key KeyOfOutput(const Graph& graph, const PlanStep& step, size_t output);
 
 }  // namespace weir
 

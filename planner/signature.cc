@@ -11,9 +11,6 @@ namespace {
 class Words {
  public:
   void Add(auto... words) { (AddOne(static_cast<uint64_t>(words)), ...); }
-  void AddKey(const Key& key) {
-    for (uint64_t word : key.words) AddOne(word);
-  }
   void AddShape(const Shape& shape) { Add(shape.rows, shape.cols, shape.dtype, shape.entries + 1); }
   Key Digest() const { return Key::Digest(std::string_view(bytes_.data(), size_)); }
 
@@ -42,38 +39,35 @@ uint64_t Bits(auto... flags) {
 }  // namespace
 
 // A vertex's first word says how many follow, so no two graphs have the same words.
-Signature SignatureOf(const Graph& graph, const PlanOptions& options) {
-  Words structure;
-  Words literals;
-  structure.Add(
-      Bits(options.rewrites, options.fusion, options.batching, options.reuse, options.keeps_roots),
-      options.budget, options.slab_bytes, graph.roots.size());
-  for (const absl::StatusOr<int>& root : graph.roots) structure.Add(root.value_or(-1));
+Key SignatureOf(const Graph& graph, const PlanOptions& options) {
+  Words words;
+  const auto add = [&](absl::Span<const uint64_t> some) {
+    for (uint64_t word : some) words.Add(word);
+  };
+  words.Add(Bits(options.rewrites, options.fusion, options.batching, options.reuse,
+                 options.keeps_roots, graph.checkpoints.empty()),
+            options.budget, options.slab_bytes, graph.roots.size());
+  for (const absl::StatusOr<int>& root : graph.roots) words.Add(root.value_or(-1));
   for (const Vertex& vertex : graph.vertices) {
     const Node& node = *vertex.node;
     const bool has_method = !vertex.claim && node.op().method != Method();
-    structure.Add(reinterpret_cast<uintptr_t>(&node.def()), vertex.known_as().kind(),
-                  Bits(has_method, vertex.is_leased, !vertex.claim, vertex.must_store,
-                       vertex.awaits_user, node.results().empty()),
-                  vertex.inputs.size());
-    if (node.results().empty()) structure.AddShape(node.shape());
-    if (!node.results().empty()) structure.Add(node.results().size());
-    for (const Shape& shape : node.results()) structure.AddShape(shape);
-    for (int input : vertex.inputs) structure.Add(input);
-    if (has_method) structure.Add(node.op().method.Word(), node.op().method.size);
-    if (vertex.claim) {
-      literals.Add(vertex.is_fresh);
-      continue;
-    }
-    // An operator's attributes always have the same size, and it always has a payload or never.
-    for (uint64_t word : node.op().attributes.words())
-      (node.def().traits().has_literal_attributes ? literals : structure).Add(word);
-    if (node.payload_key().has_value()) literals.AddKey(*node.payload_key());
+    words.Add(reinterpret_cast<uintptr_t>(&node.def()), vertex.known_as().kind(),
+              Bits(has_method, vertex.is_leased, !vertex.claim, vertex.must_store,
+                   vertex.awaits_user, node.results().empty()),
+              vertex.inputs.size());
+    if (node.results().empty()) words.AddShape(node.shape());
+    if (!node.results().empty()) words.Add(node.results().size());
+    for (const Shape& shape : node.results()) words.AddShape(shape);
+    for (int input : vertex.inputs) words.Add(input);
+    if (has_method) words.Add(node.op().method.Word(), node.op().method.size);
+    if (!vertex.claim) node.def().Sign(node, add);
   }
-  const Key digest = structure.Digest();
-  literals.Add(graph.checkpoints.empty());
-  literals.AddKey(digest);
-  return {digest, literals.Digest()};
+  return words.Digest();
+}
+
+absl::Span<const int> ScalarSources(const PlanStep& step) {
+  if (const auto* fused = std::get_if<FusedWork>(&step.work)) return fused->literals;
+  return step.members;
 }
 
 }  // namespace weir

@@ -45,7 +45,7 @@ class Explanation {
       for (const PlanOutput& output : step.outputs) {
         StrAppend(&text, "  writes ", Describe(output), "\n");
       }
-      if (with_source) text += GeneratedSource(step);
+      if (with_source) text += GeneratedSource(StepOn(graph_, step));
       total += BytesMoved(step);
     }
     return StrCat(text, "result: ", Describe(plan_.roots[0]), "\nsteps: ", plan_.steps.size(),

@@ -68,7 +68,7 @@ std::vector<RuntimeStats> Runtime::device_stats() const {
   absl::flat_hash_set<const ModuleCache*> counted = {nullptr};
   for (Destination& destination : impl_->destinations) {
     RuntimeStats& stats = all[destination.index] = destination.actor->Stats();
-    stats.plans = destination.plans.plans();
+    stats.plans = destination.executables.plans();
     if (counted.insert(destination.modules.get()).second)
       stats.compilations = destination.modules->compilations();
   }

@@ -75,6 +75,7 @@ void Runtime::Impl::Shutdown(absl::Duration drain) {
   const bool is_announced = policy != nullptr && policy->BeforeWait().ok();
   for (Destination& destination : destinations) {
     destination.actor->Stop();
+    destination.executables.Clear();
     if (destination.modules != nullptr) destination.modules->Drain();
   }
   if (is_announced) policy->AfterWait();
@@ -93,12 +94,12 @@ std::vector<Future<HostMatrix>> Runtime::Submit(absl::Span<const Matrix> results
 Future<void> Runtime::Prepare(absl::Span<const Matrix> results, const SubmitOptions& options) {
   const auto candidates = impl_->CandidatesFor(options);
   if (!candidates.ok()) return Future<void>(candidates.status());
-  SubmitOptions uncached = options;
-  uncached.reuse = false;
+  SubmitOptions there = options;
   std::vector<Future<void>> prepared;
   for (const Destination* destination : *candidates) {
-    uncached.device = destination->index;
-    for (Future<HostMatrix>& result : Submit(results, uncached))
+    there.device = destination->index;
+    for (Future<HostMatrix>& result :
+         impl_->Submit(results, there, impl_->own_account, /*only_prepares=*/true))
       prepared.push_back(std::move(result).Then([](const HostMatrix&) {}));
     if (impl_->replays) prepared.push_back(destination->actor->OpenLanes());
   }

@@ -32,7 +32,8 @@ struct Runtime::Impl {
   // In submitting.cc.
   std::vector<Future<HostMatrix>> Submit(absl::Span<const Matrix> matrices,
                                          const SubmitOptions& options,
-                                         const std::shared_ptr<Account>& account);
+                                         const std::shared_ptr<Account>& account,
+                                         bool only_prepares = false);
   std::vector<Matrix> Materialize(absl::Span<const Matrix> matrices, const SubmitOptions& options,
                                   const std::shared_ptr<Account>& account);
   // For the runtime's own needs: materialises each result whole on DestinationFor(options), and

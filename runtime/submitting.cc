@@ -149,7 +149,8 @@ void Runtime::Impl::Start(absl::Span<const Matrix> results, const SubmitOptions&
 
 std::vector<Future<HostMatrix>> Runtime::Impl::Submit(absl::Span<const Matrix> matrices,
                                                       const SubmitOptions& options,
-                                                      const std::shared_ptr<Account>& account) {
+                                                      const std::shared_ptr<Account>& account,
+                                                      bool only_prepares) {
   if (matrices.empty()) return {};
   intake->requests.fetch_add(std::ssize(matrices), std::memory_order_relaxed);
   if (absl::Status usable = CheckNotInherited(); !usable.ok()) {
@@ -166,6 +167,7 @@ std::vector<Future<HostMatrix>> Runtime::Impl::Submit(absl::Span<const Matrix> m
       /*are_held=*/false);
   const std::vector<Matrix>& results = split.roots();
   const auto job = std::make_shared<Job>(account, options, results.size(), TakeBooking(placement));
+  job->work().only_prepares = only_prepares;
   std::vector<Future<HostMatrix>> futures = Expect(*job, results.size());
   if (Open(*job, options, placement, /*materializes=*/false).ok()) {
     StartSent(results, options, job, *placement);

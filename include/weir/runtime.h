@@ -110,9 +110,9 @@ class Runtime {
   std::vector<Future<HostMatrix>> Submit(absl::Span<const Matrix> results,
                                          const SubmitOptions& options = {});
 
-  // Gets ready for requests like this one: compiles their kernels, uploads their inputs and starts
-  // the threads that replay them. It computes the results once on each device that they may go
-  // to, bypassing the cache.
+  // Gets ready for requests like this one, with these options: plans them, compiles their kernels,
+  // uploads their inputs and starts the threads that replay them. It computes the results once on
+  // each device that they may go to, bypassing the reuse cache.
   Future<void> Prepare(absl::Span<const Matrix> results, const SubmitOptions& options = {});
 
   std::unique_ptr<Tenant> CreateTenant(TenantOptions options);

@@ -40,7 +40,7 @@ struct RuntimeStats {
   int64_t cancelled = 0;       // Calls that were stopped, or whose tenant was closed.
   int64_t expired = 0;         // Calls that passed their deadline.
   int64_t queued = 0;          // Calls that are unfinished now.
-  int64_t plans = 0;           // Graphs that were planned, and not found in the plan cache.
+  int64_t plans = 0;           // Graphs that were planned, since no executable was kept for them.
   int64_t routines = 0;        // Calls that ran as one unit.
   int64_t replays = 0;         // Of those, the ones that launched a recording.
   int64_t steps = 0;           // Kernels and tasks launched.

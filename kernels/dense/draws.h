@@ -103,13 +103,14 @@ struct DrawPairs {
   T* cells;
   int64_t first;  // The position of cells[0] in the whole matrix.
   int64_t count;
-  uint64_t seed;
+  int64_t seed;
+  const int64_t* seed_on_device;  // If not null, in place of `seed`.
   bool is_normal;
 
   WEIR_INLINE void operator()(int64_t, int64_t i) const {
     const int64_t pair = first / 2 + i;
-    const draws::Block bits =
-        draws::Philox({static_cast<uint64_t>(pair), is_normal ? 1U : 0U}, seed);
+    const draws::Block bits = draws::Philox({static_cast<uint64_t>(pair), is_normal ? 1U : 0U},
+                                            seed_on_device != nullptr ? *seed_on_device : seed);
     if (is_normal) {
       const draws::Point point = draws::Normals(bits);
       Store(pair, static_cast<T>(point.x), static_cast<T>(point.y));

@@ -15,12 +15,19 @@ struct RandomAttrs {
   int64_t skipped = 0;  // The cells that come before these.
 };
 
+// It takes the seed as its one scalar, and not from the attributes.
 template <bool kIsNormal>
 absl::Status RunRandom(RandomAttrs attrs, const StreamContext& context, const KernelArgs& args) {
   constexpr int64_t kCost = 16;
   const View& out = args.outputs[0];
   return WithFloatType(out.dtype, [&]<typename T>(T) {
-    const DrawPairs<T> draw = {out.as<T>(), attrs.skipped, out.cells(), attrs.seed, kIsNormal};
+    const auto [seed, is_on_device] = args.scalars;
+    const DrawPairs<T> draw = {out.as<T>(),
+                               attrs.skipped,
+                               out.cells(),
+                               is_on_device ? 0 : *seed,
+                               is_on_device ? seed : nullptr,
+                               kIsNormal};
     return ForEach(context, 1, CeilDiv<int64_t>(attrs.skipped % 2 + out.cells(), 2), draw, kCost);
   });
 }

@@ -208,7 +208,8 @@ class CpuFused final : public Kernel {
     const int64_t piece_cells = std::min(grid_.chunk_rows, grid_.rows) * grid_.tile.cols;
     ParallelFor(grid_.strips * grid_.chunks, CeilDiv<int64_t>(1 << 15, piece_cells),
                 [&](int64_t begin, int64_t end) {
-                  TileValues values(program_, args.inputs, grid_.cols, grid_.tile);
+                  TileValues values(program_, args.inputs, grid_.cols, grid_.tile,
+                                    args.scalars.words);
                   for (int64_t i = begin; i < end; ++i) {
                     RunPiece({program_, grid_, i % grid_.strips, i / grid_.strips}, values, args);
                   }

@@ -1,6 +1,7 @@
 #include "kernels/fused/cpu_tile.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/shape.h"
 
@@ -27,8 +28,12 @@ void ApplyCellOp(CellOp op, T* __restrict out, const T* a, const T* b, const T* 
 }  // namespace
 
 TileValues::TileValues(const Program& program, absl::Span<const View> inputs, int64_t width,
-                       const Tile& largest)
-    : program_(program), inputs_(inputs), width_(width), values_(program.instructions.size()) {
+                       const Tile& largest, const int64_t* scalars)
+    : program_(program),
+      inputs_(inputs),
+      width_(width),
+      scalars_(scalars),
+      values_(program.instructions.size()) {
   std::vector<size_t> offsets = {0};
   for (size_t i = 0; i < values_.size() + kSlots; ++i) {
     const Extent extent = i < values_.size() ? program.instructions[i].extent : Extent::kFull;
@@ -165,12 +170,10 @@ const void* TileValues::Evaluate(const Instruction& instruction, void* out) {
       LookUp(instruction, out);
       break;
     case Code::kConstant:
-      WithCellType(instruction.dtype, [&]<typename T>(T) {
-        *static_cast<T*>(out) = FillValue<T>(program_.constants[instruction.constant]);
-      });
+      std::memcpy(out, &scalars_[instruction.constant], SizeOf(instruction.dtype));
       break;
     case Code::kIndex: {
-      const int64_t* line = &program_.constants[instruction.constant];
+      const int64_t* line = &scalars_[instruction.constant];
       const int64_t first = instruction.extent == Extent::kRow   ? tile_.top
                             : instruction.extent == Extent::kCol ? tile_.left
                                                                  : instruction.lane.index;

@@ -31,7 +31,7 @@ class TileValues {
  public:
   // `width` is the length of a row in memory, and `largest` the most that a tile holds.
   TileValues(const Program& program, absl::Span<const View> inputs, int64_t width,
-             const Tile& largest);
+             const Tile& largest, const int64_t* scalars = nullptr);
 
   void Compute(const Tile& tile);
 
@@ -51,6 +51,7 @@ class TileValues {
   const Program& program_;
   const absl::Span<const View> inputs_;
   const int64_t width_;
+  const int64_t* const scalars_;
   Tile tile_;
   std::unique_ptr<char[]> memory_;
   std::vector<void*> buffers_;  // One for each instruction, and then the three slots.

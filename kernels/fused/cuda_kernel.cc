@@ -18,7 +18,10 @@ int64_t Word(const void* address) { return reinterpret_cast<intptr_t>(address); 
 class CudaFused final : public Kernel {
  public:
   CudaFused(Program program, bool is_aligned, ModuleCache& modules)
-      : Kernel({.name = program.name, .has_user_body = !program.bodies.empty()}),
+      : Kernel({.name = program.name,
+                .recording = program.scalar_count == 0 || TakesDeviceScalars(program)
+                                 ? Recording::kPlain
+                                 : Recording::kNever}),
         program_(std::move(program)),
         modules_(modules),
         tiling_(is_empty() ? Tiling{} : ChooseTiling(program_, is_aligned)),
@@ -43,10 +46,16 @@ class CudaFused final : public Kernel {
     const auto [blocks, tiles, chunks] = parts;
     WEIR_RETURN_IF_ERROR(ToInt(blocks, "the number of thread blocks").status());
     absl::InlinedVector<int64_t, 32> arguments = {
-        tiling_.rows,  tiling_.cols,        program_.rows * program_.cols,
-
-        tiling_.group, walk.groups,         tiles,
-        chunks,        walk.streams.length, walk.streams.across};
+        tiling_.rows,
+        tiling_.cols,
+        program_.rows * program_.cols,
+        tiling_.group,
+        walk.groups,
+        tiles,
+        chunks,
+        walk.streams.length,
+        walk.streams.across,
+        args.scalars.are_on_device ? Word(args.scalars.words) : 0};
     const size_t first_word = arguments.size();
     arguments.resize(first_word + ArgumentLayout(program_).size());
     FillWords(args, Partials(program_, parts), &arguments[first_word]);
@@ -89,12 +98,8 @@ class CudaFused final : public Kernel {
           Word(args.workspace) + static_cast<int64_t>(partials.offsets[output]);
       words[layout.ReducedCount(output)] = program_.ReducedCount(store);
     }
-    std::ranges::copy(program_.constants, words + layout.Constant(0));
-    for (const Instruction& step : program_.instructions) {
-      if (step.code != Instruction::Code::kConstant) continue;
-      words[layout.Constant(step.constant)] =
-          ConstantWord(program_.constants[step.constant], step.dtype);
-    }
+    if (!args.scalars.are_on_device)
+      std::copy_n(args.scalars.words, program_.scalar_count, words + layout.FirstScalar());
   }
 
   const Program program_;

@@ -156,12 +156,12 @@ $1
   std::string Expression(const Instruction& instruction) const {
     const std::string_view type = TypeName(instruction.dtype);
     const Extent extent = instruction.extent;
-    const int constant = layout_.Constant(instruction.constant);
+    const int constant = instruction.constant;
     switch (instruction.code) {
       case Code::kConstant:
-        return Word(type, constant);
+        return Substitute("FromBits<$0>(a.Scalar($1))", type, constant);
       case Code::kIndex:
-        return Substitute("a.words[$0] + a.words[$1] * $2", constant, constant + 1,
+        return Substitute("a.Scalar($0) + a.Scalar($1) * $2", constant, constant + 1,
                           extent == Extent::kRow   ? "turn.row[r]"
                           : extent == Extent::kCol ? "place.Col(e)"
                                                    : StrCat(instruction.lane.index));
@@ -303,6 +303,11 @@ $1
 
 }  // namespace
 
+bool TakesDeviceScalars(const Program& program) {
+  constexpr int64_t kMostCells = 1 << 23;  // 32 MiB of floats, the most that a replayed step moves.
+  return program.scalar_count > 0 && program.rows * program.cols <= kMostCells;
+}
+
 size_t SharedBytesPerThread(const Program& program) {
   size_t bytes = 0;
   for (const Instruction& step : program.instructions) {
@@ -318,7 +323,7 @@ size_t SharedBytesPerThread(const Program& program) {
 
 std::string SourceSignature(const Program& program, const Tiling& tiling) {
   return StrCat(tiling.pack, " ", tiling.packs, " ", tiling.rows_at_once, " ", tiling.block, " ",
-                tiling.is_aligned, program.Signature());
+                tiling.is_aligned, TakesDeviceScalars(program), program.Signature());
 }
 
 std::string CudaKernels(const Program& program) { return Writer(program).Write(); }
@@ -326,10 +331,11 @@ std::string CudaKernels(const Program& program) { return Writer(program).Write()
 std::string CudaSource(const Program& program, const Tiling& tiling) {
   constexpr std::string_view kConstants =
       "constexpr int kPack = $0, kPacks = $1, kSegment = $2, kRows = $3, kBlock = $4, kFlat = $5, "
-      "kAligned = $6, kArguments = $7;\n";
+      "kAligned = $6, kArguments = $7, kFirstScalar = $8, kDeviceScalars = $9;\n";
   return StrCat(Substitute(kConstants, tiling.pack, tiling.packs, SegmentPacks(tiling.pack),
                            tiling.rows_at_once, tiling.block, program.IsFlat(), tiling.is_aligned,
-                           ArgumentLayout(program).size()),
+                           ArgumentLayout(program).size(), ArgumentLayout(program).FirstScalar(),
+                           TakesDeviceScalars(program)),
                 kPrelude, CudaKernels(program));
 }
 

@@ -16,18 +16,22 @@ class ArgumentLayout {
   explicit ArgumentLayout(const Program& program)
       : inputs_(program.input_count),
         outputs_(program.output_count),
-        constants_(static_cast<int>(program.constants.size())) {}
+        scalars_(program.scalar_count) {}
 
   static int Input(int index) { return index; }
   int Output(int index) const { return inputs_ + 3 * index; }
   int States(int output) const { return Output(output) + 1; }
   int ReducedCount(int output) const { return Output(output) + 2; }
-  int Constant(int index) const { return inputs_ + 3 * outputs_ + index; }
-  int size() const { return Constant(constants_); }
+  int FirstScalar() const { return inputs_ + 3 * outputs_; }
+  int size() const { return FirstScalar() + scalars_; }
 
  private:
-  int inputs_, outputs_, constants_;
+  int inputs_, outputs_, scalars_;
 };
+
+// Whether its kernel can take its scalars from device memory as well as by value. That costs a
+// register for each, so a kernel that is too long to be worth replaying is compiled without.
+bool TakesDeviceScalars(const Program& program);
 
 // The dynamic shared memory that each thread of either kernel needs.
 size_t SharedBytesPerThread(const Program& program);

@@ -1,5 +1,5 @@
 // What generated kernels are written in. NVRTC gets this as text, after the constants kPack,
-// kPacks, kSegment, kRows, kBlock, kFlat, kAligned and kArguments.
+// kPacks, kSegment, kRows, kBlock, kFlat, kAligned, kArguments, kFirstScalar and kDeviceScalars.
 
 #include "base/csr.h"
 #include "base/reducers.h"
@@ -13,11 +13,16 @@ constexpr int kCells = kPack * kPacks;
 #define EACH(i, count) _Pragma("unroll") for (int i = 0; i < count; ++i)
 
 struct Arguments {
+  __device__ __forceinline__ int64_t Scalar(int index) const {
+    return kDeviceScalars && scalars != nullptr ? scalars[index] : words[kFirstScalar + index];
+  }
+
   int64_t rows, cols;  // As tiled.
   int64_t cells;
   int64_t group, groups, tiles, chunks;
   int64_t length, across;     // Of the streams.
-  int64_t words[kArguments];  // Addresses and constants.
+  const int64_t* scalars;     // If not null, in place of those in `words`.
+  int64_t words[kArguments];  // Addresses, counts and scalars.
 };
 
 template <typename T>

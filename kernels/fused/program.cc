@@ -84,7 +84,7 @@ bool Program::IsFlat() const {
 
 std::string Program::Signature() const {
   std::string text;
-  Append(text, input_count, output_count, instructions.size(), constants.size());
+  Append(text, input_count, output_count, instructions.size(), scalar_count);
   for (const Instruction& step : instructions) {
     Append(text, step.code, step.dtype, step.extent, step.cell_op, step.reducer, step.constant);
     AppendPlaces(text, step.lane, step.operands);

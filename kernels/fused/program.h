@@ -47,8 +47,8 @@ struct Instruction {
   enum class Code : uint8_t {
     kLoad,      // From `lane`.
     kLookUp,    // Each cell of the sparse input `lane.matrix`.
-    kConstant,  // constants[constant], as a kFill attribute.
-    kIndex,     // constants[constant] + constants[constant + 1] * the row, column or `lane.index`.
+    kConstant,  // The scalar `constant`, as ConstantWord() gives it.
+    kIndex,     // That scalar + the next * the row, column or `lane.index`.
     kCell,
     kCast,
     kUser,       // bodies[constant], of x, the sides, the scalars, the row and the column.
@@ -90,9 +90,9 @@ struct Program {
 
   int input_count = 0;
   int output_count = 0;
+  int scalar_count = 0;
   std::vector<Instruction> instructions;
   std::vector<Store> stores;  // Those of one output are adjacent, and differ only in lane.
-  std::vector<int64_t> constants;
   std::vector<UserCode> bodies;
   std::optional<RowOrder> order;  // Set if it has an ordered reduction down its rows.
   std::string name;               // For profiles and errors. Never part of the source.
@@ -112,11 +112,11 @@ struct Program {
   // Whether nothing depends on where rows end, so that the cells can be taken as one long run.
   bool IsFlat() const;
 
-  // Equal for programs that differ only in sizes, constants and name.
+  // Equal for programs that differ only in sizes and name.
   std::string Signature() const;
 };
 
-// The word from which a generated kernel takes a constant: a cell of that type, in its low bytes.
+// The word from which a fused kernel takes a constant: a cell of that type, in its low bytes.
 int64_t ConstantWord(int64_t fill, DType dtype);
 
 // For a user's body that was given as text alone.

@@ -4,6 +4,7 @@
 #include <bit>
 #include <numeric>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/substitute.h"
 #include "async/parallel.h"
@@ -25,8 +26,8 @@ constexpr int64_t kWarpsPerBlock = kBlock / 32;
 // doubles in the workspace, so there are few enough to keep that small beside the input.
 class UserRow : public Kernel {
  public:
-  UserRow(UserRowSpec spec, int64_t most_workers)
-      : Kernel({.name = "UserRow", .has_user_body = true}),
+  UserRow(UserRowSpec spec, int64_t most_workers, bool is_on_host)
+      : Kernel({.name = "UserRow", .has_user_body = is_on_host}),
         spec_(std::move(spec)),
         workers_(sums_cols() ? std::clamp<int64_t>(spec_.x.rows / 32, 1, most_workers)
                              : std::clamp<int64_t>(spec_.x.rows, 1, most_workers * 64)) {}
@@ -48,11 +49,11 @@ class UserRow : public Kernel {
 class CudaUserRow final : public UserRow {
  public:
   CudaUserRow(UserRowSpec spec, ModuleCache& modules)
-      : UserRow(std::move(spec), 8192), modules_(modules) {}
+      : UserRow(std::move(spec), 8192, /*is_on_host=*/false), modules_(modules) {}
 
   std::optional<Future<void>> Prepare() override {
     const std::string signature = absl::StrCat("row ", Name(spec().x.dtype), " ", spec().sides, " ",
-                                               spec().scalars.size(), " ", spec().body->source);
+                                               spec().scalars, " ", spec().body->source);
     module_ = modules_.Get(signature, [&] { return ModuleSource{UserRowSource(spec()), kBlock}; });
     return module_->Pending();
   }
@@ -67,12 +68,14 @@ class CudaUserRow final : public UserRow {
                                   spec().width,
                                   workers(),
                                   word(args.outputs[0].data),
-                                  word(args.workspace)};
+                                  word(args.workspace),
+                                  args.scalars.are_on_device ? word(args.scalars.words) : 0};
     for (const View& input : args.inputs) {
       words.insert(words.end(), {word(input.data), input.rows, input.cols});
     }
     words.insert(words.end(), {0, 0, 0});
-    for (double scalar : spec().scalars) words.push_back(std::bit_cast<int64_t>(scalar));
+    for (int i = 0; i < spec().scalars; ++i)
+      words.push_back(args.scalars.are_on_device ? 0 : args.scalars.words[i]);
     words.push_back(0);
     const CudaModule& code = *module_->code();
     WEIR_RETURN_IF_ERROR(code.Launch(CudaModule::kMain, context.stream,
@@ -91,7 +94,7 @@ class CudaUserRow final : public UserRow {
 template <typename T>
 class CpuUserRow final : public UserRow {
  public:
-  explicit CpuUserRow(UserRowSpec spec) : UserRow(std::move(spec), 64) {}
+  explicit CpuUserRow(UserRowSpec spec) : UserRow(std::move(spec), 64, /*is_on_host=*/true) {}
 
   absl::Status Run(const StreamContext&, const KernelArgs& args) const override {
     if (std::get<RowBody::Function<T>>(spec().body->on_cpu) == nullptr) return NoCpuBodyError();
@@ -113,7 +116,9 @@ class CpuUserRow final : public UserRow {
     const auto body = std::get<RowBody::Function<T>>(spec().body->on_cpu);
     const View& x = args.inputs[0];
     const int64_t width = spec().width;
-    const std::vector<T> scalars(spec().scalars.begin(), spec().scalars.end());
+    std::vector<T> scalars(spec().scalars);
+    for (int i = 0; i < spec().scalars; ++i)
+      scalars[i] = static_cast<T>(std::bit_cast<double>(args.scalars.words[i]));
     std::vector<SideInput<T>> sides;
     for (const View& side : args.inputs.subspan(1))
       sides.push_back({side.as<T>(), side.rows, side.cols});
@@ -150,8 +155,8 @@ $5
   });
 }
 )",
-                          InfoOf(spec.x.dtype).source_name, spec.sides, spec.scalars.size(),
-                          kPrelude, kBlock, spec.body->source);
+                          InfoOf(spec.x.dtype).source_name, spec.sides, spec.scalars, kPrelude,
+                          kBlock, spec.body->source);
 }
 
 std::unique_ptr<Kernel> MakeUserRow(UserRowSpec spec, ModuleCache* modules) {

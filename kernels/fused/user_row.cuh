@@ -21,7 +21,8 @@ struct Arguments {
   Mode mode;
   int64_t row_offset, width, warps;
   T* result;
-  double* partials;  // A row of sums for each warp.
+  double* partials;              // A row of sums for each warp.
+  const double* device_scalars;  // If not null, in place of `scalars`.
   SideInput x;
   SideInput sides[kSides + 1];
   double scalars[kScalars + 1];
@@ -59,7 +60,8 @@ __device__ void RunRows(const Arguments& a, Body body) {
   const int64_t warp = (int64_t{blockIdx.x} * blockDim.x + threadIdx.x) / kWarp;
   if (warp >= a.warps) return;
   T scalars[kScalars + 1];
-  for (int i = 0; i < kScalars; ++i) scalars[i] = a.scalars[i];
+  for (int i = 0; i < kScalars; ++i)
+    scalars[i] = a.device_scalars != nullptr ? a.device_scalars[i] : a.scalars[i];
   double* const sums = a.partials + warp * a.width;
   for (int64_t j = lane; a.mode == kSumEachCol && j < a.width; j += kWarp) sums[j] = 0;
   for (int64_t row = warp; row < a.x.rows; row += a.warps) {

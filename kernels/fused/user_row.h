@@ -6,7 +6,6 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "kernels/compiler/module_cache.h"
 #include "kernels/kernel.h"
@@ -17,7 +16,7 @@ namespace weir {
 // The kernel's inputs are x and then the side inputs.
 struct UserRowSpec {
   std::shared_ptr<const RowBody> body;
-  std::vector<double> scalars;
+  int scalars = 0;  // How many. Each word is a double.
   Shape x;
   int sides = 0;
   int64_t width = 0;        // Of the rows that the body gives.

@@ -128,9 +128,9 @@ class Lowering {
     const Operator& op = vertex.node->op();
     const Shape& shape = vertex.shape();
     Instruction instruction = {
-        .code = Code::kConstant, .dtype = shape.dtype, .constant = constants_};
+        .code = Code::kConstant, .dtype = shape.dtype, .constant = program_.scalar_count};
     literals_.push_back(IndexOf(vertex));
-    constants_ += op.op == Op::kFill ? 1 : 2;
+    program_.scalar_count += op.op == Op::kFill ? 1 : 2;
     if (op.op == Op::kFill) return {{Add(std::move(instruction))}};
 
     instruction.code = Code::kIndex;
@@ -166,8 +166,8 @@ class Lowering {
       instruction.cell_op = op.attrs<CellOp>();
     } else if (op.op == Op::kUserCell) {
       instruction.code = Code::kUser;
-      instruction.constant = bodies_++;
-      literals_.push_back(IndexOf(vertex));
+      instruction.constant = static_cast<int>(program_.bodies.size());
+      program_.bodies.push_back({CellBodyOf(*vertex.node), op.attrs<UserCellAttrs>().sides});
     } else if (op.op != Op::kCast) {
       instruction.reducer = op.op == Op::kMatMul ? Reducer::kDot : op.attrs<ReduceAttrs>().reducer;
       const Shape& x = ShapeOf(vertex.inputs[0]);
@@ -281,8 +281,6 @@ class Lowering {
   Cluster::Indices members_;  // Each after its inputs.
   Program program_;
   std::vector<int> literals_;
-  int constants_ = 0;
-  int bodies_ = 0;
   absl::flat_hash_map<int, Value> values_;
 };
 
@@ -290,21 +288,6 @@ class Lowering {
 
 Lowered Lower(const Graph& graph, const Cluster& cluster, const Space& space, size_t slab_bytes) {
   return Lowering(graph, cluster, space, slab_bytes).Run();
-}
-
-void FillLiterals(const Graph& graph, absl::Span<const int> literals, Program& program) {
-  for (int v : literals) {
-    const Node& node = *graph.vertices[v].node;
-    const Operator& op = node.op();
-    if (op.op == Op::kUserCell) {
-      program.bodies.push_back({CellBodyOf(node), op.attrs<UserCellAttrs>().sides});
-    } else if (op.op == Op::kFill) {
-      program.constants.push_back(op.attrs<FillAttrs>().bits);
-    } else {
-      const auto [first, step] = op.attrs<IndexAttrs>();
-      program.constants.insert(program.constants.end(), {first, step});
-    }
-  }
 }
 
 }  // namespace weir

@@ -15,12 +15,10 @@ namespace weir {
 struct Lowered {
   Program program;                         // Its inputs and outputs are the cluster's, in order.
   absl::InlinedVector<uint64_t, 4> reads;  // For each output, a bit for each input that it uses.
-  std::vector<int> literals;  // The vertices that its constants and bodies are still to come from.
+  std::vector<int> literals;               // The vertices that its scalars come from.
 };
 
 Lowered Lower(const Graph& graph, const Cluster& cluster, const Space& space, size_t slab_bytes);
-
-void FillLiterals(const Graph& graph, absl::Span<const int> literals, Program& program);
 
 }  // namespace weir
 

@@ -140,8 +140,8 @@ bool ReplayLane::TryAdding(StepPtr& step) {
     return false;
   // An idle lane is not using its pinned memory, and the cells are in this core's cache.
   const bool is_staged =
-      pending_++ == 0 && pinned_ != nullptr && routine.inbox_bytes() <= kMostStagedByGuest;
-  if (is_staged) routine.Stage(step->routine->staged, static_cast<char*>(pinned_.get()));
+      pending_++ == 0 && pinned_ != nullptr && routine.staged_bytes() <= kMostStagedByGuest;
+  if (is_staged) routine.Stage(*step->routine, static_cast<char*>(pinned_.get()));
   guests_.Post([this, is_staged, step = std::move(step)] {
     if (step->job->cancellation() != nullptr) return End(*step, /*has_answers=*/false);
     meter_.NoteFirstLaunch(*step->job);
@@ -157,7 +157,7 @@ bool ReplayLane::Launch(const Step& step, Visit& visit, bool is_staged) {
   const Stream::Script* script = nullptr;
   absl::Status status = visit.opened;
   if (status.ok()) {
-    if (!is_staged) routine->Stage(step.routine->staged, visit.places.pinned);
+    if (!is_staged) routine->Stage(*step.routine, visit.places.pinned);
     script = recordings_->For(routine, visit.places);
     absl::Status ran;
     status = WaitForAll(*stream_, visit.after);

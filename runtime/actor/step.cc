@@ -158,7 +158,8 @@ void Bind(Step& step, Lease& lease) {
                .outputs = views.subspan(step.inputs.size()),
                .workspace = workspace,
                .workspace_bytes = step.workspace_bytes,
-               .verdict = VerdictBytes(step) > 0 ? reinterpret_cast<Verdict*>(scratch) : nullptr};
+               .verdict = VerdictBytes(step) > 0 ? reinterpret_cast<Verdict*>(scratch) : nullptr,
+               .scalars = {step.scalars.data()}};
 }
 
 absl::Status Enqueue(Step& step, Stream& stream, void* slot) {

@@ -69,7 +69,8 @@ struct Step {
   enum class Phase : uint8_t { kWaiting, kReady, kStarted, kLaunched };
 
   JobPtr job;
-  std::unique_ptr<Kernel> kernel;
+  std::shared_ptr<Kernel> kernel;
+  ScalarWords scalars;
   std::optional<Future<void>> compiled;
   std::optional<RoutineCall> routine;
   std::optional<size_t> reply;  // Which of the job's results.

@@ -1,4 +1,4 @@
-// A small plan that recurs, made into one unit of work with a fixed layout in memory.
+// A small executable's packed form: one unit of work, with a fixed layout in memory.
 
 #ifndef WEIR_RUNTIME_EXECUTABLE_ROUTINE_H_
 #define WEIR_RUNTIME_EXECUTABLE_ROUTINE_H_
@@ -10,23 +10,33 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
-#include "absl/functional/function_ref.h"
+#include "absl/types/span.h"
 #include "kernels/kernel.h"
 #include "lineage/task_call.h"
 #include "planner/plan.h"
+#include "planner/signature.h"
 #include "weir/host_matrix.h"
 
 namespace weir {
 
-// Its values never become Values. They lie in one scratch block: an inbox of fresh inputs, an
-// outbox of results and verdicts, intermediates, and a workspace. The two boxes travel through
-// pinned memory. So what it launches depends only on its Places, and can be recorded and replayed.
+struct RoutineCall;
+
+// Its values never become Values. They lie in one scratch block: an inbox of fresh inputs and
+// scalars, an outbox of results and verdicts, intermediates, and a workspace. The two boxes travel
+// through pinned memory. So what it launches depends only on its Places, and can be recorded and
+// replayed.
 //
-// It serves any graph with its Signature::whole. Immutable once it is sized, and thread-safe.
+// It serves any graph with its executable's signature and the same fresh inputs. Immutable once it
+// is sized, and thread-safe.
 class Routine {
  public:
+  static constexpr size_t kMostSteps = 1 << 16;
+  static constexpr size_t kMostResults = 64;
+  // What a GPU moves in about the time that a launch takes.
+  static constexpr double kMostStepEffort = 32 << 20;
+  // Of the staged inputs, of the scalars, and of the outbox.
   static constexpr size_t kBoxBytes = size_t{256} << 10;
-  static constexpr size_t kPinnedBytes = kBlockAlignment + 2 * kBoxBytes;
+  static constexpr size_t kPinnedBytes = kBlockAlignment + 3 * kBoxBytes;
 
   struct Places {
     char* scratch;
@@ -48,18 +58,15 @@ class Routine {
     double share = 0;  // Of its time.
   };
 
-  // Whether every step is short and can be recorded, and nothing worth caching would be hidden.
-  static bool Suits(const Graph& graph, const Plan& plan, const PlanOptions& options,
-                    absl::FunctionRef<std::unique_ptr<Kernel>(PlanStep&)> make_kernel);
-
-  // Null if a kernel is still compiling.
-  static std::shared_ptr<Routine> Build(
-      const Graph& graph, Plan plan,
-      absl::FunctionRef<std::unique_ptr<Kernel>(PlanStep&)> make_kernel);
+  // Takes a prepared kernel for each step. Null if the results or the scalars do not fit their box.
+  static std::shared_ptr<Routine> Build(const Graph& graph, const Plan& plan,
+                                        absl::Span<const std::shared_ptr<const Kernel>> kernels);
 
   // The claimed vertices: those that go through the inbox, and those that are read where they are.
   const std::vector<int>& staged() const { return staged_; }
   const std::vector<int>& leased() const { return leased_; }
+  // The vertices whose scalars follow those inputs.
+  const std::vector<int>& scalar_sources() const { return scalar_sources_; }
   // It does not keep its tasks alive. Whoever runs it must.
   const std::vector<std::weak_ptr<const TaskDefinition>>& tasks() const { return tasks_; }
   const std::vector<Part>& parts() const { return parts_; }
@@ -67,7 +74,7 @@ class Routine {
   // Whether it can be recorded only by capturing a stream.
   bool needs_capture() const { return needs_capture_; }
   size_t size() const { return calls_.size(); }
-  size_t inbox_bytes() const { return inbox_bytes_; }
+  size_t staged_bytes() const { return staged_bytes_; }
   size_t results() const { return results_.size(); }
   // Of its leased inputs and its values, which must all fit at once.
   size_t least_bytes() const { return least_bytes_; }
@@ -80,8 +87,8 @@ class Routine {
   // 0 until then.
   size_t scratch_bytes() const { return scratch_bytes_; }
 
-  // Fills the pinned inbox from the cells of staged().
-  void Stage(absl::Span<const std::shared_ptr<const void>> cells, char* pinned) const;
+  // Fills the pinned inbox.
+  void Stage(const RoutineCall& call, char* pinned) const;
   absl::Status Run(const StreamContext& context, const Places& places) const;
   // On a GPU, whether the pinned outbox has been filled since Stage().
   static bool HasArrived(char* pinned);
@@ -99,28 +106,31 @@ class Routine {
   };
 
   struct Call {
-    std::unique_ptr<Kernel> kernel;
+    std::shared_ptr<const Kernel> kernel;
     absl::InlinedVector<Port, 2> ports;  // Inputs, then outputs.
     size_t input_count = 0;
     size_t workspace_bytes = 0;
-    size_t verdict = 0;  // Its offset, if the kernel has one.
+    size_t scalars = 0;  // An offset in the scratch block, as is the next.
+    size_t verdict = 0;
   };
 
   struct Check {
     size_t call;
-    uint64_t results;  // A bit for each that its verdict can fail.
+    size_t verdict;        // Which of the kernel's.
+    uint64_t results = 0;  // A bit for each that its verdict can fail.
   };
 
   absl::Status RunCall(const Call& call, const StreamContext& context, const Places& places) const;
 
   std::string name_;
-  std::vector<int> staged_, leased_;
+  std::vector<int> staged_, leased_, scalar_sources_;
   std::vector<std::weak_ptr<const TaskDefinition>> tasks_;
   std::vector<Part> parts_;
   std::vector<Port> inbox_, results_;
   std::vector<Call> calls_;
   std::vector<Check> checks_;
-  size_t inbox_bytes_ = 0;
+  size_t staged_bytes_ = 0;
+  size_t inbox_bytes_ = 0;  // Those, and the scalars.
   size_t outbox_bytes_ = 0;
   size_t values_bytes_ = 0;  // Both boxes, and the intermediates.
   size_t least_bytes_ = 0;
@@ -131,8 +141,11 @@ class Routine {
 
 // One request's use of a routine. Its step has the leased inputs.
 struct RoutineCall {
+  RoutineCall(std::shared_ptr<Routine> called, const Graph& graph);
+
   std::shared_ptr<Routine> routine;
   absl::InlinedVector<std::shared_ptr<const void>, 2> staged;
+  ScalarWords scalars;
   std::vector<std::shared_ptr<const TaskDefinition>> tasks;
 };
 

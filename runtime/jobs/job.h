@@ -34,6 +34,8 @@ class Job : public std::enable_shared_from_this<Job> {
     uint64_t number = 0;  // Counts the device's requests from 1. 0 until it is admitted.
     bool has_launched = false;
     bool is_withdrawn = false;
+    // It is planned as a request for the same results would be, but bypasses the reuse cache.
+    bool only_prepares = false;
     CallerPoint gate;  // If set, its steps wait for it.
     std::shared_ptr<Share> share;
     // Only if it can be cancelled: its steps, and the unlaunched values that it is to hold.

@@ -10,7 +10,7 @@
 
 #include "kernels/compiler/module_cache.h"
 #include "runtime/actor/device_actor.h"
-#include "runtime/executable/plan_cache.h"
+#include "runtime/executable/executable_cache.h"
 
 namespace weir {
 
@@ -23,7 +23,7 @@ struct Destination {
   Rates rates;
   std::unique_ptr<DeviceActor> actor;
   std::shared_ptr<ModuleCache> modules;  // Its card's. Null on the CPU.
-  PlanCache plans;
+  ExecutableCache executables;
 
   std::vector<Destination*> siblings;  // The runtime's other devices.
   DeviceSet readers;                   // Those that can copy straight from this one.

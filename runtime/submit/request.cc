@@ -8,21 +8,19 @@
 #include "base/status.h"
 #include "lineage/task_call.h"
 #include "ops/call.h"
-#include "planner/signature.h"
 #include "runtime/executable/kernel_choice.h"
 
 namespace weir {
 namespace {
 
 // The node of the step's task, if it is one that runs once.
-Node* TaskThatRunsOnce(const PlanStep& step) {
-  const OpWork* const work = std::get_if<OpWork>(&step.work);
-  return work != nullptr && RunsOnce(*work->nodes[0]) ? work->nodes[0] : nullptr;
+Node* TaskThatRunsOnce(const Graph& graph, const PlanStep& step) {
+  Node* const first = graph.vertices[step.members[0]].node;
+  return RunsOnce(*first) ? first : nullptr;
 }
 
-Provenance ProvenanceOf(const PlanOutput& output, int distance, std::shared_ptr<const Trail> trail,
-                        double due) {
-  const Node& node = *output.node;
+Provenance ProvenanceOf(const Node& node, const PlanOutput& output, int distance,
+                        std::shared_ptr<const Trail> trail, double due) {
   Provenance provenance = {node.name(),         output.shape,   node.height(),   distance,
                            output.is_expensive, node.anchors(), std::move(trail)};
   provenance.effort = output.effort;
@@ -37,22 +35,15 @@ Provenance ProvenanceOf(const PlanOutput& output, int distance, std::shared_ptr<
   return provenance;
 }
 
-StepCost CostOf(const PlanStep& planned, const Kernel& kernel) {
+StepCost CostOf(const Graph& graph, const PlanStep& planned, const Kernel& kernel) {
   StepCost cost;
   for (const PlanOutput& output : planned.outputs) cost.effort += output.effort;
-  const Node& first = *planned.outputs[0].node;
+  const Node& first = NodeOfOutput(graph, planned, 0);
   const bool is_task = first.op().op == Op::kTask;
   cost.is_opaque = first.def().traits().runs_user_code && first.kind() != Op::kUserCell;
   cost.kind = absl::HashOf(kernel.traits().name, std::ilogb(cost.effort + 1),
                            is_task ? TaskCallOf(first).task->identity : Key());
   return cost;
-}
-
-// A routine cannot tell which of its results a failed input would spoil. And an operator on a bind
-// must leave its result in the cache, for the next append to start from.
-bool MayBeInRoutine(const Vertex& vertex) {
-  if (vertex.claim) return vertex.claim->has_succeeded();
-  return vertex.replaced == nullptr || !vertex.replaced->is_near_bind();
 }
 
 }  // namespace
@@ -66,36 +57,37 @@ Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
       job_(std::move(job)),
       share_(job_->work().share),
       admission_{.job = job_},
-      claimer_(destination, options.reuse, branches, admission_),
+      claimer_(destination, UsesCache(), branches, admission_),
       graph_(claimer_.Gather(roots, options)) {
   if (std::ranges::none_of(graph_.roots, &absl::StatusOr<int>::ok)) return;
-  const Signature signature = SignatureOf(graph_, options);
-  if (may_replay && std::ranges::all_of(graph_.vertices, MayBeInRoutine)) {
-    routine_ = destination.plans.RoutineFor(graph_, signature, options, [this](PlanStep& step) {
-      return KernelFor(step, /*borrows_tasks=*/true);
-    });
+  const auto make = [&](PlanStep& step, bool borrows) {
+    return MakeKernel(step, destination.modules.get(), destination.actor->gate(), borrows);
+  };
+  ExecutableCache& cache = destination.executables;
+  const bool only_prepares = job_->work().only_prepares;
+  const auto executable = cache.For(graph_, options, make, /*will_recur=*/only_prepares);
+  // A routine would leave no small input on the device.
+  if (may_replay && !only_prepares) {
+    if (std::optional<RoutineCall> call = executable->Pack(graph_, options, make, cache.drawn())) {
+      MakeRoutineStep(*std::move(call));
+      return;
+    }
   }
-  if (routine_ != nullptr) {
-    MakeRoutineStep();
-    return;
-  }
-  plan_ = destination.plans.PlanFor(graph_, signature, options);
   trail_after_ = claimer_.trail().Extend(graph_.checkpoints);
-  MakeSteps();
+  MakeSteps(*executable, make);
 }
 
-std::unique_ptr<Kernel> Request::KernelFor(PlanStep& step, bool borrows_tasks) const {
-  return MakeKernel(step, destination_.modules.get(), destination_.actor->gate(), borrows_tasks);
-}
-
-void Request::MakeSteps() {
-  steps_.reserve(plan_.steps.size());
-  for (PlanStep& planned : plan_.steps) {
+void Request::MakeSteps(const Executable& executable, Executable::MakeKernel make) {
+  plan_ = executable.plan();
+  steps_.reserve(plan_->steps.size());
+  for (size_t i = 0; i < plan_->steps.size(); ++i) {
+    Executable::Launch launch = executable.LaunchFor(graph_, i, make);
     Step& step = *steps_.emplace_back(std::make_shared<Step>());
     step.job = job_;
-    step.kernel = KernelFor(planned, /*borrows_tasks=*/false);
-    step.compiled = step.kernel->Prepare();
-    step.cost = CostOf(planned, *step.kernel);
+    step.kernel = std::move(launch.kernel);
+    step.compiled = std::move(launch.compiled);
+    step.scalars = std::move(launch.scalars);
+    step.cost = CostOf(graph_, plan_->steps[i], *step.kernel);
   }
 }
 
@@ -109,13 +101,14 @@ absl::Status Request::CheckQuota() const {
   if (share_ == nullptr) return absl::OkStatus();
   size_t added = 0;
   size_t largest = is_routine() ? routine_->largest_value() : 0;
-  for (const PlanStep& step : plan_.steps) {
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    const PlanStep& step = plan_->steps[i];
     size_t written = 0;
     for (const PlanOutput& output : step.outputs) {
       written += BlockBytes(output.shape.bytes());
       largest = std::max(largest, output.shape.bytes());
     }
-    const Node* const once = TaskThatRunsOnce(step);
+    const Node* const once = TaskThatRunsOnce(graph_, step);
     const auto replaced = once != nullptr ? once->FindAttachment(&store_) : nullptr;
     if (once != nullptr && (replaced == nullptr || ChargeOn(replaced->claims[0]) == nullptr))
       added += written;
@@ -160,37 +153,36 @@ Attachment Request::Charged(Attachment attachment) const {
 // it has never heard of were closed.
 bool Request::IsPrivate() const { return job_->work().gate != nullptr || claimer_.borrows(); }
 
-void Request::MakeRoutineStep() {
+void Request::MakeRoutineStep(RoutineCall call) {
+  routine_ = call.routine;
   Step& step = AddStep();
-  RoutineCall& call = step.routine.emplace(routine_);
-  for (int v : routine_->staged()) call.staged.push_back(graph_.vertices[v].node->payload());
+  step.routine = std::move(call);
   for (int v : routine_->leased())
     step.inputs.push_back(InputAt({v, 0, graph_.vertices[v].shape()}));
-  for (const auto& task : routine_->tasks()) call.tasks.push_back(task.lock());
 }
 
 void Request::Commit() {
-  if (is_routine()) return;
+  if (plan_ == nullptr) return;
   claimer_.NoteCommit();
   writers_.resize(graph_.vertices.size());
   std::vector<bool> is_needed(graph_.vertices.size());
-  for (size_t i = 0; i < plan_.roots.size(); ++i) {
-    if (graph_.roots[i].ok()) is_needed[plan_.roots[i].vertex] = true;
+  for (size_t i = 0; i < plan_->roots.size(); ++i) {
+    if (graph_.roots[i].ok()) is_needed[plan_->roots[i].vertex] = true;
   }
   for (size_t i = steps_.size(); i-- > 0;) {
-    const PlanStep& planned = plan_.steps[i];
+    const PlanStep& planned = plan_->steps[i];
     // Other devices and runtimes may be committing the same task.
     static std::mutex run_once_mutex;
     std::unique_lock lock(run_once_mutex, std::defer_lock);
-    if (TaskThatRunsOnce(planned) != nullptr) lock.lock();
+    if (TaskThatRunsOnce(graph_, planned) != nullptr) lock.lock();
     if (!IsStillWanted(planned, is_needed)) continue;
     CreateOutputs(planned, *steps_[i]);
     for (const PlanInput& input : planned.inputs) is_needed[input.vertex] = true;
   }
-  admission_.steps.reserve(steps_.size() + plan_.roots.size());
+  admission_.steps.reserve(steps_.size() + plan_->roots.size());
   for (size_t i = 0; i < steps_.size(); ++i) {
     if (steps_[i]->outputs.empty()) continue;
-    for (const PlanInput& input : plan_.steps[i].inputs)
+    for (const PlanInput& input : plan_->steps[i].inputs)
       steps_[i]->inputs.push_back(InputAt(input));
     admission_.steps.push_back(std::move(steps_[i]));
   }
@@ -203,14 +195,14 @@ void Request::Commit() {
 }
 
 bool Request::IsStillWanted(const PlanStep& step, const std::vector<bool>& is_needed) {
-  const Node* const once = TaskThatRunsOnce(step);
+  const Node* const once = TaskThatRunsOnce(graph_, step);
   bool is_wanted = false;
   for (size_t i = 0; i < step.outputs.size(); ++i) {
     const PlanOutput& output = step.outputs[i];
     if (output.vertex == PlanOutput::kUnasked || !is_needed[output.vertex]) continue;
     Claim& claim = graph_.vertices[output.vertex].claim;
     if (once == nullptr) {
-      claim = claimer_.FindShared(output.key);
+      claim = claimer_.FindShared(KeyOfOutput(graph_, step, i));
     } else if (absl::StatusOr<Claim> attached = claimer_.ClaimAttached(*once, i); attached.ok()) {
       claim = *std::move(attached);
     } else {
@@ -222,16 +214,18 @@ bool Request::IsStillWanted(const PlanStep& step, const std::vector<bool>& is_ne
 }
 
 void Request::CreateOutputs(const PlanStep& planned, Step& step) {
-  Node* const once = TaskThatRunsOnce(planned);
+  Node* const once = TaskThatRunsOnce(graph_, planned);
   Attachment held;
-  for (const PlanOutput& output : planned.outputs) {
+  for (size_t i = 0; i < planned.outputs.size(); ++i) {
+    const PlanOutput& output = planned.outputs[i];
     Vertex* vertex =
         output.vertex != PlanOutput::kUnasked ? &graph_.vertices[output.vertex] : nullptr;
-    const bool is_shared = options_.reuse && !IsPrivate() && once == nullptr &&
+    const bool is_shared = UsesCache() && !IsPrivate() && once == nullptr &&
                            (vertex == nullptr || !IsSource(*vertex->node));
     const Claim claim = store_.Create(
-        job_->account().Namespaced(output.key),
-        ProvenanceOf(output, vertex != nullptr ? vertex->distance : 0, trail_after_, job_->due()),
+        job_->account().Namespaced(KeyOfOutput(graph_, planned, i)),
+        ProvenanceOf(NodeOfOutput(graph_, planned, i), output,
+                     vertex != nullptr ? vertex->distance : 0, trail_after_, job_->due()),
         is_shared, share_, graph_.vertices[planned.members[0]].awaits_user || job_->work().gate);
     if (IsPrivate()) claim->MarkPrivateWork();
     StepOutput& added = step.outputs.emplace_back(claim, output.shape);
@@ -259,11 +253,11 @@ StepInput Request::InputAt(const PlanInput& place) const {
 
 absl::StatusOr<StepInput> Request::Root(size_t index) const {
   WEIR_RETURN_IF_ERROR(graph_.roots[index].status());
-  return InputAt(plan_.roots[index]);
+  return InputAt(plan_->roots[index]);
 }
 
 void Request::Send(size_t root, StepInput place) {
-  const auto [writer, output] = writers_[plan_.roots[root].vertex];
+  const auto [writer, output] = writers_[plan_->roots[root].vertex];
   if (writer != nullptr && AddRider(*writer, output, place, SmallCopyBytes(options_.budget), root))
     return;
   Step& reply = AddStep();
@@ -273,7 +267,7 @@ void Request::Send(size_t root, StepInput place) {
 
 Attachment Request::Hold(size_t root, StepInput place) {
   Attachment attachment = Charged({.claims = {place.claim}});
-  if (graph_.vertices[plan_.roots[root].vertex].op() == Op::kInput) {
+  if (graph_.vertices[plan_->roots[root].vertex].op() == Op::kInput) {
     // This step only uploads it. Its empty output is there to be waited for.
     Step& upload = AddStep();
     upload.inputs.push_back(std::move(place));

@@ -47,9 +47,9 @@ class Request {
   size_t new_input_bytes() const { return claimer_.new_input_bytes(); }
 
  private:
-  std::unique_ptr<Kernel> KernelFor(PlanStep& step, bool borrows_tasks) const;
-  void MakeSteps();
-  void MakeRoutineStep();
+  void MakeSteps(const Executable& executable, Executable::MakeKernel make);
+  void MakeRoutineStep(RoutineCall call);
+  bool UsesCache() const { return options_.reuse && !job_->work().only_prepares; }
   bool IsStillWanted(const PlanStep& step, const std::vector<bool>& is_needed);
   void CreateOutputs(const PlanStep& planned, Step& step);
   Step& AddStep();
@@ -67,7 +67,7 @@ class Request {
   Claimer claimer_;
   Graph graph_;
   std::shared_ptr<Routine> routine_;
-  Plan plan_;
+  std::shared_ptr<const Plan> plan_;  // Null if it is a routine, or if every root is an error.
   std::shared_ptr<const Trail> trail_after_;
   std::vector<StepPtr> steps_;                     // One for each of the plan's.
   std::vector<std::pair<Step*, size_t>> writers_;  // By vertex, with the output. Set by Commit().

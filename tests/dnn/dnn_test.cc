@@ -406,5 +406,25 @@ TEST(DnnErrorTest, NamesTheOperatorAndTheCause) {
 
 WEIR_ON_EVERY_DEVICE(DnnTest);
 
+TEST_P(DnnTest, ARecurringNetworkIsReplayedWithTheSameBits) {
+  const TestRuntime stepwise(GetParam(), {.replay = false});
+  const TestRuntime replaying(GetParam(), {.capture = true});
+  const Tensor filters = RandomTensor(4, 3, {3, 3}, 1);
+  const auto network = [&](int round) {
+    // The two poolings differ in nothing but their attributes.
+    const Extent padding = round % 2 == 0 ? Extent{0, 0} : Extent{1, 1};
+    const Tensor features = Relu(Conv2d(RandomTensor(2, 3, {9, 9}, round), filters));
+    return MaxPool(features, {.window = {3, 3}, .stride = Extent{4, 4}, .padding = padding}).matrix;
+  };
+  for (int round = 0; round < 16; ++round) {
+    const auto actual = replaying->Submit(network(round), {.device = 0}).Get(kPatience);
+    const auto expected = stepwise->Submit(network(round), {.reuse = false}).Get(kPatience);
+    ASSERT_OK(actual);
+    ASSERT_OK(expected);
+    EXPECT_TRUE(BitEqual(*actual, *expected)) << "round " << round;
+  }
+  EXPECT_GT(replaying->stats().replays, 0);
+}
+
 }  // namespace
 }  // namespace weir

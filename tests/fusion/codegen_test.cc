@@ -33,11 +33,10 @@ std::set<std::string> SourcesFor(const std::vector<Matrix>& results) {
     if (const auto* work = std::get_if<FusedWork>(&step.work)) {
       sources.insert(CudaSource(work->program, ChooseTiling(work->program, work->is_aligned)));
     }
-    const auto* single = std::get_if<OpWork>(&step.work);
-    if (const EntryProgram* program =
-            single != nullptr ? EntryProgramOf(*single->nodes[0]) : nullptr) {
+    const Node& first = *graph.vertices[step.members[0]].node;
+    if (const EntryProgram* program = EntryProgramOf(first)) {
       const bool is_aligned = step.inputs.back().offset % 16 == 0;
-      sources.insert(EntrySource(*program, single->nodes[0]->shape(), is_aligned));
+      sources.insert(EntrySource(*program, first.shape(), is_aligned));
     }
   }
   return sources;
@@ -91,6 +90,15 @@ TEST(CodegenTest, AUsersCellBodyCompiles) {
   const CellOperator plain(CellBody("return x;"));
   const CellOperator full(CellBody("return exp(x) + side[0] * scalar[1] + row - col;"));
   ExpectToCompile({Sum(full.Apply(plain.Apply(Placeholder(9, 8)), {{Placeholder(9, 1)}, {1, 2}}))});
+}
+
+TEST(CodegenTest, OnlyAShortKernelCanTakeItsScalarsFromDeviceMemory) {
+  for (const int64_t rows : {100, 1 << 20}) {
+    const Matrix scaled = Placeholder(rows, 64) * 3 + Sequence(rows, 1, 2, DType::kFloat);
+    ExpectToCompile({scaled});
+    for (const std::string& source : SourcesFor({scaled}))
+      EXPECT_EQ(source.find("kDeviceScalars = true") != std::string::npos, rows == 100);
+  }
 }
 
 TEST(CodegenTest, RandomProgramsCompile) {

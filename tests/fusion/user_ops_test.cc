@@ -92,7 +92,7 @@ TEST_P(UserOpsTest, ABadBodyFailsWithTheLogAndTakesNothingElseWithIt) {
 
 TEST(UserSourceTest, ARowBodyCompilesWithoutAGpu) {
   UserRowSpec spec = {.body = std::make_shared<RowBody>(kGradient),
-                      .scalars = {1},
+                      .scalars = 1,
                       .x = {1, 1, DType::kFloat},
                       .sides = 1};
   EXPECT_OK(CompileCubin(UserRowSource(spec), 75));

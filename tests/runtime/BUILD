@@ -10,6 +10,15 @@ weir_test(
 )
 
 weir_test(
+    name = "executable_test",
+    deps = [
+        "//device/cpu",
+        "//runtime/executable",
+        "//tests/support:runtime_test",
+    ],
+)
+
+weir_test(
     name = "property_test",
     tags = ["concurrent"],
     deps = [

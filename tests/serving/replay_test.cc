@@ -1,4 +1,4 @@
-// Requests that recur: cached plans, routines and their recordings.
+// Requests that recur: executables, routines and their recordings.
 
 #include <random>
 #include <thread>
@@ -136,6 +136,77 @@ TEST_P(ReplayTest, ACachedPlanTakesEachRequestsOwnSeedsBodiesAndParameters) {
         runtime()->Submit(RandomUniform(1, 1, {.seed = i % 2}), {.reuse = false}).Get(kPatience);
     EXPECT_EQ(drawn->at(0, 0), uncached.Cells(RandomUniform(1, 2 + i, {.seed = i % 2}))[0]);
   }
+}
+
+TEST_P(ReplayTest, ARequestIsReplayedWithItsOwnScalars) {
+  using Formula = std::function<Matrix(const Matrix& q, int i)>;
+  const std::vector<Formula> formulas = {
+      [](auto& q, int i) { return Sum(Tanh(q * (0.1 + i)), Axis::kEachCol) - (i + 0.5); },
+      [](auto& q, int i) { return Maximum(Cast(q * 1e3, DType::kInt64), 100 * i - 350); },
+      [](auto& q, int i) { return q + Sequence(20, 2 + i, 50 + i, q.dtype()); },
+      [](auto& q, int i) { return q + 3 * RandomNormal(20, 96, {.seed = i, .dtype = q.dtype()}); },
+      [](auto& q, int i) {
+        const CellOperator cell(WEIR_CELL_BODY(return x * scalar[0] + scalar[1] * row;));
+        return cell.Apply(q, {.scalars = {0.3 + i, -1.0 - i}, .row_offset = 1 + i});
+      },
+      [](auto& q, int i) {
+        const RowOperator row(
+            WEIR_ROW_BODY(return [=](int64_t j) { return x[j] * scalar[0] + scalar[1]; };));
+        return row.Apply(q * (i + 2), 96, {.scalars = {0.3 + i, -1.0 - i}});
+      },
+  };
+  const TestRuntime stepwise(GetParam(), {.replay = false});
+  for (DType dtype : kFloatTypes) {
+    for (size_t f = 0; f < formulas.size(); ++f) {
+      SCOPED_TRACE("formula " + std::to_string(f));
+      const RuntimeStats before = runtime()->stats();
+      for (int i = 0; i < kRounds; ++i) {
+        // A sequence is worth caching, so only without reuse is it hidden in a routine.
+        const auto actual =
+            runtime()
+                ->Submit(formulas[f](Fresh(20, 96, i, dtype), i), {.device = 0, .reuse = f != 2})
+                .Get(kPatience);
+        const auto expected = stepwise.Get(formulas[f](Fresh(20, 96, i, dtype), i));
+        ASSERT_OK(actual);
+        ASSERT_OK(expected);
+        EXPECT_TRUE(BitEqual(*actual, *expected)) << "round " << i;
+      }
+      EXPECT_LE(runtime()->stats().plans - before.plans, 2);
+      EXPECT_EQ(runtime()->stats().routines - before.routines, kRounds - 1);
+      EXPECT_GT(runtime()->stats().replays, before.replays);
+    }
+  }
+}
+
+TEST_P(ReplayTest, ARandomMatrixThatRecursIsCachedAndNotDrawnForEachRequest) {
+  for (int i = 0; i < 3 * kRounds; ++i)
+    ASSERT_OK(Get(Fresh(8, 8, i) + RandomUniform(8, 8, {.seed = 1})));
+  EXPECT_LE(runtime().Steps("RandomUniform"), 3 * runtime()->devices().size());
+}
+
+TEST_P(ReplayTest, APreparedRequestIsNeitherPlannedNorCompiledAgain) {
+  const Matrix v = Fresh(64, 1, 1);  // Prepare is its first use.
+  const auto request = [&](int i) { return Sigmoid(MatMul(Fresh(100, 64, i), v) + i); };
+  ASSERT_OK(runtime()->Prepare({request(0)}).Get(kPatience));
+  const RuntimeStats prepared = runtime()->stats();
+  EXPECT_EQ(prepared.cached_bytes, 0);
+  for (int i = 1; i <= kRounds; ++i) ASSERT_OK(Get(request(i)));
+  const RuntimeStats after = runtime()->stats();
+  EXPECT_EQ(after.plans, prepared.plans);
+  EXPECT_EQ(after.compilations, prepared.compilations);
+  EXPECT_EQ(after.routines, kRounds);
+}
+
+// Some of so many signatures share a place in the table of those that have been seen once.
+TEST(ExecutableCacheTest, RequestsThatComeInTurnDoNotKeepEachOtherOut) {
+  constexpr int kKinds = 600;
+  const TestRuntime runtime(TestDevice::kCpu);
+  for (int round = 0; round < 3; ++round) {
+    for (int kind = 0; kind < kKinds; ++kind)
+      ASSERT_OK(runtime->Submit(Uniformly(1, 2 + kind, 1) * 2, {.device = 0}).Get(kPatience));
+  }
+  EXPECT_EQ(runtime->stats().plans, 2 * kKinds);
+  EXPECT_EQ(runtime->stats().routines, 2 * kKinds);
 }
 
 TEST_P(ReplayTest, ARecordingFollowsWeightsThatAreReplacedMovedOrEvicted) {

@@ -1,0 +1,172 @@
+#include "runtime/executable/executable.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/hash/hash.h"
+
+namespace weir {
+namespace {
+
+bool HasSparsePort(const PlanStep& step) {
+  const auto is_sparse = [](const auto& port) { return port.shape.is_sparse(); };
+  return std::ranges::any_of(step.inputs, is_sparse) ||
+         std::ranges::any_of(step.outputs, is_sparse);
+}
+
+// A sparse kernel learns each request's sizes, and a task's owns the task.
+bool CanShareKernel(const Graph& graph, const PlanStep& step) {
+  return !HasSparsePort(step) && graph.vertices[step.members[0]].op() != Op::kTask;
+}
+
+std::unique_ptr<Kernel> NewKernel(const Graph& graph, const PlanStep& step,
+                                  Executable::MakeKernel make, bool borrows = false) {
+  PlanStep own = StepOn(graph, step);
+  return make(own, borrows);
+}
+
+// A routine cannot tell which of its results a failed input would spoil. And an operator on a bind
+// must leave its result in the cache, for the next append to start from.
+bool MayBeInRoutine(const Vertex& vertex) {
+  if (vertex.claim) return vertex.claim->has_succeeded();
+  return vertex.replaced == nullptr || !vertex.replaced->is_near_bind();
+}
+
+// Whether the plan is small enough to pack, whatever its kernels are.
+bool IsSmall(const Graph& graph, const Plan& plan) {
+  if (plan.steps.size() > Routine::kMostSteps || plan.roots.size() > Routine::kMostResults)
+    return false;
+  for (size_t i = 0; i < plan.roots.size(); ++i) {
+    if (!graph.roots[i].ok() || graph.vertices[plan.roots[i].vertex].claim) return false;
+  }
+  return std::ranges::all_of(plan.steps, [](const PlanStep& step) {
+    double effort = 0;
+    for (const PlanOutput& output : step.outputs) effort += output.effort;
+    return effort <= Routine::kMostStepEffort && !HasSparsePort(step);
+  });
+}
+
+// A routine caches nothing, so it may compute only what no earlier request can have asked for. That
+// holds for what comes from a fresh input: a later request for it has no fresh input, and so leaves
+// it in the cache. It may hold for what comes from seeds and constants alone, if the results are
+// fresh. Those vertices are returned. Nothing if it would hide any other.
+std::optional<std::vector<int>> DrawsToHide(const Graph& graph, const Plan& plan) {
+  enum Origin : uint8_t { kConstants, kSeeds, kOldInputs, kFreshInputs };
+  std::vector<Origin> origins;
+  std::vector<int> draws;
+  for (const Vertex& vertex : graph.vertices) {
+    const bool is_random = vertex.inputs.empty() && !IsSource(*vertex.node);
+    Origin origin = vertex.is_fresh ? kFreshInputs
+                    : vertex.claim  ? kOldInputs
+                    : is_random     ? kSeeds
+                                    : kConstants;
+    for (int input : vertex.inputs) origin = std::max(origin, origins[input]);
+    origins.push_back(origin);
+    const bool is_stored = !IsSource(*vertex.node) && (vertex.must_store || !IsView(*vertex.node));
+    const bool is_scalar = vertex.op() == Op::kCell && vertex.shape().cells() == 1;
+    if (origin == kFreshInputs || vertex.claim || !is_stored || is_scalar) continue;
+    if (origin != kSeeds || !graph.checkpoints.empty()) return std::nullopt;
+    draws.push_back(static_cast<int>(origins.size()) - 1);
+  }
+  const auto is_fresh = [&](const PlanInput& root) { return origins[root.vertex] == kFreshInputs; };
+  if (!draws.empty() && !std::ranges::all_of(plan.roots, is_fresh)) return std::nullopt;
+  return draws;
+}
+
+}  // namespace
+
+Executable::Executable(std::shared_ptr<const Plan> plan)
+    : plan_(std::move(plan)), kernels_(plan_->steps.size()) {}
+
+Executable::Executable(std::shared_ptr<const Plan> plan, const Graph& graph, MakeKernel make)
+    : Executable(std::move(plan)) {
+  is_complete_ = true;
+  for (size_t s = 0; s < kernels_.size(); ++s) {
+    if (!CanShareKernel(graph, plan_->steps[s])) continue;
+    std::unique_ptr<Kernel> kernel = NewKernel(graph, plan_->steps[s], make);
+    if (kernel->Prepare().has_value()) {
+      is_complete_ = false;
+    } else {
+      kernels_[s] = std::move(kernel);
+    }
+  }
+}
+
+Executable::Launch Executable::LaunchFor(const Graph& graph, size_t step, MakeKernel make) const {
+  Launch launch = {.kernel = kernels_[step]};
+  if (launch.kernel == nullptr) {
+    launch.kernel = NewKernel(graph, plan_->steps[step], make);
+    launch.compiled = launch.kernel->Prepare();
+  }
+  for (int v : ScalarSources(plan_->steps[step]))
+    AppendScalars(*graph.vertices[v].node, launch.scalars);
+  return launch;
+}
+
+std::optional<RoutineCall> Executable::Pack(const Graph& graph, const PlanOptions& options,
+                                            MakeKernel make, Sightings& drawn) const {
+  if (!is_complete_ || !std::ranges::all_of(graph.vertices, MayBeInRoutine)) return std::nullopt;
+  const Packing* const packing = PackingFor(graph, options, make);
+  if (packing == nullptr || packing->routine == nullptr) return std::nullopt;
+  bool recurs = false;
+  for (int v : packing->draws) recurs |= drawn.Sight(absl::HashOf(graph.vertices[v].node->key()));
+  if (recurs) return std::nullopt;
+  return RoutineCall(packing->routine, graph);
+}
+
+const Executable::Packing* Executable::PackingFor(const Graph& graph, const PlanOptions& options,
+                                                  MakeKernel make) const {
+  Vertices fresh;
+  for (int v = 0; v < std::ssize(graph.vertices); ++v) {
+    if (graph.vertices[v].is_fresh) fresh.push_back(v);
+  }
+  size_t next = 0;
+  const auto find = [&]() -> const Packing* {
+    for (; next < packing_count_.load(std::memory_order_acquire); ++next) {
+      if (packings_[next]->fresh == fresh) return packings_[next].get();
+    }
+    return nullptr;
+  };
+  if (const Packing* found = find(); found != nullptr || next == kMostPackings) return found;
+  const std::scoped_lock lock(packing_mutex_);
+  if (const Packing* found = find(); found != nullptr || next == kMostPackings) return found;
+
+  auto packing = std::make_unique<Packing>(std::move(fresh));
+  if (IsSmall(graph, *plan_)) {
+    const std::optional<std::vector<int>> draws = options.reuse || !graph.checkpoints.empty()
+                                                      ? DrawsToHide(graph, *plan_)
+                                                      : std::vector<int>();
+    if (draws.has_value()) {
+      packing->routine = MakeRoutine(graph, options, make);
+      packing->draws = *draws;
+    }
+  }
+  packings_[next] = std::move(packing);
+  packing_count_.store(next + 1, std::memory_order_release);
+  return packings_[next].get();
+}
+
+std::shared_ptr<Routine> Executable::MakeRoutine(const Graph& graph, const PlanOptions& options,
+                                                 MakeKernel make) const {
+  const size_t most_bytes = options.budget / 16;  // Step by step, it would need less at once.
+  std::vector<std::shared_ptr<const Kernel>> kernels(kernels_.begin(), kernels_.end());
+  bool may_be_garbage = false;
+  for (size_t s = 0; s < kernels.size(); ++s) {
+    const PlanStep& step = plan_->steps[s];
+    // A function's result is there to be found in the cache.
+    if (graph.vertices[step.members[0]].op() == Op::kCall) return nullptr;
+    if (kernels[s] == nullptr) kernels[s] = NewKernel(graph, step, make, /*borrows=*/true);
+    const KernelTraits& traits = kernels[s]->traits();
+    if (traits.recording == Recording::kNever) return nullptr;
+    // An error from users' code ends the whole routine.
+    if ((traits.runs_user_code || traits.has_user_body) && plan_->roots.size() > 1) return nullptr;
+    if (traits.runs_user_code &&
+        (may_be_garbage || kernels[s]->WorkspaceBytes({}).value_or(0) > most_bytes))
+      return nullptr;
+    may_be_garbage |= traits.verdicts > 0;
+  }
+  std::shared_ptr<Routine> routine = Routine::Build(graph, *plan_, kernels);
+  return routine != nullptr && routine->least_bytes() <= most_bytes ? routine : nullptr;
+}
+
+}  // namespace weir

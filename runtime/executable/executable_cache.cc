@@ -1,0 +1,47 @@
+#include "runtime/executable/executable_cache.h"
+
+#include <utility>
+#include <vector>
+
+#include "async/spin.h"
+
+namespace weir {
+
+std::shared_ptr<const Executable> ExecutableCache::Find(const Key& signature) {
+  const auto lock = LockSoon(mutex_);
+  const std::shared_ptr<const Executable>* const found = kept_.Find(signature);
+  return found != nullptr ? *found : nullptr;
+}
+
+std::shared_ptr<const Executable> ExecutableCache::For(const Graph& graph,
+                                                       const PlanOptions& options,
+                                                       Executable::MakeKernel make,
+                                                       bool will_recur) {
+  const Key signature = SignatureOf(graph, options);
+  std::shared_ptr<const Executable> found = Find(signature);
+  if (found != nullptr && found->is_complete()) return found;
+  if (found == nullptr) ++plans_;
+  std::shared_ptr<const Plan> plan =
+      found != nullptr ? found->plan() : std::make_shared<const Plan>(MakePlan(graph, options));
+  const bool keeps = found != nullptr || (graph.vertices.size() <= kMostVertices / 2 &&
+                                          (will_recur || sighted_.Sight(signature.words[0])));
+  if (!keeps) return std::make_shared<const Executable>(std::move(plan));
+
+  auto made = std::make_shared<const Executable>(std::move(plan), graph, make);
+  std::vector<std::shared_ptr<const Executable>> dropped;  // Outlives the lock, as `found` does.
+  const auto lock = LockSoon(mutex_);
+  if (std::shared_ptr<const Executable>* const kept = kept_.Find(signature)) {
+    if (!(*kept)->is_complete()) dropped.push_back(std::exchange(*kept, made));
+    return *kept;
+  }
+  dropped = kept_.Add(signature, made, graph.vertices.size());
+  return made;
+}
+
+void ExecutableCache::Clear() {
+  std::vector<std::shared_ptr<const Executable>> dropped;
+  const std::scoped_lock lock(mutex_);
+  dropped = kept_.Clear();
+}
+
+}  // namespace weir
