@@ -15,6 +15,7 @@
 #include "absl/types/span.h"
 #include "weir/device_info.h"
 
+struct CUevent_st;
 struct cublasContext;
 struct cusolverDnContext;
 
@@ -26,12 +27,15 @@ struct Region {
   size_t bytes = 0;
 };
 
-// What a launch's body enqueues on. All null on the CPU, where the body computes.
+// What a launch's body enqueues on. The handles are null on the CPU, where the body computes.
 struct StreamContext {
+  DeviceKind kind = DeviceKind::kCpu;
   CUstream_st* stream = nullptr;
   cublasContext* blas = nullptr;
   cusolverDnContext* solver = nullptr;
   int multiprocessors = 0;
+  // Gives and clears the error that an unchecked call has left on this thread.
+  absl::Status (*take_error)() = absl::OkStatus;
 };
 
 // A point in a stream. An event exists only once it is recorded, so it can always be waited for.
@@ -45,6 +49,27 @@ class Event {
   // Both must come from RecordTimed(), and have passed.
   virtual absl::StatusOr<double> SecondsSince(const Event& start) const = 0;
 };
+
+// A point in a stream that is known only by its handle. Thread-safe, and may outlive the device.
+class ForeignEvent {
+ public:
+  virtual ~ForeignEvent() = default;
+  virtual absl::StatusOr<bool> Passed() = 0;
+  // Holds later work in `stream` until this has passed.
+  virtual absl::Status Precede(CUstream_st* stream) = 0;
+};
+
+// Null where there is nothing to wait for, as on the CPU.
+using ForeignEventPtr = std::shared_ptr<ForeignEvent>;
+
+inline absl::Status WaitOn(CUstream_st* stream, const ForeignEventPtr& event) {
+  return event != nullptr ? event->Precede(stream) : absl::OkStatus();
+}
+
+// Whether it is cudaStreamPerThread, which names another stream on each thread.
+inline bool IsPerThreadStream(CUstream_st* stream) {
+  return reinterpret_cast<uintptr_t>(stream) == 2;
+}
 
 // An ordered queue of work, used by one thread at a time. Calls return without waiting for the
 // work. Destruction waits for it.
@@ -80,6 +105,11 @@ class Stream {
   // CUDA makes it a graph, so it must only launch kernels, and copy or set device memory. Unless
   // the stream `is_captured`, it must do so through device/cuda/launching.h.
   virtual absl::StatusOr<Script> Transcribe(Script script, bool /*is_captured*/) { return script; }
+
+  // Waits a while for the last launch to raise `flag`, as the last thing that it does. The flag is
+  // in memory from Device::AllocateHost, and was 0 at the launch. If this says yes, the launch has
+  // finished, though no event says so. Otherwise the caller must synchronise.
+  virtual bool AwaitFlag(uint32_t& /*flag*/) { return false; }
 
   // The event must not outlive the device.
   virtual absl::StatusOr<std::shared_ptr<Event>> Record() = 0;
@@ -139,6 +169,21 @@ class Device {
   // Asks for `listener` to be called, on any thread, after each event passes. Call before creating
   // streams. Returns false if the device cannot, and must be polled.
   virtual bool NotifyOnProgress(std::function<void()> listener) = 0;
+
+  // The rest take a stream by its handle: one of the program around Weir or, in the body of a
+  // launch, the context's.
+
+  // Neither of these two waits. The second comes after `event`, as that is recorded now, and after
+  // `other`.
+  virtual absl::StatusOr<ForeignEventPtr> RecordOn(CUstream_st* /*stream*/) { return nullptr; }
+  virtual absl::StatusOr<ForeignEventPtr> RecordAfter(CUevent_st* /*event*/,
+                                                      ForeignEventPtr other) {
+    return other;
+  }
+
+  // Within the device's memory.
+  virtual absl::Status CopyOn(CUstream_st* stream, void* to, const void* from, size_t bytes) = 0;
+  virtual absl::Status SynchronizeOn(CUstream_st* /*stream*/) { return absl::OkStatus(); }
 };
 
 // Records an event on `stream` and waits for it.

@@ -1,12 +1,11 @@
 // The methods of Runtime that give a matrix's memory away.
 
-#include <cuda_runtime_api.h>
+#include <functional>
 
 #include <utility>
 
 #include "base/status.h"
 #include "lineage/task_call.h"
-#include "runtime/interop/copy_bytes.h"
 #include "runtime/interop/dlpack_tensor.h"
 #include "runtime/runtime_impl.h"
 
@@ -27,10 +26,11 @@ bool TakeForItself(const Matrix& held, ValueStore& store) {
   return claim->is_private();
 }
 
-absl::Status CopyUnlessInPlace(const TaskContext& context) {
+absl::Status CopyUnlessInPlace(Device& device, const TaskContext& context) {
   const View& from = context.inputs[0];
   void* const to = context.outputs[0].data;
-  return to == from.data ? absl::OkStatus() : CopyBytes(context, to, from.data, from.bytes());
+  return to == from.data ? absl::OkStatus()
+                         : device.CopyOn(context.stream, to, from.data, from.bytes());
 }
 
 }  // namespace
@@ -41,7 +41,7 @@ Future<DLPackTensor> Runtime::Export(Matrix matrix, CUstream_st* stream,
   if (!found.ok()) return Future<DLPackTensor>(found.status());
   if (absl::Status dense = CheckDense(matrix); !dense.ok())
     return Future<DLPackTensor>(std::move(dense));
-  if (stream == cudaStreamPerThread) {
+  if (IsPerThreadStream(stream)) {
     return Future<DLPackTensor>(absl::InvalidArgumentError(
         "Export: any thread may delete the tensor, so its stream cannot be cudaStreamPerThread"));
   }
@@ -58,12 +58,13 @@ Future<DLPackTensor> Runtime::Export(Matrix matrix, CUstream_st* stream,
       return absl::OkStatus();
     });
   };
-  const auto take = [impl = impl_, held, terms,
+  const auto take = [impl = impl_, &device = (*found)->actor->device(), held, terms,
                      where = SubmitOptions{.device = options.device,
                                            .priority = options.priority,
                                            .label = options.label}] {
     return impl
-        ->Hold(ApplyOnTerms({.name = "Export", .blocking = true}, CopyUnlessInPlace, terms,
+        ->Hold(ApplyOnTerms({.name = "Export", .blocking = true},
+                            std::bind_front(CopyUnlessInPlace, std::ref(device)), terms,
                             {NodeOf(held)}, {held.shape()}),
                where)
         .ready;

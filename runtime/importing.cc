@@ -3,12 +3,9 @@
 #include <utility>
 
 #include "base/status.h"
-#include "device/cuda/cuda_status.h"
 #include "lineage/task_call.h"
 #include "ops/application.h"
-#include "runtime/interop/copy_bytes.h"
 #include "runtime/interop/dlpack_tensor.h"
-#include "runtime/jobs/caller_streams.h"
 #include "runtime/runtime_impl.h"
 #include "weir/structure.h"
 
@@ -43,24 +40,24 @@ using Hold = absl::FunctionRef<LeaseDesk::Held(const Matrix&)>;
 // The producer's stream must wait for the copy, and can only once that is enqueued. So this waits
 // for a block, though not for the device.
 absl::StatusOr<Matrix> CopyOnDevice(const View& cells, const std::shared_ptr<void>& owner,
-                                    const DeviceInfo& device, CUstream_st* stream, Hold hold) {
-  WEIR_ASSIGN_OR_RETURN(const CallerPoint written, RecordOn(device, stream));
-  auto [promise, enqueued] = Promise<CallerPoint>::Create();
-  const auto copied = std::make_shared<Promise<CallerPoint>>(std::move(promise));
-  const Task copy({.name = "Import", .blocking = true}, [cells, owner, device, written,
-                                                         copied](const TaskContext& context) {
-    WEIR_RETURN_IF_ERROR(Await(context.stream, written));
-    WEIR_RETURN_IF_ERROR(CopyBytes(context, context.outputs[0].data, cells.data, cells.bytes()));
-    copied->Set(RecordOn(device, context.stream));
-    return absl::OkStatus();
-  });
+                                    Device& device, CUstream_st* stream, Hold hold) {
+  WEIR_ASSIGN_OR_RETURN(const ForeignEventPtr written, device.RecordOn(stream));
+  auto [promise, enqueued] = Promise<ForeignEventPtr>::Create();
+  const auto copied = std::make_shared<Promise<ForeignEventPtr>>(std::move(promise));
+  const Task copy({.name = "Import", .blocking = true},
+                  [cells, owner, &device, written, copied](const TaskContext& context) {
+                    WEIR_RETURN_IF_ERROR(WaitOn(context.stream, written));
+                    WEIR_RETURN_IF_ERROR(device.CopyOn(context.stream, context.outputs[0].data,
+                                                       cells.data, cells.bytes()));
+                    copied->Set(device.RecordOn(context.stream));
+                    return absl::OkStatus();
+                  });
   LeaseDesk::Held held = hold(copy.Apply({}, cells));
   std::move(held.ready).OnReady(nullptr, [copied](const absl::Status& status) {
     if (!status.ok()) copied->Set(status);
   });
-  WEIR_ASSIGN_OR_RETURN(const CallerPoint read, std::move(enqueued).Get());
-  const ScopedCudaThread scope(device.ordinal);
-  WEIR_RETURN_IF_ERROR(Await(stream, read));
+  WEIR_ASSIGN_OR_RETURN(const ForeignEventPtr read, std::move(enqueued).Get());
+  WEIR_RETURN_IF_ERROR(WaitOn(stream, read));
   return held.matrices[0];
 }
 
@@ -81,10 +78,10 @@ Matrix Runtime::Adopt(const View& memory, absl::AnyInvocable<void()> release, CU
     return ErrorMatrix(absl::InvalidArgumentError(
         "Adopt: the memory must start at a multiple of 16 bytes, and not at 0"));
   }
-  const auto event = RecordOn((*destination)->info, ready_on);
+  const auto event = (*destination)->actor->device().RecordOn(ready_on);
   if (!event.ok()) return ErrorMatrix(event.status());
   const auto await = [event = *event](const TaskContext& context) {
-    return Await(context.stream, event);
+    return WaitOn(context.stream, event);
   };
   // As a blocking task it holds up no stream of Weir's, however long the user's takes.
   const std::vector<Matrix> output =
@@ -103,16 +100,18 @@ Matrix Runtime::Adopt(const Shape& shape, const CsrArrays& arrays,
     return ErrorMatrix(absl::InvalidArgumentError(
         "Adopt: the shape must give the number of entries, and no array may be null"));
   }
-  const auto event = RecordOn((*destination)->info, ready_on);
+  Device& device = (*destination)->actor->device();
+  const auto event = device.RecordOn(ready_on);
   if (!event.ok()) return ErrorMatrix(event.status());
-  const auto copy = [event = *event, arrays, lent](const TaskContext& context) {
+  const auto copy = [&device, event = *event, arrays, lent](const TaskContext& context) {
     const View& out = context.outputs[0];
-    WEIR_RETURN_IF_ERROR(Await(context.stream, event));
-    WEIR_RETURN_IF_ERROR(
-        CopyBytes(context, out.csr().offsets, arrays.offsets, (out.rows + 1) * out.index_bytes()));
-    WEIR_RETURN_IF_ERROR(
-        CopyBytes(context, out.csr().columns, arrays.columns, out.entries * out.index_bytes()));
-    return CopyBytes(context, out.csr().values, arrays.values, out.entries * SizeOf(out.dtype));
+    WEIR_RETURN_IF_ERROR(WaitOn(context.stream, event));
+    WEIR_RETURN_IF_ERROR(device.CopyOn(context.stream, out.csr().offsets, arrays.offsets,
+                                       (out.rows + 1) * out.index_bytes()));
+    WEIR_RETURN_IF_ERROR(device.CopyOn(context.stream, out.csr().columns, arrays.columns,
+                                       out.entries * out.index_bytes()));
+    return device.CopyOn(context.stream, out.csr().values, arrays.values,
+                         out.entries * SizeOf(out.dtype));
   };
   return impl_
       ->Hold({Task({.name = "Adopt", .blocking = true, .sparse = true}, copy).Apply({}, shape)},
@@ -137,8 +136,7 @@ Matrix Runtime::Import(DLManagedTensorVersioned* tensor, ImportMode mode, CUstre
   }
   const absl::StatusOr<Destination*> destination = impl_->DestinationFor(pinned);
   if (!destination.ok()) return ImportError(destination.status());
-  const DeviceInfo& device = (*destination)->info;
-  const absl::StatusOr<ForeignCells> cells = CellsOf(tensor->dl_tensor, device);
+  const absl::StatusOr<ForeignCells> cells = CellsOf(tensor->dl_tensor, (*destination)->info);
   if (!cells.ok()) return ImportError(cells.status());
   const View& view = cells->view;
   if (view.cells() == 0) return Fill(view.rows, view.cols, 0, view.dtype);
@@ -149,7 +147,7 @@ Matrix Runtime::Import(DLManagedTensorVersioned* tensor, ImportMode mode, CUstre
   } else if (mode == ImportMode::kBorrow) {
     matrix = Adopt(view, [owner] {}, stream, pinned);
   } else {
-    matrix = CopyOnDevice(view, owner, device, stream,
+    matrix = CopyOnDevice(view, owner, (*destination)->actor->device(), stream,
                           [&](const Matrix& copy) { return impl_->Hold({copy}, pinned); });
   }
   if (!matrix.ok()) return ImportError(matrix.status());

@@ -8,7 +8,6 @@
 #include "ops/application.h"
 #include "ops/binds.h"
 #include "ops/sparse.h"
-#include "runtime/jobs/caller_streams.h"
 #include "runtime/runtime_impl.h"
 #include "runtime/submit/results.h"
 
@@ -25,6 +24,16 @@ std::shared_ptr<const void> PayloadOfHeld(const NodePtr& node) {
 
 Booking TakeBooking(absl::StatusOr<Placement>& placement) {
   return placement.ok() ? std::move(placement->booking) : Booking();
+}
+
+// What the request must wait for, of the caller's own work.
+absl::StatusOr<ForeignEventPtr> GateFor(Device& device, const SubmitOptions& options) {
+  ForeignEventPtr in_stream;
+  if (options.after_stream.has_value()) {
+    WEIR_ASSIGN_OR_RETURN(in_stream, device.RecordOn(*options.after_stream));
+  }
+  if (options.after_event == nullptr) return in_stream;
+  return device.RecordAfter(options.after_event, std::move(in_stream));
 }
 
 // A caller's stream belongs to one card.
@@ -121,7 +130,7 @@ void Runtime::Impl::Start(absl::Span<const Matrix> results, const SubmitOptions&
     for (size_t i = 0; i < results.size(); ++i) finish(i, status, nullptr);
   };
   Destination& destination = *placement.destination;
-  absl::StatusOr<CallerPoint> gate = RecordAfter(destination.info, options);
+  absl::StatusOr<ForeignEventPtr> gate = GateFor(destination.actor->device(), options);
   if (!gate.ok()) return fail_all(gate.status());
   job->work().gate = *std::move(gate);
   PlanOptions planning = PlanOptionsFor(destination, job->account());

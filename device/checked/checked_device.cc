@@ -51,6 +51,35 @@ class CheckedEvent final : public Event {
   const RaceChecker::VectorClock clock_;
 };
 
+class CheckedForeignEvent final : public ForeignEvent {
+ public:
+  // Requires the checker's mutex.
+  CheckedForeignEvent(std::shared_ptr<Checker> checker, std::string stream)
+      : checker_(std::move(checker)), stream_(std::move(stream)) {
+    IsOver();
+  }
+
+  absl::StatusOr<bool> Passed() override {
+    const std::scoped_lock lock(checker_->mutex_);
+    WEIR_RETURN_IF_ERROR(checker_->Health());
+    return IsOver();
+  }
+
+  // The body of a launch computes at once, so it has to wait here.
+  absl::Status Precede(CUstream_st* stream) override {
+    std::unique_lock lock(checker_->mutex_);
+    if (stream == nullptr) checker_->changed_.wait(lock, [this] { return IsOver(); });
+    return absl::OkStatus();
+  }
+
+ private:
+  bool IsOver() { return has_passed_ = has_passed_ || !checker_->stalled_.contains(stream_); }
+
+  const std::shared_ptr<Checker> checker_;
+  const std::string stream_;
+  bool has_passed_ = false;  // Under the checker's mutex.
+};
+
 class CheckedStream final : public Stream {
  public:
   CheckedStream(Checker& checker, std::string name, std::unique_ptr<Stream> inner)
@@ -106,6 +135,21 @@ class CheckedStream final : public Stream {
     return Enqueue(Fault::kLaunch, reads, writes, std::move(body));
   }
 
+  // As on a GPU, the wait is sometimes given up, and a lost device raises nothing.
+  bool AwaitFlag(uint32_t& flag) override {
+    const auto is_raised = [&] { return std::atomic_ref(flag).load() != 0; };
+    std::unique_lock lock(checker_.mutex_);
+    if (is_raised() && unstarted_ > 0)
+      checker_.races_.Report("a flag on stream " + name_ + " was raised before its launch");
+    if (checker_.random_() % 4 == 0) return false;
+    lock.unlock();
+    Synchronize(*inner_).IgnoreError();
+    lock.lock();
+    if (!is_raised() || !checker_.Health().ok()) return false;
+    checker_.races_.Observe(checker_.races_.Record(id_));
+    return true;
+  }
+
   absl::StatusOr<std::shared_ptr<Event>> Record() override {
     WEIR_ASSIGN_OR_RETURN(std::shared_ptr<Event> event, inner_->Record());
     const std::scoped_lock lock(checker_.mutex_);
@@ -131,12 +175,14 @@ class CheckedStream final : public Stream {
     for (const Region& read : reads) {  // What is written in place keeps its cells.
       std::erase_if(outputs, [&](const Region& output) { return output.data == read.data; });
     }
+    ++unstarted_;
     return inner_->Launch(
         reads, writes,
         [this, outputs = std::move(outputs),
          copied = fault == Fault::kCopy ? std::optional(reads[0].bytes) : std::nullopt,
          body = std::move(body)](const StreamContext& context) mutable {
           checker_.TakeTurn(name_, copied);
+          --unstarted_;
           for (const Region& output : outputs) Poison(output);
           body(context);
         });
@@ -145,6 +191,7 @@ class CheckedStream final : public Stream {
   Checker& checker_;
   const std::string name_;
   int id_ = 0;
+  std::atomic<int> unstarted_ = 0;  // Copies and launches.
   // Freed too soon. Kept, so that the test sees a report and not a crash.
   std::vector<std::shared_ptr<void>> still_in_use_;
   const std::unique_ptr<Stream> inner_;
@@ -186,6 +233,17 @@ class CheckedDevice final : public Device {
 
   bool NotifyOnProgress(std::function<void()> listener) override {
     return inner_->NotifyOnProgress(std::move(listener));
+  }
+
+  absl::StatusOr<ForeignEventPtr> RecordOn(CUstream_st* stream) override {
+    const std::scoped_lock lock(checker_->mutex_);
+    const auto found = checker_->foreign_.find(stream);
+    if (found == checker_->foreign_.end()) return nullptr;
+    return std::make_shared<CheckedForeignEvent>(checker_, *found->second);
+  }
+
+  absl::Status CopyOn(CUstream_st* stream, void* to, const void* from, size_t bytes) override {
+    return inner_->CopyOn(stream, to, from, bytes);
   }
 
  private:

@@ -13,6 +13,7 @@ namespace weir {
 // The CPU device, with these differences. Streams overtake each other as the seed decides. Accesses
 // that are not ordered, and frees that come too soon, are reported to `checker`. Fresh memory,
 // freed memory and a launch's outputs are first filled with NaN. Calls fail as `checker` says.
+// It has flags and foreign streams, so that the runtime takes the paths that it takes on a GPU.
 std::unique_ptr<Device> CreateCheckedDevice(std::shared_ptr<Checker> checker);
 
 }  // namespace weir

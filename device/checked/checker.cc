@@ -32,6 +32,14 @@ void Checker::AwaitStalled(const std::string& name) {
   changed_.wait(lock, [&] { return held_.contains(name); });
 }
 
+CUstream_st* Checker::ForeignStream(const std::string& name) {
+  auto owned = std::make_unique<std::string>(name);
+  auto* const handle = reinterpret_cast<CUstream_st*>(owned.get());
+  const std::scoped_lock lock(mutex_);
+  foreign_[handle] = std::move(owned);
+  return handle;
+}
+
 void Checker::FailNext(Fault fault, int count) {
   const std::scoped_lock lock(mutex_);
   faults_[static_cast<int>(fault)].next = count;

@@ -46,6 +46,10 @@ class Checker {
   // Waits until that stream has work held.
   void AwaitStalled(const std::string& name);
 
+  // A handle that stands for an idle stream of the program's. While `name` is stalled, what is
+  // recorded on it does not pass. Any other handle is always idle.
+  CUstream_st* ForeignStream(const std::string& name);
+
   // Fails the next `count` calls of a kind, or each with a probability.
   void FailNext(Fault fault, int count = 1);
   void FailRandomly(Fault fault, double probability);
@@ -64,6 +68,7 @@ class Checker {
  private:
   friend class CheckedDevice;
   friend class CheckedEvent;
+  friend class CheckedForeignEvent;
   friend class CheckedStream;
 
   // Both require `mutex_`.
@@ -95,6 +100,7 @@ class Checker {
   Clock::time_point kernels_end_, copies_end_;
   std::set<std::string> stalled_;
   std::set<std::string> held_;
+  std::map<CUstream_st*, std::unique_ptr<std::string>> foreign_;  // Their names.
   std::map<std::string, double> laziness_;
   uint64_t turns_ = 0;
   std::array<FaultPlan, 5> faults_;

@@ -34,6 +34,7 @@ class RaceChecker {
   // The host saw `event` pass, so it comes before all that is enqueued from now on.
   void Observe(const VectorClock& event);
 
+  void Report(std::string violation) { violations_.push_back(std::move(violation)); }
   const std::vector<std::string>& violations() const { return violations_; }
 
  private:

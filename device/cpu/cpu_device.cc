@@ -109,6 +109,11 @@ class CpuDevice final : public Device {
     return true;
   }
 
+  absl::Status CopyOn(CUstream_st*, void* to, const void* from, size_t bytes) override {
+    ParallelCopy(to, from, bytes);
+    return absl::OkStatus();
+  }
+
  private:
   const size_t total_bytes_ = UsableHostBytes();
   std::function<void()> on_progress_;

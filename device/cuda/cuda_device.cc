@@ -14,6 +14,29 @@ namespace {
 
 constexpr int kOldestComputeCapability = 75;
 
+class CudaForeignEvent final : public ForeignEvent {
+ public:
+  CudaForeignEvent(int ordinal, cudaEvent_t event) : ordinal_(ordinal), event_(event) {}
+
+  ~CudaForeignEvent() override {
+    const ScopedCudaThread scope(ordinal_);
+    event_.reset();
+  }
+
+  absl::StatusOr<bool> Passed() override {
+    return HasPassed(event_.get(), "waiting for your stream");
+  }
+
+  absl::Status Precede(CUstream_st* stream) override {
+    const ScopedCudaThread scope(ordinal_);
+    return ToStatus(cudaStreamWaitEvent(stream, event_.get()), "cudaStreamWaitEvent");
+  }
+
+ private:
+  const int ordinal_;
+  OwnedEvent event_;
+};
+
 class CudaDevice final : public Device {
  public:
   CudaDevice(DeviceInfo info, int multiprocessors, Owned<cudaMemPool_t, cudaMemPoolDestroy> pool)
@@ -82,6 +105,37 @@ class CudaDevice final : public Device {
 
   // A host function costs 27 us a launch, and is never run after a context error.
   bool NotifyOnProgress(std::function<void()>) override { return false; }
+
+  absl::StatusOr<ForeignEventPtr> RecordOn(CUstream_st* stream) override {
+    const ScopedCudaThread scope(info_.ordinal);
+    cudaEvent_t created = nullptr;
+    WEIR_RETURN_IF_ERROR(
+        ToStatus(cudaEventCreateWithFlags(&created, cudaEventDisableTiming), "cudaEventCreate"));
+    auto event = std::make_shared<CudaForeignEvent>(info_.ordinal, created);
+    WEIR_RETURN_IF_ERROR(ToStatus(cudaEventRecord(created, stream), "recording on your stream"));
+    return event;
+  }
+
+  // Only a stream can take an event as it is now, so that its owner may record it again or destroy
+  // it.
+  absl::StatusOr<ForeignEventPtr> RecordAfter(CUevent_st* event, ForeignEventPtr other) override {
+    const ScopedCudaThread scope(info_.ordinal);
+    cudaStream_t created = nullptr;
+    WEIR_RETURN_IF_ERROR(
+        ToStatus(cudaStreamCreateWithFlags(&created, cudaStreamNonBlocking), "cudaStreamCreate"));
+    const Owned<cudaStream_t, cudaStreamDestroy> both(created);
+    WEIR_RETURN_IF_ERROR(ToStatus(cudaStreamWaitEvent(created, event), "waiting for your event"));
+    WEIR_RETURN_IF_ERROR(WaitOn(created, other));
+    return RecordOn(created);
+  }
+
+  absl::Status CopyOn(CUstream_st* stream, void* to, const void* from, size_t bytes) override {
+    return ToStatus(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream), "copying");
+  }
+
+  absl::Status SynchronizeOn(CUstream_st* stream) override {
+    return ToStatus(cudaStreamSynchronize(stream), "cudaStreamSynchronize");
+  }
 
  private:
   const DeviceInfo info_;

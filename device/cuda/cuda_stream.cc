@@ -16,11 +16,7 @@ class CudaEvent final : public Event {
 
   cudaEvent_t get() const { return event_.get(); }
 
-  absl::StatusOr<bool> Passed() override {
-    const cudaError_t state = cudaEventQuery(get());
-    if (state == cudaSuccess || state == cudaErrorNotReady) return state == cudaSuccess;
-    return ToStatus(state, "the device was lost");
-  }
+  absl::StatusOr<bool> Passed() override { return HasPassed(get(), "the device was lost"); }
 
   // cudaEventSynchronize would spin for as long as the wait lasts.
   absl::Status Await() override {
@@ -61,7 +57,9 @@ class CudaStream final : public Stream {
   }
 
   absl::Status Open(const StreamOptions& options, int multiprocessors) {
+    context_.kind = DeviceKind::kCuda;
     context_.multiprocessors = multiprocessors;
+    context_.take_error = [] { return ToStatus(cudaGetLastError(), "a CUDA call in the task"); };
     // CUDA clamps a priority to its range, in which 0 is the default and the least.
     const int priority = options.is_urgent ? -100 : 0;
     WEIR_RETURN_IF_ERROR(
@@ -120,6 +118,12 @@ class CudaStream final : public Stream {
                                             made)](const StreamContext& context) {
       return ToStatus(cudaGraphLaunch(launchable.get(), context.stream), "cudaGraphLaunch");
     };
+  }
+
+  // Polling memory takes none of the driver's locks, which other threads need to launch.
+  bool AwaitFlag(uint32_t& flag) override {
+    return SpinAheadOfCallers(
+        [&] { return std::atomic_ref(flag).load(std::memory_order_acquire) != 0; }, kSpinTime);
   }
 
   absl::StatusOr<std::shared_ptr<Event>> Record() override { return RecordFrom(events_.plain); }

@@ -23,6 +23,13 @@ template <typename Handle, auto kDestroy>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<kDestroy>>;
 using OwnedEvent = Owned<cudaEvent_t, cudaEventDestroy>;
 
+// `call` names what failed, if the device is lost.
+inline absl::StatusOr<bool> HasPassed(cudaEvent_t event, std::string_view call) {
+  const cudaError_t state = cudaEventQuery(event);
+  if (state == cudaSuccess || state == cudaErrorNotReady) return state == cudaSuccess;
+  return ToStatus(state, call);
+}
+
 // Events that nobody refers to any more. A wait already enqueued is not disturbed by reuse.
 class EventPool {
  public:

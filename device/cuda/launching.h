@@ -35,22 +35,14 @@ cudaError_t LaunchKernel(cudaStream_t stream, const void* kernel, dim3 grid, dim
 cudaError_t CopyOnDevice(cudaStream_t stream, void* to, const void* from, size_t bytes);
 cudaError_t ZeroOnDevice(cudaStream_t stream, void* to, size_t bytes);
 
-template <typename... Parameters>
+// Start::kEarly is for a kernel that begins with AwaitEarlierKernels(), and counts only in a graph.
+template <Start kStart = Start::kInTurn, typename... Parameters>
 cudaError_t Launch(cudaStream_t stream, void (*kernel)(Parameters...), dim3 grid, dim3 block,
                    const std::type_identity_t<Parameters>&... arguments) {
   const void* addresses[] = {&arguments...};
-  return LaunchKernel(stream, reinterpret_cast<const void*>(kernel), grid, block,
-                      const_cast<void**>(addresses), 0, Start::kInTurn);
-}
-
-// For a kernel that begins with AwaitEarlierKernels().
-template <typename... Parameters>
-cudaError_t LaunchAwaiting(cudaStream_t stream, void (*kernel)(Parameters...), dim3 grid,
-                           dim3 block, const std::type_identity_t<Parameters>&... arguments) {
-  const void* addresses[] = {&arguments...};
   const void* const function = reinterpret_cast<const void*>(kernel);
   return LaunchKernel(stream, function, grid, block, const_cast<void**>(addresses), 0,
-                      EarliestStartInGraph(function));
+                      kStart == Start::kEarly ? EarliestStartInGraph(function) : kStart);
 }
 
 }  // namespace weir

@@ -8,11 +8,21 @@ cuda_library(
 )
 
 cuda_library(
-    name = "relay",
+    name = "relay_cuda",
     srcs = ["relay_cuda.cu"],
+    hdrs = ["relay_cuda.h"],
+    deps = ["//kernels:launch"],
+)
+
+weir_library(
+    name = "relay",
+    srcs = ["relay.cc"],
     hdrs = ["relay.h"],
     visibility = ["//:kernels_users"],
-    deps = ["//kernels:launch"],
+    deps = [
+        ":relay_cuda",
+        "//device/cuda",
+    ],
 )
 
 cuda_library(

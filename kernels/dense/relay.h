@@ -4,22 +4,24 @@
 #ifndef WEIR_KERNELS_DENSE_RELAY_H_
 #define WEIR_KERNELS_DENSE_RELAY_H_
 
-#include <cuda_runtime_api.h>
-
 #include <cstddef>
 #include <cstdint>
+
+#include "absl/status/status.h"
+#include "device/device.h"
 
 namespace weir {
 
 // Loading a kernel at its first launch may wait for everything that is running on the card.
-cudaError_t CudaLoadRelays();
+absl::Status LoadRelays(const StreamContext& context);
 
 // Both sides and `bytes` are multiples of 16.
-cudaError_t CudaRelayIn(cudaStream_t stream, void* to, const void* pinned, size_t bytes);
+absl::Status RelayToDevice(const StreamContext& context, void* to, const void* pinned,
+                           size_t bytes);
 
-// Sets `arrived`, which is pinned too, to 1 once the host can read the bytes.
-cudaError_t CudaRelayOut(cudaStream_t stream, void* pinned, const void* from, size_t bytes,
-                         uint32_t* arrived);
+// Raises `arrived`, as Stream::AwaitFlag says, once the host can read the bytes.
+absl::Status RelayToHost(const StreamContext& context, void* pinned, const void* from, size_t bytes,
+                         uint32_t& arrived);
 
 }  // namespace weir
 

@@ -1,5 +1,5 @@
 #include "kernels/await.cuh"
-#include "kernels/dense/relay.h"
+#include "kernels/dense/relay_cuda.h"
 #include "kernels/launch.cuh"
 
 namespace weir {
@@ -36,8 +36,8 @@ cudaError_t CudaRelayIn(cudaStream_t stream, void* to, const void* pinned, size_
 
 cudaError_t CudaRelayOut(cudaStream_t stream, void* pinned, const void* from, size_t bytes,
                          uint32_t* arrived) {
-  return LaunchAwaiting(stream, RelayOut, 1, kThreads, static_cast<uint4*>(pinned),
-                        static_cast<const uint4*>(from), bytes / sizeof(uint4), arrived);
+  return Launch<Start::kEarly>(stream, RelayOut, 1, kThreads, static_cast<uint4*>(pinned),
+                               static_cast<const uint4*>(from), bytes / sizeof(uint4), arrived);
 }
 
 }  // namespace weir

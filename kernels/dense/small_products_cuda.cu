@@ -75,9 +75,9 @@ __global__ void __launch_bounds__(kTileCols* kSlices) MultiplyTiles(const SmallP
 
 template <typename T, int kRows>
 cudaError_t LaunchTiles(cudaStream_t stream, const SmallProduct& product) {
-  return LaunchAwaiting(stream, MultiplyTiles<T, kRows>,
-                        dim3(BlocksFor(product.m, kRows), BlocksFor(product.n, kTileCols)),
-                        kTileCols * kSlices, product);
+  return Launch<Start::kEarly>(stream, MultiplyTiles<T, kRows>,
+                               dim3(BlocksFor(product.m, kRows), BlocksFor(product.n, kTileCols)),
+                               kTileCols * kSlices, product);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@ weir_library(
     visibility = ["//runtime:actor_users"],
     deps = [
         "//kernels/dense",
+        "//kernels/dense:relay",
         "//runtime/executable",
         "//runtime/jobs",
         "//runtime/stats",

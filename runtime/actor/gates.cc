@@ -20,7 +20,7 @@ void Gates::Poll(bool is_aborted,
   waiting_.remove_if([&](std::vector<StepPtr>& steps) {
     Job& job = *steps[0]->job;
     if (job.work().is_withdrawn && std::ranges::all_of(steps, &Step::is_withdrawn)) return true;
-    const absl::StatusOr<bool> passed = is_aborted ? true : HasPassed(job.work().gate);
+    const absl::StatusOr<bool> passed = is_aborted ? true : job.work().gate->Passed();
     if (passed.ok() && !*passed) return false;
     for (const StepPtr& step : steps) release(step, passed.status());
     return true;

@@ -6,7 +6,6 @@
 #include "async/wait_policy.h"
 #include "base/status.h"
 #include "base/trace.h"
-#include "device/cuda/cuda_status.h"
 #include "kernels/dense/relay.h"
 
 namespace weir {
@@ -62,8 +61,7 @@ absl::Status ReplayLane::OpenOnThread() {
   WEIR_ASSIGN_OR_RETURN(pinned_, device_.AllocateHost(Routine::kPinnedBytes));
   WEIR_ASSIGN_OR_RETURN(
       stream_, device_.CreateStream({name(), StreamOptions::Libraries::kBlas, options_.is_urgent}));
-  if (stream_->context().stream != nullptr)
-    WEIR_RETURN_IF_ERROR(ToStatus(CudaLoadRelays(), "loading kernels"));
+  WEIR_RETURN_IF_ERROR(LoadRelays(stream_->context()));
   recordings_ = std::make_unique<Recordings>(*stream_, options_.may_capture);
   return absl::OkStatus();
 }
@@ -159,7 +157,8 @@ bool ReplayLane::Launch(const Step& step, Visit& visit, bool is_staged) {
   if (status.ok()) {
     if (!is_staged) routine->Stage(*step.routine, visit.places.pinned);
     script = recordings_->For(routine, visit.places);
-    absl::Status ran;
+    absl::Status ran;  // The body may run on another thread, and writes these two.
+    std::atomic<bool> has_failed = false;
     status = WaitForAll(*stream_, visit.after);
     if (status.ok()) {
       visit.after.clear();
@@ -167,12 +166,11 @@ bool ReplayLane::Launch(const Step& step, Visit& visit, bool is_staged) {
         ran = CatchExceptions([&] {
           return script != nullptr ? (*script)(context) : routine->Run(context, visit.places);
         });
+        if (!ran.ok()) has_failed = true;
       });
     }
-    // Polling memory takes none of the driver's locks, which the other lanes need to launch.
     const bool has_arrived =
-        stream_->context().stream != nullptr && status.ok() && ran.ok() &&
-        SpinAheadOfCallers([&] { return Routine::HasArrived(visit.places.pinned); }, kSpinTime);
+        status.ok() && !has_failed && stream_->AwaitFlag(Routine::ArrivalFlag(visit.places.pinned));
     if (!has_arrived) visit.outcome.health.Update(Synchronize(*stream_));
     status.Update(visit.outcome.health);
     status.Update(ran);

@@ -7,7 +7,6 @@ weir_library(
     visibility = ["//runtime:executable_users"],
     deps = [
         "//base:at_exit",
-        "//device/cuda",
         "//kernels/dense",
         "//kernels/dense:relay",
         "//kernels/fused:cpu",

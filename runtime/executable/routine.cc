@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
-#include <cstring>
 #include <map>
 #include <ranges>
 #include <utility>
@@ -12,7 +11,6 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
-#include "device/cuda/cuda_status.h"
 #include "kernels/dense/relay.h"
 #include "memory/block.h"
 #include "runtime/executable/running.h"
@@ -20,11 +18,9 @@
 namespace weir {
 namespace {
 
-// The pinned memory has a word that says that the results have arrived, and then the two boxes as
+// The pinned memory has a flag that says that the results have arrived, and then the two boxes as
 // they lie in the scratch block.
 constexpr size_t kBoxesStart = kBlockAlignment;
-
-uint32_t* ArrivalWord(char* pinned) { return reinterpret_cast<uint32_t*>(pinned); }
 
 }  // namespace
 
@@ -244,7 +240,7 @@ absl::StatusOr<size_t> Routine::ScratchBytes(const StreamContext& context, size_
 }
 
 void Routine::Stage(const RoutineCall& call, char* pinned) const {
-  std::atomic_ref(*ArrivalWord(pinned)).store(0, std::memory_order_relaxed);
+  std::atomic_ref(ArrivalFlag(pinned)).store(0, std::memory_order_relaxed);
   for (size_t i = 0; i < call.staged.size(); ++i) {
     std::copy_n(static_cast<const char*>(call.staged[i].get()), inbox_[i].shape.bytes(),
                 pinned + kBoxesStart + inbox_[i].offset);
@@ -252,28 +248,14 @@ void Routine::Stage(const RoutineCall& call, char* pinned) const {
   std::ranges::copy(call.scalars, reinterpret_cast<int64_t*>(pinned + kBoxesStart + staged_bytes_));
 }
 
-bool Routine::HasArrived(char* pinned) {
-  return std::atomic_ref(*ArrivalWord(pinned)).load(std::memory_order_acquire) != 0;
-}
-
 absl::Status Routine::Run(const StreamContext& context, const Places& places) const {
   char* const boxes = places.pinned + kBoxesStart;
-  if (context.stream == nullptr) {
-    std::memcpy(places.scratch, boxes, inbox_bytes_);
-  } else if (inbox_bytes_ > 0) {
-    WEIR_RETURN_IF_ERROR(
-        ToStatus(CudaRelayIn(context.stream, places.scratch, boxes, inbox_bytes_), "uploading"));
-  }
+  WEIR_RETURN_IF_ERROR(RelayToDevice(context, places.scratch, boxes, inbox_bytes_));
   for (const Call& call : calls_) {
     WEIR_RETURN_IF_ERROR(Annotate(RunCall(call, context, places), call.kernel->traits().name));
   }
-  if (context.stream == nullptr) {
-    std::memcpy(boxes + inbox_bytes_, places.scratch + inbox_bytes_, outbox_bytes_);
-    return absl::OkStatus();
-  }
-  return ToStatus(CudaRelayOut(context.stream, boxes + inbox_bytes_, places.scratch + inbox_bytes_,
-                               outbox_bytes_, ArrivalWord(places.pinned)),
-                  "downloading");
+  return RelayToHost(context, boxes + inbox_bytes_, places.scratch + inbox_bytes_, outbox_bytes_,
+                     ArrivalFlag(places.pinned));
 }
 
 absl::Status Routine::RunCall(const Call& call, const StreamContext& context,

@@ -90,8 +90,8 @@ class Routine {
   // Fills the pinned inbox.
   void Stage(const RoutineCall& call, char* pinned) const;
   absl::Status Run(const StreamContext& context, const Places& places) const;
-  // On a GPU, whether the pinned outbox has been filled since Stage().
-  static bool HasArrived(char* pinned);
+  // Stage() lowers it, and Run() raises it once the pinned outbox is filled.
+  static uint32_t& ArrivalFlag(char* pinned) { return *reinterpret_cast<uint32_t*>(pinned); }
   Result<HostMatrix> Answer(size_t result, const char* pinned) const;
 
  private:

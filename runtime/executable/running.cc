@@ -28,7 +28,7 @@ HostMatrix ReadSlot(const Shape& shape, const void* slot) {
 absl::Status RunKernel(const Kernel& kernel, const StreamContext& context, const KernelArgs& args) {
   const KernelTraits& traits = kernel.traits();
   const TraceRange range(traits.name.c_str());
-  const bool is_own_cpu_kernel = context.stream == nullptr && !traits.runs_user_code;
+  const bool is_own_cpu_kernel = context.kind == DeviceKind::kCpu && !traits.runs_user_code;
   const DelayFork delay(is_own_cpu_kernel);
   const auto run = [&] { return CatchExceptions([&] { return kernel.Run(context, args); }); };
   return is_own_cpu_kernel && !traits.has_user_body ? HoldingOffExit(run) : run();

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/status.h"
-#include "device/cuda/cuda_status.h"
 #include "kernels/sparse/structure.h"
 #include "lineage/task_call.h"
 
@@ -64,18 +63,17 @@ class TaskKernel final : public Kernel {
 
  private:
   absl::Status Call(const StreamContext& context, const KernelArgs& args) const {
-    const bool on_gpu = context.stream != nullptr;
     const InsideTask inside;
     absl::Status status = CatchExceptions([&] {
       return task_->callback({.inputs = args.inputs,
                               .outputs = args.outputs,
                               .scratch = args.workspace,
                               .parameters = parameters_,
-                              .device = on_gpu ? DeviceKind::kCuda : DeviceKind::kCpu,
+                              .device = context.kind,
                               .stream = context.stream});
     });
     // A launch that the callback did not check would leave the outputs unwritten.
-    if (on_gpu) status.Update(ToStatus(cudaGetLastError(), "a CUDA call in the task"));
+    status.Update(context.take_error());
     if (args.verdict != nullptr) status.Update(CheckSparse(context, args.outputs, args.verdict));
     return status;
   }

@@ -5,11 +5,8 @@
 #include <utility>
 
 #include "base/status.h"
-#include "device/cuda/cuda_status.h"
 #include "lineage/task_call.h"
 #include "ops/application.h"
-#include "runtime/interop/copy_bytes.h"
-#include "runtime/jobs/caller_streams.h"
 #include "runtime/submit/destination.h"
 
 namespace weir {
@@ -77,7 +74,7 @@ struct LeaseDesk::Loan {
     if (std::exchange(has_ended, true)) return;
     lock.unlock();
     if (options.stream.has_value()) {
-      const absl::StatusOr<CallerPoint> point = RecordOn(device, *options.stream);
+      const absl::StatusOr<ForeignEventPtr> point = device->RecordOn(*options.stream);
       last_use = point.value_or(nullptr);
       status.Update(point.status());
     }
@@ -87,7 +84,7 @@ struct LeaseDesk::Loan {
   std::vector<Matrix> reads;
   std::vector<Write> writes;
   LeaseOptions options;
-  DeviceInfo device;
+  Device* device = nullptr;  // It lasts until the lease's task has ended.
   const ValueStore* store = nullptr;
   bool awaits_uploads = false;
   std::shared_ptr<TaskTerms> terms = std::make_shared<TaskTerms>();
@@ -96,7 +93,7 @@ struct LeaseDesk::Loan {
   std::mutex end_mutex;
   bool has_ended = false;
   Promise<void> ended;
-  CallerPoint last_use;  // In the user's own stream.
+  ForeignEventPtr last_use;  // In the user's own stream.
 };
 
 namespace {
@@ -133,7 +130,7 @@ Future<DeviceLease> LeaseDesk::Acquire(std::vector<Matrix> reads, std::vector<Va
   const auto loan = std::make_shared<Loan>();
   loan->reads = std::move(reads);
   loan->options = options;
-  loan->device = destination.info;
+  loan->device = &destination.actor->device();
   loan->store = &destination.actor->store();
   loan->awaits_uploads = awaits_uploads;
   loan->granted = std::move(granted);
@@ -221,17 +218,19 @@ absl::Status LeaseDesk::Lend(const std::shared_ptr<Loan>& loan, const TaskContex
     const View& output = context.outputs[i - read_count];
     const bool is_apart = output.data != input.data;
     const bool is_copied = is_apart && !loan->options.entries.has_value();
-    if (is_copied) WEIR_RETURN_IF_ERROR(CopyBytes(context, output.data, input.data, input.bytes()));
+    if (is_copied)
+      WEIR_RETURN_IF_ERROR(
+          loan->device->CopyOn(context.stream, output.data, input.data, input.bytes()));
     lease.modifies_.push_back({output, is_copied || was_loaded, is_apart || was_loaded});
   }
-  if (loan->awaits_uploads && context.stream != nullptr) {
-    WEIR_RETURN_IF_ERROR(ToStatus(cudaStreamSynchronize(context.stream), "uploading"));
+  if (loan->awaits_uploads) {
+    WEIR_RETURN_IF_ERROR(Annotate(loan->device->SynchronizeOn(context.stream), "uploading"));
   }
 
-  if (loan->options.stream.has_value() && context.stream != nullptr) {
+  if (loan->options.stream.has_value() && context.device == DeviceKind::kCuda) {
     lease.stream_ = *loan->options.stream;
-    WEIR_ASSIGN_OR_RETURN(const CallerPoint operands, RecordOn(loan->device, context.stream));
-    WEIR_RETURN_IF_ERROR(Await(lease.stream_, operands));
+    WEIR_ASSIGN_OR_RETURN(const ForeignEventPtr operands, loan->device->RecordOn(context.stream));
+    WEIR_RETURN_IF_ERROR(WaitOn(lease.stream_, operands));
   }
 
   Future<void> ended;
@@ -252,7 +251,7 @@ absl::Status LeaseDesk::Lend(const std::shared_ptr<Loan>& loan, const TaskContex
   }
   loan->granted.Set(std::move(lease));
   absl::Status status = std::move(ended).Get();
-  status.Update(Await(context.stream, loan->last_use));
+  status.Update(WaitOn(context.stream, loan->last_use));
   const std::scoped_lock lock(mutex_);
   lent_.erase(loan);
   return status;

@@ -6,7 +6,6 @@ weir_library(
     hdrs = glob(["*.h"]),
     visibility = ["//runtime:jobs_users"],
     deps = [
-        "//device/cuda",
         "//include:runtime/jobs",
         "//lineage",
         "//runtime/stats",

@@ -14,10 +14,10 @@
 #include "absl/container/fixed_array.h"
 #include "absl/container/inlined_vector.h"
 #include "async/spin.h"
+#include "device/device.h"
 #include "lineage/value.h"
 #include "runtime/jobs/account.h"
 #include "runtime/jobs/backlog.h"
-#include "runtime/jobs/caller_streams.h"
 #include "weir/future.h"
 #include "weir/host_matrix.h"
 
@@ -36,7 +36,7 @@ class Job : public std::enable_shared_from_this<Job> {
     bool is_withdrawn = false;
     // It is planned as a request for the same results would be, but bypasses the reuse cache.
     bool only_prepares = false;
-    CallerPoint gate;  // If set, its steps wait for it.
+    ForeignEventPtr gate;  // If set, its steps wait for it.
     std::shared_ptr<Share> share;
     // Only if it can be cancelled: its steps, and the unlaunched values that it is to hold.
     std::vector<std::weak_ptr<Step>> steps;

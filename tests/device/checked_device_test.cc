@@ -1,8 +1,10 @@
 #include "device/checked/checked_device.h"
 
+#include <atomic>
 #include <cmath>
 #include <mutex>
 #include <set>
+#include <thread>
 
 #include "tests/support/matchers.h"
 
@@ -85,6 +87,23 @@ TEST_F(CheckedDeviceTest, PoisonsFreshMemoryAndUnwrittenOutputs) {
   EXPECT_OK(Synchronize(*a_));
   EXPECT_TRUE(std::isnan(cells[31]));
   EXPECT_THAT(Finish(), IsEmpty());
+}
+
+TEST_F(CheckedDeviceTest, ARaisedFlagOrdersItsLaunchAndAStaleOneIsCaught) {
+  uint32_t flag = 0;
+  EXPECT_OK(
+      a_->Launch({}, {block_}, [&](const StreamContext&) { std::atomic_ref(flag).store(1); }));
+  while (!a_->AwaitFlag(flag)) continue;
+  Touch(*b_, {block_}, {});
+  EXPECT_THAT(checker_->violations(), IsEmpty());
+
+  checker_->Stall("a");
+  Touch(*a_, {}, {});
+  std::jthread waiter([&] { a_->AwaitFlag(flag); });
+  while (checker_->violations().empty()) std::this_thread::yield();
+  checker_->Resume("a");
+  waiter.join();
+  EXPECT_THAT(Finish(), ElementsAre("a flag on stream a was raised before its launch"));
 }
 
 TEST_F(CheckedDeviceTest, InjectsFaults) {

@@ -5,11 +5,66 @@
 #include <thread>
 
 #include "absl/time/clock.h"
+#include "device/checked/checker.h"
 #include "tests/serving/holdups.h"
 #include "tests/support/stream_holder.h"
 
 namespace weir {
 namespace {
+
+class CheckedInteropTest : public testing::Test {
+ protected:
+  CheckedInteropTest() { runtime_.checker().Stall("own"); }
+  void Release() const { runtime_.checker().Resume("own"); }
+
+  const TestRuntime runtime_{TestDevice::kChecked};
+  CUstream_st* const stream_ = runtime_.checker().ForeignStream("own");
+};
+
+TEST_F(CheckedInteropTest, ARequestWaitsForTheCallersStreamAndOthersDoNot) {
+  const auto request = [] { return Sum(Uniformly(2, 2, 1) * 3); };
+  // By now a lane would take the next one straight from its caller.
+  for (int i = 0; i < 8; ++i) EXPECT_EQ(runtime_.Scalar(request()), 12);
+  const Matrix same = request();
+  std::vector<Future<HostMatrix>> waiting(3);
+  waiting[0] = runtime_->Submit(request(), {.after_stream = stream_});
+  waiting[1] = runtime_->Submit(same, {.after_stream = stream_});
+  waiting[2] = runtime_->Submit(Uniformly(1, 1, 12), {.after_stream = stream_});
+  EXPECT_EQ(runtime_.Scalar(same), 12);
+  for (Future<HostMatrix>& future : waiting) EXPECT_FALSE(future.IsReady());
+  Release();
+  for (Future<HostMatrix>& future : waiting) EXPECT_EQ(future.Get(kPatience)->at(0, 0), 12);
+}
+
+TEST_F(CheckedInteropTest, ADeadlineOrAShutdownEndsTheWaitForTheCallersStream) {
+  const Counted counted;
+  Future<HostMatrix> late =
+      runtime_->Submit(counted(Uniformly(1, 1, 0)),
+                       {.deadline = absl::Now() + absl::Milliseconds(50), .after_stream = stream_});
+  Future<HostMatrix> left =
+      runtime_->Submit(counted(Uniformly(1, 1, 1)), {.after_stream = stream_});
+  EXPECT_TRUE(Fails(late.Get(kPatience), absl::StatusCode::kDeadlineExceeded, "deadline"));
+  runtime_->Shutdown();
+  EXPECT_TRUE(Fails(left.Get(kPatience), absl::StatusCode::kCancelled, "shut down"));
+  EXPECT_EQ(counted.calls(), 0);
+}
+
+TEST_F(CheckedInteropTest, ALostDeviceEndsTheWaitForTheCallersStream) {
+  Future<HostMatrix> waiting = runtime_->Submit(Uniformly(1, 1, 1) * 2, {.after_stream = stream_});
+  runtime_.checker().LoseDevice();
+  EXPECT_TRUE(Fails(waiting.Get(kPatience), absl::StatusCode::kInternal, "lost"));
+}
+
+TEST_F(CheckedInteropTest, ALeaseEndsOnlyOnceTheCallersStreamHasFinished) {
+  absl::StatusOr<DeviceLease> lease =
+      runtime_->AcquireDeviceRead(Uniformly(1, 1, 0), {.stream = stream_}).Get(kPatience);
+  ASSERT_OK(lease);
+  Future<void> ended = std::move(*lease).Commit();
+  absl::SleepFor(absl::Milliseconds(20));
+  EXPECT_FALSE(ended.IsReady());
+  Release();
+  EXPECT_OK(ended.Get(kPatience));
+}
 
 class CudaInteropTest : public testing::Test {
  protected:

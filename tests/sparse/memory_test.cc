@@ -4,7 +4,8 @@
 
 #include <cstring>
 
-#include "runtime/interop/copy_bytes.h"
+#include <cstring>
+
 #include "tests/runtime/squares.h"
 #include "tests/support/tasks.h"
 
@@ -112,8 +113,12 @@ TEST_P(SparseMemoryTest, OutsideArraysAreCopiedCheckedAndReleased) {
 
 TEST_P(SparseMemoryTest, ATaskOutputWithItsInputsShapeHasItsEntries) {
   const Task copy({.sparse = true}, [](const TaskContext& context) {
-    return CopyBytes(context, context.outputs[0].data, context.inputs[0].data,
-                     context.inputs[0].bytes());
+    const View& from = context.inputs[0];
+    void* const to = context.outputs[0].data;
+    if (context.device == DeviceKind::kCpu) std::memcpy(to, from.data, from.bytes());
+    if (context.device == DeviceKind::kCuda)
+      cudaMemcpyAsync(to, from.data, from.bytes(), cudaMemcpyDefault, context.stream);
+    return absl::OkStatus();
   });
   const Matrix s = ToSparse(Eye(5));
   EXPECT_EQ(Cells(copy.Apply({s}, s.shape())), Cells(Eye(5)));
