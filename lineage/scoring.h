@@ -10,7 +10,7 @@
 
 #include "base/sightings.h"
 #include "lineage/value.h"
-#include "memory/shelf.h"
+#include "memory/cache_queue.h"
 #include "weir/cache.h"
 
 namespace weir {

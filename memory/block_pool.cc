@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/status.h"
-#include "memory/shelf.h"
+#include "memory/tuning.h"
 
 namespace weir {
 
@@ -24,9 +24,8 @@ std::optional<BlockPool::Spares::iterator> BlockPool::FindSpare(size_t bytes, in
   if (found == by_size_.end()) return std::nullopt;
   const std::deque<Spares::iterator>& same = found->second;
   // The newest are the likeliest to come from this stream, and the oldest to be idle.
-  constexpr size_t kNewestTried = 16;
   std::optional<Spares::iterator> usable;
-  for (size_t i = 1; i <= std::min(kNewestTried, same.size()); ++i) {
+  for (size_t i = 1; i <= std::min(kNewestSparesTried, same.size()); ++i) {
     const auto spare = same[same.size() - i];
     if (!spare->IsFreeFor(timelines_, stream)) continue;
     // A stream that keeps getting the same block can replay what it recorded with it.
@@ -50,14 +49,14 @@ absl::StatusOr<std::optional<Block>> BlockPool::Take(size_t bytes, int stream,
   }
   most_used_ = std::max(most_used_, used_ + bytes);
   // Or streams would take turns at a few blocks of this size, while many of another lie idle.
-  if (!can_grow() && spare_ + bytes > budget_ / 16 && !FindSpare(bytes, stream, /*may_wait=*/false))
+  if (!can_grow() && spare_ + bytes > FewSpareBytes(budget_) &&
+      !FindSpare(bytes, stream, /*may_wait=*/false))
     FreeSpares(budget_ - used_ - bytes);
   if (const auto spare = FindSpare(bytes, stream, /*may_wait=*/!can_grow())) {
     used_ += bytes;
     return Remove(*spare);
   }
-  // Spares of sizes that never come back must not fill a budget that the work does not need.
-  FreeSpares(std::min(budget_, 2 * most_used_) - used_ - bytes);
+  FreeSpares(std::min(budget_, MostPoolBytes(most_used_)) - used_ - bytes);
   if (!can_grow()) return std::nullopt;
   WEIR_ASSIGN_OR_RETURN(void* data, stream_->Allocate(bytes));
   ++allocations_;

@@ -5,13 +5,13 @@
 
 #include "base/status.h"
 #include "base/trace.h"
+#include "memory/tuning.h"
 
 namespace weir {
 
 // Slabs double, so a small workload pins little.
 size_t HostCache::SlabBytes(size_t wanted) const {
-  constexpr size_t kLargestSlab = size_t{256} << 20;
-  return std::min({std::max(wanted, pinned_), kLargestSlab, budget_ - pinned_});
+  return std::min({std::max(wanted, pinned_), kLargestPinnedSlab, budget_ - pinned_});
 }
 
 void HostCache::OrderSlab(size_t wanted) {

@@ -7,6 +7,7 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
+#include "memory/tuning.h"
 
 namespace weir {
 
@@ -15,8 +16,7 @@ template <typename Key, typename Entry>
 class LazyOrder {
  public:
   void Add(const Key& key, const Entry& entry) {
-    constexpr size_t kMostUnsorted = 4096;  // Bounds the pause of sorting them.
-    if (unsorted_.size() == kMostUnsorted) Sorted();
+    if (unsorted_.size() == kMostUnsortedVictims) Sorted();
     unsorted_.emplace(key, entry);
   }
 

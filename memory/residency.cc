@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
+#include "memory/tuning.h"
 
 namespace weir {
 
@@ -96,8 +97,7 @@ Residency::Outcome Residency::Reserve(Waiter& waiter) {
   size_t wanted = std::reduce(sizes.begin(), sizes.end());
   for (size_t bytes : sizes) {
     if (bytes == 0) continue;
-    // With too few spares, streams would take turns at the same blocks.
-    const bool lacks_spares = pool_.spare_bytes() + bytes <= pool_.budget() / 16 &&
+    const bool lacks_spares = pool_.spare_bytes() + bytes <= FewSpareBytes(pool_.budget()) &&
                               !pool_.CanTakeAtOnce(bytes, waiter.request.stream);
     if (lacks_spares || pool_.used_bytes() + wanted > pool_.budget()) tiers_.Recycle(bytes);
   }

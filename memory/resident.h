@@ -14,10 +14,10 @@
 #include "absl/status/status.h"
 #include "async/spin.h"
 #include "memory/block.h"
+#include "memory/cache_queue.h"
 #include "memory/pinned.h"
 #include "memory/queued_steps.h"
 #include "memory/share.h"
-#include "memory/shelf.h"
 #include "memory/spill_file.h"
 #include "memory/victims.h"
 
@@ -108,11 +108,11 @@ class Resident : public std::enable_shared_from_this<Resident> {
   QueuedSteps queued_steps_;
   std::optional<Listing> listing_;  // Set while it is a candidate victim.
   std::optional<Worth> worth_;      // Set while it is cached: as far as the actor knows, unclaimed.
-  Shelf* shelf_ = nullptr;          // Set, with `slot_`, while it is cached and not pinned.
-  Shelf::Slot slot_ = {};
+  CacheQueue* cache_queue_ = nullptr;  // Set, with `slot_`, while it is cached and not pinned.
+  CacheQueue::Slot slot_ = {};
   std::shared_ptr<Share> share_;
-  Shelf* share_shelf_ = nullptr;  // Set, with `slot_`, while it is on one of the share's.
-  Clock::time_point copy_start_;  // Set while tracing.
+  CacheQueue* share_queue_ = nullptr;  // Set, with `slot_`, while it is on one of the share's.
+  Clock::time_point copy_start_;       // Set while tracing.
 };
 
 }  // namespace weir

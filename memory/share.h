@@ -8,7 +8,7 @@
 #include <cstdint>
 
 #include "absl/container/flat_hash_set.h"
-#include "memory/shelf.h"
+#include "memory/cache_queue.h"
 
 namespace weir {
 
@@ -19,8 +19,8 @@ struct Share {
 
   // Only the device's actor touches the rest.
   absl::flat_hash_set<Resident*> members{};  // Those that have memory in any tier.
-  Shelf cached{};                            // On the device or the host.
-  Shelf inputs{};                            // On the device, and not pinned.
+  CacheQueue cached{};                       // On the device or the host.
+  CacheQueue inputs{};                       // On the device, and not pinned.
   int64_t live_steps = 0;
 };
 

@@ -3,15 +3,15 @@
 #include <cstring>
 
 #include "base/status.h"
+#include "memory/tuning.h"
 
 namespace weir {
 
 absl::StatusOr<SmallUploads> SmallUploads::Create(Device& device, Timelines& timelines,
                                                   size_t slot_bytes) {
-  constexpr size_t kSlots = 32;
   SmallUploads uploads(timelines, slot_bytes);
-  WEIR_ASSIGN_OR_RETURN(uploads.slots_, device.AllocateHost(kSlots * slot_bytes));
-  for (size_t i = 0; i < kSlots; ++i)
+  WEIR_ASSIGN_OR_RETURN(uploads.slots_, device.AllocateHost(kSmallUploadSlots * slot_bytes));
+  for (size_t i = 0; i < kSmallUploadSlots; ++i)
     uploads.free_slots_.push_back(static_cast<char*>(uploads.slots_.get()) + i * slot_bytes);
   WEIR_ASSIGN_OR_RETURN(uploads.stream_, device.CreateStream({.name = "small upload"}));
   return uploads;

@@ -12,11 +12,6 @@
 
 namespace weir {
 
-// The most that an actor copies on the host by itself, which takes a few microseconds.
-constexpr size_t SmallCopyBytes(size_t budget) {
-  return std::clamp<size_t>(BlockBytes(budget / 1024), 4 << 10, 64 << 10);
-}
-
 // Owned by a device's actor, which copies the cells into a pinned slot and enqueues the rest.
 class SmallUploads {
  public:

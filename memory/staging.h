@@ -10,6 +10,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "device/device.h"
+#include "memory/tuning.h"
 
 namespace weir {
 
@@ -39,7 +40,7 @@ class Staging {
 
   Device& device_;
   const size_t chunk_bytes_;
-  std::array<Buffer, 3> ring_;
+  std::array<Buffer, kStagingChunks> ring_;
   size_t next_ = 0;
 };
 

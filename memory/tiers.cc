@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "memory/tuning.h"
 
 namespace weir {
 
@@ -32,7 +33,7 @@ void Tiers::Pin(Resident& resident) {
 void Tiers::Unpin(Resident& resident) {
   if (--resident.pins_ > 0) return;
   if (resident.is_discarded_) return Discard(resident);
-  if (resident.is_cached()) return Shelve(resident);
+  if (resident.is_cached()) return QueueCached(resident);
   List(resident);
   if (resident.share_ != nullptr) HoldToQuotas(*resident.share_);
 }
@@ -95,7 +96,6 @@ void Tiers::NoteUse(Resident& resident, uint64_t request) {
 }
 
 Tiers::Target Tiers::TargetFor(size_t bytes) const {
-  constexpr int kMostFailedSpills = 3;
   if (failed_spills_ >= kMostFailedSpills) return Target::kNowhere;
   const size_t host_bytes = counts_.host_bytes + bytes;
   if (host_bytes <= limits_.host_bytes) return Target::kHost;
@@ -136,12 +136,11 @@ void Tiers::TraceCopy(const char* track, const char* name, const Resident& resid
 }
 
 bool Tiers::MakeRoom(size_t bytes) {
-  constexpr int kWriteBackTurns = 256;
   const size_t before = pool_.used_bytes();
   while (pool_.used_bytes() + bytes > before) {
     const size_t lacking = pool_.used_bytes() + bytes - before;
     if (demoting_bytes_ >= lacking) return false;
-    if (Resident* const cached = device_shelf_.Lowest()) {
+    if (Resident* const cached = cached_on_device_.Lowest()) {
       Retire(*cached);
       continue;
     }
@@ -156,7 +155,7 @@ bool Tiers::MakeRoom(size_t bytes) {
       continue;
     }
     if (is_covered) return false;
-    write_back_turns_ = kWriteBackTurns;
+    write_back_turns_ = kWriteBackLeases;
     if (!StartSpill(*victim) && TargetFor(victim->bytes()) != Target::kNowhere) return false;
   }
   return true;
@@ -171,7 +170,7 @@ bool Tiers::StartSpill(Resident& resident) {
     const auto idle = std::ranges::find(pinned_inputs_, false, &Resident::is_loading_);
     if (idle != pinned_inputs_.end()) {
       DropCopy(**idle);
-    } else if (Resident* const cached = host_shelf_.Lowest()) {
+    } else if (Resident* const cached = cached_on_host_.Lowest()) {
       DropCached(*cached);
     } else {
       return false;
@@ -183,7 +182,7 @@ bool Tiers::StartSpill(Resident& resident) {
 }
 
 std::optional<absl::Status> Tiers::Evict(Resident& resident, bool& has_tried) {
-  if (resident.shelf_ == &device_shelf_) Retire(resident);
+  if (resident.cache_queue_ == &cached_on_device_) Retire(resident);
   if (!resident.on_device() || resident.bytes() == 0) return absl::OkStatus();
   if (resident.is_spilling_ || resident.is_loading_) return std::nullopt;
   if (resident.is_pinned() || resident.is_adopted()) {
@@ -216,15 +215,14 @@ void Tiers::ResetObstacle() {
   failed_spills_ = 0;
 }
 
-// Starts when less than an eighth of the budget could be had without a copy, and stops at a
-// quarter.
 void Tiers::WriteBack() {
   if (write_back_turns_ == 0) return;
   --write_back_turns_;
   const auto at_hand = [this] { return available_bytes() + clean_victim_bytes_ + spilling_bytes_; };
-  if (at_hand() >= pool_.budget() / 8) return;
-  while (at_hand() < pool_.budget() / 4) {
-    Resident* const victim = dirty_.Choose(pool_.budget() / 4 - at_hand(), latest_request_);
+  if (at_hand() >= WriteBackStartBytes(pool_.budget())) return;
+  const size_t enough = WriteBackStopBytes(pool_.budget());
+  while (at_hand() < enough) {
+    Resident* const victim = dirty_.Choose(enough - at_hand(), latest_request_);
     // What a queued step reads may be gone before its room is needed.
     if (victim == nullptr || victim->usage_.next_step.has_value()) return;
     if (TargetFor(victim->bytes()) != Target::kHost) return;
@@ -248,11 +246,9 @@ void Tiers::Load(Resident& resident) {
     loaded->is_loading_ = false;
     --copies_;
     --uploads_;
-    // A large pageable input that keeps coming back gets a pinned copy, while there is ample room.
-    constexpr size_t kLarge = size_t{1} << 20;
-    const bool wants_copy = ++loaded->uploads_ >= 3 && loaded->bytes() >= kLarge &&
-                            !loaded->has_copy() && !loaded->has_pinned_source() &&
-                            counts_.host_bytes + loaded->bytes() <= limits_.host_bytes / 2;
+    const bool wants_copy = DeservesPinnedCopy(loaded->bytes(), ++loaded->uploads_,
+                                               counts_.host_bytes, limits_.host_bytes) &&
+                            !loaded->has_copy() && !loaded->has_pinned_source();
     if (!upload.status.ok()) {
       DropBlock(*loaded);
     } else if (wants_copy) {
@@ -386,9 +382,10 @@ void Tiers::List(Resident& resident) {
 }
 
 void Tiers::Unlist(Resident& resident) {
-  if (Shelf* const shelf = std::exchange(resident.shelf_, nullptr)) shelf->Remove(resident.slot_);
-  if (Shelf* const shelf = std::exchange(resident.share_shelf_, nullptr))
-    shelf->Remove(resident.slot_);
+  if (CacheQueue* const queue = std::exchange(resident.cache_queue_, nullptr))
+    queue->Remove(resident.slot_);
+  if (CacheQueue* const queue = std::exchange(resident.share_queue_, nullptr))
+    queue->Remove(resident.slot_);
   if (!resident.listing_.has_value()) return;
   const Resident::Listing listing = *std::exchange(resident.listing_, std::nullopt);
   victims_.Remove(listing.rank);
@@ -397,6 +394,147 @@ void Tiers::Unlist(Resident& resident) {
   } else {
     clean_victim_bytes_ -= resident.block_->bytes;
   }
+}
+
+// Cached values, which may be dropped.
+
+void Tiers::MarkCached(Resident& resident, const Worth& worth) {
+  resident.worth_ = worth;
+  if (!resident.is_pinned()) QueueCached(resident);
+}
+
+void Tiers::MarkNeeded(Resident& resident) {
+  if (!resident.is_cached()) return;
+  resident.worth_.reset();
+  List(resident);
+}
+
+// Puts it in the queue of its highest tier, and then holds both queues to their limits.
+void Tiers::QueueCached(Resident& resident) {
+  Unlist(resident);
+  const bool on_device = resident.on_device();
+  if (!on_device && !(resident.host_copy_.has_value() && resident.worth_->deserves_copy)) {
+    return DropCached(resident);
+  }
+  DropSecondCopy(resident);
+  resident.cache_queue_ = on_device ? &cached_on_device_ : &cached_on_host_;
+  resident.usage_.last_use = ++uses_;
+  resident.slot_ = {resident.worth_->score, uses_,
+                    on_device ? resident.block_->bytes : resident.bytes()};
+  resident.cache_queue_->Add(resident.slot_, &resident);
+
+  const std::shared_ptr<Share> share = resident.share_;
+  if (share != nullptr) AddToShare(resident, share->cached);
+
+  // One that can never fit must not push out the others first.
+  if (share != nullptr && resident.slot_.bytes > share->most_cached_bytes) {
+    DropCached(resident);
+  } else if (resident.slot_.bytes >
+             (on_device ? limits_.cached_bytes : limits_.host_cached_bytes)) {
+    Retire(resident);
+  }
+  if (share != nullptr) HoldToQuotas(*share);
+  while (cached_bytes() > limits_.cached_bytes) Retire(*cached_on_device_.Lowest());
+  while (host_cached_bytes() > limits_.host_cached_bytes) DropCached(*cached_on_host_.Lowest());
+  while (cached_on_device_.size() + cached_on_host_.size() > limits_.cached_values) {
+    DropCached(
+        *(cached_on_device_.size() > cached_on_host_.size() ? cached_on_device_ : cached_on_host_)
+             .Lowest());
+  }
+}
+
+// Takes it out of its queue: to the host if it can go there, or else for good.
+void Tiers::Retire(Resident& resident) {
+  if (!MayDemote(resident)) return DropCached(resident);
+  const Worth worth = *resident.worth_;
+  demoting_.insert(&resident);
+  demoting_bytes_ += resident.bytes();
+  Spill(resident, Target::kHost);
+  resident.worth_ = worth;
+}
+
+bool Tiers::MayDemote(const Resident& resident) {
+  const size_t bytes = resident.bytes();
+  if (!resident.on_device() || !resident.worth_->deserves_copy || bytes == 0 ||
+      bytes > limits_.host_cached_bytes || TargetFor(resident.bytes()) != Target::kHost) {
+    return false;
+  }
+  if (demoting_bytes_ > MostDemotingBytes(pool_.budget())) return false;
+  return host_cached_bytes() + bytes <= limits_.host_cached_bytes ||
+         cached_on_host_.Lowest()->slot_.score <= resident.worth_->score;
+}
+
+void Tiers::EndDemotion(Resident& resident, bool has_copy) {
+  demoting_bytes_ -= resident.bytes();
+  if (!resident.is_cached() || resident.pins_ > 1) return;
+  if (!has_copy) return DropCached(resident);
+  CountEviction(resident);
+  DropBlock(resident);
+}
+
+void Tiers::DropCached(Resident& resident) {
+  if (!resident.TryForget()) return MarkNeeded(resident);
+  if (resident.on_device()) CountEviction(resident);
+  Discard(resident);
+}
+
+void Tiers::DropDemoting() {
+  for (Resident* resident : demoting_) {
+    if (resident->is_cached()) DropCached(*resident);
+  }
+}
+
+void Tiers::Recycle(size_t bytes) {
+  Resident* const cached = cached_on_device_.LowestFor(bytes);
+  if (cached != nullptr && !MayDemote(*cached)) DropCached(*cached);
+}
+
+void Tiers::Trim(CacheQueue& queue, double fraction) {
+  const auto kept = static_cast<size_t>(static_cast<double>(queue.bytes()) * (1 - fraction));
+  while (queue.bytes() > kept || (fraction == 1 && queue.size() > 0)) DropCached(*queue.Lowest());
+}
+
+// Values that belong to a tenant.
+
+void Tiers::AddToShare(Resident& resident, CacheQueue& queue) {
+  resident.share_queue_ = &queue;
+  queue.Add(resident.slot_, &resident);
+}
+
+// A tenant's own values go as soon as it is over, so that they never take the place of another's.
+void Tiers::HoldToQuotas(Share& share) {
+  const double part = static_cast<double>(share.most_cached_bytes) /
+                      static_cast<double>(std::max<size_t>(limits_.cached_bytes, 1));
+  const double most_values = std::max<double>(kLeastCachedValuesOfTenant,
+                                              part * static_cast<double>(limits_.cached_values));
+  while (share.cached.bytes() > share.most_cached_bytes ||
+         static_cast<double>(share.cached.size()) > most_values) {
+    DropCached(*share.cached.Lowest());
+  }
+  while (share.inputs.size() > 0 &&
+         share.inputs.bytes() + share.held_bytes > share.most_held_bytes) {
+    Resident& oldest = *share.inputs.Lowest();
+    CountEviction(oldest);
+    DropBlock(oldest);
+  }
+}
+
+std::optional<std::vector<std::shared_ptr<Resident>>> Tiers::Dissolve(Share& share) {
+  const auto is_moving = [](Resident* member) {
+    return member->is_loading_ || member->is_spilling_;
+  };
+  if (std::ranges::any_of(share.members, is_moving)) return std::nullopt;
+  std::vector<std::shared_ptr<Resident>> results;
+  for (Resident* member : std::exchange(share.members, {})) {
+    if (!member->has_source()) {
+      results.push_back(member->shared_from_this());
+      continue;
+    }
+    if (!member->is_pinned()) DropBlock(*member);
+    DropCopy(*member);
+    member->share_ = nullptr;
+  }
+  return results;
 }
 
 }  // namespace weir

@@ -36,7 +36,7 @@ struct MemoryCounts {
 };
 
 // Owned by a device's actor. A block that is on the device and not pinned is listed as a victim or,
-// if it is cached, on a shelf. So is a cached value that is only on the host.
+// if it is cached, in a CacheQueue. So is a cached value that is only on the host.
 //
 // Copying a block out only makes it clean. Evicting only drops a clean block. So a value that is
 // wanted again on its way out is simply used where it is.
@@ -93,12 +93,12 @@ class Tiers {
   // Frees a cached value's block that suits `bytes`, if there is one that can go at once.
   void Recycle(size_t bytes);
   // Each drops `fraction` of a tier's cached bytes, lowest scores first, and copies nothing.
-  void TrimDeviceShelf(double fraction) { Trim(device_shelf_, fraction); }
-  void TrimHostShelf(double fraction) { Trim(host_shelf_, fraction); }
-  // Drops the cached values that are on their way from one shelf to the other.
+  void TrimCachedOnDevice(double fraction) { Trim(cached_on_device_, fraction); }
+  void TrimCachedOnHost(double fraction) { Trim(cached_on_host_, fraction); }
+  // Drops the cached values that are on their way from the device to the host.
   void DropDemoting();
-  size_t cached_bytes() const { return device_shelf_.bytes(); }
-  size_t host_cached_bytes() const { return host_shelf_.bytes(); }
+  size_t cached_bytes() const { return cached_on_device_.bytes(); }
+  size_t host_cached_bytes() const { return cached_on_host_.bytes(); }
 
   // Takes a closed share's inputs off the device, unless others are using them, and gives its
   // results, which the caller must discard. Nothing, while one of them is being copied.
@@ -127,16 +127,14 @@ class Tiers {
   void List(Resident& resident);
   void Unlist(Resident& resident);
 
-  // In tiers_cached.cc.
-  void Shelve(Resident& resident);
+  void QueueCached(Resident& resident);
   void Retire(Resident& resident);
   bool MayDemote(const Resident& resident);
   void EndDemotion(Resident& resident, bool has_copy);
   void DropCached(Resident& resident);
-  void Trim(Shelf& shelf, double fraction);
+  void Trim(CacheQueue& queue, double fraction);
 
-  // In tiers_shares.cc.
-  void AddToShare(Resident& resident, Shelf& shelf);
+  void AddToShare(Resident& resident, CacheQueue& queue);
   void HoldToQuotas(Share& share);
 
   void TraceCopy(const char* track, const char* name, const Resident& resident, Ticket end);
@@ -152,7 +150,7 @@ class Tiers {
   absl::flat_hash_set<std::shared_ptr<Resident>> stored_;  // All that have memory in any tier.
   Victims victims_;
   Victims dirty_;  // The victims that would have to be copied out.
-  Shelf device_shelf_, host_shelf_;
+  CacheQueue cached_on_device_, cached_on_host_;
   absl::flat_hash_set<Resident*> demoting_;  // Spilling because they were cached and cold.
   // Inputs with a pinned copy, which is only a convenience and gives way to any other.
   absl::flat_hash_set<Resident*> pinned_inputs_;

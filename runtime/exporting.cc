@@ -1,7 +1,6 @@
 // The methods of Runtime that give a matrix's memory away.
 
 #include <functional>
-
 #include <utility>
 
 #include "base/status.h"

@@ -1,6 +1,7 @@
 #include "device/checked/checked_device.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <utility>
 

@@ -3,6 +3,8 @@
 #include <cusolverDn.h>
 #include <nvtx3/nvToolsExtCudaRt.h>
 
+#include <atomic>
+
 #include "async/spin.h"
 #include "device/cuda/launching.h"
 

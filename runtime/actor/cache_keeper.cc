@@ -116,8 +116,8 @@ bool CacheKeeper::Purge(Share& share, const absl::Status& reason) {
 }
 
 void CacheKeeper::Trim(double fraction) {
-  parts_.tiers.TrimDeviceShelf(fraction);
-  parts_.tiers.TrimHostShelf(fraction);
+  parts_.tiers.TrimCachedOnDevice(fraction);
+  parts_.tiers.TrimCachedOnHost(fraction);
   if (fraction < 1) return;
   parts_.tiers.DropDemoting();
   appraiser_.Forget();

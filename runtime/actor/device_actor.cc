@@ -11,12 +11,11 @@
 #include "base/status.h"
 #include "base/trace.h"
 #include "memory/residency.h"
+#include "memory/tuning.h"
 
 namespace weir {
 namespace {
 
-// Bounds the host memory that describes cached values, however small they are.
-constexpr size_t kMostCachedValues = 1 << 16;
 constexpr std::chrono::seconds kTidyInterval{1};
 
 // Set on an actor's thread.
@@ -86,7 +85,7 @@ absl::Status DeviceActor::Open() {
   });
   WEIR_ASSIGN_OR_RETURN(std::unique_ptr<Stream> stream, device_->CreateStream({.name = "memory"}));
   state.pool = std::make_unique<BlockPool>(std::move(stream), state.timelines, budget);
-  const size_t chunk_bytes = std::clamp<size_t>(BlockBytes(budget / 16), 1 << 10, 8 << 20);
+  const size_t chunk_bytes = StagingChunkBytes(budget);
   WEIR_ASSIGN_OR_RETURN(
       state.transfers,
       Transfers::Create(*device_, *mailbox_, options_.host_budget, options_.disk, chunk_bytes));
@@ -98,7 +97,7 @@ absl::Status DeviceActor::Open() {
           .host_bytes = options_.host_budget,
           .disk_bytes = options_.disk.budget,
           .cached_bytes = options_.cache_budget,
-          .host_cached_bytes = std::min(options_.host_budget / 2, 4 * options_.cache_budget),
+          .host_cached_bytes = MostCachedOnHost(options_.host_budget, options_.cache_budget),
           .cached_values = kMostCachedValues,
           .policy = options_.eviction});
   state.residency =
@@ -386,7 +385,7 @@ void DeviceActor::Tidy() {
   const DeviceInfo info = device_->Describe();
   const bool is_short = info.free_bytes < info.total_bytes / 32;
   if (is_short) {
-    state_->tiers->TrimDeviceShelf(0.5);
+    state_->tiers->TrimCachedOnDevice(0.5);
     pool.FreeSpares(0);
   }
   if (is_short || pool.used_bytes() + pool.spare_bytes() + device_->SlackBytes() > pool.budget()) {

@@ -7,6 +7,7 @@
 #include "absl/hash/hash.h"
 #include "base/status.h"
 #include "lineage/task_call.h"
+#include "memory/tuning.h"
 #include "ops/call.h"
 #include "runtime/executable/kernel_choice.h"
 

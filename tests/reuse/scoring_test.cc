@@ -52,20 +52,20 @@ TEST(ScoreTest, ACopyMustBeatRecomputingAndByMoreWithoutAHit) {
   EXPECT_TRUE(DeservesCopy({.seconds = 1, .bytes = kTenMilliseconds}));
 }
 
-TEST(ShelfTest, RecyclesTheLowestOfTheExactSizeOrElseOfTheNearestLarger) {
-  const std::vector<Shelf::Slot> slots = {
+TEST(CacheQueueTest, RecyclesTheLowestOfTheExactSizeOrElseOfTheNearestLarger) {
+  const std::vector<CacheQueue::Slot> slots = {
       {5, 1, 1000}, {4, 2, 1000}, {3, 3, 1200}, {2, 4, 1250}, {1, 5, 5000}};
   std::deque<Resident> residents;
-  Shelf shelf;
-  for (const Shelf::Slot& slot : slots) shelf.Add(slot, &residents.emplace_back(slot.bytes));
-  EXPECT_EQ(shelf.Lowest(), &residents[4]);
+  CacheQueue queue;
+  for (const CacheQueue::Slot& slot : slots) queue.Add(slot, &residents.emplace_back(slot.bytes));
+  EXPECT_EQ(queue.Lowest(), &residents[4]);
   for (const int expected : {1, 0, 2, 3}) {
-    EXPECT_EQ(shelf.LowestFor(1000), &residents[expected]);
-    shelf.Remove(slots[expected]);
+    EXPECT_EQ(queue.LowestFor(1000), &residents[expected]);
+    queue.Remove(slots[expected]);
   }
-  EXPECT_EQ(shelf.LowestFor(3999), nullptr);
-  EXPECT_EQ(shelf.LowestFor(4000), &residents[4]);
-  EXPECT_EQ(shelf.LowestFor(5001), nullptr);
+  EXPECT_EQ(queue.LowestFor(3999), nullptr);
+  EXPECT_EQ(queue.LowestFor(4000), &residents[4]);
+  EXPECT_EQ(queue.LowestFor(5001), nullptr);
 }
 
 TEST(CostModelTest, TimesFewLaunchesAndIgnoresOneSlowSample) {

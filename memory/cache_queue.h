@@ -1,7 +1,7 @@
 // The cached values of one tier, in the order in which they leave.
 
-#ifndef WEIR_MEMORY_SHELF_H_
-#define WEIR_MEMORY_SHELF_H_
+#ifndef WEIR_MEMORY_CACHE_QUEUE_H_
+#define WEIR_MEMORY_CACHE_QUEUE_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -19,11 +19,8 @@ struct Worth {
   bool deserves_copy = false;  // It is better reloaded from the host than computed again.
 };
 
-// Whether a block of `larger` bytes may be recycled for `bytes`.
-constexpr bool IsNearSize(size_t larger, size_t bytes) { return larger - bytes <= bytes / 4; }
-
 // Each call takes logarithmic time.
-class Shelf {
+class CacheQueue {
  public:
   struct Slot {
     double score;
@@ -56,4 +53,4 @@ class Shelf {
 
 }  // namespace weir
 
-#endif  // WEIR_MEMORY_SHELF_H_
+#endif  // WEIR_MEMORY_CACHE_QUEUE_H_
