@@ -22,14 +22,24 @@ ROOMS = [
 ]
 
 weir_library(
+    name = "tuning",
+    hdrs = ["tuning.h"],
+    visibility = [":stats_users"],
+)
+
+weir_library(
     name = "runtime",
     srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
+    hdrs = [
+        "factory.h",
+        "runtime_impl.h",
+    ],
     visibility = [
         "//:runtime_users",
         "//bench:__pkg__",
     ],
     deps = [
+        ":tuning",
         "//base:at_exit",
         "//device/cpu",
         "//device/cuda",

@@ -6,7 +6,7 @@
 #include "base/status.h"
 #include "ops/application.h"
 #include "runtime/runtime_impl.h"
-#include "runtime/submit/crossing.h"
+#include "runtime/submit/fetching.h"
 
 namespace weir {
 namespace {

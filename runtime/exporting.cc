@@ -52,7 +52,7 @@ Future<DLPackTensor> Runtime::Export(Matrix matrix, CUstream_st* stream,
 
   // On the actor, the step that computed the value has let go of it.
   const auto decide = [impl = impl_, &actor = *(*found)->actor, held, terms] {
-    return actor.RunChore([&store = actor.store(), held, terms](Tiers&, BlockPool&) {
+    return actor.RunAction([&store = actor.store(), held, terms](Tiers&, BlockPool&) {
       if (TakeForItself(held, store)) terms->overwrites = {{0, 0}};
       return absl::OkStatus();
     });

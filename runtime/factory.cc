@@ -9,6 +9,7 @@
 #include "device/cpu/cpu_device.h"
 #include "device/cuda/cuda_device.h"
 #include "runtime/runtime_impl.h"
+#include "runtime/tuning.h"
 
 namespace weir {
 namespace {
@@ -49,7 +50,8 @@ absl::StatusOr<std::vector<size_t>> BudgetsFor(const std::vector<DeviceInfo>& in
   }
   for (size_t i = 0; i < infos.size(); ++i) {
     const DeviceInfo& info = infos[i];
-    if (budgets[i] == 0) budgets[i] = info.free_bytes / 10 * 8 / options.logical_devices;
+    if (budgets[i] == 0)
+      budgets[i] = DefaultDeviceBudget(info.free_bytes) / options.logical_devices;
     if (budgets[i] <= info.total_bytes) continue;
     return absl::InvalidArgumentError(
         absl::StrCat(options.device_budgets.empty() ? "device_memory is " : "device_budgets has ",
@@ -137,7 +139,7 @@ absl::StatusOr<std::unique_ptr<Runtime>> RuntimeFactory::Create(ChosenDevices ch
       impl->executor, [self = impl.get()](const std::vector<Matrix>& results, int device) {
         return self->Hold(results, {.device = device});
       });
-  const size_t host_budget = options.host_memory.value_or(UsableHostBytes() / 4);
+  const size_t host_budget = options.host_memory.value_or(DefaultHostPart(UsableHostBytes()));
   std::vector<DeviceInfo> infos(chosen.devices.size());
   std::ranges::transform(chosen.devices, infos.begin(), &Device::Describe);
   WEIR_ASSIGN_OR_RETURN(const std::vector<size_t> budgets, BudgetsFor(infos, options));
@@ -153,7 +155,7 @@ absl::StatusOr<std::unique_ptr<Runtime>> RuntimeFactory::Create(ChosenDevices ch
                  options.spill_folder.empty() ? 0 : options.disk_memory / chosen.devices.size(),
                  chosen.disk_fault},
         .eviction = options.eviction,
-        .cache_budget = std::min(options.cache_memory.value_or(budget / 2), budget),
+        .cache_budget = std::min(options.cache_memory.value_or(DefaultCacheBudget(budget)), budget),
         .cache_policy = options.cache_policy,
         .compute_streams = options.compute_streams,
         .memory_wait = absl::ToChronoNanoseconds(options.memory_wait),

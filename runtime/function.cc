@@ -8,6 +8,7 @@
 #include "ops/application.h"
 #include "ops/call.h"
 #include "runtime/runtime_impl.h"
+#include "runtime/tuning.h"
 
 namespace weir {
 
@@ -92,8 +93,7 @@ absl::StatusOr<std::vector<Matrix>> Runtime::Call(const Function& function,
   for (int64_t i = 0; i < std::ssize(*results); ++i) {
     Matrix& result = (*results)[i];
     WEIR_RETURN_IF_ERROR(Annotate(result.status(), definition->name));
-    // The result is copied, and so must fit twice.
-    if (!reuses || result.shape().bytes() > least_budget / 4) continue;
+    if (!reuses || result.shape().bytes() > MostCachedCallBytes(least_budget)) continue;
     // What is left of an earlier run would not go with this one's other results.
     for (const Destination* destination : candidates) {
       if (const std::shared_ptr<Value> left =

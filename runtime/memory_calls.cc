@@ -85,7 +85,7 @@ Future<Location> Runtime::Locate(const Matrix& matrix, const SubmitOptions& opti
   const auto location =
       std::make_shared<Location>(Location{.on_host = NodeOf(matrix)->op().op == Op::kInput});
   return actor
-      .RunChore([location, value = ValueOf(*NodeOf(matrix), actor.store())](Tiers&, BlockPool&) {
+      .RunAction([location, value = ValueOf(*NodeOf(matrix), actor.store())](Tiers&, BlockPool&) {
         if (value != nullptr)
           *location = {value->on_device(), value->on_host(), value->on_disk(), value->is_pinned()};
         return absl::OkStatus();
@@ -98,8 +98,8 @@ Future<void> Runtime::Evict(const Matrix& matrix, const SubmitOptions& options) 
   if (!candidates.ok()) return Future<void>(candidates.status());
   if (!matrix.status().ok()) return Future<void>(matrix.status());
   DeviceActor& actor = ActorWith(matrix, *candidates);
-  return actor.RunChore([value = ValueOf(*NodeOf(matrix), actor.store()), has_tried = false](
-                            Tiers& tiers, BlockPool&) mutable -> ChoreResult {
+  return actor.RunAction([value = ValueOf(*NodeOf(matrix), actor.store()), has_tried = false](
+                             Tiers& tiers, BlockPool&) mutable -> ActionResult {
     return value == nullptr ? absl::OkStatus() : tiers.Evict(*value, has_tried);
   });
 }
@@ -110,8 +110,8 @@ Future<size_t> Runtime::Evict(size_t bytes, const SubmitOptions& options) {
   const auto freed = std::make_shared<size_t>(0);
   return (*destination)
       ->actor
-      ->RunChore([bytes, freed, start = std::optional<size_t>()](
-                     Tiers& tiers, BlockPool& pool) mutable -> ChoreResult {
+      ->RunAction([bytes, freed, start = std::optional<size_t>()](
+                      Tiers& tiers, BlockPool& pool) mutable -> ActionResult {
         // A cached value that goes to the host leaves the device between two calls.
         const size_t& evicted = tiers.counts().evicted_bytes;
         start = start.value_or(evicted);
@@ -130,7 +130,7 @@ absl::StatusOr<size_t> Runtime::Trim(size_t bytes, const SubmitOptions& options)
   const auto freed = std::make_shared<size_t>(0);
   WEIR_RETURN_IF_ERROR(
       actor
-          .RunChore([bytes, freed](Tiers& tiers, BlockPool& pool) -> ChoreResult {
+          .RunAction([bytes, freed](Tiers& tiers, BlockPool& pool) -> ActionResult {
             const size_t wanted = std::min(bytes - *freed, pool.used_bytes() + pool.spare_bytes());
             const bool is_enough =
                 wanted <= pool.spare_bytes() || tiers.MakeRoom(wanted - pool.spare_bytes());

@@ -25,10 +25,10 @@ absl::StatusOr<Destination*> Runtime::Impl::DestinationFor(const SubmitOptions& 
 PlanOptions Runtime::Impl::PlanOptionsFor(const Destination& destination,
                                           const Account& account) const {
   PlanOptions options = plan_options;
-  // In few sizes, so that plans recur. With next to no room, a step waits for some.
+  // In few sizes, so that plans recur.
   const size_t whole = options.whole_budget = destination.actor->budget();
   const size_t leased = RoundUp(destination.actor->leased_bytes(), whole / kSlabsInBudget + 1);
-  options.budget = whole - std::min(leased, whole - whole / 32);
+  options.budget = whole - std::min(leased, whole - LeastPlannedBudget(whole));
   options.store = &destination.actor->store();
   options.asker.account = &account;
   return options;

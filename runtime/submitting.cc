@@ -99,7 +99,7 @@ absl::Status Runtime::Impl::Open(Job& job, const SubmitOptions& options,
     return placement.status();
   }
   const Destination& destination = *placement->destination;
-  job.work().share = job.account().share(destination.index);
+  job.set_share(job.account().share(destination.index));
   return job.Open(options, materializes,
                   job.may_be_cancelled(options) ? destination.actor->Withdrawer() : nullptr);
 }
@@ -132,7 +132,7 @@ void Runtime::Impl::Start(absl::Span<const Matrix> results, const SubmitOptions&
   Destination& destination = *placement.destination;
   absl::StatusOr<ForeignEventPtr> gate = GateFor(destination.actor->device(), options);
   if (!gate.ok()) return fail_all(gate.status());
-  job->work().gate = *std::move(gate);
+  job->set_caller_event(*std::move(gate));
   PlanOptions planning = PlanOptionsFor(destination, job->account());
   planning.keeps_roots = keeps_roots;
   planning.reuse &= options.reuse;
@@ -176,7 +176,7 @@ std::vector<Future<HostMatrix>> Runtime::Impl::Submit(absl::Span<const Matrix> m
       /*are_held=*/false);
   const std::vector<Matrix>& results = split.roots();
   const auto job = std::make_shared<Job>(account, options, results.size(), TakeBooking(placement));
-  job->work().only_prepares = only_prepares;
+  job->set_only_prepares(only_prepares);
   std::vector<Future<HostMatrix>> futures = Expect(*job, results.size());
   if (Open(*job, options, placement, /*materializes=*/false).ok()) {
     StartSent(results, options, job, *placement);
@@ -233,7 +233,7 @@ void Runtime::Impl::StartSent(absl::Span<const Matrix> results, const SubmitOpti
         [&](size_t i, absl::StatusOr<StepInput> place, Request* request) {
           if (!place.ok()) return job->Answer(i, place.status());
           if (const Node& node = *NodeOf(results[i]);
-              node.op().op == Op::kInput && !job->work().gate) {
+              node.op().op == Op::kInput && !job->caller_event()) {
             return job->Answer(i, HostMatrixOver(node.shape(), node.payload()));
           }
           request->Send(i, *std::move(place));

@@ -8,6 +8,7 @@ weir_library(
     deps = [
         "//kernels/dense",
         "//kernels/dense:relay",
+        "//runtime:tuning",
         "//runtime/executable",
         "//runtime/jobs",
         "//runtime/stats",

@@ -8,7 +8,6 @@
 
 #include "absl/functional/any_invocable.h"
 #include "async/mailbox.h"
-#include "memory/timelines.h"
 #include "runtime/actor/step.h"
 
 namespace weir {
@@ -17,21 +16,21 @@ namespace weir {
 // ended before it is destroyed.
 class BlockingPool {
  public:
-  using Done = absl::AnyInvocable<void(
-      const absl::Status& outcome, const absl::Status& device_health, const std::string& thread)>;
+  // It has `pinned` memory for one verdict, and must wait for what it enqueues.
+  using Work = absl::AnyInvocable<absl::Status(Stream&, void* pinned)>;
+  using Done = absl::AnyInvocable<void(const StepEnd&)>;
 
   BlockingPool(Device& device, Mailbox& actor);
   ~BlockingPool();
 
-  // Runs a bound step after `events`. `done` gets its outcome on the actor, once the step's stream
-  // has passed it.
-  void Run(Step& step, Events after, Done done);
+  // Runs `work` on a thread, and then `done` on the actor.
+  void Run(bool needs_libraries, Work work, Done done);
 
  private:
   struct Thread;
 
   void Return(std::unique_ptr<Thread> thread);
-  absl::Status RunOn(Thread& thread, Step& step, const Events& after);
+  absl::Status RunOn(Thread& thread, bool needs_libraries, Work work);
 
   Device& device_;
   Mailbox& actor_;

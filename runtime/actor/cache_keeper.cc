@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/stats/stats.h"
+#include "runtime/tuning.h"
 
 namespace weir {
 namespace {
@@ -16,24 +17,24 @@ CacheTier TierOf(Value& value) {
 
 }  // namespace
 
-bool CacheKeeper::NoteLaunch(Step& step) {
-  if (step.cost.effort == 0) return false;
-  Price(step);
-  return costs_.NoteLaunch(step.cost);
+bool CacheKeeper::NoteLaunch(Step& step, const StepCost& cost) {
+  if (cost.effort == 0) return false;
+  Price(step, cost);
+  return costs_.NoteLaunch(cost);
 }
 
 // The outputs may have been cached already, at the price that they had then.
-void CacheKeeper::NoteTime(Step& step, double seconds) {
-  costs_.Observe(step.cost, seconds);
-  Price(step);
+void CacheKeeper::NoteTime(Step& step, const StepCost& cost, double seconds) {
+  costs_.Observe(cost, seconds);
+  Price(step, cost);
   for (const StepOutput& output : step.outputs) {
     if (output.value->progress().is_admitted) NoteUnclaimed(output.value);
   }
 }
 
 // Adding up the inputs would count shared ones many times over, so the dearest stands for them.
-void CacheKeeper::Price(Step& step) {
-  const double seconds_per_effort = costs_.Seconds(step.cost) / step.cost.effort;
+void CacheKeeper::Price(Step& step, const StepCost& cost) {
+  const double seconds_per_effort = costs_.Seconds(cost) / cost.effort;
   for (const StepOutput& output : step.outputs) {
     double before = 0;
     for (size_t i = output.reads.begin; i < std::min(output.reads.end, step.inputs.size()); ++i) {
@@ -90,9 +91,9 @@ bool CacheKeeper::ReleaseUnclaimed() {
 }
 
 void CacheKeeper::Discard(std::shared_ptr<Value> value) {
-  constexpr size_t kSlowToFree = size_t{1} << 20;
   parts_.tiers.Discard(*value);
-  if (!value->has_source() || (value->bytes() < kSlowToFree && !value->has_pinned_source())) return;
+  if (!value->has_source() || (value->bytes() < kSlowToFreeBytes && !value->has_pinned_source()))
+    return;
   // Its upload may still be reading it.
   const Ticket last_upload = value->last_upload();
   parts_.timelines.WhenPassed(last_upload, [this, input = std::move(value)]() mutable {

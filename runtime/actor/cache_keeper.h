@@ -33,11 +33,9 @@ class CacheKeeper {
       : parts_(parts), appraiser_(std::move(appraiser)), costs_(std::move(costs)) {}
 
   // Prices the outputs of a step that is being launched, and says whether to time it.
-  bool NoteLaunch(Step& step);
-  void NoteTime(Step& step, double seconds);
-  double Estimate(const Step& step) const {
-    return step.cost.effort > 0 ? costs_.Seconds(step.cost) : 0;
-  }
+  bool NoteLaunch(Step& step, const StepCost& cost);
+  void NoteTime(Step& step, const StepCost& cost, double seconds);
+  double Estimate(const StepCost& cost) const { return cost.effort > 0 ? costs_.Seconds(cost) : 0; }
 
   // A request has found these by their keys.
   void NoteHits(const Values& hits);
@@ -56,7 +54,7 @@ class CacheKeeper {
   void AddTo(RuntimeStats& stats) const;
 
  private:
-  void Price(Step& step);
+  void Price(Step& step, const StepCost& cost);
   void Discard(std::shared_ptr<Value> value);
 
   const Parts parts_;

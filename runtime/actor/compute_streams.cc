@@ -4,30 +4,30 @@
 #include <utility>
 
 #include "base/status.h"
+#include "kernels/kernel.h"
+#include "runtime/tuning.h"
 
 namespace weir {
 
 absl::StatusOr<ComputeStreams> ComputeStreams::Create(Device& device, Timelines& timelines,
-                                                      int count, size_t slot_bytes) {
+                                                      int count, size_t pinned_bytes) {
   struct Class {
     Priority priority;
     const char* name;
     int streams;
-    size_t seats;
+    size_t slots;
   };
-  // CUDA makes a launch wait once about a thousand are queued, and a solver takes a dozen. Little
-  // is launched at low priority, since a step cannot be promoted once it has been.
-  const Class classes[] = {{Priority::kNormal, "compute", count, 64},
-                           {Priority::kHigh, "urgent", 2, 16},
-                           {Priority::kLow, "low", 1, 4}};
+  const Class classes[] = {{Priority::kNormal, "compute", count, kNormalStreamSlots},
+                           {Priority::kHigh, "urgent", kUrgentStreams, kUrgentStreamSlots},
+                           {Priority::kLow, "low", 1, kLowStreamSlots}};
   ComputeStreams streams(timelines);
-  streams.slot_bytes_ = std::max(slot_bytes, BatchSpec::kMostMembers * sizeof(Verdict));
-  for (const auto& [priority, prefix, stream_count, seats] : classes) {
-    WEIR_ASSIGN_OR_RETURN(streams.slots_.emplace_back(),
-                          device.AllocateHost(seats * streams.slot_bytes_));
-    for (size_t i = 0; i < seats; ++i) {
+  streams.pinned_bytes_ = std::max(pinned_bytes, BatchSpec::kMostMembers * sizeof(Verdict));
+  for (const auto& [priority, prefix, stream_count, slots] : classes) {
+    WEIR_ASSIGN_OR_RETURN(streams.pinned_.emplace_back(),
+                          device.AllocateHost(slots * streams.pinned_bytes_));
+    for (size_t i = 0; i < slots; ++i) {
       streams.free_slots_[static_cast<int>(priority)].push_back(
-          static_cast<char*>(streams.slots_.back().get()) + i * streams.slot_bytes_);
+          static_cast<char*>(streams.pinned_.back().get()) + i * streams.pinned_bytes_);
     }
     for (int i = 0; i < stream_count; ++i) {
       const std::string name = absl::StrCat(prefix, i);
@@ -48,29 +48,33 @@ std::optional<int> ComputeStreams::StreamEndingWith(const Value& value, Priority
   return queue - queues_.begin();
 }
 
-ComputeStreams::Seat ComputeStreams::Take(const Step& step) {
-  std::optional<int> index;
-  for (size_t i = 0; i < step.inputs.size() && !index.has_value(); ++i) {
-    index = StreamEndingWith(*step.inputs[i].value, step.priority);
-  }
-  if (!index.has_value()) {
+StreamSlot ComputeStreams::Take(Priority priority, std::optional<int> followed) {
+  if (!followed.has_value()) {
     const auto load = [&](const Queue& queue) {
-      return std::pair(queue.priority != step.priority, queue.seated);
+      return std::pair(queue.priority != priority, queue.taken);
     };
-    index = std::ranges::min_element(queues_, {}, load) - queues_.begin();
+    followed = std::ranges::min_element(queues_, {}, load) - queues_.begin();
   }
-  Queue& queue = queues_[*index];
-  ++queue.seated;
-  std::vector<void*>& free = free_slots_[static_cast<int>(step.priority)];
-  void* const slot = free.back();
+  Queue& queue = queues_[*followed];
+  ++queue.taken;
+  std::vector<void*>& free = free_slots_[static_cast<int>(priority)];
+  void* const pinned = free.back();
   free.pop_back();
-  return {*index, queue.line, queue.stream.get(), slot};
+  return {*followed, queue.line, queue.stream.get(), pinned};
 }
 
-void ComputeStreams::Give(const Seat& seat) {
-  Queue& queue = queues_[seat.index];
-  --queue.seated;
-  free_slots_[static_cast<int>(queue.priority)].push_back(seat.slot);
+void ComputeStreams::Give(const StreamSlot& slot) {
+  Queue& queue = queues_[slot.index];
+  --queue.taken;
+  free_slots_[static_cast<int>(queue.priority)].push_back(slot.pinned);
+}
+
+std::pair<Stream*, int> ComputeStreams::FetchStream(Device& device) {
+  if (fetches_.stream == nullptr) {
+    fetches_.stream = device.CreateStream({.name = "fetch"}).value_or(nullptr);
+    if (fetches_.stream != nullptr) fetches_.line = timelines_.AddStream();
+  }
+  return {fetches_.stream.get(), fetches_.line};
 }
 
 }  // namespace weir

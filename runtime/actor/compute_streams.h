@@ -11,43 +11,46 @@
 
 #include "absl/status/statusor.h"
 #include "device/device.h"
+#include "lineage/value.h"
 #include "memory/timelines.h"
-#include "runtime/actor/step.h"
+#include "runtime/jobs/account.h"
 
 namespace weir {
 
-// Owned by a device's actor. A step takes a seat from when it starts until its stream has passed
-// it, so the seats bound how far the actor runs ahead of the device. Each priority has streams and
-// seats of its own, so none waits for what another has launched.
+struct StreamSlot {
+  int index;  // Of the stream.
+  int line;   // Its timeline.
+  Stream* stream;
+  void* pinned;  // ComputeStreams::pinned_bytes() of it.
+};
+
+// Owned by a device's actor. A step takes a slot from when it starts until its stream has passed
+// it, so the slots bound how far the actor runs ahead of the device. Each priority has streams and
+// slots of its own, so none waits for what another has launched.
 class ComputeStreams {
  public:
-  struct Seat {
-    int index;  // Of the stream.
-    int line;   // Its timeline.
-    Stream* stream;
-    void* slot;  // slot_bytes() of pinned memory.
-  };
-
   // `count` streams are for normal priority.
   static absl::StatusOr<ComputeStreams> Create(Device& device, Timelines& timelines, int count,
-                                               size_t slot_bytes);
+                                               size_t pinned_bytes);
 
   // A reply up to this size travels on the compute stream, and the actor reads it like a verdict.
-  size_t slot_bytes() const { return slot_bytes_; }
+  size_t pinned_bytes() const { return pinned_bytes_; }
 
-  bool has_seat(Priority priority) const {
+  bool has_slot(Priority priority) const {
     return !free_slots_[static_cast<int>(priority)].empty();
   }
 
-  // A step follows the input that was last launched on a stream, so that a chain needs no event.
-  // Any other goes to the least busy stream, so that branches and requests overlap.
-  Seat Take(const Step& step);
-  void Give(const Seat& seat);
+  // On the stream `followed`, or else on the least busy, so that branches and requests overlap.
+  StreamSlot Take(Priority priority, std::optional<int> followed);
+  void Give(const StreamSlot& slot);
 
   // The stream of this priority at whose end `value` is being computed.
   std::optional<int> StreamEndingWith(const Value& value, Priority priority) const;
 
-  const std::string& name(const Seat& seat) const { return queues_[seat.index].name; }
+  const std::string& name(const StreamSlot& slot) const { return queues_[slot.index].name; }
+  // The stream for copies from other devices, and its timeline. Null if it cannot be made.
+  std::pair<Stream*, int> FetchStream(Device& device);
+
   // An error if the device is lost.
   absl::Status Probe() { return queues_[0].stream->Record().status(); }
   // For asking libraries about sizes.
@@ -59,16 +62,17 @@ class ComputeStreams {
     std::unique_ptr<Stream> stream;
     Priority priority;
     int line = 0;
-    int seated = 0;
+    int taken = 0;
   };
 
   explicit ComputeStreams(Timelines& timelines) : timelines_(timelines) {}
 
   Timelines& timelines_;
-  size_t slot_bytes_ = 0;
-  std::vector<std::shared_ptr<void>> slots_;
+  size_t pinned_bytes_ = 0;
+  std::vector<std::shared_ptr<void>> pinned_;
   std::array<std::vector<void*>, kPriorities> free_slots_;
   std::vector<Queue> queues_;
+  Queue fetches_ = {};  // Without a stream until it is needed.
 };
 
 }  // namespace weir

@@ -12,11 +12,10 @@
 #include "base/trace.h"
 #include "memory/residency.h"
 #include "memory/tuning.h"
+#include "runtime/tuning.h"
 
 namespace weir {
 namespace {
-
-constexpr std::chrono::seconds kTidyInterval{1};
 
 // Set on an actor's thread.
 thread_local const Mailbox* own_mailbox = nullptr;
@@ -50,8 +49,9 @@ struct DeviceActor::State {
   std::unique_ptr<Tiers> tiers;
   std::unique_ptr<Residency> residency;
   std::unique_ptr<CacheKeeper> cache;
+  std::unique_ptr<Runners> runners;
   std::unique_ptr<Scheduler> scheduler;
-  std::list<std::pair<absl::AnyInvocable<ChoreResult(Tiers&, BlockPool&)>, Promise<void>>> chores;
+  std::list<std::pair<absl::AnyInvocable<ActionResult(Tiers&, BlockPool&)>, Promise<void>>> actions;
   bool is_stopping = false;
   Clock::time_point next_tidy = Clock::now() + kTidyInterval;
 };
@@ -109,12 +109,13 @@ absl::Status DeviceActor::Open() {
   WEIR_ASSIGN_OR_RETURN(ComputeStreams streams,
                         ComputeStreams::Create(*device_, state.timelines, options_.compute_streams,
                                                SmallCopyBytes(budget)));
+  state.runners = std::make_unique<Runners>(*device_, *mailbox_, state.timelines, state.meter,
+                                            gate_, std::move(streams), options_.may_capture);
   state.scheduler = std::make_unique<Scheduler>(
-      Scheduler::Parts{*device_, *mailbox_, state.timelines, *state.transfers, *state.tiers,
-                       *state.residency, *store_, *state.cache, state.meter, gate_,
-                       *options_.executor, budget, options_.memory_wait, options_.may_capture},
-      std::move(streams));
-  lanes_ = &state.scheduler->lanes();
+      ActorParts{*device_, *mailbox_, state.timelines, *state.transfers, *state.tiers,
+                 *state.residency, *store_, *state.cache, state.meter, *options_.executor, budget},
+      *state.runners, options_.memory_wait);
+  lanes_ = &state.runners->lanes();
   return absl::OkStatus();
 }
 
@@ -136,9 +137,10 @@ void DeviceActor::Stop() {
 }
 
 bool DeviceActor::TryHandingOver(Admission& admission) {
-  if (admission.steps.size() != 1 || is_tracing_ || admission.job->work().gate) return false;
+  if (admission.steps.size() != 1 || is_tracing_ || admission.job->caller_event()) return false;
   StepPtr& step = admission.steps[0];
-  if (!step->routine.has_value() || !step->routine->tasks.empty() || !lanes_->TryHandingOver(step))
+  const RoutineStep* const routine = RoutineStep::From(*step);
+  if (routine == nullptr || !routine->call().tasks.empty() || !lanes_->TryHandingOver(step))
     return false;
   admission.steps.clear();
   return true;
@@ -161,16 +163,20 @@ void DeviceActor::AdmitReply(Admission admission) {
   if (!is_posted) job->Fail(ShutDownError());
 }
 
-Receiver DeviceActor::ReceiverFor(const StepPtr& fetch) const {
+Receiver DeviceActor::ReceiverFor(const std::shared_ptr<FetchStep>& fetch) const {
   const auto offer = [mailbox = mailbox_, weak = std::weak_ptr(fetch)](const View& cells) {
     auto [promise, copied] = Promise<void>::Create();
     mailbox->Post([weak, cells, promise = std::move(promise)]() mutable {
-      own_scheduler->TakeOffer(weak.lock(), cells, std::move(promise));
+      const std::shared_ptr<FetchStep> step = weak.lock();
+      if (step == nullptr || !step->TakeOffer(*own_scheduler, step, cells, promise))
+        promise.Set(absl::UnavailableError("the offer was declined"));
     });
     return std::move(copied);
   };
   const auto deliver = [mailbox = mailbox_, weak = std::weak_ptr(fetch)](Result<HostMatrix> cells) {
-    mailbox->Post([weak, cells = std::move(cells)] { own_scheduler->Deliver(weak.lock(), cells); });
+    mailbox->Post([weak, cells = std::move(cells)] {
+      if (const auto step = weak.lock()) step->Deliver(*own_scheduler, step, cells);
+    });
   };
   return {offer, deliver};
 }
@@ -197,27 +203,27 @@ void DeviceActor::Ask(Promise<void> promise, absl::AnyInvocable<void(Promise<voi
 
 void DeviceActor::WhenSettled(const Claim& claim, Promise<void> promise) {
   Ask(std::move(promise), [value = claim.value()](Promise<void> settled) {
-    Scheduler::WhenSettled(*value, [value, settled = std::move(settled)]() mutable {
+    Settler::WhenSettled(*value, [value, settled = std::move(settled)]() mutable {
       settled.Set(value->progress().status);
     });
   });
 }
 
-Future<void> DeviceActor::RunChore(absl::AnyInvocable<ChoreResult(Tiers&, BlockPool&)> chore) {
+Future<void> DeviceActor::RunAction(absl::AnyInvocable<ActionResult(Tiers&, BlockPool&)> action) {
   auto [promise, future] = Promise<void>::Create(options_.executor);
-  Ask(std::move(promise), [this, chore = std::move(chore)](Promise<void> done) mutable {
+  Ask(std::move(promise), [this, action = std::move(action)](Promise<void> done) mutable {
     if (state_->is_stopping) return done.Set(ShutDownError());
-    state_->chores.emplace_back(std::move(chore), std::move(done));
+    state_->actions.emplace_back(std::move(action), std::move(done));
   });
   return std::move(future);
 }
 
-bool DeviceActor::DoChores() {
-  state_->scheduler->LetLanesStay(state_->chores.empty());
-  if (lanes_->is_any_staying()) return false;
-  return state_->chores.remove_if([this](auto& waiting) {
+bool DeviceActor::RunActions() {
+  lanes_->LetKeepLeases(state_->actions.empty());
+  if (lanes_->keeps_any_lease()) return false;
+  return state_->actions.remove_if([this](auto& waiting) {
     state_->cache->ReleaseUnclaimed();
-    const ChoreResult result =
+    const ActionResult result =
         state_->is_stopping ? ShutDownError() : waiting.first(*state_->tiers, *state_->pool);
     if (result.has_value()) waiting.second.Set(*result);
     return result.has_value();
@@ -225,29 +231,29 @@ bool DeviceActor::DoChores() {
 }
 
 Future<void> DeviceActor::WhenIdle() {
-  return RunChore([this](Tiers&, BlockPool&) {
-    return state_->scheduler->idle() ? ChoreResult(absl::OkStatus()) : std::nullopt;
+  return RunAction([this](Tiers&, BlockPool&) {
+    return state_->scheduler->idle() ? ActionResult(absl::OkStatus()) : std::nullopt;
   });
 }
 
 Future<void> DeviceActor::Purge(std::shared_ptr<Share> share, absl::Status reason) {
-  return RunChore([this, share = std::move(share), reason = std::move(reason), is_purged = false](
-                      Tiers& tiers, BlockPool&) mutable -> ChoreResult {
+  return RunAction([this, share = std::move(share), reason = std::move(reason), is_purged = false](
+                       Tiers& tiers, BlockPool&) mutable -> ActionResult {
     is_purged = is_purged || state_->cache->Purge(*share, reason);
-    return is_purged && !tiers.is_releasing() ? ChoreResult(absl::OkStatus()) : std::nullopt;
+    return is_purged && !tiers.is_releasing() ? ActionResult(absl::OkStatus()) : std::nullopt;
   });
 }
 
 Future<void> DeviceActor::OpenLanes() {
   const auto opened = std::make_shared<std::vector<Future<void>>>();
-  return RunChore([this, opened](Tiers&, BlockPool&) {
-           *opened = state_->scheduler->lanes().OpenAll();
+  return RunAction([this, opened](Tiers&, BlockPool&) {
+           *opened = lanes_->OpenAll();
            return absl::OkStatus();
          })
       .Then([opened] { return WhenAll(std::move(*opened)); });
 }
 
-// Not a chore, so that it comes before whatever is admitted next.
+// Not an action, so that it comes before whatever is admitted next.
 void DeviceActor::StartTrace(size_t most_events) {
   is_tracing_ = true;
   Ask({}, [this, most_events](Promise<void>) {
@@ -258,7 +264,7 @@ void DeviceActor::StartTrace(size_t most_events) {
 Future<Trace> DeviceActor::StopTrace() {
   is_tracing_ = false;
   const auto trace = std::make_shared<Trace>();
-  return RunChore([this, trace](Tiers&, BlockPool&) {
+  return RunAction([this, trace](Tiers&, BlockPool&) {
            *trace = state_->tracer.Stop();
            return absl::OkStatus();
          })
@@ -266,7 +272,7 @@ Future<Trace> DeviceActor::StopTrace() {
 }
 
 Future<void> DeviceActor::TrimCache(double fraction) {
-  return RunChore([this, fraction](Tiers&, BlockPool&) {
+  return RunAction([this, fraction](Tiers&, BlockPool&) {
     state_->cache->Trim(fraction);
     return absl::OkStatus();
   });
@@ -274,7 +280,7 @@ Future<void> DeviceActor::TrimCache(double fraction) {
 
 Future<std::vector<CacheEntry>> DeviceActor::ListCache() {
   const auto entries = std::make_shared<std::vector<CacheEntry>>();
-  return RunChore([this, entries](Tiers&, BlockPool&) {
+  return RunAction([this, entries](Tiers&, BlockPool&) {
            state_->cache->AddEntries(options_.index, *entries);
            return absl::OkStatus();
          })
@@ -282,8 +288,8 @@ Future<std::vector<CacheEntry>> DeviceActor::ListCache() {
 }
 
 Future<void> DeviceActor::TrimPool() {
-  return RunChore(
-      [this, frees = std::optional<Ticket>()](Tiers&, BlockPool& pool) mutable -> ChoreResult {
+  return RunAction(
+      [this, frees = std::optional<Ticket>()](Tiers&, BlockPool& pool) mutable -> ActionResult {
         if (!pool.HaveFreesEnded(frees)) return std::nullopt;
         device_->Trim();
         return absl::OkStatus();
@@ -337,7 +343,7 @@ void DeviceActor::Run() {
     bool progressed = mailbox_->RunPending();
     progressed |= state.timelines.Poll();
     if (!state.timelines.health().ok()) state.scheduler->Abort(state.timelines.health());
-    progressed |= DoChores();
+    progressed |= RunActions();
     progressed |= state.scheduler->Work();
 
     const Clock::time_point now = Clock::now();
@@ -383,9 +389,9 @@ void DeviceActor::Tidy() {
   state_->next_tidy = Clock::now() + kTidyInterval;
   BlockPool& pool = *state_->pool;
   const DeviceInfo info = device_->Describe();
-  const bool is_short = info.free_bytes < info.total_bytes / 32;
+  const bool is_short = IsCardShort(info.free_bytes, info.total_bytes);
   if (is_short) {
-    state_->tiers->TrimCachedOnDevice(0.5);
+    state_->tiers->TrimCachedOnDevice(kTrimmedWhenCardIsShort);
     pool.FreeSpares(0);
   }
   if (is_short || pool.used_bytes() + pool.spare_bytes() + device_->SlackBytes() > pool.budget()) {

@@ -13,6 +13,7 @@
 #include "lineage/value_store.h"
 #include "memory/tiers.h"
 #include "runtime/actor/cache_keeper.h"
+#include "runtime/actor/copy_steps.h"
 #include "runtime/actor/scheduler.h"
 #include "runtime/executable/blocking_gate.h"
 #include "weir/cache.h"
@@ -24,8 +25,8 @@ absl::Status ShutDownError();
 // An error in a child that was forked while a runtime existed.
 absl::Status CheckNotInherited();
 
-// Nothing, while a chore has to wait for a copy or a stream.
-using ChoreResult = std::optional<absl::Status>;
+// Nothing, while an action has to wait for a copy or a stream.
+using ActionResult = std::optional<absl::Status>;
 
 // How cells reach a fetch step that has been admitted. Any thread may call these, at any time.
 struct Receiver {
@@ -61,7 +62,7 @@ class DeviceActor {
   void Admit(Admission admission);
   // The same for a reply to another device. It may come after Stop(), and then fails.
   void AdmitReply(Admission admission);
-  Receiver ReceiverFor(const StepPtr& fetch) const;
+  Receiver ReceiverFor(const std::shared_ptr<FetchStep>& fetch) const;
   // For a job that is to be admitted here. It may be called after the actor is gone.
   Job::Withdraw Withdrawer() const;
 
@@ -86,9 +87,9 @@ class DeviceActor {
   // Gives the blocks that have been freed so far back to the driver.
   Future<void> TrimPool();
 
-  // Calls `chore` on the actor, again after each turn of its loop, until it gives a status.
-  // The first call comes once no lane is keeping a lease for guests.
-  Future<void> RunChore(absl::AnyInvocable<ChoreResult(Tiers&, BlockPool&)> chore);
+  // Calls `action` on the actor, again after each turn of its loop, until it gives a status.
+  // The first call comes once no lane is keeping a lease.
+  Future<void> RunAction(absl::AnyInvocable<ActionResult(Tiers&, BlockPool&)> action);
 
   // Waits for a fresh count, unless the caller may not wait; it then gives the previous one.
   RuntimeStats Stats();
@@ -116,7 +117,7 @@ class DeviceActor {
 
   void Run();
   bool TryHandingOver(Admission& admission);
-  bool DoChores();
+  bool RunActions();
   void Rest(Clock::time_point last_progress);
   void Tidy();
   void PublishStats();
@@ -127,14 +128,14 @@ class DeviceActor {
   const bool must_poll_;
   const std::shared_ptr<ValueStore> store_;
   BlockingGate gate_;
-  ReplayLanes* lanes_ = nullptr;  // Those in `state_`.
+  ReplayLanes* lanes_ = nullptr;  // Those in `state_`. Callers hand them routines.
   std::atomic<bool> is_tracing_ = false;
   std::atomic<bool> is_lost_ = false;
   std::atomic<size_t> leased_bytes_ = 0;
   std::unique_ptr<State> state_;  // Only the thread touches it, once that has started.
 
   mutable std::mutex reports_mutex_;
-  RuntimeStats stats_;
+  RuntimeStats stats_;  // Under that mutex, as is the next.
   absl::Status health_;
   std::once_flag stopped_;
   std::thread thread_;

@@ -2,20 +2,14 @@
 
 #include <utility>
 
+#include "runtime/tuning.h"
+
 namespace weir {
 namespace {
 
 WorkStats& EntryFor(absl::flat_hash_map<std::string, WorkStats>& all, const std::string& name) {
-  constexpr size_t kMostNames = 1024;
   if (const auto found = all.find(name); found != all.end()) return found->second;
-  return all.size() < kMostNames ? all[name] : all["(other)"];
-}
-
-size_t BytesOf(const Step& step) {
-  size_t bytes = 0;
-  for (const StepInput& input : step.inputs) bytes += input.shape.bytes();
-  for (const StepOutput& output : step.outputs) bytes += output.shape.bytes();
-  return bytes;
+  return all.size() < kMostNamesInStats ? all[name] : all["(other)"];
 }
 
 }  // namespace
@@ -23,21 +17,6 @@ size_t BytesOf(const Step& step) {
 void Meter::Add(const std::string& label, const std::string& name, const WorkStats& work) {
   Accumulate(EntryFor(operators_, name), work);
   Accumulate(EntryFor(labels_, label), work);
-}
-
-void Meter::NoteLaunch(const Step& step, int64_t allocations) {
-  Job& job = *step.job;
-  if (!std::exchange(job.work().has_launched, true)) NoteFirstLaunch(job);
-  if (step.kernel != nullptr) {
-    Add(job.label(), NameOf(step),
-        {.steps = 1, .bytes = BytesOf(step), .allocations = allocations});
-  } else if (step.routine.has_value() && allocations > 0) {
-    Add(job.label(), step.routine->routine->parts()[0].name, {.allocations = allocations});
-  }
-}
-
-void Meter::NoteEnd(const Step& step, double seconds) {
-  if (step.kernel != nullptr) Add(step.job->label(), NameOf(step), {.seconds = seconds});
 }
 
 void Meter::NoteRoutines(const RoutineTallies& tallies) {
@@ -62,10 +41,9 @@ void Meter::StartTrace(size_t most_events, std::shared_ptr<Event> origin) {
   origin_time_ = Clock::now();
 }
 
-void Meter::TraceSpan(const Step& step, std::string track, Clock::time_point start,
-                      Clock::time_point end) {
-  tracer_.Add(
-      {std::move(track), NameOf(step), start, end, BytesOf(step), step.request, step.job->label()});
+void Meter::TraceSpan(const Step& step, const StepEnd& end) {
+  tracer_.Add({std::string(end.track), step.name(), end.start, end.end, step.OperandBytes(),
+               step.request, step.job->label()});
 }
 
 Clock::time_point Meter::TimeOf(const Event& event, Clock::time_point otherwise) const {

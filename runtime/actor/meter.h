@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "memory/tracer.h"
 #include "runtime/actor/step.h"
+#include "runtime/executable/routine.h"
 #include "runtime/stats/stats.h"
 
 namespace weir {
@@ -31,16 +32,16 @@ class Meter {
   void StartTrace(size_t most_events, std::shared_ptr<Event> origin);
   bool is_tracing() const { return tracer_.is_on(); }
 
-  void NoteLaunch(const Step& step, int64_t allocations);
-  void NoteEnd(const Step& step, double seconds);
+  void Add(const std::string& label, const std::string& name, const WorkStats& work);
   void NoteRoutines(const RoutineTallies& tallies);
   void NoteFetch(size_t bytes, bool is_from_peer);
   // Lanes may call this one.
-  void NoteFirstLaunch(const Job& job) { queue_latency_.Add(Clock::now() - job.arrival()); }
+  void NoteFirstLaunch(const Job& job) {
+    if (!job.is_helper()) queue_latency_.Add(Clock::now() - job.arrival());
+  }
 
   // These two are only for when it is tracing.
-  void TraceSpan(const Step& step, std::string track, Clock::time_point start,
-                 Clock::time_point end);
+  void TraceSpan(const Step& step, const StepEnd& end);
   // When a timed event passed, by the host's clock. `otherwise`, if the device cannot tell.
   Clock::time_point TimeOf(const Event& event, Clock::time_point otherwise) const;
 
@@ -48,8 +49,6 @@ class Meter {
 
  private:
   using WorkByName = absl::flat_hash_map<std::string, WorkStats>;
-
-  void Add(const std::string& label, const std::string& name, const WorkStats& work);
 
   Tracer& tracer_;
   std::shared_ptr<Event> origin_;

@@ -2,11 +2,10 @@
 
 #include <utility>
 
+#include "runtime/tuning.h"
+
 namespace weir {
 namespace {
-
-// How far to look, and how many steps may overtake one.
-constexpr int kWindow = 64;
 
 size_t BytesToLoad(const Step& step) {
   size_t bytes = 0;
@@ -24,9 +23,8 @@ bool MayOvertake(const Step& step) {
   return BytesToLoad(step) == 0 && written <= read / 2;
 }
 
-// A reply frees memory, so it goes before every computation.
 uint64_t PlaceOf(const Step& step) {
-  return step.order | (step.reply.has_value() ? 0 : uint64_t{1} << 63);
+  return step.order | (step.frees_memory() ? 0 : uint64_t{1} << 63);
 }
 
 }  // namespace
@@ -40,9 +38,9 @@ void ReadyQueue::Remove(const Step& step) { steps_.erase(PlaceOf(step)); }
 
 StepPtr ReadyQueue::Pop(size_t available_bytes) {
   auto chosen = steps_.begin();
-  if (overtakes_ < kWindow && BytesToLoad(*chosen->second) > available_bytes) {
+  if (overtakes_ < kOvertakingWindow && BytesToLoad(*chosen->second) > available_bytes) {
     auto candidate = chosen;
-    for (int looked = 0; looked < kWindow && ++candidate != steps_.end(); ++looked) {
+    for (int looked = 0; looked < kOvertakingWindow && ++candidate != steps_.end(); ++looked) {
       if (!MayOvertake(*candidate->second)) continue;
       chosen = candidate;
       break;
@@ -50,6 +48,36 @@ StepPtr ReadyQueue::Pop(size_t available_bytes) {
   }
   overtakes_ = chosen == steps_.begin() ? 0 : overtakes_ + 1;
   return std::move(steps_.extract(chosen).mapped());
+}
+
+void ReadySteps::Push(StepPtr step) {
+  ReadyQueue& queue = QueueOf(step->priority, step->runner);
+  queue.Push(std::move(step));
+}
+
+ReadyQueue* ReadySteps::FirstStartable(Priority priority, HasRunner has_runner) {
+  ReadyQueue* first = nullptr;
+  for (Runner runner : kRunners) {
+    ReadyQueue& queue = QueueOf(priority, runner);
+    if (queue.empty() || (first != nullptr && first->first_order() < queue.first_order())) continue;
+    if (has_runner(runner, priority)) first = &queue;
+  }
+  return first;
+}
+
+StepPtr ReadySteps::Pop(size_t available_bytes, HasRunner has_runner) {
+  ReadyQueue* chosen = nullptr;
+  int chosen_level = 0;
+  for (int level = kPriorities - 1; level >= 0; --level) {
+    ReadyQueue* const queue = FirstStartable(static_cast<Priority>(level), has_runner);
+    if (queue == nullptr || (chosen != nullptr && ++passed_over_[level] <= kMostPassedOver))
+      continue;
+    chosen = queue;
+    chosen_level = level;
+  }
+  if (chosen == nullptr) return nullptr;
+  passed_over_[chosen_level] = 0;
+  return chosen->Pop(available_bytes);
 }
 
 }  // namespace weir

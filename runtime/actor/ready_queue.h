@@ -3,9 +3,11 @@
 #ifndef WEIR_RUNTIME_ACTOR_READY_QUEUE_H_
 #define WEIR_RUNTIME_ACTOR_READY_QUEUE_H_
 
+#include <array>
 #include <cstdint>
 
 #include "absl/container/btree_map.h"
+#include "absl/functional/function_ref.h"
 #include "runtime/actor/step.h"
 
 namespace weir {
@@ -26,6 +28,27 @@ class ReadyQueue {
  private:
   absl::btree_map<uint64_t, StepPtr> steps_;
   int overtakes_ = 0;  // Since the first step last started.
+};
+
+// A queue for each priority and runner. The highest priority goes first, but one that has been
+// passed over a few times gets a turn.
+class ReadySteps {
+ public:
+  using HasRunner = absl::FunctionRef<bool(Runner, Priority)>;
+
+  void Push(StepPtr step);
+  void Remove(const Step& step) { QueueOf(step.priority, step.runner).Remove(step); }
+  // Null if none has a runner.
+  StepPtr Pop(size_t available_bytes, HasRunner has_runner);
+
+ private:
+  ReadyQueue& QueueOf(Priority priority, Runner runner) {
+    return queues_[static_cast<int>(priority)][static_cast<int>(runner)];
+  }
+  ReadyQueue* FirstStartable(Priority priority, HasRunner has_runner);
+
+  std::array<std::array<ReadyQueue, std::size(kRunners)>, kPriorities> queues_;
+  std::array<int, kPriorities> passed_over_ = {};
 };
 
 }  // namespace weir

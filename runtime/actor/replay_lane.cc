@@ -7,16 +7,19 @@
 #include "base/status.h"
 #include "base/trace.h"
 #include "kernels/dense/relay.h"
+#include "runtime/tuning.h"
 
 namespace weir {
 namespace {
 
 const Value* ValueOf(const StepInput& input) { return input.value.get(); }
 
+const RoutineCall& CallOf(const Step& step) { return RoutineStep::From(step)->call(); }
+
 }  // namespace
 
 // One lease, and what is done under it.
-struct ReplayLane::Visit {
+struct ReplayLane::LeasedRun {
   absl::Status opened;
   Routine::Places places;
   absl::InlinedVector<Region, 8> reads, writes;
@@ -28,10 +31,11 @@ ReplayLane::~ReplayLane() {
   if (worker_.has_value()) worker_->Post([this] { recordings_.reset(); });
 }
 
-size_t ReplayLane::SignOf(const Step& step) {
-  size_t sign = 0;
-  for (const StepInput& input : step.inputs) sign = absl::HashOf(sign, ValueOf(input));
-  return sign | 1;
+size_t ReplayLane::HashOfInputs(const Step& step) {
+  size_t inputs_hash = 0;
+  for (const StepInput& input : step.inputs)
+    inputs_hash = absl::HashOf(inputs_hash, ValueOf(input));
+  return inputs_hash | 1;
 }
 
 // `job` runs on the lane's thread, unless that cannot be started.
@@ -66,116 +70,115 @@ absl::Status ReplayLane::OpenOnThread() {
   return absl::OkStatus();
 }
 
-void ReplayLane::Run(StepPtr step, Routine::Places places, Events after, bool stays, Done done) {
+void ReplayLane::Run(StepPtr step, Routine::Places places, Events after, bool keeps_lease,
+                     Done done) {
   ++pending_;
-  if (stays) {
-    const std::scoped_lock lock(door_mutex_);
+  if (keeps_lease) {
+    const std::scoped_lock lock(handover_mutex_);
     inputs_.resize(step->inputs.size());
     std::ranges::transform(step->inputs, inputs_.begin(), ValueOf);
-    scratch_bytes_ = step->workspace_bytes;
-    sign_ = SignOf(*step);
+    scratch_bytes_ = CallOf(*step).routine->scratch_bytes();
+    inputs_hash_ = HashOfInputs(*step);
   }
-  Post([this, step = std::move(step), stays, done = std::move(done),
-        visit = Visit{.places = std::move(places), .after = std::move(after)}](
+  Post([this, step = std::move(step), keeps_lease, done = std::move(done),
+        run = LeasedRun{.places = std::move(places), .after = std::move(after)}](
            const absl::Status& opened) mutable {
-    visit.opened = opened;
-    visit.places.pinned = static_cast<char*>(pinned_.get());
-    visit.reads = visit.writes = {{pinned_.get(), Routine::kPinnedBytes}};
-    visit.writes.push_back({visit.places.scratch, step->workspace_bytes});
-    for (const View& input : step->views) visit.reads.push_back({input.data, input.bytes()});
+    run.opened = opened;
+    run.places.pinned = static_cast<char*>(pinned_.get());
+    run.reads = run.writes = {{pinned_.get(), Routine::kPinnedBytes}};
+    run.writes.push_back({run.places.scratch, CallOf(*step).routine->scratch_bytes()});
+    for (size_t i = 0; i < step->inputs.size(); ++i)
+      run.reads.push_back({run.places.leased[i], step->inputs[i].shape.bytes()});
 
-    visit.outcome.start = Clock::now();
-    const bool has_answers = Launch(*step, visit, /*is_staged=*/false);
-    visit.outcome.end = Clock::now();
-    if (stays) End(*step, has_answers);
-    if (stays) Stay(visit);
-    visit.after.clear();
+    run.outcome.start = Clock::now();
+    const bool has_answers = Launch(*step, run, /*is_staged=*/false);
+    run.outcome.end = Clock::now();
+    if (keeps_lease) End(*step, has_answers);
+    if (keeps_lease) ServeDirectCalls(run);
+    run.after.clear();
     // The memory is given back first, if it can be, so that a caller who has an answer finds it so.
     actor_.Post(
-        [outcome = std::move(visit.outcome), done = std::move(done)]() mutable { done(outcome); });
-    if (!stays) End(*step, has_answers);
+        [outcome = std::move(run.outcome), done = std::move(done)]() mutable { done(outcome); });
+    if (!keeps_lease) End(*step, has_answers);
   });
 }
 
-void ReplayLane::Stay(Visit& visit) {
-  constexpr std::chrono::milliseconds kLongestStay{50};
-  visit_ = &visit;
-  for (Clock::time_point now = Clock::now();
-       sign_ != 0 && visit.outcome.failures.empty() && now < visit.outcome.start + kLongestStay;
+void ReplayLane::ServeDirectCalls(LeasedRun& run) {
+  run_ = &run;
+  for (Clock::time_point now = Clock::now(); inputs_hash_ != 0 && run.outcome.failures.empty() &&
+                                             now < run.outcome.start + kLongestKeptLease;
        now = Clock::now()) {
-    if (!SpinAheadOfCallers([this] { return guests_.HasMail(); }, kBriefSpinTime))
-      guests_.Wait(now + kBriefSpinTime);
-    if (!guests_.RunPending()) break;
+    if (!SpinAheadOfCallers([this] { return direct_calls_.HasMail(); }, kBriefSpinTime))
+      direct_calls_.Wait(now + kBriefSpinTime);
+    if (!direct_calls_.RunPending()) break;
   }
-  Shut();
-  guests_.RunPending();
+  StopTakingCalls();
+  direct_calls_.RunPending();
 }
 
-bool ReplayLane::Shut() {
-  const std::scoped_lock lock(door_mutex_);
-  return sign_.exchange(0) != 0;
+bool ReplayLane::StopTakingCalls() {
+  const std::scoped_lock lock(handover_mutex_);
+  return inputs_hash_.exchange(0) != 0;
 }
 
 void ReplayLane::Recall() {
-  if (sign_ != 0 && Shut()) guests_.Post([] {});
+  if (inputs_hash_ != 0 && StopTakingCalls()) direct_calls_.Post([] {});
 }
 
-std::optional<int> ReplayLane::QueueFor(size_t sign) const {
-  constexpr int kMostPending = 8;
+std::optional<int> ReplayLane::QueueFor(size_t inputs_hash) const {
   const int pending = pending_.load(std::memory_order_relaxed);
-  return sign_.load(std::memory_order_relaxed) == sign && pending < kMostPending
+  return inputs_hash_.load(std::memory_order_relaxed) == inputs_hash && pending < kMostPendingOnLane
              ? std::optional(pending)
              : std::nullopt;
 }
 
 bool ReplayLane::TryAdding(StepPtr& step) {
-  constexpr size_t kMostStagedByGuest = size_t{64} << 10;  // It holds the door meanwhile.
-  const Routine& routine = *step->routine->routine;
+  const Routine& routine = *CallOf(*step).routine;
   const size_t scratch_bytes = routine.scratch_bytes();
-  const auto lock = LockSoon(door_mutex_);
-  if (sign_ == 0 || scratch_bytes == 0 || scratch_bytes > scratch_bytes_ ||
+  const auto lock = LockSoon(handover_mutex_);
+  if (inputs_hash_ == 0 || scratch_bytes == 0 || scratch_bytes > scratch_bytes_ ||
       !std::ranges::equal(step->inputs, inputs_, {}, ValueOf))
     return false;
   // An idle lane is not using its pinned memory, and the cells are in this core's cache.
   const bool is_staged =
-      pending_++ == 0 && pinned_ != nullptr && routine.staged_bytes() <= kMostStagedByGuest;
-  if (is_staged) routine.Stage(*step->routine, static_cast<char*>(pinned_.get()));
-  guests_.Post([this, is_staged, step = std::move(step)] {
+      pending_++ == 0 && pinned_ != nullptr && routine.staged_bytes() <= kMostStagedByCaller;
+  if (is_staged) routine.Stage(CallOf(*step), static_cast<char*>(pinned_.get()));
+  direct_calls_.Post([this, is_staged, step = std::move(step)] {
     if (step->job->cancellation() != nullptr) return End(*step, /*has_answers=*/false);
     meter_.NoteFirstLaunch(*step->job);
-    End(*step, Launch(*step, *visit_, is_staged));
+    End(*step, Launch(*step, *run_, is_staged));
   });
   return true;
 }
 
-bool ReplayLane::Launch(const Step& step, Visit& visit, bool is_staged) {
+bool ReplayLane::Launch(const Step& step, LeasedRun& run, bool is_staged) {
   const Clock::time_point start = Clock::now();
-  const std::shared_ptr<Routine>& routine = step.routine->routine;
+  const std::shared_ptr<Routine>& routine = CallOf(step).routine;
   const TraceRange range(routine->name().c_str());
   const Stream::Script* script = nullptr;
-  absl::Status status = visit.opened;
+  absl::Status status = run.opened;
   if (status.ok()) {
-    if (!is_staged) routine->Stage(*step.routine, visit.places.pinned);
-    script = recordings_->For(routine, visit.places);
+    if (!is_staged) routine->Stage(CallOf(step), run.places.pinned);
+    script = recordings_->For(routine, run.places);
     absl::Status ran;  // The body may run on another thread, and writes these two.
     std::atomic<bool> has_failed = false;
-    status = WaitForAll(*stream_, visit.after);
+    status = WaitForAll(*stream_, run.after);
     if (status.ok()) {
-      visit.after.clear();
-      status = stream_->Launch(visit.reads, visit.writes, [&](const StreamContext& context) {
+      run.after.clear();
+      status = stream_->Launch(run.reads, run.writes, [&](const StreamContext& context) {
         ran = CatchExceptions([&] {
-          return script != nullptr ? (*script)(context) : routine->Run(context, visit.places);
+          return script != nullptr ? (*script)(context) : routine->Run(context, run.places);
         });
         if (!ran.ok()) has_failed = true;
       });
     }
     const bool has_arrived =
-        status.ok() && !has_failed && stream_->AwaitFlag(Routine::ArrivalFlag(visit.places.pinned));
-    if (!has_arrived) visit.outcome.health.Update(Synchronize(*stream_));
-    status.Update(visit.outcome.health);
+        status.ok() && !has_failed && stream_->AwaitFlag(Routine::ArrivalFlag(run.places.pinned));
+    if (!has_arrived) run.outcome.health.Update(Synchronize(*stream_));
+    status.Update(run.outcome.health);
     status.Update(ran);
   }
-  if (!status.ok()) visit.outcome.failures.emplace_back(step.job, status);
+  if (!status.ok()) run.outcome.failures.emplace_back(step.job, status);
 
   const std::scoped_lock lock(tallies_mutex_);
   RoutineTally& tally = tallies_[{routine.get(), step.job->label()}];
@@ -186,7 +189,7 @@ bool ReplayLane::Launch(const Step& step, Visit& visit, bool is_staged) {
 }
 
 void ReplayLane::End(const Step& step, bool has_answers) {
-  const Routine& routine = *step.routine->routine;
+  const Routine& routine = *CallOf(step).routine;
   for (size_t i = 0; has_answers && i < routine.results(); ++i)
     step.job->Answer(i, routine.Answer(i, static_cast<const char*>(pinned_.get())));
   --pending_;

@@ -5,13 +5,14 @@
 
 #include "absl/strings/str_cat.h"
 #include "async/parallel.h"
+#include "runtime/tuning.h"
 
 namespace weir {
 
 ReplayLanes::ReplayLanes(Device& device, Mailbox& actor, Timelines& timelines, Meter& meter,
                          bool may_capture) {
   const std::pair<const char*, int> classes[] = {
-      {"low-lane", 1}, {"lane", std::clamp(CoreCount() / 2, 2, 8)}, {"fast-lane", 2}};
+      {"low-lane", 1}, {"lane", NormalLanes(CoreCount())}, {"fast-lane", kUrgentLanes}};
   for (const auto& [prefix, count] : classes) {
     const bool is_urgent = bounds_.size() == kPriorities;
     for (int i = 0; i < count; ++i) {
@@ -39,28 +40,34 @@ size_t ReplayLanes::Take(Priority priority) {
 void ReplayLanes::Give(size_t lane) {
   Entry& entry = entries_[lane];
   entry.lane.Report();
-  if (std::exchange(entry.is_staying, false)) --staying_;
+  if (std::exchange(entry.keeps_lease, false)) --kept_leases_;
   entry.is_taken = entry.is_recalled = false;
 }
 
-void ReplayLanes::Run(size_t lane, StepPtr step, Routine::Places places, Events after,
-                      bool may_stay, ReplayLane::Done done) {
-  Entry& entry = entries_[lane];
-  const size_t sign = ReplayLane::SignOf(*step);
-  entry.is_staying = std::exchange(entry.last_sign, sign) == sign && may_stay;
-  if (entry.is_staying) ++staying_;
-  entry.lane.Run(std::move(step), std::move(places), std::move(after), entry.is_staying,
+void ReplayLanes::Run(StepPtr step, Routine::Places places, Events after, bool may_keep_lease,
+                      ReplayLane::Done done) {
+  Entry& entry = entries_[step->lane];
+  const size_t inputs_hash = ReplayLane::HashOfInputs(*step);
+  entry.keeps_lease = std::exchange(entry.last_inputs_hash, inputs_hash) == inputs_hash &&
+                      may_keep_lease && may_keep_leases_;
+  if (entry.keeps_lease) ++kept_leases_;
+  entry.lane.Run(std::move(step), std::move(places), std::move(after), entry.keeps_lease,
                  std::move(done));
 }
 
+void ReplayLanes::LetKeepLeases(bool may_keep) {
+  may_keep_leases_ = may_keep;
+  if (!may_keep) RecallAll();
+}
+
 void ReplayLanes::RecallAll() {
-  for (size_t i = 0; staying_ > 0 && i < entries_.size(); ++i) entries_[i].lane.Recall();
+  for (size_t i = 0; kept_leases_ > 0 && i < entries_.size(); ++i) entries_[i].lane.Recall();
 }
 
 void ReplayLanes::RecallOne(Priority priority) {
-  if (staying_ == 0) return;
+  if (kept_leases_ == 0) return;
   const auto is_coming_back = [](const Entry& entry) {
-    return !entry.is_staying || entry.is_recalled;
+    return !entry.keeps_lease || entry.is_recalled;
   };
   if (std::any_of(entries_.begin() + BeginOf(priority), entries_.begin() + EndOf(priority),
                   is_coming_back))
@@ -83,12 +90,12 @@ void ReplayLanes::Report() {
 
 bool ReplayLanes::TryHandingOver(StepPtr& step) {
   const Priority priority = step->job->priority();
-  const size_t sign = ReplayLane::SignOf(*step);
+  const size_t inputs_hash = ReplayLane::HashOfInputs(*step);
   ReplayLane* best = nullptr;
   int shortest = 0;
   for (size_t i = BeginOf(priority); i < EndOf(priority) && (best == nullptr || shortest > 0);
        ++i) {
-    const std::optional<int> queue = entries_[i].lane.QueueFor(sign);
+    const std::optional<int> queue = entries_[i].lane.QueueFor(inputs_hash);
     if (!queue.has_value() || (best != nullptr && *queue >= shortest)) continue;
     best = &entries_[i].lane;
     shortest = *queue;

@@ -25,10 +25,14 @@ class ReplayLanes {
   int line(size_t lane) const { return entries_[lane].line; }
   const std::string& name(size_t lane) const { return entries_[lane].lane.name(); }
 
-  // If it `may_stay`, the lane does so once it is given the same inputs twice running.
-  void Run(size_t lane, StepPtr step, Routine::Places places, Events after, bool may_stay,
+  // On the step's lane. That keeps the lease, if it may, once it gets the same inputs twice
+  // running.
+  void Run(StepPtr step, Routine::Places places, Events after, bool may_keep_lease,
            ReplayLane::Done done);
-  bool is_any_staying() const { return staying_ > 0; }
+
+  // While they may not, those that are keeping a lease are recalled.
+  void LetKeepLeases(bool may_keep);
+  bool keeps_any_lease() const { return kept_leases_ > 0; }
   void RecallAll();
   // Unless one of that priority is on its way back already.
   void RecallOne(Priority priority);
@@ -48,10 +52,10 @@ class ReplayLanes {
 
     ReplayLane lane;
     const int line;
-    std::atomic<bool> is_taken = false;
-    bool is_staying = false;
+    std::atomic<bool> is_taken = false;  // Callers read this, and the actor owns the rest.
+    bool keeps_lease = false;
     bool is_recalled = false;
-    size_t last_sign = 0;
+    size_t last_inputs_hash = 0;
   };
 
   size_t BeginOf(Priority priority) const { return bounds_[static_cast<int>(priority)]; }
@@ -60,7 +64,8 @@ class ReplayLanes {
 
   std::deque<Entry> entries_;
   std::vector<size_t> bounds_ = {0};
-  int staying_ = 0;
+  int kept_leases_ = 0;
+  bool may_keep_leases_ = true;
 };
 
 }  // namespace weir

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/status.h"
+#include "runtime/tuning.h"
 
 namespace weir {
 namespace {
@@ -13,29 +13,18 @@ using Phase = Step::Phase;
 
 // Whether failed inputs leave it nothing to compute.
 bool IsPointless(const Step& step) {
-  if (step.outputs.empty()) return !InputFailure(step).ok();
-  return std::ranges::none_of(step.outputs, [&](const StepOutput& output) {
-    return InputFailure(step, output.reads).ok();
-  });
+  if (step.outputs.empty()) return !step.InputFailure().ok();
+  return std::ranges::none_of(
+      step.outputs, [&](const StepOutput& output) { return step.InputFailure(output.reads).ok(); });
 }
 
-bool MayYetFail(Value& value) {
-  return value.progress().stage == Stage::kSettled ? value.has_failed()
-                                                   : value.progress().is_doubtful;
+bool IsPlanned(Value& value) { return value.progress().stage == Stage::kPlanned; }
+
+StepPtr ProducerOf(Value& value) {
+  return std::static_pointer_cast<Step>(value.progress().producer.lock());
 }
 
 }  // namespace
-
-Scheduler::Scheduler(const Parts& parts, ComputeStreams streams)
-    : parts_(parts),
-      streams_(std::move(streams)),
-      lanes_(parts.device, parts.mailbox, parts.timelines, parts.meter, parts.may_capture),
-      blocking_(parts.device, parts.mailbox) {}
-
-Scheduler::Venue Scheduler::VenueOf(const Step& step) {
-  if (step.routine.has_value()) return kLane;
-  return step.kernel != nullptr && step.kernel->traits().blocking ? kThread : kStream;
-}
 
 void Scheduler::Admit(Admission admission) {
   parts_.cache.NoteHits(admission.hits);
@@ -46,8 +35,7 @@ void Scheduler::Admit(Admission admission) {
   Job& job = *admission.job;
   Job::Work& work = job.work();
   work.number = ++requests_;
-  live_steps_ += std::ssize(admission.steps);
-  if (work.share != nullptr) work.share->live_steps += std::ssize(admission.steps);
+  settler_.Count(job, std::ssize(admission.steps));
   for (const StepPtr& step : admission.steps) {
     step->order = ++arrivals_;
     step->request = work.number;
@@ -65,295 +53,191 @@ void Scheduler::Admit(Admission admission) {
   }
   admission.demands.clear();
   if (job.cancellation() != nullptr) Withdraw(job);
-  if (job.deadline().has_value()) WatchDeadline(admission.job);
-  if (work.gate != nullptr) return gates_.Add(std::move(admission.steps));
+  if (job.deadline().has_value()) deadlines_.Add(admission.job);
+  if (job.caller_event() != nullptr) return caller_waits_.Add(std::move(admission.steps));
   for (StepPtr& step : admission.steps) {
-    if (!step->is_fetch) {
-      AwaitKernel(std::move(step));
-    } else if (MayRun(step, absl::OkStatus())) {
-      fetches_.insert(std::move(step));
-    }
+    Step& arriving = *step;
+    arriving.Arrive(*this, std::move(step));
   }
 }
 
-// A step that is withdrawn meanwhile does not keep the scheduler alive, but the mailbox stays.
-void Scheduler::AwaitKernel(StepPtr step) {
-  std::optional<Future<void>> compiled = std::exchange(step->compiled, std::nullopt);
-  if (!compiled.has_value()) return Advance(std::move(step));
-  std::move(*compiled).OnReady(nullptr, [this, &mailbox = parts_.mailbox,
-                                         step = std::move(step)](absl::Status status) mutable {
-    mailbox.Post([this, step = std::move(step), status = std::move(status)] {
-      if (MayRun(step, status)) Advance(step);
-    });
-  });
+// Whatever the value still has to wait for is promoted to its reader's priority.
+void Scheduler::NoteReader(Value& value, Priority priority) {
+  if (!IsPlanned(value)) return;
+  ++value.progress().readers;
+  for (absl::InlinedVector<Value*, 4> pending = {&value}; !pending.empty();) {
+    const StepPtr step = ProducerOf(*pending.back());
+    pending.pop_back();
+    if (step == nullptr || step->priority >= priority || step->phase >= Phase::kLeasing) continue;
+    const bool is_ready = step->phase == Phase::kReady;
+    if (is_ready) ready_.Remove(*step);
+    step->priority = priority;
+    step->inputs_met = 0;
+    if (is_ready) Advance(step);
+    for (const StepInput& input : step->inputs) pending.push_back(input.value.get());
+  }
 }
 
-void Scheduler::WhenSettled(Value& value, absl::AnyInvocable<void()> callback) {
-  if (value.progress().stage == Stage::kSettled) return callback();
-  value.progress().on_settled.push_back(std::move(callback));
+void Scheduler::Withdraw(Job& cancelled) {
+  Job::Work& work = cancelled.work();
+  if (work.number == 0 || std::exchange(work.is_withdrawn, true)) return;
+  std::vector<StepPtr> candidates;
+  const auto drop_reader = [&](Value& value) {
+    if (IsPlanned(value) && --value.progress().readers == 0)
+      candidates.push_back(ProducerOf(value));
+  };
+  for (const std::weak_ptr<Step>& step : std::exchange(work.steps, {}))
+    candidates.push_back(step.lock());
+  for (const std::weak_ptr<Value>& root : std::exchange(work.roots, {})) {
+    if (const std::shared_ptr<Value> value = root.lock()) drop_reader(*value);
+  }
+  while (!candidates.empty()) {
+    const StepPtr step = std::move(candidates.back());
+    candidates.pop_back();
+    if (step == nullptr || !TryWithdraw(*step)) continue;
+    for (const StepInput& input : step->inputs) drop_reader(*input.value);
+    if (step->phase == Phase::kLeasing) continue;  // It fails when it hears about its lease.
+    if (step->phase == Phase::kReady) ready_.Remove(*step);
+    MayRun(step, absl::OkStatus());
+    step->inputs.clear();  // Whatever it was waiting for still refers to it.
+  }
 }
 
-bool Scheduler::IsLargeReply(const Step& step) const {
-  if (!step.reply.has_value()) return false;
-  if (step.offer != nullptr) return true;
-  const StepInput& input = step.inputs[0];
-  return (input.shape.is_sparse() ? input.value->bytes() : input.shape.bytes()) >
-         streams_.slot_bytes();
+bool Scheduler::TryWithdraw(Step& step) {
+  const auto is_read = [](const StepOutput& output) {
+    return output.value->progress().readers > 0;
+  };
+  if (step.is_withdrawn || step.phase >= Phase::kRunning || !step.job->work().is_withdrawn ||
+      std::ranges::any_of(step.outputs, is_read)) {
+    return false;
+  }
+  for (size_t i = 0; i < step.outputs.size(); ++i) {
+    if (step.outputs[i].value->TryWithdraw()) continue;
+    while (i-- > 0) step.outputs[i].value->UndoWithdrawal();
+    return false;
+  }
+  for (const StepOutput& output : step.outputs) parts_.store.Unlist(*output.value);
+  return step.is_withdrawn = true;
 }
 
-// A step that waited in its stream would hold up whatever came after it there. So a reply does not,
-// and no step does for work of another priority.
-Stage Scheduler::StageAwaited(const Step& step, Value& input) const {
+// No step waits in its stream for work of another priority: it would hold up what came after it.
+bool Scheduler::HasMet(const Step& step, Value& input) const {
   const Value::Progress& progress = input.progress();
-  if (progress.stage == Stage::kPlanned) return Stage::kLaunched;
-  if (progress.urgency != static_cast<int>(step.priority)) return Stage::kSettled;
-  if (step.reply.has_value()) {
-    const bool can_follow = streams_.StreamEndingWith(input, step.priority).has_value();
-    return can_follow && !IsLargeReply(step) ? Stage::kLaunched : Stage::kSettled;
-  }
-  // Garbage is not for users' code, and as indices it would lead a kernel out of its memory.
-  const bool needs_verdict = progress.is_doubtful && step.kernel != nullptr &&
-                             (step.kernel->traits().runs_user_code || HasSparse(step));
-  return needs_verdict ? Stage::kSettled : Stage::kLaunched;
+  if (progress.stage != Stage::kLaunched) return progress.stage == Stage::kSettled;
+  return progress.urgency == static_cast<int>(step.priority) &&
+         step.MayFollow(input, runners_.streams());
 }
 
 void Scheduler::Advance(StepPtr step) {
-  if (step->phase == Phase::kLaunched) return;
+  if (step->phase >= Phase::kRunning) return;
   step->phase = Phase::kWaiting;
   if (step->is_withdrawn && !MayRun(step, absl::OkStatus())) return;
   for (; step->inputs_met < step->inputs.size(); ++step->inputs_met) {
     Value& input = *step->inputs[step->inputs_met].value;
-    Value::Progress& progress = input.progress();
-    if (progress.stage >= StageAwaited(*step, input)) continue;
-    (progress.stage == Stage::kPlanned ? progress.on_launched : progress.on_settled)
+    if (HasMet(*step, input)) continue;
+    (IsPlanned(input) ? input.progress().on_launched : input.progress().on_settled)
         .emplace_back([this, step = std::move(step)]() mutable { Advance(std::move(step)); });
     return;
   }
   step->phase = Phase::kReady;
-  ReadyQueue& queue = QueueOf(*step);
-  queue.Push(std::move(step));
+  ready_.Push(std::move(step));
 }
 
 bool Scheduler::Work() {
-  constexpr int kMostStarts = 8;  // Then the actor reads its mail and polls again.
-  if (next_give_up_.has_value() && Clock::now() >= *next_give_up_) Unpark(arrivals_);
-  if (!deadlines_.empty()) ExpireJobs();
+  if (parked_.next() != kNoWakeUp && Clock::now() >= parked_.next()) Unpark(arrivals_);
+  deadlines_.Expire([this](Job& job) {
+    job.Cancel(DeadlineError());
+    if (job.cancellation() != nullptr) Withdraw(job);
+  });
   bool worked = false;
-  gates_.Poll(!aborted_.ok(), [&](const StepPtr& step, const absl::Status& obstacle) {
-    if (!obstacle.ok()) parts_.timelines.NoteHealth(streams_.Probe());
-    if (MayRun(step, obstacle)) AwaitKernel(step);
+  caller_waits_.Poll(!aborted_.ok(), [&](const StepPtr& step, const absl::Status& obstacle) {
+    if (!obstacle.ok()) parts_.timelines.NoteHealth(runners_.streams().Probe());
+    if (MayRun(step, obstacle)) step->Arrive(*this, step);
     worked = true;
   });
-  for (int starts = 0; starts < kMostStarts;) {
-    if (!due_.empty()) {
-      absl::AnyInvocable<void()> callback = std::move(due_.front());
-      due_.pop_front();
-      callback();
-    } else if (!parts_.cache.ReleaseUnclaimed() && !parts_.residency.Pump()) {
-      if (!StartNext()) break;
-      ++starts;
-    }
-    worked = true;
+  for (int starts = 0; starts < kMostStartsInTurn; worked = true) {
+    if (settler_.RunOneDue() || parts_.cache.ReleaseUnclaimed() || parts_.residency.Pump())
+      continue;
+    if (!StartNext()) break;
+    ++starts;
   }
-  if (!lanes_may_stay_ || !aborted_.ok() || (!worked && parts_.residency.is_backed_up()))
-    lanes_.RecallAll();
+  if (!aborted_.ok() || (!worked && parts_.residency.is_backed_up())) runners_.lanes().RecallAll();
   return worked;
 }
 
-ReadyQueue* Scheduler::FirstStartable(Priority priority) {
-  ReadyQueue* first = nullptr;
-  for (Venue venue : {kStream, kLane, kThread}) {
-    ReadyQueue& queue = ready_[static_cast<int>(priority)][venue];
-    if (queue.empty() || (first != nullptr && first->first_order() < queue.first_order())) continue;
-    const bool has_room = venue == kStream ? streams_.has_seat(priority)
-                          : venue == kLane ? lanes_.has_free(priority)
-                                           : parts_.gate.is_open();
-    if (has_room) first = &queue;
-    if (!has_room && venue == kLane) lanes_.RecallOne(priority);
-  }
-  return first;
-}
-
 bool Scheduler::StartNext() {
-  constexpr int kMostPassedOver = 8;
   if (parts_.residency.is_backed_up()) return false;
-  ReadyQueue* chosen = nullptr;
-  int chosen_level = 0;
-  for (int level = kPriorities - 1; level >= 0; --level) {
-    ReadyQueue* const queue = FirstStartable(static_cast<Priority>(level));
-    if (queue == nullptr || (chosen != nullptr && ++passed_over_[level] <= kMostPassedOver))
-      continue;
-    chosen = queue;
-    chosen_level = level;
-  }
-  if (chosen == nullptr) return false;
-  passed_over_[chosen_level] = 0;
-  Start(chosen->Pop(parts_.tiers.available_bytes()));
+  const StepPtr step = ready_.Pop(
+      parts_.tiers.available_bytes(),
+      [this](Runner runner, Priority priority) { return runners_.Seek(runner, priority); });
+  if (step == nullptr) return false;
+  step->phase = Phase::kLeasing;
+  absl::StatusOr<LeaseRequest> needs = step->Needs(runners_.streams().any_context(), parts_.budget);
+  if (!MayRun(step, needs.status())) return true;
+  needs->stream = runners_.Take(*step);
+  parts_.residency.Acquire(*std::move(needs)).OnReady([this, step](Result<Lease> lease) {
+    Run(step, std::move(lease));
+  });
   return true;
-}
-
-bool Scheduler::Park(const StepPtr& step) {
-  const Clock::time_point now = Clock::now();
-  const Clock::time_point give_up_at = step->give_up_at.value_or(now + parts_.patience);
-  if (now >= give_up_at || !aborted_.ok() || step->is_withdrawn) return false;
-  step->give_up_at = give_up_at;
-  step->phase = Phase::kWaiting;
-  next_give_up_ = std::min(next_give_up_.value_or(give_up_at), give_up_at);
-  parked_.push_back(step);
-  return true;
-}
-
-// The wait starts over for steps that arrived after the one that ended. So a queue of tasks takes
-// turns, and later arrivals cannot keep a step waiting for ever.
-void Scheduler::Unpark(uint64_t ended_order) {
-  next_give_up_.reset();
-  for (StepPtr& step : std::exchange(parked_, {})) {
-    if (step->order > ended_order) step->give_up_at.reset();
-    Advance(std::move(step));
-  }
 }
 
 bool Scheduler::MayRun(const StepPtr& step, const absl::Status& obstacle) {
-  if (step->phase == Phase::kLaunched) return false;
+  if (step->phase >= Phase::kRunning) return false;
   if (aborted_.ok() && obstacle.ok() && !step->is_withdrawn && !IsPointless(*step)) return true;
   step->status = step->is_withdrawn ? *step->job->cancellation()
-                 : aborted_.ok()    ? Blame(*step, obstacle)
+                 : aborted_.ok()    ? step->Blame(obstacle)
                                     : aborted_;
-  if (step->supplier != nullptr) step->supplier->Cancel(step->status);
-  if (step->is_fetch) fetches_.erase(step);
-  MarkLaunched(*step, /*is_doubtful=*/true);
-  Conclude(*step);
+  step->Skip();
+  suspended_.erase(step);
+  settler_.MarkLaunched(*step, /*is_doubtful=*/true);
+  settler_.Conclude(*step);
   return false;
 }
 
-void Scheduler::Start(const StepPtr& step) {
-  step->phase = Phase::kStarted;
-  absl::StatusOr<LeaseRequest> request = RequestFor(*step, streams_.any_context(), parts_.budget);
-  if (!MayRun(step, request.status())) return;
-  Place place = {VenueOf(*step)};
-  if (place.venue == kThread) {
-    parts_.gate.Enter();
-  } else if (place.venue == kLane) {
-    place.lane = lanes_.Take(step->priority);
-    request->stream = lanes_.line(place.lane);
-  } else if (!IsLargeReply(*step)) {
-    place.seat = streams_.Take(*step);
-    request->stream = place.seat->line;
-  }
-  parts_.residency.Acquire(*std::move(request)).OnReady([this, step, place](Result<Lease> lease) {
-    Run(step, place, std::move(lease));
-  });
-}
-
-void Scheduler::Run(const StepPtr& step, const Place& place, Result<Lease> lease) {
+void Scheduler::Run(const StepPtr& step, Result<Lease> lease) {
   absl::Status obstacle = lease.status();
   const bool is_held_up = absl::IsUnavailable(obstacle);
   if (is_held_up) obstacle = absl::ResourceExhaustedError(obstacle.message());
-  if ((is_held_up && Park(step)) || !MayRun(step, obstacle)) {
-    Vacate(place);
-    if (place.venue == kThread && !is_held_up) Unpark(step->order);  // It may have had a lease.
+  const bool is_parked = is_held_up && aborted_.ok() && !step->is_withdrawn && parked_.Add(step);
+  if (is_parked || !MayRun(step, obstacle)) {
+    runners_.Give(*step);
+    // It may have had a lease.
+    if (step->runner == Runner::kThread && !is_held_up) Unpark(step->order);
     return;
   }
-  Bind(*step, *lease);
-  if (step->is_measuring) return Measure(step, *std::move(lease), *place.seat);
-  step->phase = Phase::kLaunched;
-  parts_.meter.NoteLaunch(*step, lease->allocations());
-  if (place.venue == kThread) return RunBlocking(step, *std::move(lease));
-  if (place.venue == kLane) return RunRoutine(step, *std::move(lease), place.lane);
-  if (place.seat.has_value()) return Launch(step, *std::move(lease), *place.seat);
-  if (step->offer != nullptr) return MakeOffer(step, *std::move(lease));
-  Download(step, *std::move(lease));
+  step->phase = Phase::kRunning;
+  Job& job = *step->job;
+  if (!std::exchange(job.work().has_launched, true)) parts_.meter.NoteFirstLaunch(job);
+  step->Start(*this, step, *std::move(lease));
 }
 
-void Scheduler::Vacate(const Place& place) {
-  if (place.seat.has_value()) streams_.Give(*place.seat);
-  if (place.venue == kLane) lanes_.Give(place.lane);
-  if (place.venue == kThread) parts_.gate.Leave();
-}
-
-void Scheduler::MarkLaunched(Step& step, bool is_doubtful) {
-  step.phase = Phase::kLaunched;
-  for (StepInput& input : step.inputs) {
-    is_doubtful |= MayYetFail(*input.value);
-    parts_.tiers.Forget(*input.value, step.order);
-    input.claim = {};
-  }
-  for (StepOutput& output : step.outputs) {
-    Value::Progress& progress = output.value->progress();
-    progress.stage = Stage::kLaunched;
-    progress.is_doubtful = is_doubtful;
-    progress.urgency = static_cast<int>(step.priority);
-    progress.producer.reset();
-    Queue(progress.on_launched);
-    output.claim = {};
-  }
-  step.inputs_met = 0;
-}
-
-void Scheduler::Finish(const StepPtr& step, const absl::Status& outcome) {
+void Scheduler::Finish(const StepPtr& step, const StepEnd& end) {
+  parts_.timelines.NoteHealth(end.health);
+  if (parts_.meter.is_tracing() && !end.track.empty()) parts_.meter.TraceSpan(*step, end);
+  runners_.Give(*step);
+  if (step->runner == Runner::kThread) Unpark(step->order);
+  if (step->phase != Phase::kLaunched) settler_.MarkLaunched(*step, !end.outcome.ok());
   // Nothing that ended on a lost device can be trusted.
   const absl::Status& health = parts_.timelines.health();
-  step->status = health.ok() ? Blame(*step, outcome) : health;
-  Settle(step);
+  step->status = health.ok() ? step->Blame(end.outcome) : health;
+  settler_.Settle(step);
 }
 
-void Scheduler::Settle(const StepPtr& step) {
-  for (; step->inputs_met < step->inputs.size(); ++step->inputs_met) {
-    Value& input = *step->inputs[step->inputs_met].value;
-    if (input.progress().stage != Stage::kSettled) {
-      return WhenSettled(input, [this, step] { Settle(step); });
-    }
-  }
-  Conclude(*step);
-}
-
-void Scheduler::Conclude(Step& step) {
-  Job& job = *step.job;
-  for (StepOutput& output : step.outputs) {
-    Value& value = *output.value;
-    Value::Progress& progress = value.progress();
-    progress.stage = Stage::kSettled;
-    value.set_awaits_user(false);
-    progress.status = InputFailure(step, output.reads);
-    progress.status.Update(step.status);
-    progress.status.Update(output.verdict);
-    if (progress.status.ok()) {
-      value.PublishSuccess();
-    } else {
-      parts_.store.Unlist(value);
-      value.PublishFailure(step.has_run);
-      parts_.cache.NoteUnclaimed(output.value);
-    }
-    Queue(progress.on_settled);
-  }
-  for (Rider& rider : step.riders) {
-    absl::Status status = step.outputs[rider.output].value->progress().status;
-    status.Update(step.riders_status);
-    job.Answer(rider.result, status.ok() ? Result<HostMatrix>(std::move(rider.answer)) : status);
-  }
-  absl::Status status = step.outputs.empty() ? InputFailure(step) : absl::OkStatus();
-  status.Update(step.status);
-  if (step.reply.has_value())
-    job.Answer(*step.reply, status.ok() ? Result<HostMatrix>(std::move(step.answer)) : status);
-  if (step.routine.has_value() && !status.ok()) job.Fail(status);
-  if (step.kernel != nullptr && step.kernel->traits().runs_user_code) {
-    parts_.disposal.Execute([task = std::move(step.kernel)] {});
-  } else if (step.routine.has_value() && !step.routine->tasks.empty()) {
-    parts_.disposal.Execute([tasks = std::move(step.routine->tasks)] {});
-  }
-  --live_steps_;
-  if (job.work().share != nullptr) --job.work().share->live_steps;
-}
-
-void Scheduler::Queue(std::vector<absl::AnyInvocable<void()>>& callbacks) {
-  for (auto& callback : std::exchange(callbacks, {})) due_.push_back(std::move(callback));
+void Scheduler::Unpark(uint64_t ended_order) {
+  for (StepPtr& step : parked_.TakeAll(ended_order)) Advance(std::move(step));
 }
 
 void Scheduler::Abort(const absl::Status& reason) {
   aborted_.Update(reason);
   parts_.residency.FailWaiting(aborted_);
-  for (const StepPtr& fetch : std::exchange(fetches_, {})) MayRun(fetch, aborted_);
+  for (const StepPtr& step : std::exchange(suspended_, {})) MayRun(step, aborted_);
   Unpark(arrivals_);
+}
+
+std::optional<Clock::time_point> Scheduler::deadline() const {
+  const Clock::time_point first =
+      std::min({deadlines_.next(), parked_.next(), caller_waits_.next()});
+  return first == kNoWakeUp ? std::nullopt : std::optional(first);
 }
 
 }  // namespace weir

@@ -1,33 +1,31 @@
-// One unit of a device's work.
+// One unit of a device's work. Each kind of work is a subclass.
 
 #ifndef WEIR_RUNTIME_ACTOR_STEP_H_
 #define WEIR_RUNTIME_ACTOR_STEP_H_
 
-#include <atomic>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
+#include <string>
+#include <string_view>
 
 #include "absl/container/inlined_vector.h"
 #include "async/spin.h"
-#include "kernels/kernel.h"
-#include "lineage/task_call.h"
 #include "lineage/value.h"
 #include "memory/lease.h"
 #include "planner/plan.h"
-#include "runtime/executable/cost_model.h"
-#include "runtime/executable/routine.h"
+#include "runtime/actor/compute_streams.h"
 #include "runtime/jobs/job.h"
-#include "weir/future.h"
-#include "weir/host_matrix.h"
 
 namespace weir {
 
+class Scheduler;
+struct ActorParts;
+
 // A step's hold on a value. The claim goes at launch, so that the block can be recycled in stream
 // order; the value stays, for its verdict.
-struct Port {
-  Port(Claim held, const Shape& shape)
+struct StepOperand {
+  StepOperand(Claim held, const Shape& shape)
       : value(held.value()), claim(std::move(held)), shape(shape) {}
 
   std::shared_ptr<Value> value;
@@ -35,54 +33,80 @@ struct Port {
   Shape shape;
 };
 
-struct StepInput : Port {
-  using Port::Port;
+struct StepInput : StepOperand {
+  using StepOperand::StepOperand;
+  // Requires a lease on it.
+  View view() const { return {shape, static_cast<char*>(Lease::DataOf(*value)) + offset}; }
+
   size_t offset = 0;
   bool is_missing = false;  // It failed, and the step reads garbage in its place.
 };
 
-struct StepOutput : Port {
-  using Port::Port;
+struct StepOutput : StepOperand {
+  using StepOperand::StepOperand;
+
   Reads reads;
   double effort = 0;
   absl::Status verdict;  // If it has one of its own.
 };
 
-// A small result that is sent by the step which computes it.
-struct Rider {
-  size_t result;  // Of the job.
-  size_t output;
-  size_t offset;  // In the output, as is the next in the step's slot.
-  size_t slot_offset;
-  Shape shape;
-  HostMatrix answer;
+// What a step runs on: a compute stream, a replay lane, or a thread of the blocking pool.
+enum class Runner : uint8_t { kStream, kLane, kThread };
+inline constexpr Runner kRunners[] = {Runner::kStream, Runner::kLane, Runner::kThread};
+
+// How a step's work ended.
+struct StepEnd {
+  absl::Status outcome;
+  absl::Status health;     // Of the device, if the work has heard of it.
+  std::string_view track;  // If not empty, a trace shows the work there, between these times.
+  Clock::time_point start, end;
 };
 
-// Shows another device's actor some finished cells in device memory. The future succeeds once it
-// has copied them, and fails at once if it will not. Either way they are then no longer read.
-using Offer = std::function<Future<void>(const View&)>;
+using StepPtr = std::shared_ptr<Step>;
 
-// Runs a kernel or a routine, or sends its one input to a caller, or fetches its one output from
-// elsewhere, or, with none of those, only brings its inputs to the device. A caller fills in the
-// first part and hands it to the actor.
+// A caller makes one, fills in its operands and hands it to an actor, which owns it from then on
+// and calls all the virtual methods. `self` is this step.
 struct Step {
-  enum class Phase : uint8_t { kWaiting, kReady, kStarted, kLaunched };
+  // See Scheduler.
+  enum class Phase : uint8_t { kWaiting, kReady, kLeasing, kRunning, kLaunched };
 
-  JobPtr job;
-  std::shared_ptr<Kernel> kernel;
-  ScalarWords scalars;
-  std::optional<Future<void>> compiled;
-  std::optional<RoutineCall> routine;
-  std::optional<size_t> reply;  // Which of the job's results.
-  Offer offer;                  // If set, a reply tries this before it goes through the host.
-  bool is_fetch = false;
-  JobPtr supplier;  // Of a fetch, if another device is to send the cells.
-  std::shared_ptr<TaskTerms> terms;
+  Step(JobPtr job, Runner runner) : job(std::move(job)), runner(runner) {}
+  virtual ~Step() = default;
+
+  virtual const std::string& name() const = 0;
+  // `failure`, naming the step.
+  virtual absl::Status Blame(const absl::Status& failure) const;
+
+  // What it needs. First, whatever is not an input: it has the scheduler resume it after that.
+  virtual void Arrive(Scheduler& scheduler, StepPtr self);
+  // Whether it may start once `input` is launched. If not, it waits for that one's verdict.
+  virtual bool MayFollow(Value& /*input*/, const ComputeStreams&) const { return true; }
+  virtual bool NeedsRunner(const ComputeStreams&) const { return true; }
+  // By default its operands. This marks the missing inputs, and sizes the sparse ones.
+  virtual absl::StatusOr<LeaseRequest> Needs(const StreamContext& context, size_t budget);
+  // If so, it goes before every step that does not.
+  virtual bool frees_memory() const { return false; }
+
+  // Either it starts, and in the end calls Scheduler::Finish(), or it is skipped, with its status.
+  virtual void Start(Scheduler& scheduler, const StepPtr& self, Lease lease) = 0;
+  virtual void Skip() {}
+
+  // In both cases its outputs are then settled, and it tells its job what it has to.
+  virtual bool has_run() const { return false; }
+  virtual void Finish(const ActorParts& /*parts*/) {}
+
+  // The failure of the first input among `reads` that is known to have failed.
+  absl::Status InputFailure(const Reads& reads = {}) const;
+  // That, or else its own.
+  absl::Status Failure(const Reads& reads = {}) const;
+  size_t OperandBytes() const;
+
+  const JobPtr job;
+  const Runner runner;
   absl::InlinedVector<StepInput, 3> inputs;
   absl::InlinedVector<StepOutput, 1> outputs;
-  std::vector<Rider> riders;
-  StepCost cost;
 
+  // The scheduler's.
   Phase phase = Phase::kWaiting;
   Priority priority = Priority::kNormal;
   bool is_withdrawn = false;
@@ -90,48 +114,31 @@ struct Step {
   uint64_t request = 0;
   size_t inputs_met = 0;  // How many are known to have reached the stage that is waited for.
   absl::Status status;    // Its own failure.
-  HostMatrix answer;
-  bool is_measuring = false;  // This launch only counts the entries of its sparse output.
-  std::optional<int64_t> measured;
   std::optional<Clock::time_point> give_up_at;  // Set while blocking tasks hold what it needs.
-
-  // The scratch block holds the verdict, the workspace and a stand-in for missing inputs.
-  size_t workspace_bytes = 0;
-  absl::InlinedVector<View, 4> views;  // Inputs, then outputs.
-  KernelArgs args;
-  absl::Status run_status;  // Written by the thread that runs the kernel, before `has_run`.
-  std::atomic<bool> has_run = false;
-  absl::Status riders_status;  // Written by that thread too, before the stream passes the step.
+  std::optional<StreamSlot> slot;               // Its runner, if that is a stream,
+  size_t lane = 0;                              // or if it is a lane.
 };
 
-using StepPtr = std::shared_ptr<Step>;
+// Work that the actor enqueues on a compute stream. Its outputs count as launched at once, so that
+// their readers can be enqueued behind it.
+class StreamStep : public Step {
+ public:
+  using Step::Step;
+  void Start(Scheduler& scheduler, const StepPtr& self, Lease lease) override {
+    Launch(scheduler, self, lease, /*is_timed=*/false);
+  }
 
-// The failure of the first input among `reads` that is known to have failed.
-absl::Status InputFailure(const Step& step, const Reads& reads = {});
+ protected:
+  void Launch(Scheduler& scheduler, const StepPtr& self, Lease& lease, bool is_timed);
 
-bool HasSparse(const Step& step);
-
-// Has `step` send these cells of an output as a result of its job, if there is room in a slot.
-bool AddRider(Step& step, size_t output, const StepInput& cells, size_t slot_bytes, size_t result);
-
-// What the step must lease. Marks missing inputs, and sizes sparse values and the workspace.
-absl::StatusOr<LeaseRequest> RequestFor(Step& step, const StreamContext& context, size_t budget);
-
-// Points the step's views and arguments into the leased blocks.
-void Bind(Step& step, Lease& lease);
-
-// Enqueues a bound step. Its verdicts and riders or, for a reply, its input are then copied to
-// `slot`, which is pinned. The step must live until the stream has passed it.
-absl::Status Enqueue(Step& step, Stream& stream, void* slot);
-
-// Once the stream has passed: whether the kernel ran, and what its verdict in `slot` says. Outputs
-// with verdicts of their own are given those.
-absl::Status Outcome(Step& step, const void* slot);
-
-const std::string& NameOf(const Step& step);
-
-// `status`, naming the step.
-absl::Status Blame(const Step& step, const absl::Status& status);
+  // What the host is to see goes to `pinned`, and is collected once the stream has passed.
+  virtual absl::Status Enqueue(Stream&, void* /*pinned*/) { return absl::OkStatus(); }
+  virtual absl::Status Collect(const void* /*pinned*/) { return absl::OkStatus(); }
+  // Once it is enqueued: whether nothing but the loss of the device could fail it.
+  virtual bool is_certain() const { return false; }
+  // With how long it took, if it was timed.
+  virtual void NoteEnd(const ActorParts& /*parts*/, std::optional<double> /*seconds*/) {}
+};
 
 }  // namespace weir
 

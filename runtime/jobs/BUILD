@@ -8,6 +8,7 @@ weir_library(
     deps = [
         "//include:runtime/jobs",
         "//lineage",
+        "//runtime:tuning",
         "//runtime/stats",
     ],
 )

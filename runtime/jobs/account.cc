@@ -5,14 +5,15 @@
 #include "absl/strings/str_cat.h"
 #include "base/host_memory.h"
 #include "runtime/jobs/job.h"
+#include "runtime/tuning.h"
 
 namespace weir {
 
 Intake::Intake(const QueueLimits& limits) {
   for (const char* priority : {"low", "normal", "high"}) {
-    queues.emplace_back(
-        Throttle::Limits{absl::StrCat("the queue for ", priority, " priority"), limits.requests,
-                         limits.bytes.value_or(UsableHostBytes() / 4), limits.when_full});
+    queues.emplace_back(Throttle::Limits{
+        absl::StrCat("the queue for ", priority, " priority"), limits.requests,
+        limits.bytes.value_or(DefaultHostPart(UsableHostBytes())), limits.when_full});
   }
 }
 
@@ -28,8 +29,10 @@ void Intake::AddTo(RuntimeStats& stats) const {
 Account::Account(std::shared_ptr<Intake> intake) : intake_(std::move(intake)) {
   options_.name.clear();
   for (int i = 0; i < kPriorities; ++i) {
-    loops_.emplace_back(Throttle::Limits{
-        .calls = 64, .bytes = size_t{1} << 30, .when_full = WhenFull::kWait, .is_for_loops = true});
+    loops_.emplace_back(Throttle::Limits{.calls = kMostUnfinishedMaterializes,
+                                         .bytes = kMostUnfinishedInputBytes,
+                                         .when_full = WhenFull::kWait,
+                                         .is_for_loops = true});
   }
 }
 

@@ -71,7 +71,7 @@ class Account {
   std::deque<Throttle> loops_;  // By priority. They keep Materialize from running far ahead.
 
   std::mutex mutex_;
-  absl::flat_hash_set<std::shared_ptr<Job>> jobs_;
+  absl::flat_hash_set<std::shared_ptr<Job>> jobs_;  // Under that mutex.
   std::stop_source closing_;
   const std::stop_token closed_ = closing_.get_token();
 };

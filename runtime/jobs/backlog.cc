@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/tuning.h"
+
 namespace weir {
 
 double Backlogs::Outlook::SecondsUntil(int device, double due) const {
@@ -28,8 +30,6 @@ Booking::Booking(std::shared_ptr<Backlogs> backlogs, int device, double estimate
 }
 
 void Booking::End(bool has_run) {
-  constexpr double kFade = 0.95;
-  constexpr double kMostSurprise = 8;  // One compilation must not set the pace.
   const std::shared_ptr<Backlogs> all = std::move(backlogs_);
   if (all == nullptr) return;
   const auto lock = LockSoon(all->mutex_);
@@ -38,9 +38,9 @@ void Booking::End(bool has_run) {
   if (!has_run) return;
   const Clock::time_point now = Clock::now();
   const double busy = Seconds(now - std::max(start_, std::exchange(queue.last_end, now)));
-  all->taken_ = kFade * all->taken_ +
-                std::min(busy, kMostSurprise * estimate_ * all->taken_ / all->estimated_);
-  all->estimated_ = kFade * all->estimated_ + estimate_;
+  all->taken_ = kPaceFade * all->taken_ +
+                std::min(busy, kMostPaceSurprise * estimate_ * all->taken_ / all->estimated_);
+  all->estimated_ = kPaceFade * all->estimated_ + estimate_;
 }
 
 }  // namespace weir

@@ -37,7 +37,7 @@ class Backlogs {
     Clock::time_point last_end;
   };
 
-  mutable std::mutex mutex_;
+  mutable std::mutex mutex_;  // For all the rest.
   std::vector<Queue> queues_;
   // Of the latest bookings, with the older ones fading.
   double estimated_ = 1e-4;

@@ -25,8 +25,8 @@ Job::Job(std::shared_ptr<Account> account, const SubmitOptions& options, size_t 
 JobPtr Job::MakeHelper(int device, Withdraw withdraw, Booking booking) const {
   auto helper = std::make_shared<Job>(
       account_, SubmitOptions{.priority = priority_, .label = label_}, 1, std::move(booking));
-  helper->is_helper_ = helper->work_.has_launched = true;
-  helper->work_.share = account_->share(device);
+  helper->is_helper_ = true;
+  helper->share_ = account_->share(device);
   helper->withdraw_ = std::move(withdraw);
   return helper;
 }
@@ -68,8 +68,8 @@ absl::Status Job::Open(const SubmitOptions& options, bool materializes, Withdraw
 }
 
 void Job::OpenForRuntime(const SubmitOptions& options, int device, Withdraw withdraw) {
-  is_helper_ = work_.has_launched = true;
-  work_.share = account_->share(device);
+  is_helper_ = true;
+  share_ = account_->share(device);
   withdraw_ = std::move(withdraw);
   if (const absl::Status enrolled = account_->Enroll(shared_from_this()); !enrolled.ok())
     return Cancel(enrolled);

@@ -29,15 +29,11 @@ struct Step;
 // stands. It leaves its throttles before its last result can be seen.
 class Job : public std::enable_shared_from_this<Job> {
  public:
-  // Only the actor touches this.
+  // Only the actor that it is admitted to touches this.
   struct Work {
     uint64_t number = 0;  // Counts the device's requests from 1. 0 until it is admitted.
     bool has_launched = false;
     bool is_withdrawn = false;
-    // It is planned as a request for the same results would be, but bypasses the reuse cache.
-    bool only_prepares = false;
-    ForeignEventPtr gate;  // If set, its steps wait for it.
-    std::shared_ptr<Share> share;
     // Only if it can be cancelled: its steps, and the unlaunched values that it is to hold.
     std::vector<std::weak_ptr<Step>> steps;
     std::vector<std::weak_ptr<Value>> roots;
@@ -65,6 +61,18 @@ class Job : public std::enable_shared_from_this<Job> {
   // In place of that, for work that the runtime adds to a call: it is cancelled as the call would
   // be, but passes no throttle and is not counted.
   void OpenForRuntime(const SubmitOptions& options, int device, Withdraw withdraw);
+  // The caller sets these before it is admitted, and any thread may read them after that. Its
+  // values count against the share, and its steps wait for the event. Either may be null.
+  const std::shared_ptr<Share>& share() const { return share_; }
+  void set_share(std::shared_ptr<Share> share) { share_ = std::move(share); }
+  const ForeignEventPtr& caller_event() const { return caller_event_; }
+  void set_caller_event(ForeignEventPtr event) { caller_event_ = std::move(event); }
+
+  // For the caller. It is planned as a request for the same results would be, but bypasses the
+  // reuse cache.
+  bool only_prepares() const { return only_prepares_; }
+  void set_only_prepares(bool only) { only_prepares_ = only; }
+
   void AddBytes(size_t bytes);
 
   void Answer(size_t result, Result<HostMatrix> outcome);
@@ -83,6 +91,7 @@ class Job : public std::enable_shared_from_this<Job> {
 
   const Account& account() const { return *account_; }
 
+  bool is_helper() const { return is_helper_; }
   Priority priority() const { return priority_; }
   const std::string& label() const { return label_; }
   Clock::time_point arrival() const { return arrival_; }
@@ -109,20 +118,26 @@ class Job : public std::enable_shared_from_this<Job> {
 
   absl::FixedArray<Slot, 2> slots_;
   std::atomic<size_t> open_results_;
+  std::atomic<bool> is_cut_short_ = false;
+  std::atomic<bool> is_cancelled_ = false;
+  absl::Status cancellation_;  // Written by whoever cuts it short, before `is_cancelled_`.
+  Booking booking_;            // Ended by whoever gives the last result.
+  Work work_;
+
+  std::mutex mutex_;                             // For these four, once it is open.
   absl::InlinedVector<Throttle*, 3> throttles_;  // Those that it has entered.
-  std::mutex mutex_;                             // For the throttles and the next three.
   size_t bytes_ = 0;
   std::vector<std::weak_ptr<Job>> helpers_;
   bool has_ended_ = false;
+
+  // Only the caller writes the rest, and each before any other thread reads it.
   bool is_helper_ = false;
-  bool was_admitted_ = false;                        // Only the caller touches this.
+  bool was_admitted_ = false;
+  bool only_prepares_ = false;
+  std::shared_ptr<Share> share_;
+  ForeignEventPtr caller_event_;
   std::shared_ptr<std::atomic<int>> threads_calls_;  // Of Materialize, if it is one of them.
-  Booking booking_;
-  std::atomic<bool> is_cut_short_ = false;
-  std::atomic<bool> is_cancelled_ = false;  // Set after `cancellation_`.
-  absl::Status cancellation_;
   Withdraw withdraw_;
-  Work work_;
   std::optional<std::stop_callback<std::function<void()>>> on_stop_;
 };
 

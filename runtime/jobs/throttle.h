@@ -47,7 +47,7 @@ class Throttle {
   std::atomic<size_t> bytes_ = 0;
   std::atomic<bool> has_waiters_ = false;
   std::mutex mutex_;
-  std::vector<Promise<void>> waiting_;
+  std::vector<Promise<void>> waiting_;  // Under that mutex.
 };
 
 // An error if the request has been stopped, or is past its deadline.

@@ -7,6 +7,7 @@ weir_library(
     visibility = ["//runtime:submit_users"],
     deps = [
         "//planner",
+        "//runtime:tuning",
         "//runtime/actor",
         "//runtime/executable",
         "//runtime/jobs",

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "runtime/tuning.h"
 
 namespace weir {
 
@@ -17,7 +18,6 @@ void CheckpointTrail::Follow(const std::shared_ptr<const Trail>& trail) {
 
 std::shared_ptr<const Trail> CheckpointTrail::Extend(
     const std::vector<Graph::Checkpoint>& added) const {
-  constexpr int64_t kGenerationsKept = 8;
   const bool adds = !added.empty();
   if (!adds && followed_.size() <= 1) return followed_.empty() ? nullptr : *followed_.begin();
   int64_t generation = 0;
@@ -35,7 +35,7 @@ std::shared_ptr<const Trail> CheckpointTrail::Extend(
   auto trail = std::make_shared<Trail>(Trail{.generation = generation + (adds ? 1 : 0)});
   for (auto& [node, own] : generations) {
     if (starts_.contains(node.get())) own = std::max(own, generation - 1);
-    if (generation - own <= kGenerationsKept) {
+    if (generation - own <= kCheckpointsKept) {
       trail->marks.push_back({node, own});
     } else if (!node->has_handle()) {
       node->DropCheckpoints();

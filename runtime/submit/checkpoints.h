@@ -13,7 +13,7 @@ namespace weir {
 
 // For one request. A checkpoint goes by itself once no node needs it. But a chain that is built and
 // never submitted, like the solution in a solver that reports only its residual, needs every one.
-// So a checkpoint with no handle also goes once its loop has made 8 more; that chain is then
+// So a checkpoint with no handle also goes once its loop has made a few more; that chain is then
 // recomputed, once.
 class CheckpointTrail {
  public:

@@ -2,7 +2,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "lineage/task_call.h"
-#include "runtime/submit/crossing.h"
+#include "runtime/submit/fetching.h"
+#include "runtime/tuning.h"
 
 namespace weir {
 
@@ -37,7 +38,7 @@ bool Claimer::IsAnothers(const Claim& claim) const {
 
 // The request could compute a checkpoint itself, and so takes no risk with one.
 bool Claimer::MayStartFrom(const Claim& checkpoint) {
-  if (checkpoint->is_private_work() && admission_.job->work().gate == nullptr) return false;
+  if (checkpoint->is_private_work() && admission_.job->caller_event() == nullptr) return false;
   return !IsAnothers(checkpoint) && !checkpoint->has_failed() && CountOn(checkpoint);
 }
 
@@ -63,7 +64,7 @@ absl::StatusOr<Claim> Claimer::ProbeSiblings(const Node& node) {
   if (const auto branch = branches_.find(node.key()); branch != branches_.end())
     return ClaimAttached(*NodeOf(branch->second), 0);
   const size_t bytes = node.shape().bytes();
-  if (bytes > destination_.actor->budget() / 2) return Claim();
+  if (bytes > MostFetchedBytes(destination_.actor->budget())) return Claim();
   const Key key = admission_.job->account().Namespaced(node.key());
   for (Destination* sibling : destination_.siblings) {
     if (sibling->actor->is_lost()) continue;
@@ -111,13 +112,16 @@ absl::StatusOr<Claim> Claimer::Fetch(Destination& holder, const Claim& value, co
   provenance.due = job.due();
   Claim copy =
       store_.Create(key, std::move(provenance), /*listed=*/!is_private,
-                    value->owner() != nullptr ? job.work().share : nullptr, value->awaits_user());
+                    value->owner() != nullptr ? job.share() : nullptr, value->awaits_user());
   if (is_private) copy->MarkPrivateWork();
   CountOn(copy);
   const JobPtr fetcher = job.MakeHelper(destination_.index, destination_.actor->Withdrawer());
   const JobPtr supplier = job.MakeHelper(holder.index, holder.actor->Withdrawer());
   // Others may come to share this copy, and closing the tenant must not wait for it.
-  if (value->owner() == nullptr) fetcher->work().share = supplier->work().share = nullptr;
+  if (value->owner() == nullptr) {
+    fetcher->set_share(nullptr);
+    supplier->set_share(nullptr);
+  }
   Supply(holder, value, destination_, supplier, StartFetch(destination_, copy, fetcher, supplier));
   job.Lead(fetcher);
   return copy;
@@ -134,7 +138,7 @@ Claim Claimer::ClaimInput(Node& input) {
   new_input_bytes_ += input.shape().bytes();
   if (input.is_unique()) fresh_.push_back(&input);
   return input.AttachInput(store_.CreateInput(key, input.shape(), input.payload(),
-                                              !input.is_unique(), admission_.job->work().share));
+                                              !input.is_unique(), admission_.job->share()));
 }
 
 absl::StatusOr<Claim> Claimer::ClaimAttached(const Node& node, size_t index) {

@@ -5,13 +5,11 @@
 #include <numeric>
 #include <utility>
 
-#include "runtime/submit/crossing.h"
+#include "runtime/submit/fetching.h"
+#include "runtime/tuning.h"
 
 namespace weir {
 namespace {
-
-// A shorter branch gains less than a request and a copy of its own cost.
-constexpr double kLeastBranchSeconds = 500e-6;
 
 // The whole request, or one branch.
 struct Part {
@@ -67,10 +65,11 @@ class Placer {
       const Node& node = **survey_.items[head].node;
       const size_t bytes = node.shape().bytes();
       return SecondsOfBranch(head) >=
-                 std::max(kLeastBranchSeconds,
-                          4 * CopySeconds(destinations_[0], destinations_[1], bytes)) &&
-             bytes <= least_budget / 16 && node.results().empty() && !node.shape().is_sparse() &&
-             !node.is_near_bind() &&
+                 std::max(
+                     kLeastBranchSeconds,
+                     kLeastBranchCopies * CopySeconds(destinations_[0], destinations_[1], bytes)) &&
+             bytes <= MostBranchBytes(least_budget) && node.results().empty() &&
+             !node.shape().is_sparse() && !node.is_near_bind() &&
              tasks_before_[head + 1] == tasks_before_[survey_.items[head].first];
     });
     std::ranges::stable_sort(heads, std::greater(),

@@ -9,6 +9,8 @@
 #include "lineage/task_call.h"
 #include "memory/tuning.h"
 #include "ops/call.h"
+#include "runtime/actor/copy_steps.h"
+#include "runtime/actor/routine_step.h"
 #include "runtime/executable/kernel_choice.h"
 
 namespace weir {
@@ -56,7 +58,7 @@ Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
       store_(destination.actor->store()),
       options_(options),
       job_(std::move(job)),
-      share_(job_->work().share),
+      share_(job_->share()),
       admission_{.job = job_},
       claimer_(destination, UsesCache(), branches, admission_),
       graph_(claimer_.Gather(roots, options)) {
@@ -65,7 +67,7 @@ Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
     return MakeKernel(step, destination.modules.get(), destination.actor->gate(), borrows);
   };
   ExecutableCache& cache = destination.executables;
-  const bool only_prepares = job_->work().only_prepares;
+  const bool only_prepares = job_->only_prepares();
   const auto executable = cache.For(graph_, options, make, /*will_recur=*/only_prepares);
   // A routine would leave no small input on the device.
   if (may_replay && !only_prepares) {
@@ -83,19 +85,9 @@ void Request::MakeSteps(const Executable& executable, Executable::MakeKernel mak
   steps_.reserve(plan_->steps.size());
   for (size_t i = 0; i < plan_->steps.size(); ++i) {
     Executable::Launch launch = executable.LaunchFor(graph_, i, make);
-    Step& step = *steps_.emplace_back(std::make_shared<Step>());
-    step.job = job_;
-    step.kernel = std::move(launch.kernel);
-    step.compiled = std::move(launch.compiled);
-    step.scalars = std::move(launch.scalars);
-    step.cost = CostOf(graph_, plan_->steps[i], *step.kernel);
+    const StepCost cost = CostOf(graph_, plan_->steps[i], *launch.kernel);
+    steps_.push_back(std::make_shared<KernelStep>(job_, std::move(launch), cost));
   }
-}
-
-Step& Request::AddStep() {
-  Step& step = *admission_.steps.emplace_back(std::make_shared<Step>());
-  step.job = job_;
-  return step;
 }
 
 absl::Status Request::CheckQuota() const {
@@ -152,12 +144,11 @@ Attachment Request::Charged(Attachment attachment) const {
 
 // Another request that shared its work would wait for its caller's stream, or fail if a tenant that
 // it has never heard of were closed.
-bool Request::IsPrivate() const { return job_->work().gate != nullptr || claimer_.borrows(); }
+bool Request::IsPrivate() const { return job_->caller_event() != nullptr || claimer_.borrows(); }
 
 void Request::MakeRoutineStep(RoutineCall call) {
   routine_ = call.routine;
-  Step& step = AddStep();
-  step.routine = std::move(call);
+  Step& step = *admission_.steps.emplace_back(std::make_shared<RoutineStep>(job_, std::move(call)));
   for (int v : routine_->leased())
     step.inputs.push_back(InputAt({v, 0, graph_.vertices[v].shape()}));
 }
@@ -214,7 +205,7 @@ bool Request::IsStillWanted(const PlanStep& step, const std::vector<bool>& is_ne
   return is_wanted;
 }
 
-void Request::CreateOutputs(const PlanStep& planned, Step& step) {
+void Request::CreateOutputs(const PlanStep& planned, KernelStep& step) {
   Node* const once = TaskThatRunsOnce(graph_, planned);
   Attachment held;
   for (size_t i = 0; i < planned.outputs.size(); ++i) {
@@ -227,7 +218,7 @@ void Request::CreateOutputs(const PlanStep& planned, Step& step) {
         job_->account().Namespaced(KeyOfOutput(graph_, planned, i)),
         ProvenanceOf(NodeOfOutput(graph_, planned, i), output,
                      vertex != nullptr ? vertex->distance : 0, trail_after_, job_->due()),
-        is_shared, share_, graph_.vertices[planned.members[0]].awaits_user || job_->work().gate);
+        is_shared, share_, graph_.vertices[planned.members[0]].awaits_user || job_->caller_event());
     if (IsPrivate()) claim->MarkPrivateWork();
     StepOutput& added = step.outputs.emplace_back(claim, output.shape);
     added.reads = output.reads;
@@ -239,10 +230,10 @@ void Request::CreateOutputs(const PlanStep& planned, Step& step) {
     if (once != nullptr) held.claims.push_back(claim);
   }
   if (once == nullptr) return;
-  step.terms = TaskCallOf(*once).task->terms;
-  if (step.terms != nullptr && step.terms->adopted != nullptr) {
-    step.outputs[0].value->Adopt(std::move(step.terms->adopted));
-  }
+  const std::shared_ptr<TaskTerms>& terms = TaskCallOf(*once).task->terms;
+  step.set_terms(terms);
+  if (terms != nullptr && terms->adopted != nullptr)
+    step.outputs[0].value->Adopt(std::move(terms->adopted));
   once->Attach(Charged(std::move(held)));
 }
 
@@ -259,18 +250,15 @@ absl::StatusOr<StepInput> Request::Root(size_t index) const {
 
 void Request::Send(size_t root, StepInput place) {
   const auto [writer, output] = writers_[plan_->roots[root].vertex];
-  if (writer != nullptr && AddRider(*writer, output, place, SmallCopyBytes(options_.budget), root))
+  if (writer != nullptr && writer->AddReply(output, place, SmallCopyBytes(options_.budget), root))
     return;
-  Step& reply = AddStep();
-  reply.inputs.push_back(std::move(place));
-  reply.reply = root;
+  admission_.steps.push_back(std::make_shared<ReplyStep>(job_, root, std::move(place)));
 }
 
 Attachment Request::Hold(size_t root, StepInput place) {
   Attachment attachment = Charged({.claims = {place.claim}});
   if (graph_.vertices[plan_->roots[root].vertex].op() == Op::kInput) {
-    // This step only uploads it. Its empty output is there to be waited for.
-    Step& upload = AddStep();
+    Step& upload = *admission_.steps.emplace_back(std::make_shared<UploadStep>(job_));
     upload.inputs.push_back(std::move(place));
     attachment.claims.push_back(store_.Create(Key::Unique(), {}, /*listed=*/false, share_));
     if (IsPrivate()) attachment.claims.back()->MarkPrivateWork();

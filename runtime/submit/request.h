@@ -11,7 +11,7 @@
 
 #include "planner/plan.h"
 
-#include "runtime/actor/step.h"
+#include "runtime/actor/kernel_step.h"
 #include "runtime/submit/claimer.h"
 #include "runtime/submit/destination.h"
 
@@ -49,10 +49,9 @@ class Request {
  private:
   void MakeSteps(const Executable& executable, Executable::MakeKernel make);
   void MakeRoutineStep(RoutineCall call);
-  bool UsesCache() const { return options_.reuse && !job_->work().only_prepares; }
+  bool UsesCache() const { return options_.reuse && !job_->only_prepares(); }
   bool IsStillWanted(const PlanStep& step, const std::vector<bool>& is_needed);
-  void CreateOutputs(const PlanStep& planned, Step& step);
-  Step& AddStep();
+  void CreateOutputs(const PlanStep& planned, KernelStep& step);
   StepInput InputAt(const PlanInput& place) const;
   std::shared_ptr<const Share> ChargeOn(const Claim& claim) const;
   Attachment Charged(Attachment attachment) const;
@@ -69,8 +68,9 @@ class Request {
   std::shared_ptr<Routine> routine_;
   std::shared_ptr<const Plan> plan_;  // Null if it is a routine, or if every root is an error.
   std::shared_ptr<const Trail> trail_after_;
-  std::vector<StepPtr> steps_;                     // One for each of the plan's.
-  std::vector<std::pair<Step*, size_t>> writers_;  // By vertex, with the output. Set by Commit().
+  std::vector<std::shared_ptr<KernelStep>> steps_;  // One for each of the plan's.
+  std::vector<std::pair<KernelStep*, size_t>>
+      writers_;  // By vertex, with the output. Set by Commit().
 };
 
 }  // namespace weir

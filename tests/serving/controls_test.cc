@@ -250,7 +250,7 @@ TEST_P(ControlsTest, ShutdownDrainsForAsLongAsItIsAllowed) {
     std::jthread closer([&] { runtime->Shutdown(drains ? kPatience : absl::Milliseconds(1)); });
     while (runtime->health().ok()) std::this_thread::yield();
     EXPECT_TRUE(Fails(runtime.Get(Fill(1, 1, 1)), StatusCode::kCancelled, "shut down"));
-    // Chores are refused once the actor is stopping.
+    // Actions are refused once the actor is stopping.
     while (!drains && runtime->TrimCache().Get().ok()) std::this_thread::yield();
     barrier.Open();
     closer.join();

@@ -1,7 +1,7 @@
 // Bringing a value to a device from another, or from a future, and what that costs.
 
-#ifndef WEIR_RUNTIME_SUBMIT_CROSSING_H_
-#define WEIR_RUNTIME_SUBMIT_CROSSING_H_
+#ifndef WEIR_RUNTIME_SUBMIT_FETCHING_H_
+#define WEIR_RUNTIME_SUBMIT_FETCHING_H_
 
 #include "runtime/submit/destination.h"
 
@@ -20,7 +20,7 @@ double RecomputeSeconds(const Node& node, Value& elsewhere, const Destination& t
 // Has `to` wait for the cells of `planned`, one of its own values, as a step of `job`. If they are
 // to come from a `supplier`, its result is delivered, and it is cancelled when the step is.
 // Requires the commit mutex, held since the value was created, and that `to` is not closed.
-Receiver StartFetch(Destination& to, const Claim& planned, JobPtr job, JobPtr supplier);
+Receiver StartFetch(Destination& to, const Claim& planned, JobPtr job, const JobPtr& supplier);
 
 // Has `from` send one of its values to `to`, as the result of `job`, which must be delivered to
 // `receiver`. Takes no lock.
@@ -29,4 +29,4 @@ void Supply(Destination& from, const Claim& value, const Destination& to, const 
 
 }  // namespace weir
 
-#endif  // WEIR_RUNTIME_SUBMIT_CROSSING_H_
+#endif  // WEIR_RUNTIME_SUBMIT_FETCHING_H_

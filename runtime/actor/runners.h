@@ -1,0 +1,67 @@
+// What a device's steps run on.
+
+#ifndef WEIR_RUNTIME_ACTOR_RUNNERS_H_
+#define WEIR_RUNTIME_ACTOR_RUNNERS_H_
+
+#include <utility>
+
+#include "runtime/actor/blocking_pool.h"
+#include "runtime/actor/compute_streams.h"
+#include "runtime/actor/replay_lanes.h"
+#include "runtime/actor/step.h"
+#include "runtime/executable/blocking_gate.h"
+
+namespace weir {
+
+// Owned by a device's actor. A step takes its runner before it asks for its lease, so that its
+// blocks can suit the stream, and keeps it until its work has ended.
+class Runners {
+ public:
+  Runners(Device& device, Mailbox& actor, Timelines& timelines, Meter& meter, BlockingGate& gate,
+          ComputeStreams streams, bool may_capture)
+      : streams_(std::move(streams)),
+        lanes_(device, actor, timelines, meter, may_capture),
+        threads_(device, actor),
+        gate_(gate) {}
+
+  ComputeStreams& streams() { return streams_; }
+  ReplayLanes& lanes() { return lanes_; }
+  BlockingPool& threads() { return threads_; }
+
+  // Whether one is free. If no lane is, one that is only keeping its lease is recalled.
+  bool Seek(Runner runner, Priority priority) {
+    if (runner == Runner::kStream) return streams_.has_slot(priority);
+    if (runner == Runner::kThread) return gate_.is_open();
+    if (lanes_.has_free(priority)) return true;
+    lanes_.RecallOne(priority);
+    return false;
+  }
+
+  // Gives the runner's timeline, or kNoStream.
+  int Take(Step& step) {
+    if (step.runner == Runner::kLane) return lanes_.line(step.lane = lanes_.Take(step.priority));
+    if (step.runner == Runner::kThread) gate_.Enter();
+    if (step.runner == Runner::kThread || !step.NeedsRunner(streams_)) return kNoStream;
+    // A step follows the input that was last launched on a stream, so that a chain needs no event.
+    std::optional<int> followed;
+    for (size_t i = 0; i < step.inputs.size() && !followed.has_value(); ++i)
+      followed = streams_.StreamEndingWith(*step.inputs[i].value, step.priority);
+    return step.slot.emplace(streams_.Take(step.priority, followed)).line;
+  }
+
+  void Give(Step& step) {
+    if (step.slot.has_value()) streams_.Give(*std::exchange(step.slot, std::nullopt));
+    if (step.runner == Runner::kLane) lanes_.Give(step.lane);
+    if (step.runner == Runner::kThread) gate_.Leave();
+  }
+
+ private:
+  ComputeStreams streams_;
+  ReplayLanes lanes_;
+  BlockingPool threads_;
+  BlockingGate& gate_;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_RUNTIME_ACTOR_RUNNERS_H_

@@ -1,0 +1,80 @@
+#include "runtime/actor/settler.h"
+
+#include <utility>
+
+namespace weir {
+
+void Settler::WhenSettled(Value& value, absl::AnyInvocable<void()> callback) {
+  if (value.progress().stage == Value::Stage::kSettled) return callback();
+  value.progress().on_settled.push_back(std::move(callback));
+}
+
+void Settler::Count(const Job& job, int64_t steps) {
+  live_steps_ += steps;
+  if (job.share() != nullptr) job.share()->live_steps += steps;
+}
+
+void Settler::MarkLaunched(Step& step, bool is_doubtful) {
+  step.phase = Step::Phase::kLaunched;
+  for (StepInput& input : step.inputs) {
+    const Value::Progress& progress = input.value->progress();
+    is_doubtful |=
+        progress.stage == Value::Stage::kSettled ? input.value->has_failed() : progress.is_doubtful;
+    parts_.tiers.Forget(*input.value, step.order);
+    input.claim = {};
+  }
+  for (StepOutput& output : step.outputs) {
+    Value::Progress& progress = output.value->progress();
+    progress.stage = Value::Stage::kLaunched;
+    progress.is_doubtful = is_doubtful;
+    progress.urgency = static_cast<int>(step.priority);
+    progress.producer.reset();
+    MakeDue(progress.on_launched);
+    output.claim = {};
+  }
+  step.inputs_met = 0;
+}
+
+void Settler::Settle(const StepPtr& step) {
+  for (; step->inputs_met < step->inputs.size(); ++step->inputs_met) {
+    Value& input = *step->inputs[step->inputs_met].value;
+    if (input.progress().stage != Value::Stage::kSettled)
+      return WhenSettled(input, [this, step] { Settle(step); });
+  }
+  Conclude(*step);
+}
+
+void Settler::Conclude(Step& step) {
+  for (StepOutput& output : step.outputs) {
+    Value& value = *output.value;
+    Value::Progress& progress = value.progress();
+    progress.stage = Value::Stage::kSettled;
+    value.set_awaits_user(false);
+    progress.status = step.Failure(output.reads);
+    progress.status.Update(output.verdict);
+    if (progress.status.ok()) {
+      value.PublishSuccess();
+    } else {
+      parts_.store.Unlist(value);
+      value.PublishFailure(step.has_run());
+      parts_.cache.NoteUnclaimed(output.value);
+    }
+    MakeDue(progress.on_settled);
+  }
+  step.Finish(parts_);
+  Count(*step.job, -1);
+}
+
+void Settler::MakeDue(std::vector<absl::AnyInvocable<void()>>& callbacks) {
+  for (auto& callback : std::exchange(callbacks, {})) due_.push_back(std::move(callback));
+}
+
+bool Settler::RunOneDue() {
+  if (due_.empty()) return false;
+  absl::AnyInvocable<void()> callback = std::move(due_.front());
+  due_.pop_front();
+  callback();
+  return true;
+}
+
+}  // namespace weir

@@ -1,0 +1,90 @@
+// The constants that decide when and where work runs. None bears on a result.
+
+#ifndef WEIR_RUNTIME_TUNING_H_
+#define WEIR_RUNTIME_TUNING_H_
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+
+namespace weir {
+
+// The defaults that RuntimeOptions and Materialize() document. The rest of the program needs the
+// card and the host too.
+
+constexpr size_t DefaultDeviceBudget(size_t free_bytes) { return free_bytes / 10 * 8; }
+constexpr size_t DefaultCacheBudget(size_t budget) { return budget / 2; }
+constexpr size_t DefaultHostPart(size_t usable_bytes) { return usable_bytes / 4; }
+inline constexpr size_t kMostUnfinishedMaterializes = 64;
+inline constexpr size_t kMostUnfinishedInputBytes = size_t{1} << 30;
+
+// Submitting.
+
+// However much users have leased, a plan counts on this much. Its steps then wait for room.
+constexpr size_t LeastPlannedBudget(size_t budget) { return budget / 32; }
+// A function's result is copied to be cached, and so must fit twice.
+constexpr size_t MostCachedCallBytes(size_t budget) { return budget / 4; }
+// Generations of a loop's checkpoints without a handle. See CheckpointTrail.
+inline constexpr int64_t kCheckpointsKept = 8;
+
+// Placing, with several devices. Times are in seconds.
+
+inline constexpr double kUploadLatency = 10e-6;
+inline constexpr double kFetchLatency = 50e-6;  // Three messages, and an event.
+// A copy comes whole. A larger value is computed again, which can be done in panels.
+constexpr size_t MostFetchedBytes(size_t budget) { return budget / 2; }
+// A shorter branch gains less than a request and a copy of its own cost. So does one that takes no
+// longer than a few copies of its result, which is held on both devices.
+inline constexpr double kLeastBranchSeconds = 500e-6;
+inline constexpr double kLeastBranchCopies = 4;
+constexpr size_t MostBranchBytes(size_t budget) { return budget / 16; }
+// The pace follows about the last 20 requests, and one compilation must not set it.
+inline constexpr double kPaceFade = 0.95;
+inline constexpr double kMostPaceSurprise = 8;
+
+// Scheduling.
+
+// How many steps may be ahead of the device. CUDA makes a launch wait once about a thousand are
+// queued, and a solver takes a dozen. Few are low, since a launched step cannot be promoted.
+inline constexpr size_t kNormalStreamSlots = 64;
+inline constexpr size_t kUrgentStreamSlots = 16;
+inline constexpr size_t kLowStreamSlots = 4;
+inline constexpr int kUrgentStreams = 2;
+// After this many the actor reads its mail and polls again.
+inline constexpr int kMostStartsInTurn = 8;
+// After this many a lower priority gets a launch, so that it cannot starve.
+inline constexpr int kMostPassedOver = 8;
+// How far to look for a step that needs no upload, and how many such may overtake one.
+inline constexpr int kOvertakingWindow = 64;
+// So that polling callers' streams takes a small part of the actor's time, however many there are.
+inline constexpr int kRestPerCallerPoll = 8;
+// As many as may run blocking steps at once, so that a steady load starts no thread.
+inline constexpr size_t kMostIdleThreads = 16;
+
+// Lanes.
+
+// Each spins while it is busy, and its callers need cores too.
+constexpr int NormalLanes(int cores) { return std::clamp(cores / 2, 2, 8); }
+inline constexpr int kUrgentLanes = 2;
+// Under steady traffic too, a lease must end by itself.
+inline constexpr std::chrono::milliseconds kLongestKeptLease{50};
+// Any more go to the actor, which can give them another lane.
+inline constexpr int kMostPendingOnLane = 8;
+// A caller that copies its own inputs holds the lane's mutex meanwhile.
+inline constexpr size_t kMostStagedByCaller = size_t{64} << 10;
+
+// Housekeeping.
+
+// The actor asks the driver how full the card is, and gives memory back if it is short.
+inline constexpr std::chrono::seconds kTidyInterval{1};
+constexpr bool IsCardShort(size_t free_bytes, size_t total) { return free_bytes < total / 32; }
+inline constexpr double kTrimmedWhenCardIsShort = 0.5;  // Of the cached bytes.
+// Host cells that the actor leaves to another thread to free.
+inline constexpr size_t kSlowToFreeBytes = size_t{1} << 20;
+// Names and labels are users' text, and so unbounded. Later ones are counted together.
+inline constexpr size_t kMostNamesInStats = 1024;
+
+}  // namespace weir
+
+#endif  // WEIR_RUNTIME_TUNING_H_
