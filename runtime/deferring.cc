@@ -22,12 +22,12 @@ absl::Status CheckArrival(const Result<Matrix>& value, const Shape& promised) {
 }  // namespace
 
 Matrix Runtime::Defer(const Shape& shape, Future<Matrix> value, const SubmitOptions& options) {
-  const auto candidates = impl_->CandidatesFor(options);
+  const auto candidates = impl_->submitter->CandidatesFor(options);
   if (!candidates.ok()) return ErrorMatrix(candidates.status());
   if (const absl::Status valid = CheckShape(shape); !valid.ok())
     return ErrorMatrix(Annotate(valid, "Defer"));
   Destination& to = *candidates->front();
-  const JobPtr job = Job(impl_->own_account, options, 0).MakeHelper(to.index, nullptr);
+  const JobPtr job = Job(impl_->submitter->own_account(), options, 0).MakeHelper(to.index, nullptr);
   const Key key = Key::Unique();
 
   std::unique_lock lock(to.commit_mutex);
@@ -37,16 +37,17 @@ Matrix Runtime::Defer(const Shape& shape, Future<Matrix> value, const SubmitOpti
   const Receiver receiver = StartFetch(to, planned, job, /*supplier=*/nullptr);
   lock.unlock();
 
-  const auto send = [weak = std::weak_ptr(impl_), &to, shape, job,
+  const auto send = [weak = std::weak_ptr(impl_->submitter), &to, shape, job,
                      receiver](const Result<Matrix>& arrived) {
-    const std::shared_ptr<Impl> impl = weak.lock();
-    if (impl == nullptr) return;
+    const std::shared_ptr<Submitter> submitter = weak.lock();
+    if (submitter == nullptr) return;
     if (absl::Status checked = CheckArrival(arrived, shape); !checked.ok())
       return receiver.deliver(std::move(checked));
     if (const Node& node = *NodeOf(*arrived); node.op().op == Op::kInput)
       return receiver.deliver(HostMatrixOver(node.shape(), node.payload()));
     const Matrix held =
-        impl->Hold({*arrived},
+        submitter
+            ->Hold({*arrived},
                    {.device = to.index, .priority = job->priority(), .label = job->label()})
             .matrices[0];
     if (!held.status().ok()) return receiver.deliver(held.status());
@@ -54,7 +55,7 @@ Matrix Runtime::Defer(const Shape& shape, Future<Matrix> value, const SubmitOpti
     supplier->Expect(0, nullptr).OnReady(nullptr, receiver.deliver);
     Supply(to, NodeOf(held)->FindAttachment(nullptr)->claims[0], to, supplier, receiver);
   };
-  std::move(value).OnReady(impl_->executor, send);
+  std::move(value).OnReady(impl_->submitter->options().executor, send);
   // Results that come from it are cached only while it lives.
   return HeldMatrix(shape, key, Mooring().anchors(), {.claims = {planned}});
 }

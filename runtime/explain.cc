@@ -7,10 +7,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "base/shape.h"
-#include "lineage/task_call.h"
 #include "planner/sparse_fusion.h"
 #include "runtime/executable/kernel_choice.h"
 #include "runtime/runtime_impl.h"
+#include "runtime/submit/lookup.h"
 
 namespace weir {
 namespace {
@@ -21,11 +21,13 @@ using absl::StrCat;
 // Values are called v0, v1... by their vertices.
 class Explanation {
  public:
-  // `store` is null if there is no runtime.
-  Explanation(const Matrix& matrix, const PlanOptions& options, ValueStore* store)
+  // `is_found` says whether a runtime has a value for a node that could be computed.
+  Explanation(const Matrix& matrix, const PlanOptions& options,
+              absl::FunctionRef<bool(const Node&)> is_found)
       : graph_(Gather({NodeOf(matrix)}, options,
                       [&](const NodePtr& node) -> absl::StatusOr<Claim> {
-                        if (!IsAtHand(*node, store, options.reuse)) return Claim();
+                        const Op op = node->op().op;
+                        if (op != Op::kInput && op != Op::kHeld && !is_found(*node)) return Claim();
                         return stand_ins_->Create(node->key(), {}, /*listed=*/false);
                       })),
         plan_(MakePlan(graph_, options)) {}
@@ -76,14 +78,6 @@ class Explanation {
   }
 
  private:
-  static bool IsAtHand(const Node& node, ValueStore* store, bool reuse) {
-    const Op op = node.op().op;
-    if (op == Op::kInput || op == Op::kHeld) return true;
-    if (store == nullptr || !node.results().empty()) return false;
-    return KeeperOf(node).first->FindAttachment(store) != nullptr ||
-           (reuse && store->Peek(node.key()) != nullptr);
-  }
-
   static std::string Quoted(std::string_view text) {
     return StrCat("\"", absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"\"", "\\\""}, {"&", "&amp;"}}),
                   "\"");
@@ -149,15 +143,19 @@ std::string Render(const Explanation& explanation, const ExplainOptions& options
 std::string Explain(const Matrix& matrix, const ExplainOptions& options) {
   static auto* const hints = new MethodHints();
   const std::vector<Matrix> copies = SettledCopies(matrix, {}, *hints);
-  return Render({copies.back(), {}, nullptr}, options);
+  return Render({copies.back(), {}, [](const Node&) { return false; }}, options);
 }
 
 std::string Runtime::Explain(const Matrix& matrix, const ExplainOptions& options) const {
-  const std::vector<Matrix> copies = SettledCopies(matrix, impl_->plan_options, impl_->hints);
-  const Destination& destination = impl_->destinations[0];
-  return Render({copies.back(), impl_->PlanOptionsFor(destination, *impl_->own_account),
-                 &destination.actor->store()},
-                options);
+  Submitter& submitter = *impl_->submitter;
+  const std::vector<Matrix> copies = submitter.SettledCopiesOf(matrix);
+  const Destination& destination = submitter.destinations()[0];
+  const Account& account = *submitter.own_account();
+  const PlanOptions planning = submitter.PlanOptionsFor(destination, account);
+  const auto is_found = [&](const Node& node) {
+    return FindValue(node, destination.actor->store(), account, planning.reuse).value != nullptr;
+  };
+  return Render({copies.back(), planning, is_found}, options);
 }
 
 }  // namespace weir

@@ -36,7 +36,7 @@ absl::Status CopyUnlessInPlace(Device& device, const TaskContext& context) {
 
 Future<DLPackTensor> Runtime::Export(Matrix matrix, CUstream_st* stream,
                                      const SubmitOptions& options) {
-  const absl::StatusOr<Destination*> found = impl_->DestinationFor(options);
+  const absl::StatusOr<Destination*> found = impl_->submitter->DestinationFor(options);
   if (!found.ok()) return Future<DLPackTensor>(found.status());
   if (absl::Status dense = CheckDense(matrix); !dense.ok())
     return Future<DLPackTensor>(std::move(dense));
@@ -51,17 +51,17 @@ Future<DLPackTensor> Runtime::Export(Matrix matrix, CUstream_st* stream,
   if (held.shape().cells() > 0) terms->exports_to = stream;
 
   // On the actor, the step that computed the value has let go of it.
-  const auto decide = [impl = impl_, &actor = *(*found)->actor, held, terms] {
+  const auto decide = [submitter = impl_->submitter, &actor = *(*found)->actor, held, terms] {
     return actor.RunAction([&store = actor.store(), held, terms](Tiers&, BlockPool&) {
       if (TakeForItself(held, store)) terms->overwrites = {{0, 0}};
       return absl::OkStatus();
     });
   };
-  const auto take = [impl = impl_, &device = (*found)->actor->device(), held, terms,
+  const auto take = [submitter = impl_->submitter, &device = (*found)->actor->device(), held, terms,
                      where = SubmitOptions{.device = options.device,
                                            .priority = options.priority,
                                            .label = options.label}] {
-    return impl
+    return submitter
         ->Hold(ApplyOnTerms({.name = "Export", .blocking = true},
                             std::bind_front(CopyUnlessInPlace, std::ref(device)), terms,
                             {NodeOf(held)}, {held.shape()}),

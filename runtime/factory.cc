@@ -122,29 +122,14 @@ absl::StatusOr<ChosenDevices> ChooseDevices(const RuntimeOptions& options) {
 absl::StatusOr<std::unique_ptr<Runtime>> RuntimeFactory::Create(ChosenDevices chosen,
                                                                 const RuntimeOptions& options) {
   WEIR_RETURN_IF_ERROR(CheckOptions(options));
-  auto impl = std::make_shared<Runtime::Impl>();
-  impl->plan_options = {.rewrites = options.rewrites,
-                        .fusion = options.fusion,
-                        .batching = options.batching,
-                        .reuse = options.reuse,
-                        .most_nodes = options.max_graph_nodes};
-  impl->replays = options.replay;
-  impl->intake = std::make_shared<Intake>(options.queue);
-  impl->own_account = std::make_shared<Account>(impl->intake);
-  impl->note = std::move(chosen.note);
-  impl->executor = std::make_shared<ArenaExecutor>(
+  const auto executor = std::make_shared<ArenaExecutor>(
       options.continuation_threads > 0 ? options.continuation_threads : CoreCount());
-  impl->disposal = std::make_shared<Disposal>(impl->executor);
-  impl->desk = std::make_shared<LeaseDesk>(
-      impl->executor, [self = impl.get()](const std::vector<Matrix>& results, int device) {
-        return self->Hold(results, {.device = device});
-      });
+  const auto disposal = std::make_shared<Disposal>(executor);
   const size_t host_budget = options.host_memory.value_or(DefaultHostPart(UsableHostBytes()));
   std::vector<DeviceInfo> infos(chosen.devices.size());
   std::ranges::transform(chosen.devices, infos.begin(), &Device::Describe);
   WEIR_ASSIGN_OR_RETURN(const std::vector<size_t> budgets, BudgetsFor(infos, options));
-  impl->plan_options.slab_bytes = std::ranges::min(budgets) / kSlabsInBudget;
-  impl->plan_options.asker.runtime = impl.get();
+  std::deque<Destination> destinations;
   for (int index = 0; index < std::ssize(infos); ++index) {
     const size_t budget = budgets[index];
     const DeviceActor::Options actor_options = {
@@ -160,20 +145,30 @@ absl::StatusOr<std::unique_ptr<Runtime>> RuntimeFactory::Create(ChosenDevices ch
         .compute_streams = options.compute_streams,
         .memory_wait = absl::ToChronoNanoseconds(options.memory_wait),
         .may_capture = options.capture,
-        .executor = impl->executor,
-        .disposal = impl->disposal};
-    Destination& destination = impl->destinations.emplace_back();
+        .executor = executor,
+        .disposal = disposal};
+    Destination& destination = destinations.emplace_back();
     destination.index = index;
     destination.info = infos[index];
     destination.rates = chosen.devices[index]->rates();
     const bool shares_card = index > 0 && infos[index - 1].ordinal == infos[index].ordinal;
     destination.modules =
-        shares_card ? impl->destinations[index - 1].modules : ModulesFor(infos[index], options);
+        shares_card ? destinations[index - 1].modules : ModulesFor(infos[index], options);
     WEIR_ASSIGN_OR_RETURN(destination.actor,
                           DeviceActor::Create(std::move(chosen.devices[index]), actor_options));
   }
-  Introduce(impl->destinations, options.peer_copies);
-  return std::unique_ptr<Runtime>(new Runtime(std::move(impl)));
+  Introduce(destinations, options.peer_copies);
+  PlanOptions plan = {.rewrites = options.rewrites,
+                      .fusion = options.fusion,
+                      .batching = options.batching,
+                      .reuse = options.reuse,
+                      .most_nodes = options.max_graph_nodes};
+  plan.slab_bytes = std::ranges::min(budgets) / kSlabsInBudget;
+  auto submitter = std::make_shared<Submitter>(
+      Submitter::Options{plan, options.replay, options.queue, executor, disposal},
+      std::move(destinations));
+  return std::unique_ptr<Runtime>(new Runtime(std::make_shared<Runtime::Impl>(
+      Runtime::Impl{.submitter = std::move(submitter), .note = std::move(chosen.note)})));
 }
 
 absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Create(const RuntimeOptions& options) {

@@ -71,10 +71,10 @@ absl::StatusOr<std::vector<Matrix>> Runtime::Call(const Function& function,
   WEIR_RETURN_IF_ERROR(Application(definition->name, NodesOf(inputs))
                            .Require(definition->body != nullptr, "the function has no body")
                            .status());
-  WEIR_ASSIGN_OR_RETURN(const std::vector<Destination*> candidates, impl_->CandidatesFor(options));
-  const bool reuses = options.reuse && impl_->plan_options.reuse;
-  impl_->CutLoop(impl_->Settle(inputs, *impl_->own_account), options, impl_->own_account,
-                 *candidates[0]);
+  WEIR_ASSIGN_OR_RETURN(const std::vector<Destination*> candidates,
+                        impl_->submitter->CandidatesFor(options));
+  const bool reuses = options.reuse && impl_->submitter->options().plan.reuse;
+  impl_->submitter->SettleKeys(inputs, options, *candidates[0]);
   const Invocation call =
       InvocationOf(definition->identity, definition->mooring.anchors(), inputs, scalars);
   size_t least_budget = PlanOptions().budget;

@@ -35,7 +35,7 @@ absl::StatusOr<Matrix> FromHostCells(const View& cells, ImportMode mode,
   return FromHost(HostMatrix::Shared(cells, std::move(copy)));
 }
 
-using Hold = absl::FunctionRef<LeaseDesk::Held(const Matrix&)>;
+using Hold = absl::FunctionRef<Submitter::Held(const Matrix&)>;
 
 // The producer's stream must wait for the copy, and can only once that is enqueued. So this waits
 // for a block, though not for the device.
@@ -52,7 +52,7 @@ absl::StatusOr<Matrix> CopyOnDevice(const View& cells, const std::shared_ptr<voi
                     copied->Set(device.RecordOn(context.stream));
                     return absl::OkStatus();
                   });
-  LeaseDesk::Held held = hold(copy.Apply({}, cells));
+  Submitter::Held held = hold(copy.Apply({}, cells));
   std::move(held.ready).OnReady(nullptr, [copied](const absl::Status& status) {
     if (!status.ok()) copied->Set(status);
   });
@@ -68,11 +68,11 @@ Matrix ImportError(const absl::Status& status) { return ErrorMatrix(Annotate(sta
 Matrix Runtime::Adopt(const View& memory, absl::AnyInvocable<void()> release, CUstream_st* ready_on,
                       const SubmitOptions& options) {
   const auto terms = std::make_shared<TaskTerms>();
-  terms->adopted = Lent(memory.data, impl_->executor, std::move(release));
+  terms->adopted = Lent(memory.data, impl_->submitter->options().executor, std::move(release));
   if (memory.is_sparse())
     return ErrorMatrix(
         absl::InvalidArgumentError("Adopt: give a sparse matrix as its three arrays"));
-  const absl::StatusOr<Destination*> destination = impl_->DestinationFor(options);
+  const absl::StatusOr<Destination*> destination = impl_->submitter->DestinationFor(options);
   if (!destination.ok()) return ErrorMatrix(destination.status());
   if (memory.data == nullptr || reinterpret_cast<uintptr_t>(memory.data) % 16 != 0) {
     return ErrorMatrix(absl::InvalidArgumentError(
@@ -86,14 +86,15 @@ Matrix Runtime::Adopt(const View& memory, absl::AnyInvocable<void()> release, CU
   // As a blocking task it holds up no stream of Weir's, however long the user's takes.
   const std::vector<Matrix> output =
       ApplyOnTerms({.name = "Adopt", .blocking = true}, await, terms, {}, {memory});
-  return impl_->Hold(output, options).matrices[0];
+  return impl_->submitter->Hold(output, options).matrices[0];
 }
 
 Matrix Runtime::Adopt(const Shape& shape, const CsrArrays& arrays,
                       absl::AnyInvocable<void()> release, CUstream_st* ready_on,
                       const SubmitOptions& options) {
-  const std::shared_ptr<void> lent = Lent(arrays.offsets, impl_->executor, std::move(release));
-  const absl::StatusOr<Destination*> destination = impl_->DestinationFor(options);
+  const std::shared_ptr<void> lent =
+      Lent(arrays.offsets, impl_->submitter->options().executor, std::move(release));
+  const absl::StatusOr<Destination*> destination = impl_->submitter->DestinationFor(options);
   if (!destination.ok()) return ErrorMatrix(destination.status());
   if (!shape.is_sparse() || arrays.offsets == nullptr ||
       (shape.entries > 0 && (arrays.columns == nullptr || arrays.values == nullptr))) {
@@ -113,7 +114,7 @@ Matrix Runtime::Adopt(const Shape& shape, const CsrArrays& arrays,
     return device.CopyOn(context.stream, out.csr().values, arrays.values,
                          out.entries * SizeOf(out.dtype));
   };
-  return impl_
+  return impl_->submitter
       ->Hold({Task({.name = "Adopt", .blocking = true, .sparse = true}, copy).Apply({}, shape)},
              options)
       .matrices[0];
@@ -122,19 +123,20 @@ Matrix Runtime::Adopt(const Shape& shape, const CsrArrays& arrays,
 Matrix Runtime::Import(DLManagedTensorVersioned* tensor, ImportMode mode, CUstream_st* stream,
                        const SubmitOptions& options) {
   if (tensor == nullptr) return ImportError(absl::InvalidArgumentError("the tensor is null"));
-  const auto owner = Lent(tensor, impl_->executor, [tensor] { DLPackDeleter()(tensor); });
+  const auto owner =
+      Lent(tensor, impl_->submitter->options().executor, [tensor] { DLPackDeleter()(tensor); });
   if (tensor->version.major != DLPACK_MAJOR_VERSION) {
     return ImportError(absl::InvalidArgumentError(absl::StrCat(
         "the tensor has DLPack version ", tensor->version.major, ", and Weir reads version 1")));
   }
   SubmitOptions pinned = options;
-  for (const Destination& candidate : impl_->destinations) {
+  for (const Destination& candidate : impl_->submitter->destinations()) {
     const DLDevice place = tensor->dl_tensor.device;
     if (!pinned.device.has_value() && place.device_type == kDLCUDA &&
         place.device_id == candidate.info.ordinal)
       pinned.device = candidate.index;
   }
-  const absl::StatusOr<Destination*> destination = impl_->DestinationFor(pinned);
+  const absl::StatusOr<Destination*> destination = impl_->submitter->DestinationFor(pinned);
   if (!destination.ok()) return ImportError(destination.status());
   const absl::StatusOr<ForeignCells> cells = CellsOf(tensor->dl_tensor, (*destination)->info);
   if (!cells.ok()) return ImportError(cells.status());
@@ -147,8 +149,9 @@ Matrix Runtime::Import(DLManagedTensorVersioned* tensor, ImportMode mode, CUstre
   } else if (mode == ImportMode::kBorrow) {
     matrix = Adopt(view, [owner] {}, stream, pinned);
   } else {
-    matrix = CopyOnDevice(view, owner, (*destination)->actor->device(), stream,
-                          [&](const Matrix& copy) { return impl_->Hold({copy}, pinned); });
+    matrix =
+        CopyOnDevice(view, owner, (*destination)->actor->device(), stream,
+                     [&](const Matrix& copy) { return impl_->submitter->Hold({copy}, pinned); });
   }
   if (!matrix.ok()) return ImportError(matrix.status());
   if (!matrix->status().ok()) return ImportError(matrix->status());

@@ -14,8 +14,8 @@ namespace weir {
 
 Future<std::vector<CacheEntry>> Runtime::ListCache() {
   std::vector<Future<std::vector<CacheEntry>>> listed;
-  listed.reserve(impl_->destinations.size());
-  for (Destination& destination : impl_->destinations)
+  listed.reserve(impl_->submitter->destinations().size());
+  for (Destination& destination : impl_->submitter->destinations())
     listed.push_back(destination.actor->ListCache());
   return WhenAll(std::move(listed)).Then([](std::vector<std::vector<CacheEntry>> devices) {
     std::vector<CacheEntry> all;
@@ -29,7 +29,7 @@ Future<std::vector<CacheEntry>> Runtime::ListCache() {
 
 std::vector<DeviceInfo> Runtime::devices() const {
   std::vector<DeviceInfo> devices;
-  for (const Destination& destination : impl_->destinations) {
+  for (const Destination& destination : impl_->submitter->destinations()) {
     DeviceInfo& info = devices.emplace_back(
         CheckNotInherited().ok() ? destination.actor->device().Describe() : destination.info);
     info.budget_bytes = destination.actor->budget();
@@ -41,19 +41,20 @@ std::vector<DeviceInfo> Runtime::devices() const {
 
 absl::Status Runtime::health() const {
   WEIR_RETURN_IF_ERROR(CheckNotInherited());
-  for (const Destination& destination : impl_->destinations)
+  for (const Destination& destination : impl_->submitter->destinations())
     WEIR_RETURN_IF_ERROR(destination.actor->health());
-  return impl_->is_shut_down ? ShutDownError() : absl::OkStatus();
+  return impl_->submitter->is_shut_down() ? ShutDownError() : absl::OkStatus();
 }
 
 void Runtime::StartTrace(size_t most_events) {
-  for (Destination& destination : impl_->destinations) destination.actor->StartTrace(most_events);
+  for (Destination& destination : impl_->submitter->destinations())
+    destination.actor->StartTrace(most_events);
 }
 
 Future<std::string> Runtime::StopTrace() {
   std::vector<Future<Trace>> traces;
   std::vector<DeviceInfo> devices;
-  for (Destination& destination : impl_->destinations) {
+  for (Destination& destination : impl_->submitter->destinations()) {
     traces.push_back(destination.actor->StopTrace());
     devices.push_back(destination.info);
   }
@@ -63,10 +64,10 @@ Future<std::string> Runtime::StopTrace() {
 }
 
 std::vector<RuntimeStats> Runtime::device_stats() const {
-  std::vector<RuntimeStats> all(impl_->destinations.size());
+  std::vector<RuntimeStats> all(impl_->submitter->destinations().size());
   if (!CheckNotInherited().ok()) return all;
   absl::flat_hash_set<const ModuleCache*> counted = {nullptr};
-  for (Destination& destination : impl_->destinations) {
+  for (Destination& destination : impl_->submitter->destinations()) {
     RuntimeStats& stats = all[destination.index] = destination.actor->Stats();
     stats.plans = destination.executables.plans();
     if (counted.insert(destination.modules.get()).second)
@@ -78,7 +79,7 @@ std::vector<RuntimeStats> Runtime::device_stats() const {
 RuntimeStats Runtime::stats() const {
   RuntimeStats total;
   if (!CheckNotInherited().ok()) return total;
-  impl_->intake->AddTo(total);
+  impl_->submitter->own_account()->intake().AddTo(total);
   for (const RuntimeStats& part : device_stats()) Accumulate(total, part);
   return total;
 }

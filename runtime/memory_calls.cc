@@ -5,32 +5,24 @@
 
 #include "base/host_memory.h"
 #include "base/status.h"
-#include "lineage/task_call.h"
 #include "memory/pinned.h"
 #include "ops/application.h"
 #include "runtime/runtime_impl.h"
+#include "runtime/submit/lookup.h"
 #include "weir/runtime.h"
 
 namespace weir {
 namespace {
 
-// The value that a device has for `node`, if any. It may be dropped at any time.
-std::shared_ptr<Value> ValueOf(const Node& node, ValueStore& store) {
-  const auto [keeper, index] = KeeperOf(node);
-  if (const auto kept = keeper->FindAttachment(&store)) return kept->claims[index].value();
-  const auto elsewhere = node.op().op != Op::kInput ? keeper->FindAttachment(nullptr) : nullptr;
-  std::shared_ptr<Value> copy =
-      elsewhere != nullptr ? store.Peek(elsewhere->claims[index]->original().key) : nullptr;
-  return copy != nullptr ? copy : store.Peek(node.key());
-}
-
-// The first that has a value for `matrix`, or else the first.
-DeviceActor& ActorWith(const Matrix& matrix, const std::vector<Destination*>& candidates) {
+// The first device that has a value for `matrix`, with that value. Or else the first, and null.
+std::pair<DeviceActor*, std::shared_ptr<Value>> FirstValueOf(
+    const Matrix& matrix, const std::vector<Destination*>& candidates, const Account& account) {
   for (const Destination* destination : candidates) {
-    if (ValueOf(*NodeOf(matrix), destination->actor->store()) != nullptr)
-      return *destination->actor;
+    FoundValue found =
+        FindValue(*NodeOf(matrix), destination->actor->store(), account, /*reuses=*/true);
+    if (found.value != nullptr) return {destination->actor.get(), std::move(found.value)};
   }
-  return *candidates[0]->actor;
+  return {candidates[0]->actor.get(), nullptr};
 }
 
 }  // namespace
@@ -44,9 +36,9 @@ absl::StatusOr<HostMatrix> Runtime::MakePinned(const Shape& shape,
     return absl::ResourceExhaustedError(
         absl::StrCat("MakePinned: ", ToString(shape), " is larger than the host's memory"));
   }
-  WEIR_ASSIGN_OR_RETURN(
-      std::shared_ptr<void> cells,
-      impl_->destinations[0].actor->device().AllocateHost(std::max<size_t>(shape.bytes(), 1)));
+  WEIR_ASSIGN_OR_RETURN(std::shared_ptr<void> cells,
+                        impl_->submitter->destinations()[0].actor->device().AllocateHost(
+                            std::max<size_t>(shape.bytes(), 1)));
   fill({shape, cells.get()});
   return HostMatrix::Shared(shape, MarkPinned(std::move(cells)));
 }
@@ -54,20 +46,20 @@ absl::StatusOr<HostMatrix> Runtime::MakePinned(const Shape& shape,
 Future<DeviceLease> Runtime::Acquire(std::vector<Matrix> reads, std::vector<Variable> modifies,
                                      const LeaseOptions& options) {
   const absl::StatusOr<Destination*> destination =
-      impl_->DestinationFor({.device = options.device});
+      impl_->submitter->DestinationFor({.device = options.device});
   if (!destination.ok()) return Future<DeviceLease>(destination.status());
-  impl_->disposal->KeepUp();
-  return impl_->desk->Acquire(std::move(reads), std::move(modifies), options, **destination,
-                              /*awaits_uploads=*/false);
+  impl_->submitter->options().disposal->KeepUp();
+  return impl_->leases->Acquire(std::move(reads), std::move(modifies), options, **destination,
+                                /*awaits_uploads=*/false);
 }
 
 Future<DeviceLease> Runtime::Pin(std::vector<Matrix> matrices, const SubmitOptions& options) {
-  const absl::StatusOr<Destination*> destination = impl_->DestinationFor(options);
+  const absl::StatusOr<Destination*> destination = impl_->submitter->DestinationFor(options);
   if (!destination.ok()) return Future<DeviceLease>(destination.status());
-  impl_->disposal->KeepUp();
-  return impl_->desk->Acquire(std::move(matrices), {},
-                              {.label = "Pin", .device = (*destination)->index}, **destination,
-                              /*awaits_uploads=*/true);
+  impl_->submitter->options().disposal->KeepUp();
+  return impl_->leases->Acquire(std::move(matrices), {},
+                                {.label = "Pin", .device = (*destination)->index}, **destination,
+                                /*awaits_uploads=*/true);
 }
 
 Future<HostLease> Runtime::AcquireHostRead(const Matrix& matrix, const SubmitOptions& options) {
@@ -78,14 +70,14 @@ Future<HostLease> Runtime::AcquireHostRead(const Matrix& matrix, const SubmitOpt
 }
 
 Future<Location> Runtime::Locate(const Matrix& matrix, const SubmitOptions& options) {
-  const auto candidates = impl_->CandidatesFor(options);
+  const auto candidates = impl_->submitter->CandidatesFor(options);
   if (!candidates.ok()) return Future<Location>(candidates.status());
   if (!matrix.status().ok()) return Future<Location>(matrix.status());
-  DeviceActor& actor = ActorWith(matrix, *candidates);
+  auto [actor, found] = FirstValueOf(matrix, *candidates, *impl_->submitter->own_account());
   const auto location =
       std::make_shared<Location>(Location{.on_host = NodeOf(matrix)->op().op == Op::kInput});
   return actor
-      .RunAction([location, value = ValueOf(*NodeOf(matrix), actor.store())](Tiers&, BlockPool&) {
+      ->RunAction([location, value = std::move(found)](Tiers&, BlockPool&) {
         if (value != nullptr)
           *location = {value->on_device(), value->on_host(), value->on_disk(), value->is_pinned()};
         return absl::OkStatus();
@@ -94,18 +86,18 @@ Future<Location> Runtime::Locate(const Matrix& matrix, const SubmitOptions& opti
 }
 
 Future<void> Runtime::Evict(const Matrix& matrix, const SubmitOptions& options) {
-  const auto candidates = impl_->CandidatesFor(options);
+  const auto candidates = impl_->submitter->CandidatesFor(options);
   if (!candidates.ok()) return Future<void>(candidates.status());
   if (!matrix.status().ok()) return Future<void>(matrix.status());
-  DeviceActor& actor = ActorWith(matrix, *candidates);
-  return actor.RunAction([value = ValueOf(*NodeOf(matrix), actor.store()), has_tried = false](
-                             Tiers& tiers, BlockPool&) mutable -> ActionResult {
+  auto [actor, found] = FirstValueOf(matrix, *candidates, *impl_->submitter->own_account());
+  return actor->RunAction([value = std::move(found), has_tried = false](
+                              Tiers& tiers, BlockPool&) mutable -> ActionResult {
     return value == nullptr ? absl::OkStatus() : tiers.Evict(*value, has_tried);
   });
 }
 
 Future<size_t> Runtime::Evict(size_t bytes, const SubmitOptions& options) {
-  const absl::StatusOr<Destination*> destination = impl_->DestinationFor(options);
+  const absl::StatusOr<Destination*> destination = impl_->submitter->DestinationFor(options);
   if (!destination.ok()) return Future<size_t>(destination.status());
   const auto freed = std::make_shared<size_t>(0);
   return (*destination)
@@ -125,7 +117,7 @@ Future<size_t> Runtime::Evict(size_t bytes, const SubmitOptions& options) {
 }
 
 absl::StatusOr<size_t> Runtime::Trim(size_t bytes, const SubmitOptions& options) {
-  WEIR_ASSIGN_OR_RETURN(Destination * destination, impl_->DestinationFor(options));
+  WEIR_ASSIGN_OR_RETURN(Destination * destination, impl_->submitter->DestinationFor(options));
   DeviceActor& actor = *destination->actor;
   const auto freed = std::make_shared<size_t>(0);
   WEIR_RETURN_IF_ERROR(

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "absl/time/clock.h"
 #include "base/at_exit.h"
 #include "base/fork.h"
 #include "base/shape.h"
@@ -13,26 +12,6 @@
 #include "weir/sparse.h"
 
 namespace weir {
-
-absl::StatusOr<Destination*> Runtime::Impl::DestinationFor(const SubmitOptions& options) {
-  WEIR_RETURN_IF_ERROR(CheckNotInherited());
-  const int device = options.device.value_or(0);
-  if (device >= 0 && device < std::ssize(destinations)) return &destinations[device];
-  return absl::InvalidArgumentError(
-      absl::StrCat("there is no device ", device, ": the runtime has ", destinations.size()));
-}
-
-PlanOptions Runtime::Impl::PlanOptionsFor(const Destination& destination,
-                                          const Account& account) const {
-  PlanOptions options = plan_options;
-  // In few sizes, so that plans recur.
-  const size_t whole = options.whole_budget = destination.actor->budget();
-  const size_t leased = RoundUp(destination.actor->leased_bytes(), whole / kSlabsInBudget + 1);
-  options.budget = whole - std::min(leased, whole - LeastPlannedBudget(whole));
-  options.store = &destination.actor->store();
-  options.asker.account = &account;
-  return options;
-}
 
 Runtime::Runtime(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {
   BeginUse(Unforkable::kRuntime);
@@ -55,53 +34,27 @@ void Runtime::Shutdown(absl::Duration drain) {
   if (CheckNotInherited().ok()) impl_->Shutdown(drain);
 }
 
-void Runtime::Impl::Shutdown(absl::Duration drain) {
-  const absl::Time end = absl::Now() + drain;
-  is_shut_down = true;
-  desk->Close();
-  for (Destination& destination : destinations) {
-    const std::scoped_lock lock(destination.commit_mutex);
-    destination.is_closed = true;
-  }
-  for (Destination& destination : destinations) {
-    if (drain > absl::ZeroDuration())
-      destination.actor->WhenIdle().Get(end - absl::Now()).IgnoreError();
-    if (destination.modules != nullptr) destination.modules->Cancel();
-  }
-  // A task on one device may be waiting for work on another.
-  for (Destination& destination : destinations) destination.actor->BeginStop();
-  // A running task may be waiting for a continuation that is queued behind the caller.
-  WaitPolicy* const policy = WaitPolicy::Current();
-  const bool is_announced = policy != nullptr && policy->BeforeWait().ok();
-  for (Destination& destination : destinations) {
-    destination.actor->Stop();
-    destination.executables.Clear();
-    if (destination.modules != nullptr) destination.modules->Drain();
-  }
-  if (is_announced) policy->AfterWait();
-  executor->Drain();
-}
-
 Future<HostMatrix> Runtime::Submit(const Matrix& result, const SubmitOptions& options) {
   return std::move(Submit(absl::MakeConstSpan(&result, 1), options)[0]);
 }
 
 std::vector<Future<HostMatrix>> Runtime::Submit(absl::Span<const Matrix> results,
                                                 const SubmitOptions& options) {
-  return impl_->Submit(results, options, impl_->own_account);
+  return impl_->submitter->Submit(results, options, impl_->submitter->own_account());
 }
 
 Future<void> Runtime::Prepare(absl::Span<const Matrix> results, const SubmitOptions& options) {
-  const auto candidates = impl_->CandidatesFor(options);
+  Submitter& submitter = *impl_->submitter;
+  const auto candidates = submitter.CandidatesFor(options);
   if (!candidates.ok()) return Future<void>(candidates.status());
   SubmitOptions there = options;
   std::vector<Future<void>> prepared;
   for (const Destination* destination : *candidates) {
     there.device = destination->index;
     for (Future<HostMatrix>& result :
-         impl_->Submit(results, there, impl_->own_account, /*only_prepares=*/true))
+         submitter.Submit(results, there, submitter.own_account(), /*only_prepares=*/true))
       prepared.push_back(std::move(result).Then([](const HostMatrix&) {}));
-    if (impl_->replays) prepared.push_back(destination->actor->OpenLanes());
+    if (submitter.options().replays) prepared.push_back(destination->actor->OpenLanes());
   }
   return WhenAll(std::move(prepared));
 }
@@ -136,10 +89,12 @@ Matrix Runtime::Materialize(const Matrix& result, const SubmitOptions& options) 
 
 std::vector<Matrix> Runtime::Materialize(absl::Span<const Matrix> results,
                                          const SubmitOptions& options) {
-  return impl_->Materialize(results, options, impl_->own_account);
+  return impl_->submitter->Materialize(results, options, impl_->submitter->own_account());
 }
 
-Future<void> Runtime::Ready(const Matrix& materialized) { return impl_->Ready(materialized); }
+Future<void> Runtime::Ready(const Matrix& materialized) {
+  return impl_->submitter->Ready(materialized);
+}
 
 Future<void> Runtime::TrimCache(double fraction) {
   if (!(fraction >= 0 && fraction <= 1)) {
@@ -147,13 +102,13 @@ Future<void> Runtime::TrimCache(double fraction) {
         absl::StrCat("TrimCache: the fraction is ", fraction, ", and must be from 0 to 1")));
   }
   std::vector<Future<void>> trimmed;
-  trimmed.reserve(impl_->destinations.size());
-  for (Destination& destination : impl_->destinations) {
+  trimmed.reserve(impl_->submitter->destinations().size());
+  for (Destination& destination : impl_->submitter->destinations()) {
     trimmed.push_back(destination.actor->TrimCache(fraction));
   }
   return WhenAll(std::move(trimmed));
 }
 
-std::shared_ptr<Executor> Runtime::executor() const { return impl_->executor; }
+std::shared_ptr<Executor> Runtime::executor() const { return impl_->submitter->options().executor; }
 
 }  // namespace weir

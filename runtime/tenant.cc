@@ -7,15 +7,13 @@
 namespace weir {
 
 struct Tenant::Impl {
-  std::shared_ptr<Runtime::Impl> runtime;
+  std::shared_ptr<Submitter> submitter;
   std::shared_ptr<Account> account;
 };
 
 std::unique_ptr<Tenant> Runtime::CreateTenant(TenantOptions options) {
-  auto account =
-      std::make_shared<Account>(impl_->intake, std::move(options), impl_->destinations.size());
-  return std::unique_ptr<Tenant>(
-      new Tenant(std::make_unique<Tenant::Impl>(impl_, std::move(account))));
+  return std::unique_ptr<Tenant>(new Tenant(std::make_unique<Tenant::Impl>(
+      impl_->submitter, impl_->submitter->OpenAccount(std::move(options)))));
 }
 
 Tenant::Tenant(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -30,7 +28,7 @@ Future<HostMatrix> Tenant::Submit(const Matrix& result, const SubmitOptions& opt
 
 std::vector<Future<HostMatrix>> Tenant::Submit(absl::Span<const Matrix> results,
                                                const SubmitOptions& options) {
-  return impl_->runtime->Submit(results, options, impl_->account);
+  return impl_->submitter->Submit(results, options, impl_->account);
 }
 
 Matrix Tenant::Materialize(const Matrix& result, const SubmitOptions& options) {
@@ -39,7 +37,7 @@ Matrix Tenant::Materialize(const Matrix& result, const SubmitOptions& options) {
 
 std::vector<Matrix> Tenant::Materialize(absl::Span<const Matrix> results,
                                         const SubmitOptions& options) {
-  return impl_->runtime->Materialize(results, options, impl_->account);
+  return impl_->submitter->Materialize(results, options, impl_->account);
 }
 
 Future<void> Tenant::Close() {
@@ -48,7 +46,7 @@ Future<void> Tenant::Close() {
   Account& account = *impl_->account;
   account.Close();
   std::vector<Future<void>> purged;
-  for (Destination& destination : impl_->runtime->destinations) {
+  for (Destination& destination : impl_->submitter->destinations()) {
     purged.push_back(destination.actor->Purge(account.share(static_cast<int>(purged.size())),
                                               account.ClosedError()));
   }

@@ -15,7 +15,7 @@
 #include "weir/matrix.h"
 
 namespace weir {
-class LeaseDesk;
+class LeaseManager;
 }  // namespace weir
 
 #pragma GCC visibility push(default)
@@ -39,7 +39,7 @@ class Variable {
   Future<void> Assign(Matrix value);
 
  private:
-  friend class LeaseDesk;
+  friend class LeaseManager;
   struct [[gnu::visibility("hidden")]] State;
 
   std::shared_ptr<State> state_;
@@ -84,7 +84,7 @@ class DeviceLease {
   Future<void> Commit() &&;
 
  private:
-  friend class LeaseDesk;
+  friend class LeaseManager;
 
   std::vector<LeasedMatrix> reads_, modifies_;
   void* scratch_ = nullptr;

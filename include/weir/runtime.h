@@ -39,6 +39,8 @@ struct RuntimeFactory;
 namespace weir {
 
 struct RuntimeOptions {
+  // ---- Devices ----
+
   // With kAuto, a GPU that is present but unusable is still an error.
   DeviceKind device = DeviceKind::kAuto;
   // CUDA's numbers for the cards to use. Empty means all that are of the first one's model,
@@ -49,6 +51,8 @@ struct RuntimeOptions {
   int logical_devices = 1;
   // Copy between devices directly where the cards allow it. Otherwise always through the host.
   bool peer_copies = true;
+
+  // ---- Memory ----
 
   // Each device's budget in bytes, taken only as needed. 0 means 80% of what is free now, shared
   // equally among a card's logical devices.
@@ -67,6 +71,8 @@ struct RuntimeOptions {
   // How long a step waits for device memory that blocking tasks are holding, before it fails.
   absl::Duration memory_wait = absl::Seconds(10);
 
+  // ---- Planning and caching ----
+
   bool reuse = true;     // Share results between requests, finished or in flight.
   bool rewrites = true;  // Replace parts of a graph with cheaper equivalents.
   bool fusion = true;    // Compute several operators in one kernel.
@@ -79,6 +85,8 @@ struct RuntimeOptions {
   // The most of each device's budget that results which nothing needs may take. By default, half.
   std::optional<size_t> cache_memory;
   CachePolicy cache_policy = CachePolicy::kBenefit;
+
+  // ---- Limits, threads and files ----
 
   QueueLimits queue;
   // The most nodes that one call may have to compute. Each takes about 1 KiB while it is planned.
@@ -96,10 +104,24 @@ struct RuntimeOptions {
 // names the cause. One request's failure affects no other.
 class Runtime {
  public:
+  // ---- Starting and ending ----
+
   static absl::StatusOr<std::unique_ptr<Runtime>> Create(const RuntimeOptions& options);
 
   // Calls Shutdown(), as does exit(). Matrices, results and futures may outlive the runtime.
   ~Runtime();
+
+  // Ends every lease and refuses new requests with Cancelled. Gives the others up to `drain` to
+  // finish, cancels what is then not launched, waits for the rest, and frees the devices. Unless
+  // called from one, it waits for continuations too. A custom task must not call it.
+  void Shutdown(absl::Duration drain = absl::ZeroDuration());
+
+  std::unique_ptr<Tenant> CreateTenant(TenantOptions options);
+
+  // Where this runtime's futures run their continuations.
+  std::shared_ptr<Executor> executor() const;
+
+  // ---- Computing results ----
 
   // Plans `result` on the calling thread, starts it, and returns without waiting for the device.
   // A step that cannot fit the device budget is split into panels of rows or, if its operator does
@@ -110,18 +132,18 @@ class Runtime {
   std::vector<Future<HostMatrix>> Submit(absl::Span<const Matrix> results,
                                          const SubmitOptions& options = {});
 
+  // Computes a 1 x 1 result, and waits for it. An int64 that a double cannot hold is OutOfRange.
+  absl::StatusOr<double> GetScalar(const Matrix& result, const SubmitOptions& options = {});
+
   // Gets ready for requests like this one, with these options: plans them, compiles their kernels,
   // uploads their inputs and starts the threads that replay them. It computes the results once on
   // each device that they may go to, bypassing the reuse cache.
   Future<void> Prepare(absl::Span<const Matrix> results, const SubmitOptions& options = {});
 
-  std::unique_ptr<Tenant> CreateTenant(TenantOptions options);
-
-  // Computes a 1 x 1 result, and waits for it. An int64 that a double cannot hold is OutOfRange.
-  absl::StatusOr<double> GetScalar(const Matrix& result, const SubmitOptions& options = {});
-
   // Counts the cells that are not 0, and gives the same matrix in whichever format is smaller.
   Future<Matrix> Compact(const Matrix& matrix, const SubmitOptions& options = {});
+
+  // ---- Keeping results on the device ----
 
   // Starts the same work, but leaves the result on the device. The Matrix returned has the same
   // value and no inputs. The value is held while it lives: it may be spilled, and is never lost. It
@@ -133,13 +155,13 @@ class Runtime {
   std::vector<Matrix> Materialize(absl::Span<const Matrix> results,
                                   const SubmitOptions& options = {});
 
+  // Completes when a Matrix from Materialize() is computed, or has failed.
+  Future<void> Ready(const Matrix& materialized);
+
   // A held Matrix that can be built on and submitted at once, and gets its value, or its error,
   // from `value`. That must have this shape. It is computed when it comes, and then copied. Only
   // that future, or a shutdown, cancels it.
   Matrix Defer(const Shape& shape, Future<Matrix> value, const SubmitOptions& options = {});
-
-  // Completes when a Matrix from Materialize() is computed, or has failed.
-  Future<void> Ready(const Matrix& materialized);
 
   // The function's results, materialised. If they are cached for inputs with the same keys and the
   // same scalars, its body does not run; otherwise it runs on this thread. An error or an exception
@@ -148,6 +170,8 @@ class Runtime {
                                            absl::Span<const Matrix> inputs,
                                            absl::Span<const double> scalars = {},
                                            const SubmitOptions& options = {});
+
+  // ---- Leasing a matrix's memory ----
 
   // Leases all the operands at once, or none, computing and uploading them as needed. Readers
   // share. Writers of a variable take turns in the order of their calls, and write in place only if
@@ -165,6 +189,8 @@ class Runtime {
 
   // A read lease that is granted only once the matrices have arrived on the device.
   Future<DeviceLease> Pin(std::vector<Matrix> matrices, const SubmitOptions& options = {});
+
+  // ---- Exchanging memory with other libraries ----
 
   // A held Matrix over device memory of your own, which is not copied, counted against the budget
   // or evicted. It must start at a multiple of 16 bytes, be complete once `ready_on` reaches this
@@ -195,6 +221,8 @@ class Runtime {
                               const SubmitOptions& options = {});
   Future<DLPackTensor> ExportToHost(const Matrix& matrix, const SubmitOptions& options = {});
 
+  // ---- Managing memory and the cache ----
+
   // Unless given a device, these two take the first that has the matrix. For one that is kept in
   // panels, they see nothing.
   Future<Location> Locate(const Matrix& matrix, const SubmitOptions& options = {});
@@ -221,6 +249,8 @@ class Runtime {
   // On all devices, largest first.
   Future<std::vector<CacheEntry>> ListCache();
 
+  // ---- Inspecting ----
+
   // As weir::Explain, for this runtime's options and what its first device has now.
   std::string Explain(const Matrix& matrix, const ExplainOptions& options = {}) const;
 
@@ -240,17 +270,8 @@ class Runtime {
   // The same for each device, without the figures about calls.
   std::vector<RuntimeStats> device_stats() const;
 
-  // Where this runtime's futures run their continuations.
-  std::shared_ptr<Executor> executor() const;
-
-  // Ends every lease and refuses new requests with Cancelled. Gives the others up to `drain` to
-  // finish, cancels what is then not launched, waits for the rest, and frees the devices. Unless
-  // called from one, it waits for continuations too. A custom task must not call it.
-  void Shutdown(absl::Duration drain = absl::ZeroDuration());
-
  private:
   friend struct RuntimeFactory;
-  friend class Tenant;
   struct [[gnu::visibility("hidden")]] Impl;
 
   explicit Runtime(std::shared_ptr<Impl> impl);

@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "lineage/task_call.h"
 #include "runtime/submit/fetching.h"
+#include "runtime/submit/lookup.h"
 #include "runtime/tuning.h"
 
 namespace weir {
@@ -43,11 +44,13 @@ bool Claimer::MayStartFrom(const Claim& checkpoint) {
 }
 
 absl::StatusOr<Claim> Claimer::Probe(const NodePtr& node) {
-  const Op op = node->op().op;
-  if (op == Op::kInput) return ClaimInput(*node);
-  const auto [keeper, index] = KeeperOf(*node);
-  if (op == Op::kHeld || keeper != node.get()) return ClaimAttached(*keeper, index);
-  if (IsSource(*node) || !node->results().empty()) return Claim();
+  const Origin origin = OriginOf(*node);
+  if (origin == Origin::kUnstored) return Claim();
+  if (origin == Origin::kHost) return ClaimInput(*node);
+  if (origin == Origin::kHeld) {
+    const auto [keeper, index] = KeeperOf(*node);
+    return ClaimAttached(*keeper, index);
+  }
   if (const auto kept = node->FindAttachment(&store_); kept && MayStartFrom(kept->claims[0])) {
     borrows_ |= kept->claims[0]->is_private_work();
     if (kept->is_checkpoint) trail_.Reach(*node, *kept);

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
-#include "lineage/task_call.h"
 #include "planner/passes/effort.h"
+#include "runtime/submit/lookup.h"
 
 namespace weir {
 namespace {
@@ -78,34 +78,21 @@ class Surveyor {
   }
 
   std::optional<Survey::Datum> Find(const Node& node) const {
-    if (!node.results().empty()) return std::nullopt;
-    Survey::Datum datum = {.node = &node};
-    const auto note = [&](const Destination& destination, std::shared_ptr<Value> value) {
-      if (value == nullptr || destination.actor->is_lost()) return;
+    const Origin origin = OriginOf(node);
+    Survey::Datum datum = {.node = &node, .is_cached = origin != Origin::kHost};
+    for (const Destination& destination : destinations_) {
+      FoundValue found = FindValue(node, destination.actor->store(), account_, reuses_);
+      const bool is_first_attached = found.is_attached && std::exchange(datum.is_cached, false);
+      if (found.value == nullptr || destination.actor->is_lost()) continue;
       datum.holders.set(destination.index);
-      if (datum.value != nullptr) return;
-      datum.value = std::move(value);
+      if (datum.value != nullptr && !is_first_attached) continue;
+      datum.value = std::move(found.value);
       datum.holder = destination.index;
-    };
-    const Op op = node.op().op;
-    const auto [keeper, index] = KeeperOf(node);
-    std::shared_ptr<Value> kept;
-    for (const Destination& destination : destinations_) {
-      const auto attachment = keeper->FindAttachment(&destination.actor->store());
-      if (attachment == nullptr) continue;
-      kept = attachment->claims[index].value();
-      note(destination, kept);
     }
-    if (op == Op::kInput) return datum;
-    const bool is_held = op == Op::kHeld || keeper != &node;
-    for (const Destination& destination : destinations_) {
-      ValueStore& store = destination.actor->store();
-      if (kept != nullptr) note(destination, store.Peek(kept->original().key));
-      if (reuses_ && !is_held) note(destination, store.Peek(account_.Namespaced(node.key())));
-    }
-    datum.is_cached = kept == nullptr;
-    const bool is_at_hand = datum.holders.any() || op == Op::kHeld || (is_held && kept != nullptr);
-    return is_at_hand ? std::optional(std::move(datum)) : std::nullopt;
+    // What is held on a lost device is not computed again either.
+    const bool exists = datum.holders.any() || node.op().op == Op::kHeld ||
+                        (origin != Origin::kComputed && !datum.is_cached);
+    return exists ? std::optional(std::move(datum)) : std::nullopt;
   }
 
   std::deque<Destination>& destinations_;

@@ -1,4 +1,4 @@
-#include "runtime/interop/lease_desk.h"
+#include "runtime/interop/lease_manager.h"
 
 #include <algorithm>
 #include <set>
@@ -7,7 +7,6 @@
 #include "base/status.h"
 #include "lineage/task_call.h"
 #include "ops/application.h"
-#include "runtime/submit/destination.h"
 
 namespace weir {
 
@@ -30,7 +29,7 @@ struct Variable::State {
   static inline std::mutex turns_mutex;
   Future<void> last_turn{absl::OkStatus()};
 
-  std::mutex mutex;
+  std::mutex mutex;  // For the next two.
   Matrix current;
   bool is_from_lease = false;  // Then no other graph can have its key.
 };
@@ -61,7 +60,7 @@ Future<void> DeviceLease::Commit() && {
   return std::move(published_);
 }
 
-struct LeaseDesk::Loan {
+struct LeaseManager::Record {
   struct Write {
     std::shared_ptr<Variable::State> variable;
     Promise<void> finished;
@@ -91,7 +90,7 @@ struct LeaseDesk::Loan {
   Promise<DeviceLease> granted;
   Promise<void> published;
   std::mutex end_mutex;
-  bool has_ended = false;
+  bool has_ended = false;  // Under that mutex. Whoever sets it writes the next two.
   Promise<void> ended;
   ForeignEventPtr last_use;  // In the user's own stream.
 };
@@ -114,9 +113,9 @@ bool IsAtHand(const NodePtr& node) {
 
 }  // namespace
 
-Future<DeviceLease> LeaseDesk::Acquire(std::vector<Matrix> reads, std::vector<Variable> modifies,
-                                       const LeaseOptions& options, const Destination& destination,
-                                       bool awaits_uploads) {
+Future<DeviceLease> LeaseManager::Acquire(std::vector<Matrix> reads, std::vector<Variable> modifies,
+                                          const LeaseOptions& options,
+                                          const Destination& destination, bool awaits_uploads) {
   auto [granted, lease] = Promise<DeviceLease>::Create(executor_);
   for (const Variable& variable : modifies) {
     if (std::ranges::count(modifies, variable.state_, &Variable::state_) == 1) continue;
@@ -127,53 +126,55 @@ Future<DeviceLease> LeaseDesk::Acquire(std::vector<Matrix> reads, std::vector<Va
     granted.Set(absl::InvalidArgumentError(options.label + ": the number of entries is negative"));
     return std::move(lease);
   }
-  const auto loan = std::make_shared<Loan>();
-  loan->reads = std::move(reads);
-  loan->options = options;
-  loan->device = &destination.actor->device();
-  loan->store = &destination.actor->store();
-  loan->awaits_uploads = awaits_uploads;
-  loan->granted = std::move(granted);
+  const auto record = std::make_shared<Record>();
+  record->reads = std::move(reads);
+  record->options = options;
+  record->device = &destination.actor->device();
+  record->store = &destination.actor->store();
+  record->awaits_uploads = awaits_uploads;
+  record->granted = std::move(granted);
   std::vector<Future<void>> turns;
   {
     const std::scoped_lock lock(Variable::State::turns_mutex);
     for (Variable& variable : modifies) {
       auto [turn, finished] = variable.state_->Queue();
       turns.push_back(std::move(turn));
-      loan->writes.push_back({std::move(variable.state_), std::move(finished)});
+      record->writes.push_back({std::move(variable.state_), std::move(finished)});
     }
   }
   WhenAll(std::move(turns))
-      .OnReady(nullptr,
-               [desk = shared_from_this(), loan](const absl::Status&) { desk->Start(loan); });
+      .OnReady(nullptr, [manager = shared_from_this(), record](const absl::Status&) {
+        manager->Start(record);
+      });
   return std::move(lease);
 }
 
-void LeaseDesk::Start(const std::shared_ptr<Loan>& loan) {
-  std::unique_lock desk_lock(mutex_);
-  if (hold_ == nullptr) {
-    desk_lock.unlock();
-    return Finish(*loan, ShutDownError());
+void LeaseManager::Start(const std::shared_ptr<Record>& record) {
+  std::unique_lock manager_lock(mutex_);
+  if (is_closed_) {
+    manager_lock.unlock();
+    return Finish(*record, ShutDownError());
   }
   // No snapshot may be taken between finding that there is none and publishing the next version.
   std::set<std::mutex*> mutexes;  // In one order for every lease.
-  for (const Loan::Write& write : loan->writes) mutexes.insert(&write.variable->mutex);
+  for (const Record::Write& write : record->writes) mutexes.insert(&write.variable->mutex);
   std::vector<std::unique_lock<std::mutex>> locks;
   locks.reserve(mutexes.size());
   for (std::mutex* mutex : mutexes) locks.emplace_back(*mutex);
-  Nodes inputs = NodesOf(std::exchange(loan->reads, {}));
+  Nodes inputs = NodesOf(std::exchange(record->reads, {}));
   // Snapshots wait for a write in place and fail with it, so it must not hang on unfinished work.
   const bool has_reads_at_hand = std::ranges::all_of(inputs, IsAtHand);
   std::vector<Shape> outputs;
-  for (Loan::Write& write : loan->writes) {
+  for (Record::Write& write : record->writes) {
     // The planner takes another operand with the same key for the same block.
     const bool is_unique =
-        write.variable->is_from_lease || (inputs.empty() && loan->writes.size() == 1);
-    const std::optional<int64_t>& entries = loan->options.entries;
-    if (!entries.has_value()) loan->terms->sized_alike.emplace_back(inputs.size(), outputs.size());
+        write.variable->is_from_lease || (inputs.empty() && record->writes.size() == 1);
+    const std::optional<int64_t>& entries = record->options.entries;
+    if (!entries.has_value())
+      record->terms->sized_alike.emplace_back(inputs.size(), outputs.size());
     if (!entries.has_value() && has_reads_at_hand && is_unique &&
-        IsUnseen(write.variable->current, loan->store)) {
-      loan->terms->overwrites.emplace_back(inputs.size(), outputs.size());
+        IsUnseen(write.variable->current, record->store)) {
+      record->terms->overwrites.emplace_back(inputs.size(), outputs.size());
     }
     write.before = write.variable->current;
     inputs.push_back(NodeOf(write.before));
@@ -181,64 +182,66 @@ void LeaseDesk::Start(const std::shared_ptr<Loan>& loan) {
     outputs.back().entries = entries.value_or(outputs.back().entries);
   }
   outputs.emplace_back();  // So that a lease which only reads has something to be asked for.
-  const TaskOptions options = {.name = loan->options.label,
+  const TaskOptions options = {.name = record->options.label,
                                .blocking = true,
                                .sparse = true,
-                               .scratch_bytes = loan->options.scratch_bytes};
-  // The continuation below owns the loan until the task has ended.
-  const auto lend = [this, weak = std::weak_ptr(loan)](const TaskContext& context) {
-    return Lend(weak.lock(), context);
+                               .scratch_bytes = record->options.scratch_bytes};
+  // The continuation below owns the record until the task has ended.
+  const auto lend = [this, weak = std::weak_ptr(record)](const TaskContext& context) {
+    return Grant(weak.lock(), context);
   };
-  Held held = hold_(ApplyOnTerms(options, lend, loan->terms, std::move(inputs), std::move(outputs)),
-                    loan->options.device);
-  for (size_t i = 0; i < loan->writes.size(); ++i)
-    loan->writes[i].after = std::move(held.matrices[i]);
-  for (const auto& [input, output] : loan->terms->overwrites) {
-    loan->writes[output].variable->current = loan->writes[output].after;
+  Submitter::Held held = submitter_.Hold(
+      ApplyOnTerms(options, lend, record->terms, std::move(inputs), std::move(outputs)),
+      {.device = record->options.device});
+  for (size_t i = 0; i < record->writes.size(); ++i)
+    record->writes[i].after = std::move(held.matrices[i]);
+  for (const auto& [input, output] : record->terms->overwrites) {
+    record->writes[output].variable->current = record->writes[output].after;
   }
   locks.clear();
-  desk_lock.unlock();
-  std::move(held.ready).OnReady(executor_, [loan](const absl::Status& status) {
-    Finish(*loan, status);
+  manager_lock.unlock();
+  std::move(held.ready).OnReady(executor_, [record](const absl::Status& status) {
+    Finish(*record, status);
   });
 }
 
-absl::Status LeaseDesk::Lend(const std::shared_ptr<Loan>& loan, const TaskContext& context) {
+absl::Status LeaseManager::Grant(const std::shared_ptr<Record>& record,
+                                 const TaskContext& context) {
   DeviceLease lease;
   lease.scratch_ = context.scratch;
   lease.stream_ = context.stream;
-  const size_t read_count = context.inputs.size() - loan->writes.size();
+  const size_t read_count = context.inputs.size() - record->writes.size();
   for (size_t i = 0; i < context.inputs.size(); ++i) {
     const View& input = context.inputs[i];
-    const bool was_loaded = loan->terms->loaded[i];
+    const bool was_loaded = record->terms->loaded[i];
     if (i < read_count) {
       lease.reads_.push_back({input, was_loaded, was_loaded});
       continue;
     }
     const View& output = context.outputs[i - read_count];
     const bool is_apart = output.data != input.data;
-    const bool is_copied = is_apart && !loan->options.entries.has_value();
+    const bool is_copied = is_apart && !record->options.entries.has_value();
     if (is_copied)
       WEIR_RETURN_IF_ERROR(
-          loan->device->CopyOn(context.stream, output.data, input.data, input.bytes()));
+          record->device->CopyOn(context.stream, output.data, input.data, input.bytes()));
     lease.modifies_.push_back({output, is_copied || was_loaded, is_apart || was_loaded});
   }
-  if (loan->awaits_uploads) {
-    WEIR_RETURN_IF_ERROR(Annotate(loan->device->SynchronizeOn(context.stream), "uploading"));
+  if (record->awaits_uploads) {
+    WEIR_RETURN_IF_ERROR(Annotate(record->device->SynchronizeOn(context.stream), "uploading"));
   }
 
-  if (loan->options.stream.has_value() && context.device == DeviceKind::kCuda) {
-    lease.stream_ = *loan->options.stream;
-    WEIR_ASSIGN_OR_RETURN(const ForeignEventPtr operands, loan->device->RecordOn(context.stream));
+  if (record->options.stream.has_value() && context.device == DeviceKind::kCuda) {
+    lease.stream_ = *record->options.stream;
+    WEIR_ASSIGN_OR_RETURN(const ForeignEventPtr operands, record->device->RecordOn(context.stream));
     WEIR_RETURN_IF_ERROR(WaitOn(lease.stream_, operands));
   }
 
   Future<void> ended;
   Future<void> released;
-  std::tie(loan->ended, ended) = Promise<void>::Create();
-  std::tie(loan->published, lease.published_) = Promise<void>::Create(executor_);
+  std::tie(record->ended, ended) = Promise<void>::Create();
+  std::tie(record->published, lease.published_) = Promise<void>::Create(executor_);
   std::tie(lease.end_, released) = Promise<void>::Create();
-  std::move(released).OnReady([weak = std::weak_ptr(loan)](const absl::Status& status) {
+  std::move(released).OnReady([weak = std::weak_ptr(record)](const absl::Status& status) {
     if (const auto alive = weak.lock()) {
       alive->End(status.ok() ? status
                              : absl::AbortedError("the lease was dropped without Commit()"));
@@ -246,39 +249,39 @@ absl::Status LeaseDesk::Lend(const std::shared_ptr<Loan>& loan, const TaskContex
   });
   {
     const std::scoped_lock lock(mutex_);
-    if (hold_ == nullptr) return ShutDownError();
-    lent_.insert(loan);
+    if (is_closed_) return ShutDownError();
+    granted_.insert(record);
   }
-  loan->granted.Set(std::move(lease));
+  record->granted.Set(std::move(lease));
   absl::Status status = std::move(ended).Get();
-  status.Update(WaitOn(context.stream, loan->last_use));
+  status.Update(WaitOn(context.stream, record->last_use));
   const std::scoped_lock lock(mutex_);
-  lent_.erase(loan);
+  granted_.erase(record);
   return status;
 }
 
-void LeaseDesk::Finish(Loan& loan, const absl::Status& status) {
-  for (Loan::Write& write : loan.writes) {
+void LeaseManager::Finish(Record& record, const absl::Status& status) {
+  for (Record::Write& write : record.writes) {
     if (status.ok()) write.variable->Publish(write.after, /*from_lease=*/true);
   }
   // A write in place that failed before it got the block has left the old version whole.
-  for (const auto& [input, output] : loan.terms->overwrites) {
-    Loan::Write& write = loan.writes[output];
-    if (!status.ok() && !loan.terms->has_overwritten) write.variable->Publish(write.before);
+  for (const auto& [input, output] : record.terms->overwrites) {
+    Record::Write& write = record.writes[output];
+    if (!status.ok() && !record.terms->has_overwritten) write.variable->Publish(write.before);
   }
   // The next writer must find no handle on the version but its variable's.
-  for (Loan::Write& write : loan.writes) write.before = write.after = {};
-  for (Loan::Write& write : loan.writes) write.finished.Set(absl::OkStatus());
-  if (!status.ok()) loan.granted.Set(status);
-  loan.published.Set(status);
+  for (Record::Write& write : record.writes) write.before = write.after = {};
+  for (Record::Write& write : record.writes) write.finished.Set(absl::OkStatus());
+  if (!status.ok()) record.granted.Set(status);
+  record.published.Set(status);
 }
 
-void LeaseDesk::Close() {
+void LeaseManager::Close() {
   std::unique_lock lock(mutex_);
-  hold_ = nullptr;
-  const absl::flat_hash_set<std::shared_ptr<Loan>> lent = lent_;
+  is_closed_ = true;
+  const absl::flat_hash_set<std::shared_ptr<Record>> granted = granted_;
   lock.unlock();
-  for (const std::shared_ptr<Loan>& loan : lent) loan->End(ShutDownError());
+  for (const std::shared_ptr<Record>& record : granted) record->End(ShutDownError());
 }
 
 }  // namespace weir

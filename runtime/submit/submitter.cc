@@ -1,15 +1,17 @@
-// How a call becomes a job, a request and an admission.
+#include "runtime/submit/submitter.h"
 
 #include <utility>
 
+#include "absl/time/clock.h"
+#include "async/wait_policy.h"
 #include "base/status.h"
 #include "base/trace.h"
 #include "lineage/stand_in.h"
 #include "ops/application.h"
 #include "ops/binds.h"
 #include "ops/sparse.h"
-#include "runtime/runtime_impl.h"
 #include "runtime/submit/results.h"
+#include "runtime/tuning.h"
 
 namespace weir {
 namespace {
@@ -44,11 +46,42 @@ bool IsTiedToDevice(const SubmitOptions& options) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<Destination*>> Runtime::Impl::CandidatesFor(
-    const SubmitOptions& options) {
+Submitter::Submitter(Options options, std::deque<Destination> destinations)
+    : options_(std::move(options)),
+      intake_(std::make_shared<Intake>(options_.queue)),
+      own_account_(std::make_shared<Account>(intake_)),
+      destinations_(std::move(destinations)) {
+  options_.plan.asker.runtime = this;
+}
+
+std::shared_ptr<Account> Submitter::OpenAccount(TenantOptions tenant) const {
+  return std::make_shared<Account>(intake_, std::move(tenant), destinations_.size());
+}
+
+absl::StatusOr<Destination*> Submitter::DestinationFor(const SubmitOptions& options) {
+  WEIR_RETURN_IF_ERROR(CheckNotInherited());
+  const int device = options.device.value_or(0);
+  if (device >= 0 && device < std::ssize(destinations_)) return &destinations_[device];
+  return absl::InvalidArgumentError(
+      absl::StrCat("there is no device ", device, ": the runtime has ", destinations_.size()));
+}
+
+PlanOptions Submitter::PlanOptionsFor(const Destination& destination,
+                                      const Account& account) const {
+  PlanOptions options = options_.plan;
+  // In few sizes, so that plans recur.
+  const size_t whole = options.whole_budget = destination.actor->budget();
+  const size_t leased = RoundUp(destination.actor->leased_bytes(), whole / kSlabsInBudget + 1);
+  options.budget = whole - std::min(leased, whole - LeastPlannedBudget(whole));
+  options.store = &destination.actor->store();
+  options.asker.account = &account;
+  return options;
+}
+
+absl::StatusOr<std::vector<Destination*>> Submitter::CandidatesFor(const SubmitOptions& options) {
   WEIR_ASSIGN_OR_RETURN(Destination* const named, DestinationFor(options));
   std::vector<Destination*> candidates;
-  for (Destination& destination : destinations) {
+  for (Destination& destination : destinations_) {
     if (!IsTiedToDevice(options) && !destination.actor->is_lost())
       candidates.push_back(&destination);
   }
@@ -67,33 +100,32 @@ Matrix HeldMatrix(const Shape& shape, const Key& key, Anchors anchors, Attachmen
   return MatrixOf(std::move(node));
 }
 
-LoopWatch Runtime::Impl::Settle(absl::Span<const Matrix> matrices, const Account& account,
-                                bool has_leases) {
+LoopWatch Submitter::Settle(absl::Span<const Matrix> matrices, const Account& account,
+                            bool has_leases) {
   const NewNodes fresh(matrices);
   LoopWatch loop(fresh, has_leases);
   const auto is_cached = [&](const Key& key) {
-    return std::ranges::any_of(destinations, [&](const Destination& destination) {
+    return std::ranges::any_of(destinations_, [&](const Destination& destination) {
       return destination.actor->store().Peek(account.Namespaced(key)) != nullptr;
     });
   };
-  weir::Settle(fresh, plan_options, hints, is_cached, loop.turn());
+  weir::Settle(fresh, options_.plan, hints_, is_cached, loop.turn());
   return loop;
 }
 
-absl::StatusOr<Placement> Runtime::Impl::Place(absl::Span<const Matrix> results,
-                                               const SubmitOptions& options,
-                                               const Account& account) {
+absl::StatusOr<Placement> Submitter::Place(absl::Span<const Matrix> results,
+                                           const SubmitOptions& options, const Account& account) {
   WEIR_ASSIGN_OR_RETURN(Destination* const named, DestinationFor(options));
-  if (is_shut_down) return ShutDownError();
-  if (destinations.size() == 1) return Placement{named};
-  return weir::Place(SurveyOf(results, destinations, account, plan_options.reuse && options.reuse,
-                              plan_options.most_nodes),
-                     destinations,
+  if (is_shut_down_) return ShutDownError();
+  if (destinations_.size() == 1) return Placement{named};
+  return weir::Place(SurveyOf(results, destinations_, account, options_.plan.reuse && options.reuse,
+                              options_.plan.most_nodes),
+                     destinations_,
                      IsTiedToDevice(options) ? std::optional(named->index) : std::nullopt);
 }
 
-absl::Status Runtime::Impl::Open(Job& job, const SubmitOptions& options,
-                                 const absl::StatusOr<Placement>& placement, bool materializes) {
+absl::Status Submitter::Open(Job& job, const SubmitOptions& options,
+                             const absl::StatusOr<Placement>& placement, bool materializes) {
   if (!placement.ok()) {
     job.Fail(placement.status());
     return placement.status();
@@ -104,8 +136,8 @@ absl::Status Runtime::Impl::Open(Job& job, const SubmitOptions& options,
                   job.may_be_cancelled(options) ? destination.actor->Withdrawer() : nullptr);
 }
 
-StartedBranches Runtime::Impl::StartBranches(const SubmitOptions& options, Job& job,
-                                             Placement& placement) {
+StartedBranches Submitter::StartBranches(const SubmitOptions& options, Job& job,
+                                         Placement& placement) {
   StartedBranches started;
   for (auto& [head, destination, booking] : placement.branches) {
     const JobPtr helper =
@@ -122,9 +154,8 @@ StartedBranches Runtime::Impl::StartBranches(const SubmitOptions& options, Job& 
   return started;
 }
 
-void Runtime::Impl::Start(absl::Span<const Matrix> results, const SubmitOptions& options,
-                          const JobPtr& job, Placement& placement, bool keeps_roots,
-                          Finish finish) {
+void Submitter::Start(absl::Span<const Matrix> results, const SubmitOptions& options,
+                      const JobPtr& job, Placement& placement, bool keeps_roots, Finish finish) {
   const TraceRange range("Plan");
   const auto fail_all = [&](const absl::Status& status) {
     for (size_t i = 0; i < results.size(); ++i) finish(i, status, nullptr);
@@ -138,7 +169,7 @@ void Runtime::Impl::Start(absl::Span<const Matrix> results, const SubmitOptions&
   planning.reuse &= options.reuse;
   const Nodes roots = NodesOf(results);
   const StartedBranches branches = StartBranches(options, *job, placement);
-  Request request(destination, roots, planning, job, branches, replays && !keeps_roots);
+  Request request(destination, roots, planning, job, branches, options_.replays && !keeps_roots);
   size_t bytes = request.new_input_bytes();
   for (const Matrix& result : results) bytes += keeps_roots ? 0 : result.shape().bytes();
   job->AddBytes(bytes);
@@ -156,19 +187,19 @@ void Runtime::Impl::Start(absl::Span<const Matrix> results, const SubmitOptions&
   job->NoteAdmitted();
 }
 
-std::vector<Future<HostMatrix>> Runtime::Impl::Submit(absl::Span<const Matrix> matrices,
-                                                      const SubmitOptions& options,
-                                                      const std::shared_ptr<Account>& account,
-                                                      bool only_prepares) {
+std::vector<Future<HostMatrix>> Submitter::Submit(absl::Span<const Matrix> matrices,
+                                                  const SubmitOptions& options,
+                                                  const std::shared_ptr<Account>& account,
+                                                  bool only_prepares) {
   if (matrices.empty()) return {};
-  intake->requests.fetch_add(std::ssize(matrices), std::memory_order_relaxed);
+  intake_->requests.fetch_add(std::ssize(matrices), std::memory_order_relaxed);
   if (absl::Status usable = CheckNotInherited(); !usable.ok()) {
     std::vector<Future<HostMatrix>> refused;
     refused.reserve(matrices.size());
     while (refused.size() < matrices.size()) refused.emplace_back(usable);
     return refused;
   }
-  disposal->KeepUp();
+  options_.disposal->KeepUp();
   const LoopWatch loop = Settle(matrices, *account);
   absl::StatusOr<Placement> placement = Place(matrices, options, *account);
   const Results split(
@@ -185,13 +216,13 @@ std::vector<Future<HostMatrix>> Runtime::Impl::Submit(absl::Span<const Matrix> m
   return split.Join(std::move(futures));
 }
 
-std::vector<Matrix> Runtime::Impl::Materialize(absl::Span<const Matrix> matrices,
-                                               const SubmitOptions& options,
-                                               const std::shared_ptr<Account>& account) {
-  intake->requests.fetch_add(std::ssize(matrices), std::memory_order_relaxed);
+std::vector<Matrix> Submitter::Materialize(absl::Span<const Matrix> matrices,
+                                           const SubmitOptions& options,
+                                           const std::shared_ptr<Account>& account) {
+  intake_->requests.fetch_add(std::ssize(matrices), std::memory_order_relaxed);
   if (const absl::Status usable = CheckNotInherited(); !usable.ok())
     return std::vector(matrices.size(), ErrorMatrix(usable));
-  disposal->KeepUp();
+  options_.disposal->KeepUp();
   const LoopWatch loop = Settle(matrices, *account);
   absl::StatusOr<Placement> placement = Place(matrices, options, *account);
   const auto job = std::make_shared<Job>(account, options, 1, TakeBooking(placement));
@@ -207,28 +238,27 @@ std::vector<Matrix> Runtime::Impl::Materialize(absl::Span<const Matrix> matrices
   return split.Join(std::move(held));
 }
 
-LeaseDesk::Held Runtime::Impl::Hold(absl::Span<const Matrix> results,
-                                    const SubmitOptions& options) {
+Submitter::Held Submitter::Hold(absl::Span<const Matrix> results, const SubmitOptions& options) {
   const absl::StatusOr<Destination*> destination = DestinationFor(options);
   std::vector<Matrix> held(results.size(), ErrorMatrix(destination.status()));
   if (destination.ok()) {
-    const LoopWatch loop = Settle(results, *own_account, /*has_leases=*/true);
+    const LoopWatch loop = Settle(results, *own_account_, /*has_leases=*/true);
     Placement placement = {*destination};
-    held = StartHeld(results, options, std::make_shared<Job>(own_account, options, 0), placement);
-    CutLoop(loop, options, own_account, **destination);
+    held = StartHeld(results, options, std::make_shared<Job>(own_account_, options, 0), placement);
+    CutLoop(loop, options, own_account_, **destination);
   }
   Future<void> ready = AllReady(held);
   return {std::move(held), std::move(ready)};
 }
 
-std::vector<Future<HostMatrix>> Runtime::Impl::Expect(Job& job, size_t results) const {
+std::vector<Future<HostMatrix>> Submitter::Expect(Job& job, size_t results) const {
   std::vector<Future<HostMatrix>> futures(results);
-  for (size_t i = 0; i < results; ++i) futures[i] = job.Expect(i, executor);
+  for (size_t i = 0; i < results; ++i) futures[i] = job.Expect(i, options_.executor);
   return futures;
 }
 
-void Runtime::Impl::StartSent(absl::Span<const Matrix> results, const SubmitOptions& options,
-                              const JobPtr& job, Placement& placement) {
+void Submitter::StartSent(absl::Span<const Matrix> results, const SubmitOptions& options,
+                          const JobPtr& job, Placement& placement) {
   Start(results, options, job, placement, /*keeps_roots=*/false,
         [&](size_t i, absl::StatusOr<StepInput> place, Request* request) {
           if (!place.ok()) return job->Answer(i, place.status());
@@ -240,9 +270,9 @@ void Runtime::Impl::StartSent(absl::Span<const Matrix> results, const SubmitOpti
         });
 }
 
-std::vector<Matrix> Runtime::Impl::StartHeld(absl::Span<const Matrix> results,
-                                             const SubmitOptions& options, const JobPtr& job,
-                                             Placement& placement) {
+std::vector<Matrix> Submitter::StartHeld(absl::Span<const Matrix> results,
+                                         const SubmitOptions& options, const JobPtr& job,
+                                         Placement& placement) {
   std::vector<Matrix> held(results.size());
   Start(results, options, job, placement, /*keeps_roots=*/true,
         [&](size_t i, absl::StatusOr<StepInput> place, Request* request) {
@@ -267,8 +297,8 @@ std::vector<Matrix> Runtime::Impl::StartHeld(absl::Span<const Matrix> results,
 
 // Two requests of the runtime's own, which pass no throttle: one holds the state, for the next
 // turns to start from at once, and one brings it to the host.
-void Runtime::Impl::CutLoop(const LoopWatch& loop, const SubmitOptions& options,
-                            std::shared_ptr<Account> account, Destination& destination) {
+void Submitter::CutLoop(const LoopWatch& loop, const SubmitOptions& options,
+                        std::shared_ptr<Account> account, Destination& destination) {
   const std::vector<Matrix> states = loop.DueForCut();
   if (states.empty()) return;
 
@@ -276,7 +306,7 @@ void Runtime::Impl::CutLoop(const LoopWatch& loop, const SubmitOptions& options,
   own.device = destination.index;
   own.priority = options.priority.value_or(account->options().priority);
   // A tenant's values go when it closes, which may be why the loop starts over.
-  if (loop.keeps_starting_over()) account = own_account;
+  if (loop.keeps_starting_over()) account = own_account_;
   const auto open = [&](size_t results) {
     JobPtr helper = std::make_shared<Job>(account, own, results);
     helper->OpenForRuntime(own, destination.index, destination.actor->Withdrawer());
@@ -297,7 +327,7 @@ void Runtime::Impl::CutLoop(const LoopWatch& loop, const SubmitOptions& options,
     const NodePtr& state = NodeOf(states[i]);
     auto finish = [stand_in =
                        StandIn::For(state, may_stop ? std::nullopt : std::optional(held[i]), owner),
-                   disposal = disposal](std::optional<Matrix> lasting) mutable {
+                   disposal = options_.disposal](std::optional<Matrix> lasting) mutable {
       Matrix original = stand_in->Finish(std::move(lasting));
       disposal->Execute([original = std::move(original), spent = std::move(stand_in)] {});
     };
@@ -321,13 +351,13 @@ void Runtime::Impl::CutLoop(const LoopWatch& loop, const SubmitOptions& options,
   }
 }
 
-void Runtime::Impl::AnswerWhenReady(absl::Span<const Matrix> materialized, JobPtr job) {
+void Submitter::AnswerWhenReady(absl::Span<const Matrix> materialized, JobPtr job) {
   AllReady(materialized).OnReady(nullptr, [job = std::move(job)](const absl::Status&) {
     job->Answer(0, HostMatrix());
   });
 }
 
-Future<void> Runtime::Impl::AllReady(absl::Span<const Matrix> materialized) {
+Future<void> Submitter::AllReady(absl::Span<const Matrix> materialized) {
   if (materialized.size() == 1) return Ready(materialized[0]);
   std::vector<Future<void>> ready;
   ready.reserve(materialized.size());
@@ -335,7 +365,7 @@ Future<void> Runtime::Impl::AllReady(absl::Span<const Matrix> materialized) {
   return WhenAll(std::move(ready));
 }
 
-Future<void> Runtime::Impl::Ready(const Matrix& materialized) {
+Future<void> Submitter::Ready(const Matrix& materialized) {
   if (absl::Status usable = CheckNotInherited(); !usable.ok())
     return Future<void>(std::move(usable));
   if (IsPanels(*NodeOf(materialized))) {
@@ -345,9 +375,9 @@ Future<void> Runtime::Impl::Ready(const Matrix& materialized) {
     }
     return WhenAll(std::move(ready));
   }
-  auto [promise, future] = Promise<void>::Create(executor);
+  auto [promise, future] = Promise<void>::Create(options_.executor);
   const Node& node = *NodeOf(materialized);
-  for (Destination& destination : destinations) {
+  for (Destination& destination : destinations_) {
     const auto held = node.FindAttachment(&destination.actor->store());
     if (held == nullptr || node.op().op != Op::kHeld) continue;
     destination.actor->WhenSettled(held->claims.back(), std::move(promise));
@@ -358,6 +388,31 @@ Future<void> Runtime::Impl::Ready(const Matrix& materialized) {
                         "Ready() takes a Matrix that this runtime's Materialize() returned")
                   : node.status());
   return std::move(future);
+}
+
+void Submitter::Stop(absl::Duration drain) {
+  const absl::Time end = absl::Now() + drain;
+  for (Destination& destination : destinations_) {
+    const std::scoped_lock lock(destination.commit_mutex);
+    destination.is_closed = true;
+  }
+  for (Destination& destination : destinations_) {
+    if (drain > absl::ZeroDuration())
+      destination.actor->WhenIdle().Get(end - absl::Now()).IgnoreError();
+    if (destination.modules != nullptr) destination.modules->Cancel();
+  }
+  // A task on one device may be waiting for work on another.
+  for (Destination& destination : destinations_) destination.actor->BeginStop();
+  // A running task may be waiting for a continuation that is queued behind the caller.
+  WaitPolicy* const policy = WaitPolicy::Current();
+  const bool is_announced = policy != nullptr && policy->BeforeWait().ok();
+  for (Destination& destination : destinations_) {
+    destination.actor->Stop();
+    destination.executables.Clear();
+    if (destination.modules != nullptr) destination.modules->Drain();
+  }
+  if (is_announced) policy->AfterWait();
+  options_.executor->Drain();
 }
 
 }  // namespace weir

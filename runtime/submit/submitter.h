@@ -1,0 +1,122 @@
+// How a call becomes a job, a request and an admission.
+
+#ifndef WEIR_RUNTIME_SUBMIT_SUBMITTER_H_
+#define WEIR_RUNTIME_SUBMIT_SUBMITTER_H_
+
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "async/arena_executor.h"
+#include "async/disposal.h"
+#include "planner/loops.h"
+#include "planner/methods.h"
+#include "planner/options.h"
+#include "runtime/jobs/account.h"
+#include "runtime/submit/placement.h"
+#include "runtime/submit/request.h"
+
+namespace weir {
+
+// A runtime's devices, and the one way in which work reaches them. Thread-safe: a call runs on its
+// caller's thread, and callers meet only at a device's commit mutex.
+class Submitter {
+ public:
+  struct Options {
+    PlanOptions plan;
+    bool replays = true;
+    QueueLimits queue;
+    std::shared_ptr<ArenaExecutor> executor;
+    std::shared_ptr<Disposal> disposal;
+  };
+
+  struct Held {
+    std::vector<Matrix> matrices;
+    Future<void> ready;
+  };
+
+  Submitter(Options options, std::deque<Destination> destinations);
+
+  const Options& options() const { return options_; }
+  const std::shared_ptr<Account>& own_account() const { return own_account_; }
+  std::shared_ptr<Account> OpenAccount(TenantOptions tenant) const;
+
+  std::deque<Destination>& destinations() { return destinations_; }
+  // The device that they name, or else the first. Fails in a forked child too.
+  absl::StatusOr<Destination*> DestinationFor(const SubmitOptions& options);
+  // The devices that a request with these options may go to. Never none.
+  absl::StatusOr<std::vector<Destination*>> CandidatesFor(const SubmitOptions& options);
+  PlanOptions PlanOptionsFor(const Destination& destination, const Account& account) const;
+
+  std::vector<Future<HostMatrix>> Submit(absl::Span<const Matrix> matrices,
+                                         const SubmitOptions& options,
+                                         const std::shared_ptr<Account>& account,
+                                         bool only_prepares = false);
+  std::vector<Matrix> Materialize(absl::Span<const Matrix> matrices, const SubmitOptions& options,
+                                  const std::shared_ptr<Account>& account);
+  // For the runtime's own needs: materialises each result whole on DestinationFor(options), and
+  // passes no throttle.
+  Held Hold(absl::Span<const Matrix> results, const SubmitOptions& options);
+  Future<void> Ready(const Matrix& materialized);
+
+  // For a caller that is about to use the matrices' keys, and does not submit them.
+  void SettleKeys(absl::Span<const Matrix> matrices, const SubmitOptions& options,
+                  Destination& destination) {
+    CutLoop(Settle(matrices, *own_account_), options, own_account_, destination);
+  }
+  // As weir::SettledCopies, which leaves `matrix` as it is.
+  std::vector<Matrix> SettledCopiesOf(const Matrix& matrix) {
+    return SettledCopies(matrix, options_.plan, hints_);
+  }
+
+  // From now on users' calls fail.
+  void RefuseCalls() { is_shut_down_ = true; }
+  bool is_shut_down() const { return is_shut_down_; }
+  // Then: gives the unfinished calls up to `drain`, cancels what is left, and stops the actors.
+  void Stop(absl::Duration drain);
+
+ private:
+  // Comes before any use of the matrices' keys. The watch is for a request that computes them.
+  LoopWatch Settle(absl::Span<const Matrix> matrices, const Account& account,
+                   bool has_leases = false);
+  // Gives a loop's state stand-ins, if it is due for them.
+  void CutLoop(const LoopWatch& loop, const SubmitOptions& options,
+               std::shared_ptr<Account> account, Destination& destination);
+
+  // Plans and admits `results`. `finish` gets each root in between, with where it will be. If that
+  // is an error the request may be null.
+  using Finish =
+      absl::FunctionRef<void(size_t root, absl::StatusOr<StepInput> place, Request* request)>;
+  void Start(absl::Span<const Matrix> results, const SubmitOptions& options, const JobPtr& job,
+             Placement& placement, bool keeps_roots, Finish finish);
+  StartedBranches StartBranches(const SubmitOptions& options, Job& job, Placement& placement);
+  absl::StatusOr<Placement> Place(absl::Span<const Matrix> results, const SubmitOptions& options,
+                                  const Account& account);
+  absl::Status Open(Job& job, const SubmitOptions& options,
+                    const absl::StatusOr<Placement>& placement, bool materializes);
+
+  std::vector<Future<HostMatrix>> Expect(Job& job, size_t results) const;
+  void StartSent(absl::Span<const Matrix> results, const SubmitOptions& options, const JobPtr& job,
+                 Placement& placement);
+  std::vector<Matrix> StartHeld(absl::Span<const Matrix> results, const SubmitOptions& options,
+                                const JobPtr& job, Placement& placement);
+  // Answers the job once they are all computed, or have failed.
+  void AnswerWhenReady(absl::Span<const Matrix> materialized, JobPtr job);
+  Future<void> AllReady(absl::Span<const Matrix> materialized);
+
+  Options options_;  // Constant once it is constructed.
+  MethodHints hints_;
+  const std::shared_ptr<Intake> intake_;
+  const std::shared_ptr<Account> own_account_;
+  std::deque<Destination> destinations_;
+  std::atomic<bool> is_shut_down_ = false;
+};
+
+// A Matrix with no inputs, whose value is `attachment`'s.
+Matrix HeldMatrix(const Shape& shape, const Key& key, Anchors anchors, Attachment attachment,
+                  std::shared_ptr<const void> payload = nullptr);
+
+}  // namespace weir
+
+#endif  // WEIR_RUNTIME_SUBMIT_SUBMITTER_H_
