@@ -74,15 +74,10 @@ Future<Location> Runtime::Locate(const Matrix& matrix, const SubmitOptions& opti
   if (!candidates.ok()) return Future<Location>(candidates.status());
   if (!matrix.status().ok()) return Future<Location>(matrix.status());
   auto [actor, found] = FirstValueOf(matrix, *candidates, *impl_->submitter->own_account());
-  const auto location =
-      std::make_shared<Location>(Location{.on_host = NodeOf(matrix)->op().op == Op::kInput});
-  return actor
-      ->RunAction([location, value = std::move(found)](Tiers&, BlockPool&) {
-        if (value != nullptr)
-          *location = {value->on_device(), value->on_host(), value->on_disk(), value->is_pinned()};
-        return absl::OkStatus();
-      })
-      .Then([location] { return *location; });
+  return actor->Query([value = std::move(found), is_input = NodeOf(matrix)->op().op == Op::kInput] {
+    if (value == nullptr) return Location{.on_host = is_input};
+    return Location{value->on_device(), value->on_host(), value->on_disk(), value->is_pinned()};
+  });
 }
 
 Future<void> Runtime::Evict(const Matrix& matrix, const SubmitOptions& options) {

@@ -124,13 +124,15 @@ void CacheKeeper::Trim(double fraction) {
   appraiser_.Forget();
 }
 
-void CacheKeeper::AddEntries(int device, std::vector<CacheEntry>& entries) const {
+std::vector<CacheEntry> CacheKeeper::Entries(int device) const {
+  std::vector<CacheEntry> entries;
   for (const std::shared_ptr<Value>& value : parts_.store.PeekAll()) {
     if (value->has_source()) continue;
     entries.push_back({value->provenance().name, value->shape(), value->bytes(), device,
                        TierOf(*value), value->progress().hits, value->progress().seconds,
                        value->is_claimed()});
   }
+  return entries;
 }
 
 void CacheKeeper::AddTo(RuntimeStats& stats) const { Accumulate(stats, hits_); }

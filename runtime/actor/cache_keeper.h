@@ -50,7 +50,7 @@ class CacheKeeper {
   bool Purge(Share& share, const absl::Status& reason);
 
   void Trim(double fraction);
-  void AddEntries(int device, std::vector<CacheEntry>& entries) const;
+  std::vector<CacheEntry> Entries(int device) const;
   void AddTo(RuntimeStats& stats) const;
 
  private:

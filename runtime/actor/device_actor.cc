@@ -245,12 +245,9 @@ Future<void> DeviceActor::Purge(std::shared_ptr<Share> share, absl::Status reaso
 }
 
 Future<void> DeviceActor::OpenLanes() {
-  const auto opened = std::make_shared<std::vector<Future<void>>>();
-  return RunAction([this, opened](Tiers&, BlockPool&) {
-           *opened = lanes_->OpenAll();
-           return absl::OkStatus();
-         })
-      .Then([opened] { return WhenAll(std::move(*opened)); });
+  return Query([this] { return lanes_->OpenAll(); }).Then([](std::vector<Future<void>> opened) {
+    return WhenAll(std::move(opened));
+  });
 }
 
 // Not an action, so that it comes before whatever is admitted next.
@@ -263,12 +260,7 @@ void DeviceActor::StartTrace(size_t most_events) {
 
 Future<Trace> DeviceActor::StopTrace() {
   is_tracing_ = false;
-  const auto trace = std::make_shared<Trace>();
-  return RunAction([this, trace](Tiers&, BlockPool&) {
-           *trace = state_->tracer.Stop();
-           return absl::OkStatus();
-         })
-      .Then([trace] { return std::move(*trace); });
+  return Query([this] { return state_->tracer.Stop(); });
 }
 
 Future<void> DeviceActor::TrimCache(double fraction) {
@@ -279,12 +271,7 @@ Future<void> DeviceActor::TrimCache(double fraction) {
 }
 
 Future<std::vector<CacheEntry>> DeviceActor::ListCache() {
-  const auto entries = std::make_shared<std::vector<CacheEntry>>();
-  return RunAction([this, entries](Tiers&, BlockPool&) {
-           state_->cache->AddEntries(options_.index, *entries);
-           return absl::OkStatus();
-         })
-      .Then([entries] { return std::move(*entries); });
+  return Query([this] { return state_->cache->Entries(options_.index); });
 }
 
 Future<void> DeviceActor::TrimPool() {

@@ -90,6 +90,16 @@ class DeviceActor {
   // Calls `action` on the actor, again after each turn of its loop, until it gives a status.
   // The first call comes once no lane is keeping a lease.
   Future<void> RunAction(absl::AnyInvocable<ActionResult(Tiers&, BlockPool&)> action);
+  // What `read()` gives, as such an action.
+  template <typename Read>
+  auto Query(Read read) {
+    const auto answer = std::make_shared<decltype(read())>();
+    return RunAction([answer, read = std::move(read)](Tiers&, BlockPool&) {
+             *answer = read();
+             return absl::OkStatus();
+           })
+        .Then([answer] { return std::move(*answer); });
+  }
 
   // Waits for a fresh count, unless the caller may not wait; it then gives the previous one.
   RuntimeStats Stats();

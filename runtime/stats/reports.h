@@ -14,9 +14,6 @@ namespace weir {
 // One trace for each device.
 std::string ChromeTrace(std::vector<Trace> traces, const std::vector<DeviceInfo>& devices);
 
-// With U+FFFD for each sequence that is not UTF-8.
-std::string AsUtf8(const std::string& text);
-
 }  // namespace weir
 
 #endif  // WEIR_RUNTIME_STATS_REPORTS_H_

@@ -5,8 +5,6 @@
 #include <limits>
 #include <numeric>
 
-#include "runtime/stats/figures.h"
-
 namespace weir {
 namespace {
 

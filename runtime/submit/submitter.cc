@@ -29,7 +29,7 @@ Booking TakeBooking(absl::StatusOr<Placement>& placement) {
 }
 
 // What the request must wait for, of the caller's own work.
-absl::StatusOr<ForeignEventPtr> GateFor(Device& device, const SubmitOptions& options) {
+absl::StatusOr<ForeignEventPtr> CallerEventFor(Device& device, const SubmitOptions& options) {
   ForeignEventPtr in_stream;
   if (options.after_stream.has_value()) {
     WEIR_ASSIGN_OR_RETURN(in_stream, device.RecordOn(*options.after_stream));
@@ -161,9 +161,9 @@ void Submitter::Start(absl::Span<const Matrix> results, const SubmitOptions& opt
     for (size_t i = 0; i < results.size(); ++i) finish(i, status, nullptr);
   };
   Destination& destination = *placement.destination;
-  absl::StatusOr<ForeignEventPtr> gate = GateFor(destination.actor->device(), options);
-  if (!gate.ok()) return fail_all(gate.status());
-  job->set_caller_event(*std::move(gate));
+  absl::StatusOr<ForeignEventPtr> event = CallerEventFor(destination.actor->device(), options);
+  if (!event.ok()) return fail_all(event.status());
+  job->set_caller_event(*std::move(event));
   PlanOptions planning = PlanOptionsFor(destination, job->account());
   planning.keeps_roots = keeps_roots;
   planning.reuse &= options.reuse;
