@@ -61,16 +61,15 @@ std::vector<KernelSpec> SpecsOf(const PlanStep& step, Shapes inputs, Shapes outp
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeKernel(PlanStep& step, ModuleCache* modules, BlockingGate& gate,
+std::unique_ptr<Kernel> MakeKernel(PlanStep& step, const Backend& backend, BlockingGate& gate,
                                    bool borrows_tasks) {
   if (auto* fused = std::get_if<FusedWork>(&step.work)) {
-    if (modules == nullptr) return MakeCpuFused(std::move(fused->program));
-    return MakeCudaFused(std::move(fused->program), fused->is_aligned, *modules);
+    if (backend.device == DeviceKind::kCpu) return MakeCpuFused(std::move(fused->program));
+    return MakeCudaFused(std::move(fused->program), fused->is_aligned, *backend.modules);
   }
   const OpWork& work = std::get<OpWork>(step.work);
   const Node& first = *work.nodes[0];
   if (first.kind() == Op::kTask) return MakeTaskKernel(first, gate, borrows_tasks);
-  const Backend backend = {modules == nullptr ? DeviceKind::kCpu : DeviceKind::kCuda, modules};
   const auto make = [&](Shapes inputs, Shapes outputs, int64_t top) {
     const BatchSpec batch = {SpecsOf(step, inputs, outputs, top)};
     return work.make_batch != nullptr ? work.make_batch(batch, backend.device)

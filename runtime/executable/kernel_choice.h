@@ -6,14 +6,14 @@
 #include <memory>
 #include <string>
 
-#include "kernels/compiler/module_cache.h"
+#include "kernels/kernel.h"
 #include "planner/plan.h"
 #include "runtime/executable/blocking_gate.h"
 
 namespace weir {
 
-// Takes the step's program. `modules` is null on the CPU.
-std::unique_ptr<Kernel> MakeKernel(PlanStep& step, ModuleCache* modules, BlockingGate& gate,
+// Takes the step's program.
+std::unique_ptr<Kernel> MakeKernel(PlanStep& step, const Backend& backend, BlockingGate& gate,
                                    bool borrows_tasks = false);
 
 // The CUDA that would be generated for the step, less the part that all kernels share. Empty if

@@ -64,7 +64,8 @@ Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
       graph_(claimer_.Gather(roots, options)) {
   if (std::ranges::none_of(graph_.roots, &absl::StatusOr<int>::ok)) return;
   const auto make = [&](PlanStep& step, bool borrows) {
-    return MakeKernel(step, destination.modules.get(), destination.actor->gate(), borrows);
+    return MakeKernel(step, {destination.info.kind, destination.modules.get()},
+                      destination.actor->gate(), borrows);
   };
   ExecutableCache& cache = destination.executables;
   const bool only_prepares = job_->only_prepares();
