@@ -3,11 +3,206 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
 #include "async/parallel.h"
+#include "async/wait_policy.h"
+#include "base/status.h"
+#include "base/trace.h"
+#include "kernels/dense/relay.h"
 #include "runtime/tuning.h"
 
 namespace weir {
+namespace {
+
+const Value* ValueOf(const StepInput& input) { return input.value.get(); }
+
+const RoutineCall& CallOf(const Step& step) { return RoutineStep::From(step)->call(); }
+
+}  // namespace
+
+// One lease, and what is done under it.
+struct ReplayLane::LeasedRun {
+  absl::Status opened;
+  Routine::Places places;
+  absl::InlinedVector<Region, 8> reads, writes;
+  Events after;  // Until the stream has been made to wait for them.
+  Outcome outcome;
+};
+
+ReplayLane::~ReplayLane() {
+  if (worker_.has_value()) worker_->Post([this] { recordings_.reset(); });
+}
+
+size_t ReplayLane::HashOfInputs(const Step& step) {
+  size_t inputs_hash = 0;
+  for (const StepInput& input : step.inputs)
+    inputs_hash = absl::HashOf(inputs_hash, ValueOf(input));
+  return inputs_hash | 1;
+}
+
+// `job` runs on the lane's thread, unless that cannot be started.
+void ReplayLane::Post(absl::AnyInvocable<void(absl::Status)> job) {
+  const absl::Status started = CatchExceptions([&] {
+    if (!worker_.has_value()) worker_.emplace("weir-" + name(), kBriefSpinTime);
+    return absl::OkStatus();
+  });
+  if (!started.ok()) return job(Annotate(started, "starting a thread"));
+  worker_->Post([this, job = std::move(job)]() mutable {
+    const RefuseWaits policy;
+    job(OpenOnThread());
+  });
+}
+
+Future<void> ReplayLane::Open() {
+  auto [promise, future] = Promise<void>::Create();
+  Post([promise = std::move(promise)](absl::Status opened) mutable {
+    promise.Set(std::move(opened));
+  });
+  return std::move(future);
+}
+
+absl::Status ReplayLane::OpenOnThread() {
+  if (recordings_ != nullptr) return absl::OkStatus();
+  device_.AdoptThread();
+  WEIR_ASSIGN_OR_RETURN(pinned_, device_.AllocateHost(Routine::kPinnedBytes));
+  WEIR_ASSIGN_OR_RETURN(
+      stream_, device_.CreateStream({name(), StreamOptions::Libraries::kBlas, options_.is_urgent}));
+  WEIR_RETURN_IF_ERROR(LoadRelays(stream_->context()));
+  recordings_ = std::make_unique<Recordings>(*stream_, options_.may_capture);
+  return absl::OkStatus();
+}
+
+void ReplayLane::Run(StepPtr step, Routine::Places places, Events after, bool keeps_lease,
+                     Done done) {
+  ++pending_;
+  if (keeps_lease) {
+    const std::scoped_lock lock(handover_mutex_);
+    inputs_.resize(step->inputs.size());
+    std::ranges::transform(step->inputs, inputs_.begin(), ValueOf);
+    scratch_bytes_ = CallOf(*step).routine->scratch_bytes();
+    inputs_hash_ = HashOfInputs(*step);
+  }
+  Post([this, step = std::move(step), keeps_lease, done = std::move(done),
+        run = LeasedRun{.places = std::move(places), .after = std::move(after)}](
+           const absl::Status& opened) mutable {
+    run.opened = opened;
+    run.places.pinned = static_cast<char*>(pinned_.get());
+    run.reads = run.writes = {{pinned_.get(), Routine::kPinnedBytes}};
+    run.writes.push_back({run.places.scratch, CallOf(*step).routine->scratch_bytes()});
+    for (size_t i = 0; i < step->inputs.size(); ++i)
+      run.reads.push_back({run.places.leased[i], step->inputs[i].shape.bytes()});
+
+    run.outcome.start = Clock::now();
+    const bool has_answers = Launch(*step, run, /*is_staged=*/false);
+    run.outcome.end = Clock::now();
+    if (keeps_lease) End(*step, has_answers);
+    if (keeps_lease) ServeDirectCalls(run);
+    run.after.clear();
+    // The memory is given back first, if it can be, so that a caller who has an answer finds it so.
+    actor_.Post(
+        [outcome = std::move(run.outcome), done = std::move(done)]() mutable { done(outcome); });
+    if (!keeps_lease) End(*step, has_answers);
+  });
+}
+
+void ReplayLane::ServeDirectCalls(LeasedRun& run) {
+  run_ = &run;
+  for (Clock::time_point now = Clock::now(); inputs_hash_ != 0 && run.outcome.failures.empty() &&
+                                             now < run.outcome.start + kLongestKeptLease;
+       now = Clock::now()) {
+    if (!SpinAheadOfCallers([this] { return direct_calls_.HasMail(); }, kBriefSpinTime))
+      direct_calls_.Wait(now + kBriefSpinTime);
+    if (!direct_calls_.RunPending()) break;
+  }
+  StopTakingCalls();
+  direct_calls_.RunPending();
+}
+
+bool ReplayLane::StopTakingCalls() {
+  const std::scoped_lock lock(handover_mutex_);
+  return inputs_hash_.exchange(0) != 0;
+}
+
+void ReplayLane::Recall() {
+  if (inputs_hash_ != 0 && StopTakingCalls()) direct_calls_.Post([] {});
+}
+
+std::optional<int> ReplayLane::QueueFor(size_t inputs_hash) const {
+  const int pending = pending_.load(std::memory_order_relaxed);
+  return inputs_hash_.load(std::memory_order_relaxed) == inputs_hash && pending < kMostPendingOnLane
+             ? std::optional(pending)
+             : std::nullopt;
+}
+
+bool ReplayLane::TryAdding(StepPtr& step) {
+  const Routine& routine = *CallOf(*step).routine;
+  const size_t scratch_bytes = routine.scratch_bytes();
+  const auto lock = LockSoon(handover_mutex_);
+  if (inputs_hash_ == 0 || scratch_bytes == 0 || scratch_bytes > scratch_bytes_ ||
+      !std::ranges::equal(step->inputs, inputs_, {}, ValueOf))
+    return false;
+  // An idle lane is not using its pinned memory, and the cells are in this core's cache.
+  const bool is_staged =
+      pending_++ == 0 && pinned_ != nullptr && routine.staged_bytes() <= kMostStagedByCaller;
+  if (is_staged) routine.Stage(CallOf(*step), static_cast<char*>(pinned_.get()));
+  direct_calls_.Post([this, is_staged, step = std::move(step)] {
+    if (step->job->cancellation() != nullptr) return End(*step, /*has_answers=*/false);
+    meter_.NoteFirstLaunch(*step->job);
+    End(*step, Launch(*step, *run_, is_staged));
+  });
+  return true;
+}
+
+bool ReplayLane::Launch(const Step& step, LeasedRun& run, bool is_staged) {
+  const Clock::time_point start = Clock::now();
+  const std::shared_ptr<Routine>& routine = CallOf(step).routine;
+  const TraceRange range(routine->name().c_str());
+  const Stream::Script* script = nullptr;
+  absl::Status status = run.opened;
+  if (status.ok()) {
+    if (!is_staged) routine->Stage(CallOf(step), run.places.pinned);
+    script = recordings_->For(routine, run.places);
+    absl::Status ran;  // The body may run on another thread, and writes these two.
+    std::atomic<bool> has_failed = false;
+    status = WaitForAll(*stream_, run.after);
+    if (status.ok()) {
+      run.after.clear();
+      status = stream_->Launch(run.reads, run.writes, [&](const StreamContext& context) {
+        ran = CatchExceptions([&] {
+          return script != nullptr ? (*script)(context) : routine->Run(context, run.places);
+        });
+        if (!ran.ok()) has_failed = true;
+      });
+    }
+    const bool has_arrived =
+        status.ok() && !has_failed && stream_->AwaitFlag(Routine::ArrivalFlag(run.places.pinned));
+    if (!has_arrived) run.outcome.health.Update(Synchronize(*stream_));
+    status.Update(run.outcome.health);
+    status.Update(ran);
+  }
+  if (!status.ok()) run.outcome.failures.emplace_back(step.job, status);
+
+  const std::scoped_lock lock(tallies_mutex_);
+  RoutineTally& tally = tallies_[{routine.get(), step.job->label()}];
+  if (tally.runs++ == 0) tally.routine = routine;
+  tally.replays += script != nullptr ? 1 : 0;
+  tally.seconds += Seconds(Clock::now() - start);
+  return status.ok();
+}
+
+void ReplayLane::End(const Step& step, bool has_answers) {
+  const Routine& routine = *CallOf(step).routine;
+  for (size_t i = 0; has_answers && i < routine.results(); ++i)
+    step.job->Answer(i, routine.Answer(i, static_cast<const char*>(pinned_.get())));
+  --pending_;
+}
+
+void ReplayLane::Report() {
+  const std::scoped_lock lock(tallies_mutex_);
+  meter_.NoteRoutines(tallies_);
+  tallies_.clear();
+}
 
 ReplayLanes::ReplayLanes(Device& device, Mailbox& actor, Timelines& timelines, Meter& meter,
                          bool may_capture) {

@@ -8,11 +8,10 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
-#include "runtime/actor/ready_queue.h"
 #include "runtime/actor/runners.h"
 #include "runtime/actor/settler.h"
 #include "runtime/actor/step.h"
-#include "runtime/actor/waiting.h"
+#include "runtime/actor/step_queues.h"
 
 namespace weir {
 

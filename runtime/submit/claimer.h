@@ -1,15 +1,36 @@
-// Finds and claims what a request need not compute.
+// Finds and claims what a request need not compute, such as a loop's recent values.
 
 #ifndef WEIR_RUNTIME_SUBMIT_CLAIMER_H_
 #define WEIR_RUNTIME_SUBMIT_CLAIMER_H_
 
+#include <memory>
+#include <vector>
+
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/container/inlined_vector.h"
 #include "planner/graph.h"
-#include "runtime/submit/checkpoints.h"
 #include "runtime/submit/destination.h"
 
 namespace weir {
+
+// For one request. A checkpoint goes by itself once no node needs it. But a chain that is built and
+// never submitted, like the solution in a solver that reports only its residual, needs every one.
+// So a checkpoint with no handle also goes once its loop has made a few more; that chain is then
+// recomputed, once.
+class CheckpointTrail {
+ public:
+  // The request starts from the checkpoint of `node`, or from a cached value with this trail.
+  void Reach(const Node& node, const Attachment& checkpoint);
+  void Follow(const std::shared_ptr<const Trail>& trail);
+
+  // Drops the old checkpoints, and gives the trail for what the request computes. Null if none.
+  std::shared_ptr<const Trail> Extend(const std::vector<Graph::Checkpoint>& added) const;
+
+ private:
+  absl::flat_hash_set<std::shared_ptr<const Trail>> followed_;
+  absl::flat_hash_set<const Node*> starts_;  // Still in use, however old.
+};
 
 // Parts of a request that other devices have started: their held matrices, by key.
 using StartedBranches = absl::flat_hash_map<Key, Matrix>;

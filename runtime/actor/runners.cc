@@ -1,4 +1,4 @@
-#include "runtime/actor/blocking_pool.h"
+#include "runtime/actor/runners.h"
 
 #include <string>
 #include <utility>

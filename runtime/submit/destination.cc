@@ -1,4 +1,4 @@
-#include "runtime/submit/fetching.h"
+#include "runtime/submit/destination.h"
 
 #include <utility>
 

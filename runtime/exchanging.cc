@@ -1,12 +1,15 @@
-// The methods of Runtime that take in memory from outside.
+// The methods of Runtime that take in matrices from outside, and give their memory away.
 
+#include <functional>
 #include <utility>
 
+#include "base/shape.h"
 #include "base/status.h"
 #include "lineage/task_call.h"
 #include "ops/application.h"
 #include "runtime/interop/dlpack_tensor.h"
 #include "runtime/runtime_impl.h"
+#include "runtime/submit/destination.h"
 #include "weir/structure.h"
 
 namespace weir {
@@ -62,6 +65,35 @@ absl::StatusOr<Matrix> CopyOnDevice(const View& cells, const std::shared_ptr<voi
 }
 
 Matrix ImportError(const absl::Status& status) { return ErrorMatrix(Annotate(status, "Import")); }
+
+absl::Status CheckDense(const Matrix& matrix) {
+  if (!matrix.is_sparse()) return matrix.status();
+  return absl::InvalidArgumentError("Export: DLPack has no sparse tensors; use ToDense");
+}
+
+// Takes the value out of the cache if `held` is the only other way to it, and says whether it was.
+bool TakeForItself(const Matrix& held, ValueStore& store) {
+  const auto attachment = NodeOf(held)->FindAttachment(&store);
+  if (attachment == nullptr || attachment->claims.size() != 1) return false;
+  const Claim& claim = attachment->claims[0];
+  if (!claim->has_source()) store.UnlistIfUnshared(claim);
+  return claim->is_private();
+}
+
+absl::Status CopyUnlessInPlace(Device& device, const TaskContext& context) {
+  const View& from = context.inputs[0];
+  void* const to = context.outputs[0].data;
+  return to == from.data ? absl::OkStatus()
+                         : device.CopyOn(context.stream, to, from.data, from.bytes());
+}
+
+absl::Status CheckArrival(const Result<Matrix>& value, const Shape& promised) {
+  WEIR_RETURN_IF_ERROR(value.ok() ? value->status() : value.status());
+  if (AsDense(value->shape()) == AsDense(promised) && value->is_sparse() == promised.is_sparse())
+    return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("Defer: the value is ", ToString(value->shape()),
+                                                 ", and was to be ", ToString(promised)));
+}
 
 }  // namespace
 
@@ -171,6 +203,100 @@ Matrix Runtime::Import(DLManagedTensor* tensor, ImportMode mode, CUstream_st* st
                                              .deleter = delete_both,
                                              .dl_tensor = tensor->dl_tensor},
                 mode, stream, options);
+}
+
+Future<DLPackTensor> Runtime::Export(Matrix matrix, CUstream_st* stream,
+                                     const SubmitOptions& options) {
+  const absl::StatusOr<Destination*> found = impl_->submitter->DestinationFor(options);
+  if (!found.ok()) return Future<DLPackTensor>(found.status());
+  if (absl::Status dense = CheckDense(matrix); !dense.ok())
+    return Future<DLPackTensor>(std::move(dense));
+  if (IsPerThreadStream(stream)) {
+    return Future<DLPackTensor>(absl::InvalidArgumentError(
+        "Export: any thread may delete the tensor, so its stream cannot be cudaStreamPerThread"));
+  }
+  SubmitOptions pinned = options;
+  pinned.device = (*found)->index;
+  const Matrix held = Materialize(std::exchange(matrix, {}), pinned);
+  const auto terms = std::make_shared<TaskTerms>();
+  if (held.shape().cells() > 0) terms->exports_to = stream;
+
+  // On the actor, the step that computed the value has let go of it.
+  const auto decide = [submitter = impl_->submitter, &actor = *(*found)->actor, held, terms] {
+    return actor.RunAction([&store = actor.store(), held, terms](Tiers&, BlockPool&) {
+      if (TakeForItself(held, store)) terms->overwrites = {{0, 0}};
+      return absl::OkStatus();
+    });
+  };
+  const auto take = [submitter = impl_->submitter, &device = (*found)->actor->device(), held, terms,
+                     where = SubmitOptions{.device = options.device,
+                                           .priority = options.priority,
+                                           .label = options.label}] {
+    return submitter
+        ->Hold(ApplyOnTerms({.name = "Export", .blocking = true},
+                            std::bind_front(CopyUnlessInPlace, std::ref(device)), terms,
+                            {NodeOf(held)}, {held.shape()}),
+               where)
+        .ready;
+  };
+  return Ready(held).Then(decide).Then(take).Then(
+      [shape = held.shape(), terms, device = (*found)->info] {
+        return TensorOver(shape, std::move(terms->exported), device,
+                          /*is_copied=*/terms->overwrites.empty());
+      });
+}
+
+Future<DLPackTensor> Runtime::ExportToHost(const Matrix& matrix, const SubmitOptions& options) {
+  if (absl::Status dense = CheckDense(matrix); !dense.ok())
+    return Future<DLPackTensor>(std::move(dense));
+  return AcquireHostRead(matrix, options)
+      .Then([](const HostLease& lease) -> absl::StatusOr<DLPackTensor> {
+        const Shape& shape = lease.cells.shape();
+        std::shared_ptr<void> cells = std::const_pointer_cast<void>(lease.cells.cells());
+        if (!lease.copied && shape.cells() > 0) {
+          WEIR_ASSIGN_OR_RETURN(cells, CopyOnHost(cells.get(), shape.bytes()));
+        }
+        return TensorOver(shape, std::move(cells), DeviceInfo(), /*is_copied=*/true);
+      });
+}
+
+Matrix Runtime::Defer(const Shape& shape, Future<Matrix> value, const SubmitOptions& options) {
+  const auto candidates = impl_->submitter->CandidatesFor(options);
+  if (!candidates.ok()) return ErrorMatrix(candidates.status());
+  if (const absl::Status valid = CheckShape(shape); !valid.ok())
+    return ErrorMatrix(Annotate(valid, "Defer"));
+  Destination& to = *candidates->front();
+  const JobPtr job = Job(impl_->submitter->own_account(), options, 0).MakeHelper(to.index, nullptr);
+  const Key key = Key::Unique();
+
+  std::unique_lock lock(to.commit_mutex);
+  if (to.is_closed) return ErrorMatrix(ShutDownError());
+  const Claim planned = to.actor->store().Create(key, {.name = "Defer", .shape = shape},
+                                                 /*listed=*/false, nullptr, /*awaits_user=*/true);
+  const Receiver receiver = StartFetch(to, planned, job, /*supplier=*/nullptr);
+  lock.unlock();
+
+  const auto send = [weak = std::weak_ptr(impl_->submitter), &to, shape, job,
+                     receiver](const Result<Matrix>& arrived) {
+    const std::shared_ptr<Submitter> submitter = weak.lock();
+    if (submitter == nullptr) return;
+    if (absl::Status checked = CheckArrival(arrived, shape); !checked.ok())
+      return receiver.deliver(std::move(checked));
+    if (const Node& node = *NodeOf(*arrived); node.op().op == Op::kInput)
+      return receiver.deliver(HostMatrixOver(node.shape(), node.payload()));
+    const Matrix held =
+        submitter
+            ->Hold({*arrived},
+                   {.device = to.index, .priority = job->priority(), .label = job->label()})
+            .matrices[0];
+    if (!held.status().ok()) return receiver.deliver(held.status());
+    const JobPtr supplier = job->MakeHelper(to.index, nullptr);
+    supplier->Expect(0, nullptr).OnReady(nullptr, receiver.deliver);
+    Supply(to, NodeOf(held)->FindAttachment(nullptr)->claims[0], to, supplier, receiver);
+  };
+  std::move(value).OnReady(impl_->submitter->options().executor, send);
+  // Results that come from it are cached only while it lives.
+  return HeldMatrix(shape, key, Mooring().anchors(), {.claims = {planned}});
 }
 
 }  // namespace weir
