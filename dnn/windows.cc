@@ -108,6 +108,11 @@ class PoolingOp final : public OpDef {
   std::optional<double> Flops(const Node& node) const override {
     return WindowCells(node, PayloadOf<Geometry>(node));
   }
+  // The position of each window's largest cell.
+  size_t WorkspaceBytes(const Node& node, int64_t, size_t) const override {
+    const bool finds_largest = node.attrs<PoolPass>() == PoolPass::kMaxGradient;
+    return finds_largest ? node.inputs()[0]->shape().cells() * sizeof(int32_t) : 0;
+  }
   RowRule Rows(const Node&, Side side) const override {
     return {.form = side == Side::kRows ? Form::kByRows : Form::kWhole};
   }
