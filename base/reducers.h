@@ -12,21 +12,21 @@
 
 #include "base/cell_ops.h"
 
-// X(name, whether it has a value for no cells, whether the order of its cells can change its bits)
+// X(name). The rest of what is known of each is in InfoOf(), in op.cc.
 #define WEIR_REDUCERS(X)                 \
-  X(Sum, true, true)                     \
-  X(SumOfSquares, true, true)            \
-  X(Product, true, true)                 \
-  X(Mean, true, true)                    \
-  X(Variance, true, true)                \
-  X(SampleVariance, true, true)          \
-  X(StandardDeviation, true, true)       \
-  X(SampleStandardDeviation, true, true) \
-  X(Min, false, false)                   \
-  X(Max, false, false)                   \
-  X(ArgMin, false, false)                \
-  X(ArgMax, false, false)                \
-  X(Dot, true, true)
+  X(Sum)                     \
+  X(SumOfSquares)            \
+  X(Product)                 \
+  X(Mean)                    \
+  X(Variance)                \
+  X(SampleVariance)          \
+  X(StandardDeviation)       \
+  X(SampleStandardDeviation) \
+  X(Min)                   \
+  X(Max)                   \
+  X(ArgMin)                \
+  X(ArgMax)                \
+  X(Dot)
 
 namespace weir::reducer {
 

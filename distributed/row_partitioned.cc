@@ -15,7 +15,7 @@ namespace {
 
 // `local`, or an error that says what is wrong with it.
 Matrix Checked(std::string_view name, const Matrix& local, bool holds, std::string_view problem) {
-  const absl::Status status = Application(name, local).Require(holds, problem).status();
+  const absl::Status status = Application(name, {NodeOf(local)}).Require(holds, problem).status();
   return status.ok() ? local : ErrorMatrix(status);
 }
 

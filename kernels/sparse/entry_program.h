@@ -13,7 +13,7 @@ namespace weir {
 // One value at the entry in (row, col).
 struct Fetch {
   enum class Kind : uint8_t {
-    kConstant,  // `first`, as a kFill attribute.
+    kConstant,  // `first`, as FillValue() reads it.
     kIndex,     // first + row * by_row + col * by_col.
     kDense,     // The input's cell at that offset.
     kOwn,       // The entry itself.

@@ -364,6 +364,19 @@ TEST_P(DnnTest, EveryBatchSizeLeavesRoomForItsWorkspace) {
   }
 }
 
+TEST_P(DnnTest, LargeBatchesThatWereBoundAreConvolvedApartAndHaveOneValue) {
+  const Tensor base = RandomTensor(520, 2, {64, 64}, 1);
+  const Tensor added = RandomTensor(3, 2, {64, 64}, 2);
+  const Tensor w = RandomTensor(1, 2, {3, 3}, 3);
+  const Matrix y = Conv2d(base.With(RBind({base.matrix, added.matrix})), w).matrix;
+  const Matrix last = Slice(y, {520, 523});
+  EXPECT_THAT(runtime()->Explain(last), testing::Not(testing::HasSubstr("520x")));
+  const std::vector<double> alone = Cells(last);
+  EXPECT_EQ(alone, Cells(Conv2d(added, w).matrix));
+  const std::vector<double> all = Cells(y);
+  EXPECT_EQ(alone, std::vector(all.end() - std::ssize(alone), all.end()));
+}
+
 TEST_P(DnnTest, NoImagesAndSparseImagesWork) {
   const Tensor none = RandomTensor(0, 2, {4, 4}, 1);
   const Tensor w = RandomTensor(3, 2, {3, 3}, 2);
