@@ -13,7 +13,7 @@
 #include "base/cell_ops.h"
 
 // X(name). The rest of what is known of each is in InfoOf(), in op.cc.
-#define WEIR_REDUCERS(X)                 \
+#define WEIR_REDUCERS(X)     \
   X(Sum)                     \
   X(SumOfSquares)            \
   X(Product)                 \
@@ -22,10 +22,10 @@
   X(SampleVariance)          \
   X(StandardDeviation)       \
   X(SampleStandardDeviation) \
-  X(Min)                   \
-  X(Max)                   \
-  X(ArgMin)                \
-  X(ArgMax)                \
+  X(Min)                     \
+  X(Max)                     \
+  X(ArgMin)                  \
+  X(ArgMax)                  \
   X(Dot)
 
 namespace weir::reducer {

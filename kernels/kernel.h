@@ -137,6 +137,8 @@ class ModuleCache;
 struct Backend {
   DeviceKind device = DeviceKind::kCpu;
   ModuleCache* modules = nullptr;  // Only on CUDA.
+  // The kernel must not keep a task alive, and is run only while something else does.
+  bool borrows_tasks = false;
 };
 
 }  // namespace weir

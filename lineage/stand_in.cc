@@ -20,13 +20,12 @@ std::shared_ptr<StandIn> StandIn::For(const NodePtr& original, std::optional<Mat
 
 bool StandIn::Suits(const Node& node) {
   return !node.is_leaf() && !node.parts() && node.results().empty() && node.stand_in() == nullptr &&
-         node.op().op != Op::kTranspose && node.op().op != Op::kStandIn &&
-         node.op().op != Op::kCall;
+         node.kind() != Op::kTranspose && node.kind() != Op::kStandIn && node.kind() != Op::kCall;
 }
 
 NodePtr StandIn::SourceOf(const Node& node, const Asker& asker) {
   const NodePtr own = node.stand_in();
-  if (own == nullptr && node.op().op != Op::kStandIn) return nullptr;
+  if (own == nullptr && node.kind() != Op::kStandIn) return nullptr;
   StandIn& state =
       *static_cast<StandIn*>(const_cast<void*>((own != nullptr ? *own : node).payload().get()));
   const std::scoped_lock lock(state.mutex_);

@@ -53,12 +53,12 @@ inline const TaskCall& TaskCallOf(const Node& node) {
 }
 
 inline bool RunsOnce(const Node& node) {
-  return node.op().op == Op::kTask && !TaskCallOf(node).task->options.pure;
+  return node.kind() == Op::kTask && !TaskCallOf(node).task->options.pure;
 }
 
 // The node to which a value is attached, if it is attached at all, and which of its claims that is.
 inline std::pair<const Node*, size_t> KeeperOf(const Node& node) {
-  if (node.op().op != Op::kOutput || !RunsOnce(*node.inputs()[0])) return {&node, 0};
+  if (node.kind() != Op::kOutput || !RunsOnce(*node.inputs()[0])) return {&node, 0};
   return {node.inputs()[0].get(), node.attrs<OutputAttrs>().index};
 }
 

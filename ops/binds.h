@@ -25,10 +25,10 @@ struct [[gnu::packed]] BindAttrs {
 };
 
 inline bool IsBind(const Node& node) {
-  return node.op().op == Op::kRBind || node.op().op == Op::kCBind;
+  return node.kind() == Op::kRBind || node.kind() == Op::kCBind;
 }
 inline bool IsPanels(const Node& node) {
-  return node.op().op == Op::kRBind && node.attrs<BindAttrs>().kind == BindKind::kPanels;
+  return node.kind() == Op::kRBind && node.attrs<BindAttrs>().kind == BindKind::kPanels;
 }
 
 // Exactly these parts, which are dense and fit together. One part is itself.

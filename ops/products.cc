@@ -161,7 +161,7 @@ Matrix ProductNode::Of(Nodes operands, const Method& method) const {
                        Length(operands[1]->shape(), outer(1)), node_.shape().dtype};
   MatMulAttrs attrs = attrs_;
   for (int i = 0; i < 2; ++i) {
-    if (operands[i] == operand(i) || operands[i]->op().op != Op::kTranspose) continue;
+    if (operands[i] == operand(i) || operands[i]->kind() != Op::kTranspose) continue;
     operands[i] = NodePtr(operands[i]->inputs()[0]);
     attrs.is_flipped[i] = !attrs.is_flipped[i];
   }

@@ -161,7 +161,7 @@ T Apply(CellOp op, const std::array<T, 3>& operands) {
   __builtin_unreachable();
 }
 
-bool IsFill(const NodePtr& node) { return node->op().op == Op::kFill; }
+bool IsFill(const NodePtr& node) { return node->kind() == Op::kFill; }
 bool IsSparse(const NodePtr& node) { return node->shape().is_sparse(); }
 
 // Whether the result is 0 wherever every sparse operand is, as far as the graph shows.
@@ -226,14 +226,14 @@ const EntryProgram* EntryProgramOf(const Node& node) {
 }
 
 const NodePtr* PatternOperand(const Node& node) {
-  if (node.op().op == Op::kSparseCell) return &node.inputs()[node.attrs<SparseCellAttrs>().lead];
-  return node.op().op == Op::kSparseCast ? node.inputs().data() : nullptr;
+  if (node.kind() == Op::kSparseCell) return &node.inputs()[node.attrs<SparseCellAttrs>().lead];
+  return node.kind() == Op::kSparseCast ? node.inputs().data() : nullptr;
 }
 
 std::shared_ptr<const Key> PatternOf(const Node& node) {
   if (!node.shape().is_sparse()) return nullptr;
   const bool has_it =
-      PatternOperand(node) != nullptr || (node.op().op == Op::kHeld && node.payload() != nullptr);
+      PatternOperand(node) != nullptr || (node.kind() == Op::kHeld && node.payload() != nullptr);
   return has_it ? std::static_pointer_cast<const Key>(node.payload())
                 : std::make_shared<const Key>(node.key());
 }

@@ -282,7 +282,7 @@ Matrix Runtime::Defer(const Shape& shape, Future<Matrix> value, const SubmitOpti
     if (submitter == nullptr) return;
     if (absl::Status checked = CheckArrival(arrived, shape); !checked.ok())
       return receiver.deliver(std::move(checked));
-    if (const Node& node = *NodeOf(*arrived); node.op().op == Op::kInput)
+    if (const Node& node = *NodeOf(*arrived); node.kind() == Op::kInput)
       return receiver.deliver(HostMatrixOver(node.shape(), node.payload()));
     const Matrix held =
         submitter

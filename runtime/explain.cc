@@ -26,7 +26,7 @@ class Explanation {
               absl::FunctionRef<bool(const Node&)> is_found)
       : graph_(Gather({NodeOf(matrix)}, options,
                       [&](const NodePtr& node) -> absl::StatusOr<Claim> {
-                        const Op op = node->op().op;
+                        const Op op = node->kind();
                         if (op != Op::kInput && op != Op::kHeld && !is_found(*node)) return Claim();
                         return stand_ins_->Create(node->key(), {}, /*listed=*/false);
                       })),

@@ -64,7 +64,7 @@ Future<DeviceLease> Runtime::Pin(std::vector<Matrix> matrices, const SubmitOptio
 
 Future<HostLease> Runtime::AcquireHostRead(const Matrix& matrix, const SubmitOptions& options) {
   return Submit(matrix, options)
-      .Then([copied = NodeOf(matrix)->op().op != Op::kInput](HostMatrix cells) {
+      .Then([copied = NodeOf(matrix)->kind() != Op::kInput](HostMatrix cells) {
         return HostLease{std::move(cells), copied};
       });
 }
@@ -74,7 +74,7 @@ Future<Location> Runtime::Locate(const Matrix& matrix, const SubmitOptions& opti
   if (!candidates.ok()) return Future<Location>(candidates.status());
   if (!matrix.status().ok()) return Future<Location>(matrix.status());
   auto [actor, found] = FirstValueOf(matrix, *candidates, *impl_->submitter->own_account());
-  return actor->Query([value = std::move(found), is_input = NodeOf(matrix)->op().op == Op::kInput] {
+  return actor->Query([value = std::move(found), is_input = NodeOf(matrix)->kind() == Op::kInput] {
     if (value == nullptr) return Location{.on_host = is_input};
     return Location{value->on_device(), value->on_host(), value->on_disk(), value->is_pinned()};
   });

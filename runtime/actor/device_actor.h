@@ -12,10 +12,10 @@
 #include "device/device.h"
 #include "lineage/value_store.h"
 #include "memory/tiers.h"
+#include "runtime/actor/blocking_gate.h"
 #include "runtime/actor/cache_keeper.h"
 #include "runtime/actor/copy_steps.h"
 #include "runtime/actor/scheduler.h"
-#include "runtime/executable/blocking_gate.h"
 #include "weir/cache.h"
 #include "weir/stats.h"
 
@@ -114,7 +114,6 @@ class DeviceActor {
   // What users' leases and blocking tasks take of it.
   size_t leased_bytes() const { return leased_bytes_; }
   ValueStore& store() const { return *store_; }
-  BlockingGate& gate() { return gate_; }
 
  private:
   struct State;

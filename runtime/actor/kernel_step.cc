@@ -149,6 +149,7 @@ void KernelStep::CountEntries(Scheduler& scheduler, const StepPtr& self, Lease& 
 
 void KernelStep::RunOnThread(Scheduler& scheduler, const StepPtr& self, Lease lease,
                              bool is_timed) {
+  if (kernel_->traits().runs_user_code) gate_ = &scheduler.runners().gate();
   Events after = lease.Prerequisites(kNoStream);
   scheduler.runners().threads().Run(
       /*needs_libraries=*/!kernel_->traits().runs_user_code,
@@ -174,6 +175,8 @@ absl::Status KernelStep::Enqueue(Stream& stream, void* pinned) {
   for (const View& input : args_.inputs) reads.push_back({input.data, input.bytes()});
   for (const View& output : args_.outputs) writes.push_back({output.data, output.bytes()});
   WEIR_RETURN_IF_ERROR(stream.Launch(reads, writes, [this](const StreamContext& context) {
+    std::optional<BlockingGate::CountWaits> policy;
+    if (gate_ != nullptr) policy.emplace(*gate_);
     run_status_ = RunKernel(*kernel_, context, args_);
     has_run_.store(true, std::memory_order_release);
   }));

@@ -10,6 +10,7 @@
 
 #include "kernels/kernel.h"
 #include "lineage/task_call.h"
+#include "runtime/actor/blocking_gate.h"
 #include "runtime/actor/step.h"
 #include "runtime/executable/cost_model.h"
 #include "runtime/executable/executable.h"
@@ -72,6 +73,7 @@ class KernelStep final : public StreamStep {
   size_t workspace_bytes_ = 0;
   absl::InlinedVector<View, 4> views_;  // Inputs, then outputs.
   KernelArgs args_;
+  BlockingGate* gate_ = nullptr;  // If it is a blocking task.
 
   // The thread that runs the kernel writes these, before the stream passes the step.
   absl::Status run_status_;  // Before `has_run_`, too.

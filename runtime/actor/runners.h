@@ -9,10 +9,10 @@
 
 #include "absl/functional/any_invocable.h"
 #include "async/mailbox.h"
+#include "runtime/actor/blocking_gate.h"
 #include "runtime/actor/compute_streams.h"
 #include "runtime/actor/replay_lanes.h"
 #include "runtime/actor/step.h"
-#include "runtime/executable/blocking_gate.h"
 
 namespace weir {
 
@@ -55,6 +55,7 @@ class Runners {
 
   ComputeStreams& streams() { return streams_; }
   ReplayLanes& lanes() { return lanes_; }
+  BlockingGate& gate() { return gate_; }
   BlockingPool& threads() { return threads_; }
 
   // Whether one is free. If no lane is, one that is only keeping its lease is recalled.

@@ -11,7 +11,6 @@ weir_library(
         "//kernels/dense:relay",
         "//kernels/fused:cpu",
         "//kernels/fused:cuda",
-        "//kernels/sparse:structure",
         "//planner",
     ],
 )

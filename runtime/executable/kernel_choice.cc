@@ -5,7 +5,6 @@
 #include "kernels/fused/cpu_kernel.h"
 #include "kernels/fused/cuda_kernel.h"
 #include "kernels/fused/cuda_source.h"
-#include "runtime/executable/task_kernel.h"
 
 namespace weir {
 namespace {
@@ -61,15 +60,14 @@ std::vector<KernelSpec> SpecsOf(const PlanStep& step, Shapes inputs, Shapes outp
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeKernel(PlanStep& step, const Backend& backend, BlockingGate& gate,
-                                   bool borrows_tasks) {
+std::unique_ptr<Kernel> MakeKernel(PlanStep& step, const Backend& backend) {
   if (auto* fused = std::get_if<FusedWork>(&step.work)) {
     if (backend.device == DeviceKind::kCpu) return MakeCpuFused(std::move(fused->program));
     return MakeCudaFused(std::move(fused->program), fused->is_aligned, *backend.modules);
   }
   const OpWork& work = std::get<OpWork>(step.work);
   const Node& first = *work.nodes[0];
-  if (first.kind() == Op::kTask) return MakeTaskKernel(first, gate, borrows_tasks);
+
   const auto make = [&](Shapes inputs, Shapes outputs, int64_t top) {
     const BatchSpec batch = {SpecsOf(step, inputs, outputs, top)};
     return work.make_batch != nullptr ? work.make_batch(batch, backend.device)

@@ -8,13 +8,11 @@
 
 #include "kernels/kernel.h"
 #include "planner/plan.h"
-#include "runtime/executable/blocking_gate.h"
 
 namespace weir {
 
 // Takes the step's program.
-std::unique_ptr<Kernel> MakeKernel(PlanStep& step, const Backend& backend, BlockingGate& gate,
-                                   bool borrows_tasks = false);
+std::unique_ptr<Kernel> MakeKernel(PlanStep& step, const Backend& backend);
 
 // The CUDA that would be generated for the step, less the part that all kernels share. Empty if
 // none.

@@ -101,13 +101,13 @@ namespace {
 // another device is shared by whoever has read it there.
 bool IsUnseen(const Matrix& version, const ValueStore* store) {
   const NodePtr& node = NodeOf(version);
-  if (node.use_count() > 1 || node->op().op != Op::kHeld) return false;
+  if (node.use_count() > 1 || node->kind() != Op::kHeld) return false;
   const auto held = node->FindAttachment(store);
   return held != nullptr && held->claims.size() == 1 && held->claims[0]->is_private();
 }
 
 bool IsAtHand(const NodePtr& node) {
-  if (node->op().op != Op::kHeld) return node->op().op == Op::kInput;
+  if (node->kind() != Op::kHeld) return node->kind() == Op::kInput;
   return !node->FindAttachment(nullptr)->claims[0]->awaits_user();
 }
 

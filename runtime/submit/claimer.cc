@@ -187,7 +187,7 @@ Claim Claimer::ClaimInput(Node& input) {
 absl::StatusOr<Claim> Claimer::ClaimAttached(const Node& node, size_t index) {
   const auto kept = node.FindAttachment(nullptr);
   if (kept == nullptr) return Claim();
-  const bool is_task = node.op().op == Op::kTask;
+  const bool is_task = node.kind() == Op::kTask;
   const Claim& verdict = kept->claims.back();
   const bool is_coming = CountOn(verdict);
   if (is_task && (!is_coming || (verdict->has_failed() && !verdict->was_attempted())))

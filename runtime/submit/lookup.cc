@@ -6,7 +6,7 @@
 namespace weir {
 
 Origin OriginOf(const Node& node) {
-  const Op op = node.op().op;
+  const Op op = node.kind();
   if (op == Op::kInput) return Origin::kHost;
   if (op == Op::kHeld || KeeperOf(node).first != &node) return Origin::kHeld;
   return IsSource(node) || !node.results().empty() ? Origin::kUnstored : Origin::kComputed;

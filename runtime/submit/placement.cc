@@ -95,7 +95,7 @@ class Surveyor {
       datum.holder = destination.index;
     }
     // What is held on a lost device is not computed again either.
-    const bool exists = datum.holders.any() || node.op().op == Op::kHeld ||
+    const bool exists = datum.holders.any() || node.kind() == Op::kHeld ||
                         (origin != Origin::kComputed && !datum.is_cached);
     return exists ? std::optional(std::move(datum)) : std::nullopt;
   }
@@ -172,7 +172,7 @@ class Placer {
     for (const Survey::Item& item : survey.items) {
       seconds_before_.push_back(seconds_before_.back() +
                                 TypicalSeconds(destinations[0].rates, item.effort));
-      tasks_before_.push_back(tasks_before_.back() + ((*item.node)->op().op == Op::kTask ? 1 : 0));
+      tasks_before_.push_back(tasks_before_.back() + ((*item.node)->kind() == Op::kTask ? 1 : 0));
     }
   }
 

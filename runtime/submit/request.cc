@@ -28,7 +28,7 @@ Provenance ProvenanceOf(const Node& node, const PlanOutput& output, int distance
                            output.is_expensive, node.anchors(), std::move(trail)};
   provenance.effort = output.effort;
   provenance.due = due;
-  if (node.op().op == Op::kCall) {
+  if (node.kind() == Op::kCall) {
     const auto [index, results, nanoseconds] = node.attrs<CallAttrs>();
     provenance.height = 1;  // It is found by its arguments, however it was computed.
     provenance.results = results;
@@ -42,7 +42,7 @@ StepCost CostOf(const Graph& graph, const PlanStep& planned, const Kernel& kerne
   StepCost cost;
   for (const PlanOutput& output : planned.outputs) cost.effort += output.effort;
   const Node& first = NodeOfOutput(graph, planned, 0);
-  const bool is_task = first.op().op == Op::kTask;
+  const bool is_task = first.kind() == Op::kTask;
   cost.is_opaque = first.def().traits().runs_user_code && first.kind() != Op::kUserCell;
   cost.kind = absl::HashOf(kernel.traits().name, std::ilogb(cost.effort + 1),
                            is_task ? TaskCallOf(first).task->identity : Key());
@@ -64,8 +64,7 @@ Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
       graph_(claimer_.Gather(roots, options)) {
   if (std::ranges::none_of(graph_.roots, &absl::StatusOr<int>::ok)) return;
   const auto make = [&](PlanStep& step, bool borrows) {
-    return MakeKernel(step, {destination.info.kind, destination.modules.get()},
-                      destination.actor->gate(), borrows);
+    return MakeKernel(step, {destination.info.kind, destination.modules.get(), borrows});
   };
   ExecutableCache& cache = destination.executables;
   const bool only_prepares = job_->only_prepares();

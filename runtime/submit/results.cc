@@ -46,7 +46,7 @@ Results::Results(absl::Span<const Matrix> asked, const PlanOptions& options, boo
     std::vector<Matrix> panels;
     // On the host, the panels and the whole exist at once.
     static const size_t largest_reply = UsableHostBytes() / 2;
-    const bool is_sent = node->op().op != Op::kInput && result.shape().bytes() <= largest_reply;
+    const bool is_sent = node->kind() != Op::kInput && result.shape().bytes() <= largest_reply;
     if (are_held || is_sent) panels = PanelsOfResult(node, options, are_held);
     if (panels.empty()) panels = {result};
     counts_.push_back(panels.size());

@@ -18,10 +18,10 @@ namespace {
 
 // What a kHeld keeps of the node that it holds. An input's panels are uploaded from its cells.
 std::shared_ptr<const void> PayloadOfHeld(const NodePtr& node) {
-  if (node->op().op == Op::kCall) return nullptr;
+  if (node->kind() == Op::kCall) return nullptr;
   if (node->shape().is_sparse()) return PatternOf(*node);
-  if (node->op().op == Op::kInput) return node;
-  return node->op().op == Op::kHeld ? node->payload() : nullptr;
+  if (node->kind() == Op::kInput) return node;
+  return node->kind() == Op::kHeld ? node->payload() : nullptr;
 }
 
 Booking TakeBooking(absl::StatusOr<Placement>& placement) {
@@ -263,7 +263,7 @@ void Submitter::StartSent(absl::Span<const Matrix> results, const SubmitOptions&
         [&](size_t i, absl::StatusOr<StepInput> place, Request* request) {
           if (!place.ok()) return job->Answer(i, place.status());
           if (const Node& node = *NodeOf(results[i]);
-              node.op().op == Op::kInput && !job->caller_event()) {
+              node.kind() == Op::kInput && !job->caller_event()) {
             return job->Answer(i, HostMatrixOver(node.shape(), node.payload()));
           }
           request->Send(i, *std::move(place));
@@ -283,7 +283,7 @@ std::vector<Matrix> Submitter::StartHeld(absl::Span<const Matrix> results,
           // A failure at run time marks the handle in one way, whether it is known by now or not.
           ValueStore& store = placement.destination->actor->store();
           const NodePtr& node = NodeOf(results[i]);
-          const std::shared_ptr<const Key> formula = place.ok() && node->op().op == Op::kCall
+          const std::shared_ptr<const Key> formula = place.ok() && node->kind() == Op::kCall
                                                          ? place->claim->provenance().formula
                                                          : nullptr;
           held[i] = HeldMatrix(node->shape(), formula != nullptr ? *formula : node->key(),
@@ -379,7 +379,7 @@ Future<void> Submitter::Ready(const Matrix& materialized) {
   const Node& node = *NodeOf(materialized);
   for (Destination& destination : destinations_) {
     const auto held = node.FindAttachment(&destination.actor->store());
-    if (held == nullptr || node.op().op != Op::kHeld) continue;
+    if (held == nullptr || node.kind() != Op::kHeld) continue;
     destination.actor->WhenSettled(held->claims.back(), std::move(promise));
     return std::move(future);
   }

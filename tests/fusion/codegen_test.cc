@@ -26,7 +26,7 @@ std::set<std::string> SourcesFor(const std::vector<Matrix>& results) {
   const auto store = std::make_shared<ValueStore>([](const std::shared_ptr<Value>&) {});
   const Nodes roots = NodesOf(results);
   const Graph graph = Gather(roots, {}, [&](const NodePtr& node) -> absl::StatusOr<Claim> {
-    return node->op().op == Op::kInput ? store->Create(node->key(), {}, false) : Claim();
+    return node->kind() == Op::kInput ? store->Create(node->key(), {}, false) : Claim();
   });
   std::set<std::string> sources;
   for (const PlanStep& step : MakePlan(graph, {}).steps) {

@@ -33,7 +33,7 @@ class ExecutableTest : public testing::Test {
  protected:
   ExecutableTest() {
     graph_ = Gather(roots_, {}, [&](const NodePtr& node) -> absl::StatusOr<Claim> {
-      if (node->op().op != Op::kInput) return Claim();
+      if (node->kind() != Op::kInput) return Claim();
       return store_->CreateInput(node->key(), node->shape(), node->payload(), false, nullptr);
     });
     for (Vertex& vertex : graph_.vertices) vertex.is_fresh = static_cast<bool>(vertex.claim);

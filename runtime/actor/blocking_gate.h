@@ -1,7 +1,7 @@
 // How many blocking steps may run.
 
-#ifndef WEIR_RUNTIME_EXECUTABLE_BLOCKING_GATE_H_
-#define WEIR_RUNTIME_EXECUTABLE_BLOCKING_GATE_H_
+#ifndef WEIR_RUNTIME_ACTOR_BLOCKING_GATE_H_
+#define WEIR_RUNTIME_ACTOR_BLOCKING_GATE_H_
 
 #include <atomic>
 
@@ -46,4 +46,4 @@ class BlockingGate {
 
 }  // namespace weir
 
-#endif  // WEIR_RUNTIME_EXECUTABLE_BLOCKING_GATE_H_
+#endif  // WEIR_RUNTIME_ACTOR_BLOCKING_GATE_H_
