@@ -5,7 +5,6 @@
 #define WEIR_KERNELS_FUNCTION_KERNEL_H_
 
 #include <memory>
-#include <string>
 #include <utility>
 #include "kernels/kernel.h"
 

@@ -11,7 +11,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 #include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "base/attributes.h"

@@ -4,9 +4,9 @@
 #include <cstdlib>
 #include "kernels/dense/batches.h"
 #include "kernels/dense/move.h"
-#include "kernels/function_kernel.h"
 #include "lineage/tuning.h"
 #include "ops/application.h"
+#include "ops/plain_op.h"
 #include "ops/sparse.h"
 #include "ops/tuning.h"
 #include "weir/structure.h"
@@ -32,10 +32,10 @@ size_t PositionOfEarlier(const Nodes& parts, int64_t appends) {
   return appends > 0 ? 0 : parts.size() - 1;
 }
 
-class BindOp final : public OpDef {
+class BindOp final : public PlainOp {
  public:
   constexpr BindOp(std::string_view name, Op kind)
-      : OpDef({.name = name, .kind = kind, .takes = kAllTypes}) {}
+      : PlainOp({.name = name, .kind = kind, .takes = kAllTypes}, From<RunBind>) {}
 
   // The planner takes the rows of a kRBind from its parts.
   RowRule Rows(const Node& node, Side side) const override {
@@ -64,11 +64,6 @@ class BindOp final : public OpDef {
     const bool is_small =
         node.shape().bytes() <= kSmallBindBytes && node.inputs().size() <= kMostBatchedParts;
     return is_small ? std::optional(Likeness{MakeBatchedBinds}) : std::nullopt;
-  }
-
-  std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
-                                     const Backend&) const override {
-    return KernelOf(spec, RunBind);
   }
 };
 

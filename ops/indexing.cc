@@ -4,6 +4,7 @@
 
 #include "ops/application.h"
 #include "ops/moves.h"
+#include "ops/plain_op.h"
 #include "ops/sparse.h"
 #include "weir/structure.h"
 
@@ -11,12 +12,9 @@ namespace weir {
 namespace {
 
 // It gives a row for each index, in the one input that has no type of the operator's.
-class IndexingOp final : public OpDef {
+class IndexingOp final : public PlainOp {
  public:
-  using Factory = std::unique_ptr<Kernel> (*)(const KernelSpec&);
-
-  constexpr IndexingOp(const OpTraits& traits, Factory factory)
-      : OpDef(traits), factory_(factory) {}
+  using PlainOp::PlainOp;
 
   // One that has a panel of the table is not cut further.
   RowRule Rows(const Node& node, Side side) const override {
@@ -36,14 +34,6 @@ class IndexingOp final : public OpDef {
     attrs.first_position += skipped;
     return Attributes(attrs);
   }
-
-  std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
-                                     const Backend&) const override {
-    return factory_(spec);
-  }
-
- private:
-  Factory factory_;
 };
 
 // Of (table, indices, and any earlier result).
@@ -52,9 +42,9 @@ constexpr IndexingOp kGatherRows({.name = "GatherRows",
                                   .takes = kAllTypes,
                                   .untyped_inputs = 0b10,
                                   .reads_only_its_result = true},
-                                 MakeGatherRows);
+                                 From<MakeGatherRows>);
 constexpr IndexingOp kOneHot({.name = "OneHot", .takes = kAllTypes, .untyped_inputs = 0b1},
-                             MakeOneHot);
+                             From<MakeOneHot>);
 
 Application& RequireIndices(Application& application, const Matrix& indices) {
   return application

@@ -4,9 +4,9 @@
 #include "absl/strings/str_cat.h"
 #include "base/shape.h"
 #include "kernels/dense/move.h"
-#include "kernels/function_kernel.h"
 #include "ops/application.h"
 #include "ops/binds.h"
+#include "ops/plain_op.h"
 #include "ops/sparse.h"
 #include "weir/cellwise.h"
 #include "weir/reductions.h"
@@ -15,9 +15,9 @@ namespace weir {
 namespace {
 
 // Its rows are a run of its input's cells.
-class ReshapeOp : public OpDef {
+class ReshapeOp : public PlainOp {
  public:
-  using OpDef::OpDef;
+  using PlainOp::PlainOp;
 
   std::optional<int64_t> ViewOffset(const Node&) const override { return 0; }
   RowRule Rows(const Node& node, Side side) const final {
@@ -46,35 +46,28 @@ class ReshapeOp : public OpDef {
                    : run_of(cells);
     return Reshape(run, Length(cut.range), node.shape().cols);
   }
-
-  std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
-                                     const Backend&) const override {
-    return KernelOf(spec, RunReshape);
-  }
 };
 
 // Of a vector, it is a reshape.
 class TransposeOp final : public ReshapeOp {
  public:
   constexpr TransposeOp()
-      : ReshapeOp({.name = "Transpose", .kind = Op::kTranspose, .takes = kAllTypes}) {}
+      : ReshapeOp({.name = "Transpose", .kind = Op::kTranspose, .takes = kAllTypes},
+                  From<RunTranspose>) {}
 
   std::optional<int64_t> ViewOffset(const Node& node) const override {
     return IsVector(node.shape()) ? std::optional<int64_t>(0) : std::nullopt;
   }
-  std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
-                                     const Backend&) const override {
-    return KernelOf(spec, RunTranspose);
-  }
 };
 
-class SliceOp final : public OpDef {
+class SliceOp final : public PlainOp {
  public:
   constexpr SliceOp()
-      : OpDef({.name = "Slice",
-               .kind = Op::kSlice,
-               .takes = kAllTypes,
-               .reads_only_its_result = true}) {}
+      : PlainOp({.name = "Slice",
+                 .kind = Op::kSlice,
+                 .takes = kAllTypes,
+                 .reads_only_its_result = true},
+                From<RunSlice>) {}
 
   std::string Describe(const Node& node) const override { return ToString(node.attrs<Offset>()); }
 
@@ -98,17 +91,13 @@ class SliceOp final : public OpDef {
     return SliceAlong(lines, Other(cut.side), across);
   }
   Parts PartsOf(const Node& node) const override { return Above(node.inputs()[0]->parts()); }
-
-  std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
-                                     const Backend&) const override {
-    return KernelOf(spec, RunSlice);
-  }
 };
 
 // Of (x, patch).
-class ReplaceSliceOp final : public OpDef {
+class ReplaceSliceOp final : public PlainOp {
  public:
-  constexpr ReplaceSliceOp() : OpDef({.name = "ReplaceSlice", .takes = kAllTypes}) {}
+  constexpr ReplaceSliceOp()
+      : PlainOp({.name = "ReplaceSlice", .takes = kAllTypes}, From<RunReplaceSlice>) {}
 
   std::string Describe(const Node& node) const override { return ToString(node.attrs<Offset>()); }
 
@@ -125,28 +114,13 @@ class ReplaceSliceOp final : public OpDef {
     return ReplaceSlice(own, cut.rows_of(patch, within), top + within.begin - cut.range.begin,
                         left);
   }
-
-  std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
-                                     const Backend&) const override {
-    return KernelOf(spec, RunReplaceSlice);
-  }
 };
 
-class DiagOp final : public OpDef {
- public:
-  constexpr DiagOp() : OpDef({.name = "Diag", .takes = kAllTypes}) {}
-
-  std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
-                                     const Backend&) const override {
-    return KernelOf(spec, RunDiag);
-  }
-};
-
-constexpr ReshapeOp kReshape({.name = "Reshape", .takes = kAllTypes});
+constexpr ReshapeOp kReshape({.name = "Reshape", .takes = kAllTypes}, From<RunReshape>);
 constexpr TransposeOp kTranspose;
 constexpr SliceOp kSlice;
 constexpr ReplaceSliceOp kReplaceSlice;
-constexpr DiagOp kDiag;
+constexpr PlainOp kDiag({.name = "Diag", .takes = kAllTypes}, From<RunDiag>);
 
 bool Inside(Range range, int64_t size) {
   return 0 <= range.begin && range.begin <= range.end && range.end <= size;

@@ -7,18 +7,17 @@
 #include "base/shape.h"
 #include "base/status.h"
 #include "kernels/dense/random.h"
-#include "kernels/function_kernel.h"
 #include "ops/application.h"
+#include "ops/plain_op.h"
 #include "weir/cellwise.h"
 
 namespace weir {
 namespace {
 
 // Uniform in [0, 1), or normal with mean 0 and variance 1.
-class RandomOp final : public OpDef {
+class RandomOp final : public PlainOp {
  public:
-  constexpr RandomOp(std::string_view name, bool is_normal)
-      : OpDef({.name = name}), is_normal_(is_normal) {}
+  using PlainOp::PlainOp;
 
   std::string Describe(const Node& node) const override {
     return absl::StrCat(" seed ", node.attrs<RandomAttrs>().seed);
@@ -37,17 +36,10 @@ class RandomOp final : public OpDef {
   void Sign(const Node& node, AddWords add) const override {
     add({static_cast<uint64_t>(node.attrs<RandomAttrs>().skipped)});
   }
-  std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
-                                     const Backend&) const override {
-    return KernelOf(spec, is_normal_ ? RunRandom<true> : RunRandom<false>);
-  }
-
- private:
-  bool is_normal_;
 };
 
-constexpr RandomOp kUniform("RandomUniform", /*is_normal=*/false);
-constexpr RandomOp kNormal("RandomNormal", /*is_normal=*/true);
+constexpr RandomOp kUniform({.name = "RandomUniform"}, From<RunRandom<false>>);
+constexpr RandomOp kNormal({.name = "RandomNormal"}, From<RunRandom<true>>);
 
 // Asks the system each time: a generator of our own would repeat itself in a forked child.
 absl::StatusOr<uint64_t> FreshSeed() {

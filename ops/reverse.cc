@@ -1,15 +1,15 @@
 
 #include "kernels/dense/indexing.h"
-#include "kernels/function_kernel.h"
 #include "ops/application.h"
+#include "ops/plain_op.h"
 #include "weir/structure.h"
 
 namespace weir {
 namespace {
 
-class ReverseOp final : public OpDef {
+class ReverseOp final : public PlainOp {
  public:
-  constexpr ReverseOp() : OpDef({.name = "Reverse", .takes = kAllTypes}) {}
+  constexpr ReverseOp() : PlainOp({.name = "Reverse", .takes = kAllTypes}, From<RunReverse>) {}
 
   std::string Describe(const Node& node) const override {
     return std::string(AxisText(node.attrs<Axis>()));
@@ -26,11 +26,6 @@ class ReverseOp final : public OpDef {
     const Axis axis = node.attrs<Axis>();
     return Reverse(cut.rows_of(node.inputs()[0], axis == Axis::kEachRow ? cut.range : mirrored),
                    axis);
-  }
-
-  std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
-                                     const Backend&) const override {
-    return KernelOf(spec, RunReverse);
   }
 };
 

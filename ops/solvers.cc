@@ -11,31 +11,22 @@
 #include "kernels/solvers/spectral.h"
 #include "kernels/solvers/triangular.h"
 #include "ops/application.h"
+#include "ops/plain_op.h"
 #include "ops/tuning.h"
 
 namespace weir {
 namespace {
 
 // Its first input is the matrix that it factors.
-class SolverOp : public OpDef {
+class SolverOp : public PlainOp {
  public:
-  using Factory = std::unique_ptr<Kernel> (*)(const KernelSpec&, DeviceKind);
-
-  constexpr SolverOp(std::string_view name, Factory factory)
-      : OpDef({.name = name}), factory_(factory) {}
+  constexpr SolverOp(std::string_view name, Factory factory) : PlainOp({.name = name}, factory) {}
 
   std::optional<double> Flops(const Node& node) const override {
     const Shape& a = node.inputs()[0]->shape();
     return kSolverPenalty * a.cells() * (a.cols + node.shape().cols);
   }
   bool UsesLibrary(const Node&) const final { return true; }
-  std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
-                                     const Backend& backend) const final {
-    return factory_(spec, backend.device);
-  }
-
- private:
-  Factory factory_;
 };
 
 class SolveOp final : public SolverOp {

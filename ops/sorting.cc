@@ -4,6 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "kernels/dense/sort.h"
 #include "ops/application.h"
+#include "ops/plain_op.h"
 #include "ops/reductions.h"
 #include "ops/tuning.h"
 
@@ -11,9 +12,10 @@ namespace weir {
 namespace {
 
 // With two results, values and positions, it keeps as many of each line as they have.
-class SortOp final : public OpDef {
+class SortOp final : public PlainOp {
  public:
-  constexpr explicit SortOp(std::string_view name) : OpDef({.name = name, .takes = kAllTypes}) {}
+  constexpr explicit SortOp(std::string_view name)
+      : PlainOp({.name = name, .takes = kAllTypes}, From<MakeSort>) {}
 
   std::string Describe(const Node& node) const override {
     const auto [axis, is_descending] = node.attrs<SortAttrs>();
@@ -28,10 +30,6 @@ class SortOp final : public OpDef {
   }
   RowRule Rows(const Node& node, Side side) const override {
     return LineByLine(node.attrs<SortAttrs>().axis, side);
-  }
-  std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
-                                     const Backend&) const override {
-    return MakeSort(spec);
   }
 };
 

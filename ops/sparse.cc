@@ -4,12 +4,12 @@
 #include <array>
 #include <utility>
 #include "base/shape.h"
-#include "kernels/function_kernel.h"
 #include "kernels/sparse/entry_kernels.h"
 #include "kernels/sparse/structure.h"
 #include "ops/application.h"
 #include "ops/constants.h"
 #include "ops/moves.h"
+#include "ops/plain_op.h"
 #include "ops/reductions.h"
 #include "ops/states.h"
 #include "ops/tuning.h"
@@ -25,42 +25,16 @@ constexpr OpTraits Sparse(std::string_view name, Op kind = Op::kOther,
   return {.name = name, .kind = kind, .untyped_inputs = untyped_inputs, .takes_sparse = true};
 }
 
-// One that makes a new pattern.
-class PatternOp : public OpDef {
+class SparseSliceOp final : public PlainOp {
  public:
-  using Factory = std::unique_ptr<Kernel> (*)(const KernelSpec&);
-
-  constexpr PatternOp(const OpTraits& traits, Factory factory) : OpDef(traits), factory_(factory) {}
-
-  std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
-                                     const Backend&) const override {
-    return factory_(spec);
-  }
-
- private:
-  Factory factory_;
-};
-
-class SparseSliceOp final : public PatternOp {
- public:
-  constexpr SparseSliceOp() : PatternOp(Sparse("SparseSlice"), MakeSparseSlice) {}
+  constexpr SparseSliceOp() : PlainOp(Sparse("SparseSlice"), From<MakeSparseSlice>) {}
 
   std::string Describe(const Node& node) const override { return ToString(node.attrs<Offset>()); }
 };
 
-class SparseProductOp final : public OpDef {
+class ToDenseOp final : public PlainOp {
  public:
-  constexpr SparseProductOp() : OpDef(Sparse("SparseProduct")) {}
-
-  std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
-                                     const Backend& backend) const override {
-    return MakeSparseProduct(spec, backend.device);
-  }
-};
-
-class ToDenseOp final : public OpDef {
- public:
-  constexpr ToDenseOp() : OpDef(Sparse("ToDense", Op::kToDense)) {}
+  constexpr ToDenseOp() : PlainOp(Sparse("ToDense", Op::kToDense), From<RunToDense>) {}
 
   RowRule Rows(const Node&, Side side) const override {
     return {.form = side == Side::kRows ? Form::kByRows : Form::kWhole, .is_aligned = false};
@@ -71,10 +45,6 @@ class ToDenseOp final : public OpDef {
   }
   Role FusionRole(const Node& node) const override {
     return node.shape().rows > 1 && node.shape().cols > 1 ? Role::kCell : Role::kNone;
-  }
-  std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
-                                     const Backend&) const override {
-    return KernelOf(spec, RunToDense);
   }
 };
 
@@ -113,14 +83,14 @@ class EntriesOp final : public OpDef {
   }
 };
 
-constexpr PatternOp kToSparse(Sparse("ToSparse"), MakeToSparse);
-constexpr PatternOp kUnion(Sparse("SparseUnion"), MakeSparseUnion);
-constexpr PatternOp kTranspose(Sparse("SparseTranspose"), MakeSparseTranspose);
-constexpr PatternOp kGather(Sparse("SparseGather", Op::kOther, 0b10), MakeSparseGather);
-constexpr PatternOp kRBind(Sparse("SparseRBind"), MakeSparseRBind);
-constexpr PatternOp kCBind(Sparse("SparseCBind"), MakeSparseCBind);
+constexpr PlainOp kToSparse(Sparse("ToSparse"), From<MakeToSparse>);
+constexpr PlainOp kUnion(Sparse("SparseUnion"), From<MakeSparseUnion>);
+constexpr PlainOp kTranspose(Sparse("SparseTranspose"), From<MakeSparseTranspose>);
+constexpr PlainOp kGather(Sparse("SparseGather", Op::kOther, 0b10), From<MakeSparseGather>);
+constexpr PlainOp kRBind(Sparse("SparseRBind"), From<MakeSparseRBind>);
+constexpr PlainOp kCBind(Sparse("SparseCBind"), From<MakeSparseCBind>);
 constexpr SparseSliceOp kSlice;
-constexpr SparseProductOp kProduct;
+constexpr PlainOp kProduct(Sparse("SparseProduct"), MakeSparseProduct);
 constexpr ToDenseOp kToDense;
 constexpr SparseCellOp kCell;
 constexpr SparseReduceOp kReduce;
@@ -225,7 +195,7 @@ const EntryProgram* EntryProgramOf(const Node& node) {
                                   : nullptr;
 }
 
-const NodePtr* PatternOperand(const Node& node) {
+const NodePtr* PlainOperand(const Node& node) {
   if (node.kind() == Op::kSparseCell) return &node.inputs()[node.attrs<SparseCellAttrs>().lead];
   return node.kind() == Op::kSparseCast ? node.inputs().data() : nullptr;
 }
@@ -233,7 +203,7 @@ const NodePtr* PatternOperand(const Node& node) {
 std::shared_ptr<const Key> PatternOf(const Node& node) {
   if (!node.shape().is_sparse()) return nullptr;
   const bool has_it =
-      PatternOperand(node) != nullptr || (node.kind() == Op::kHeld && node.payload() != nullptr);
+      PlainOperand(node) != nullptr || (node.kind() == Op::kHeld && node.payload() != nullptr);
   return has_it ? std::static_pointer_cast<const Key>(node.payload())
                 : std::make_shared<const Key>(node.key());
 }

@@ -2,8 +2,8 @@
 
 #include "base/shape.h"
 #include "kernels/dense/states.h"
-#include "kernels/function_kernel.h"
 #include "ops/application.h"
+#include "ops/plain_op.h"
 #include "ops/reductions.h"
 #include "ops/sparse.h"
 
@@ -11,9 +11,9 @@ namespace weir {
 namespace {
 
 // Of (states) or (states, later states).
-class MergeOp final : public OpDef {
+class MergeOp final : public PlainOp {
  public:
-  constexpr MergeOp() : OpDef({.name = "MergeStates", .takes = kAllTypes}) {}
+  constexpr MergeOp() : PlainOp({.name = "MergeStates", .takes = kAllTypes}, From<RunStates>) {}
 
   std::string_view Name(const Operator& op) const override {
     return weir::Name(op.attrs<MergeAttrs>().reducer);
@@ -21,10 +21,6 @@ class MergeOp final : public OpDef {
   RowRule Rows(const Node& node, Side side) const override {
     const bool by_rows = side == Side::kRows && node.attrs<MergeAttrs>().fold == 1;
     return {.form = by_rows ? Form::kByRows : Form::kWhole};
-  }
-  std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
-                                     const Backend&) const override {
-    return KernelOf(spec, RunStates);
   }
 };
 

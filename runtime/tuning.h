@@ -62,6 +62,19 @@ inline constexpr int kRestPerCallerPoll = 8;
 // As many as may run blocking steps at once, so that a steady load starts no thread.
 inline constexpr size_t kMostIdleThreads = 16;
 
+// Executables.
+
+inline constexpr size_t kMostExecutables = 2048;
+inline constexpr size_t kMostExecutableVertices = 1 << 18;  // In the graphs of them all.
+// A routine holds all its memory at once. Step by step, a larger request needs less.
+constexpr size_t MostRoutineBytes(size_t budget) { return budget / 16; }
+// Routines of about one size get blocks of one size, which they can take over from each other.
+constexpr size_t LeastRoutineBytes(size_t budget) {
+  return std::min<size_t>(budget / 256, 1 << 20);
+}
+// Workspace that a kernel can do without must not push data off the device.
+constexpr size_t MostOptionalWorkspace(size_t budget) { return budget / 16; }
+
 // Lanes.
 
 // Each spins while it is busy, and its callers need cores too.

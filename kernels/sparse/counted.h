@@ -4,7 +4,6 @@
 #define WEIR_KERNELS_SPARSE_COUNTED_H_
 
 #include <cstdint>
-#include <vector>
 
 #include "kernels/kernel.h"
 #include "kernels/workspace.h"

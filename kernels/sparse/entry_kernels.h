@@ -6,7 +6,6 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "kernels/compiler/module_cache.h"
 #include "kernels/kernel.h"

@@ -1,8 +1,6 @@
 #include "planner/passes/batching.h"
 
 #include <algorithm>
-#include <array>
-#include <limits>
 #include <optional>
 #include <tuple>
 #include <utility>

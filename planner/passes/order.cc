@@ -1,6 +1,5 @@
 #include "planner/passes/order.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace weir {

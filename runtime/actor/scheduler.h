@@ -3,7 +3,6 @@
 #ifndef WEIR_RUNTIME_ACTOR_SCHEDULER_H_
 #define WEIR_RUNTIME_ACTOR_SCHEDULER_H_
 
-#include <memory>
 #include <optional>
 #include <vector>
 

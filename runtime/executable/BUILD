@@ -12,5 +12,6 @@ weir_library(
         "//kernels/fused:cpu",
         "//kernels/fused:cuda",
         "//planner",
+        "//runtime:tuning",
     ],
 )

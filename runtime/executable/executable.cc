@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/hash/hash.h"
+#include "runtime/tuning.h"
 
 namespace weir {
 namespace {
@@ -148,7 +149,7 @@ const Executable::Packing* Executable::PackingFor(const Graph& graph, const Plan
 
 std::shared_ptr<Routine> Executable::MakeRoutine(const Graph& graph, const PlanOptions& options,
                                                  MakeKernel make) const {
-  const size_t most_bytes = options.budget / 16;  // Step by step, it would need less at once.
+  const size_t most_bytes = MostRoutineBytes(options.budget);
   std::vector<std::shared_ptr<const Kernel>> kernels(kernels_.begin(), kernels_.end());
   bool may_be_garbage = false;
   for (size_t s = 0; s < kernels.size(); ++s) {

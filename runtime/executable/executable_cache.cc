@@ -23,7 +23,7 @@ std::shared_ptr<const Executable> ExecutableCache::For(const Graph& graph,
   if (found == nullptr) ++plans_;
   std::shared_ptr<const Plan> plan =
       found != nullptr ? found->plan() : std::make_shared<const Plan>(MakePlan(graph, options));
-  const bool keeps = found != nullptr || (graph.vertices.size() <= kMostVertices / 2 &&
+  const bool keeps = found != nullptr || (graph.vertices.size() <= kMostExecutableVertices / 2 &&
                                           (will_recur || sighted_.Sight(signature.words[0])));
   if (!keeps) return std::make_shared<const Executable>(std::move(plan));
 

@@ -10,6 +10,7 @@
 #include "base/lru.h"
 #include "base/sightings.h"
 #include "runtime/executable/executable.h"
+#include "runtime/tuning.h"
 
 namespace weir {
 
@@ -30,16 +31,13 @@ class ExecutableCache {
   int64_t plans() const { return plans_; }
 
  private:
-  static constexpr size_t kMostEntries = 2048;
-  static constexpr size_t kMostVertices = 1 << 18;  // In the graphs of all entries.
-
   std::shared_ptr<const Executable> Find(const Key& signature);
 
   std::atomic<int64_t> plans_ = 0;
   Sightings sighted_{1 << 14};
   Sightings drawn_{1 << 12};
   std::mutex mutex_;  // Guards the next.
-  Lru<Key, std::shared_ptr<const Executable>> kept_{kMostEntries, kMostVertices};
+  Lru<Key, std::shared_ptr<const Executable>> kept_{kMostExecutables, kMostExecutableVertices};
 };
 
 }  // namespace weir

@@ -14,6 +14,7 @@
 #include "kernels/dense/relay.h"
 #include "memory/block.h"
 #include "runtime/executable/running.h"
+#include "runtime/tuning.h"
 
 namespace weir {
 namespace {
@@ -234,8 +235,7 @@ absl::StatusOr<size_t> Routine::ScratchBytes(const StreamContext& context, size_
     most = std::max(most, call.workspace_bytes);
   }
   // In few sizes, so that routines share blocks.
-  const size_t bytes =
-      std::max({values_bytes_ + most, std::min<size_t>(budget / 256, 1 << 20), kBlockAlignment});
+  const size_t bytes = std::max({values_bytes_ + most, LeastRoutineBytes(budget), kBlockAlignment});
   return scratch_bytes_ = RoundUp(bytes, std::max(std::bit_floor(bytes) / 4, kBlockAlignment));
 }
 

@@ -10,12 +10,13 @@
 #include "base/shape.h"
 #include "base/status.h"
 #include "base/trace.h"
+#include "runtime/tuning.h"
 
 namespace weir {
 
 size_t OptionalWorkspace(const Kernel& kernel, size_t spare, size_t budget) {
-  return std::min({kernel.OptionalWorkspaceBytes(), spare, budget / 16}) / kBlockAlignment *
-         kBlockAlignment;
+  return std::min({kernel.OptionalWorkspaceBytes(), spare, MostOptionalWorkspace(budget)}) /
+         kBlockAlignment * kBlockAlignment;
 }
 
 HostMatrix ReadSlot(const Shape& shape, const void* slot) {
