@@ -132,7 +132,7 @@ struct StreamOptions {
 
 // Typical speeds, in bytes a second, for estimates. These are a CPU's.
 struct Rates {
-  double compute = 1e10;  // Of effort: see planner/passes/effort.h.
+  double compute = 1e10;  // Of effort: see planner/passes/passes.h.
   double host = 5e9;      // To or from pageable memory.
   double peer = 5e9;
 };

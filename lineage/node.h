@@ -13,7 +13,6 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
-
 #include "lineage/anchors.h"
 #include "lineage/key.h"
 #include "lineage/op_def.h"

@@ -47,7 +47,7 @@ struct Provenance {
   double host_seconds = 0;
   // Of a function's result: the key of the formula that the body gave. Two runs may give two.
   std::shared_ptr<const Key> formula;
-  double effort = 0;  // Of its step. See planner/passes/effort.h.
+  double effort = 0;  // Of its step. See planner/passes/passes.h.
   double due = 0;     // Its request's place in the device's backlog.
 };
 

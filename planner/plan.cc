@@ -2,11 +2,7 @@
 
 #include <algorithm>
 #include <utility>
-#include "planner/passes/batching.h"
-#include "planner/passes/effort.h"
-#include "planner/passes/fusion.h"
-#include "planner/passes/order.h"
-#include "planner/passes/steps.h"
+#include "planner/passes/passes.h"
 
 namespace weir {
 namespace {

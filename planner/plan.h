@@ -37,7 +37,7 @@ struct PlanOutput {
   int vertex = kUnasked;
   Shape shape;
   Reads reads;
-  double effort = 0;  // Its share of the step's. See effort.h.
+  double effort = 0;  // Its share of the step's. See planner/passes/passes.h.
   bool is_expensive = false;
 };
 
@@ -75,6 +75,9 @@ PlanStep StepOn(const Graph& graph, PlanStep step);
 // The node that an output is known as, and the key of its value.
 const Node& NodeOfOutput(const Graph& graph, const PlanStep& step, size_t output);
 Key KeyOfOutput(const Graph& graph, const PlanStep& step, size_t output);
+
+// The effort of one operator before any planning, on the guess that cell-wise ones will fuse.
+double EffortOf(const Node& node);
 
 }  // namespace weir
 

@@ -1,4 +1,4 @@
-#include "planner/passes/batching.h"
+#include "planner/passes/passes.h"
 
 #include <algorithm>
 #include <optional>

@@ -1,5 +1,5 @@
-#include "planner/passes/effort.h"
 #include "ops/tuning.h"
+#include "planner/passes/passes.h"
 
 #include <algorithm>
 #include <optional>

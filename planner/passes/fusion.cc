@@ -1,4 +1,4 @@
-#include "planner/passes/fusion.h"
+#include "planner/passes/passes.h"
 
 #include <algorithm>
 #include <utility>

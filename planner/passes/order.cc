@@ -1,4 +1,4 @@
-#include "planner/passes/order.h"
+#include "planner/passes/passes.h"
 
 #include <utility>
 

@@ -1,4 +1,4 @@
-#include "planner/passes/steps.h"
+#include "planner/passes/passes.h"
 
 #include <algorithm>
 #include <utility>

@@ -12,7 +12,7 @@ namespace weir {
 
 struct StepCost {
   uint64_t kind = 0;       // The same for steps of one kernel and about one size.
-  double effort = 0;       // See planner/passes/effort.h. 0 if nobody cares about the step's time.
+  double effort = 0;       // See planner/passes/passes.h. 0 if nobody cares about the step's time.
   bool is_opaque = false;  // It is users' code, so its effort says little.
 };
 

@@ -8,7 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
-#include "planner/passes/effort.h"
+#include "planner/plan.h"
 #include "runtime/submit/destination.h"
 #include "runtime/submit/lookup.h"
 #include "runtime/tuning.h"

@@ -4,13 +4,10 @@
 #define WEIR_RUNTIME_SUBMIT_REQUEST_H_
 
 #include <memory>
-
 #include <vector>
 
 #include "absl/types/span.h"
-
 #include "planner/plan.h"
-
 #include "runtime/actor/kernel_step.h"
 #include "runtime/submit/claimer.h"
 #include "runtime/submit/destination.h"
