@@ -23,7 +23,8 @@ class CallOp final : public OpDef {
   void Sign(const Node&, AddWords) const override {}
   std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
                                      const Backend&) const override {
-    return spec.outputs[0].is_sparse() ? MakeSparseCopy(spec) : KernelOf(spec, RunReshape);
+    return spec.outputs[0].is_sparse() ? MakeSparseRows(spec, SparseRowsKind::kCopy)
+                                       : KernelOf(spec, RunReshape);
   }
 };
 

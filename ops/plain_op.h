@@ -24,11 +24,11 @@ class PlainOp : public OpDef {
   Factory factory_;
 };
 
-// A Factory from one that takes no device, or from a function for KernelOf().
-template <auto kFunction>
+// A Factory from one that takes other arguments than a device, or from a function for KernelOf().
+template <auto kFunction, auto... kArguments>
 std::unique_ptr<Kernel> From(const KernelSpec& spec, DeviceKind /*device*/) {
-  if constexpr (requires { kFunction(spec); }) {
-    return kFunction(spec);
+  if constexpr (requires { kFunction(spec, kArguments...); }) {
+    return kFunction(spec, kArguments...);
   } else {
     return KernelOf(spec, kFunction);
   }

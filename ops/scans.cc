@@ -2,14 +2,15 @@
 
 #include "kernels/dense/scan.h"
 #include "ops/application.h"
+#include "ops/plain_op.h"
 #include "ops/reductions.h"
 
 namespace weir {
 namespace {
 
-class ScanOp final : public OpDef {
+class ScanOp final : public PlainOp {
  public:
-  constexpr ScanOp(std::string_view name, ScanKind kind) : OpDef({.name = name}), kind_(kind) {}
+  using PlainOp::PlainOp;
 
   Matrix Of(const Matrix& x, Axis axis) const {
     return Application({*this, axis}, x).Build(x.shape());
@@ -21,19 +22,12 @@ class ScanOp final : public OpDef {
   RowRule Rows(const Node& node, Side side) const override {
     return side == Side::kRows ? LineByLine(node.attrs<Axis>(), side) : RowRule();
   }
-  std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
-                                     const Backend&) const override {
-    return MakeScan(spec, kind_, spec.attrs<Axis>());
-  }
-
- private:
-  ScanKind kind_;
 };
 
-constexpr ScanOp kCumSum("CumSum", ScanKind::kSum);
-constexpr ScanOp kCumProduct("CumProduct", ScanKind::kProduct);
-constexpr ScanOp kCumMin("CumMin", ScanKind::kMin);
-constexpr ScanOp kCumMax("CumMax", ScanKind::kMax);
+constexpr ScanOp kCumSum({.name = "CumSum"}, From<MakeScan, ScanKind::kSum>);
+constexpr ScanOp kCumProduct({.name = "CumProduct"}, From<MakeScan, ScanKind::kProduct>);
+constexpr ScanOp kCumMin({.name = "CumMin"}, From<MakeScan, ScanKind::kMin>);
+constexpr ScanOp kCumMax({.name = "CumMax"}, From<MakeScan, ScanKind::kMax>);
 
 }  // namespace
 

@@ -27,7 +27,8 @@ constexpr OpTraits Sparse(std::string_view name, Op kind = Op::kOther,
 
 class SparseSliceOp final : public PlainOp {
  public:
-  constexpr SparseSliceOp() : PlainOp(Sparse("SparseSlice"), From<MakeSparseSlice>) {}
+  constexpr SparseSliceOp()
+      : PlainOp(Sparse("SparseSlice"), From<MakeSparseRows, SparseRowsKind::kSlice>) {}
 
   std::string Describe(const Node& node) const override { return ToString(node.attrs<Offset>()); }
 };
@@ -86,9 +87,10 @@ class EntriesOp final : public OpDef {
 constexpr PlainOp kToSparse(Sparse("ToSparse"), From<MakeToSparse>);
 constexpr PlainOp kUnion(Sparse("SparseUnion"), From<MakeSparseUnion>);
 constexpr PlainOp kTranspose(Sparse("SparseTranspose"), From<MakeSparseTranspose>);
-constexpr PlainOp kGather(Sparse("SparseGather", Op::kOther, 0b10), From<MakeSparseGather>);
-constexpr PlainOp kRBind(Sparse("SparseRBind"), From<MakeSparseRBind>);
-constexpr PlainOp kCBind(Sparse("SparseCBind"), From<MakeSparseCBind>);
+constexpr PlainOp kGather(Sparse("SparseGather", Op::kOther, 0b10),
+                          From<MakeSparseRows, SparseRowsKind::kGather>);
+constexpr PlainOp kRBind(Sparse("SparseRBind"), From<MakeSparseRows, SparseRowsKind::kRBind>);
+constexpr PlainOp kCBind(Sparse("SparseCBind"), From<MakeSparseRows, SparseRowsKind::kCBind>);
 constexpr SparseSliceOp kSlice;
 constexpr PlainOp kProduct(Sparse("SparseProduct"), MakeSparseProduct);
 constexpr ToDenseOp kToDense;

@@ -36,9 +36,9 @@ struct CpuTiling {
 template <typename Scanner, typename T>
 class Scan final : public Kernel {
  public:
-  Scan(const KernelSpec& spec, Axis axis)
+  explicit Scan(const KernelSpec& spec)
       : Kernel({.name = std::string(spec.name), .recording = Recording::kCaptured}),
-        lines_(LinesAlong(axis, spec.inputs[0])) {}
+        lines_(LinesAlong(spec.attrs<Axis>(), spec.inputs[0])) {}
 
   absl::StatusOr<size_t> WorkspaceBytes(const StreamContext& context) const override {
     if (lines_.cells() == 0) return 0;
@@ -115,17 +115,17 @@ class Scan final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeScan(const KernelSpec& spec, ScanKind kind, Axis axis) {
+std::unique_ptr<Kernel> MakeScan(const KernelSpec& spec, ScanKind kind) {
   return WithFloatType(spec.inputs[0].dtype, [&]<typename T>(T) -> std::unique_ptr<Kernel> {
     switch (kind) {
       case ScanKind::kSum:
-        return std::make_unique<Scan<scanner::Sum, T>>(spec, axis);
+        return std::make_unique<Scan<scanner::Sum, T>>(spec);
       case ScanKind::kProduct:
-        return std::make_unique<Scan<scanner::Product, T>>(spec, axis);
+        return std::make_unique<Scan<scanner::Product, T>>(spec);
       case ScanKind::kMin:
-        return std::make_unique<Scan<scanner::Min, T>>(spec, axis);
+        return std::make_unique<Scan<scanner::Min, T>>(spec);
       case ScanKind::kMax:
-        return std::make_unique<Scan<scanner::Max, T>>(spec, axis);
+        return std::make_unique<Scan<scanner::Max, T>>(spec);
     }
     __builtin_unreachable();
   });

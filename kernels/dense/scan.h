@@ -11,7 +11,7 @@ namespace weir {
 
 enum class ScanKind : uint8_t { kSum, kProduct, kMin, kMax };
 
-std::unique_ptr<Kernel> MakeScan(const KernelSpec& spec, ScanKind kind, Axis axis);
+std::unique_ptr<Kernel> MakeScan(const KernelSpec& spec, ScanKind kind);
 
 }  // namespace weir
 

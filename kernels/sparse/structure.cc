@@ -47,9 +47,9 @@ class UnitsKernel : public CountedKernel {
 
 class SparseRows final : public UnitsKernel<SparseRows> {
  public:
-  enum Kind : uint8_t { kCopy, kSlice, kGather, kRBind, kCBind };
+  using enum SparseRowsKind;
 
-  SparseRows(const KernelSpec& spec, Kind kind) : UnitsKernel(spec), kind_(kind) {}
+  SparseRows(const KernelSpec& spec, SparseRowsKind kind) : UnitsKernel(spec), kind_(kind) {}
 
   std::optional<int64_t> Entries(size_t) const override {
     if (kind_ == kSlice || kind_ == kGather) return std::nullopt;
@@ -76,7 +76,7 @@ class SparseRows final : public UnitsKernel<SparseRows> {
   }
 
  private:
-  const Kind kind_;
+  const SparseRowsKind kind_;
 };
 
 class ToSparse final : public UnitsKernel<ToSparse> {
@@ -175,24 +175,8 @@ class SparseTranspose final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeSparseCopy(const KernelSpec& spec) {
-  return std::make_unique<SparseRows>(spec, SparseRows::kCopy);
-}
-
-std::unique_ptr<Kernel> MakeSparseSlice(const KernelSpec& spec) {
-  return std::make_unique<SparseRows>(spec, SparseRows::kSlice);
-}
-
-std::unique_ptr<Kernel> MakeSparseGather(const KernelSpec& spec) {
-  return std::make_unique<SparseRows>(spec, SparseRows::kGather);
-}
-
-std::unique_ptr<Kernel> MakeSparseRBind(const KernelSpec& spec) {
-  return std::make_unique<SparseRows>(spec, SparseRows::kRBind);
-}
-
-std::unique_ptr<Kernel> MakeSparseCBind(const KernelSpec& spec) {
-  return std::make_unique<SparseRows>(spec, SparseRows::kCBind);
+std::unique_ptr<Kernel> MakeSparseRows(const KernelSpec& spec, SparseRowsKind kind) {
+  return std::make_unique<SparseRows>(spec, kind);
 }
 
 std::unique_ptr<Kernel> MakeToSparse(const KernelSpec& spec) {

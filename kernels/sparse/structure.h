@@ -9,11 +9,9 @@
 
 namespace weir {
 
-std::unique_ptr<Kernel> MakeSparseCopy(const KernelSpec& spec);
-std::unique_ptr<Kernel> MakeSparseSlice(const KernelSpec& spec);
-std::unique_ptr<Kernel> MakeSparseGather(const KernelSpec& spec);
-std::unique_ptr<Kernel> MakeSparseRBind(const KernelSpec& spec);
-std::unique_ptr<Kernel> MakeSparseCBind(const KernelSpec& spec);
+// The operators whose rows are runs of their inputs' entries.
+enum class SparseRowsKind : uint8_t { kCopy, kSlice, kGather, kRBind, kCBind };
+std::unique_ptr<Kernel> MakeSparseRows(const KernelSpec& spec, SparseRowsKind kind);
 std::unique_ptr<Kernel> MakeToSparse(const KernelSpec& spec);
 std::unique_ptr<Kernel> MakeSparseUnion(const KernelSpec& spec);
 std::unique_ptr<Kernel> MakeSparseTranspose(const KernelSpec& spec);

@@ -9,8 +9,6 @@ namespace {
 
 double Real(auto count) { return static_cast<double>(count); }
 
-std::optional<double> Flops(const Node& node) { return node.def().Flops(node); }
-
 double BytesMoved(const Graph& graph, const PlanStep& step) {
   size_t read = 0;
   size_t written = 0;
@@ -33,7 +31,7 @@ double EffortOf(const Node& node) {
   if (op == Op::kCell || op == Op::kCast || node.def().traits().reads_only_its_result)
     return Real(bytes);
   for (const NodePtr& input : node.inputs()) bytes += input->shape().bytes();
-  return Real(bytes) + Flops(node).value_or(0) / kFlopsPerByte;
+  return Real(bytes) + node.def().Flops(node).value_or(0) / kFlopsPerByte;
 }
 
 void EstimateEfforts(Draft& draft) {
@@ -43,7 +41,8 @@ void EstimateEfforts(Draft& draft) {
     double effort = BytesMoved(graph, step);
     bool computes = false;
     for (int member : step.members) {
-      const std::optional<double> flops = Flops(*graph.vertices[member].node);
+      const Node& node = *graph.vertices[member].node;
+      const std::optional<double> flops = node.def().Flops(node);
       effort += flops.value_or(0) / kFlopsPerByte;
       computes |= flops.has_value();
     }
