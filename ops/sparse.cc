@@ -197,7 +197,7 @@ const EntryProgram* EntryProgramOf(const Node& node) {
                                   : nullptr;
 }
 
-const NodePtr* PlainOperand(const Node& node) {
+const NodePtr* PatternOperand(const Node& node) {
   if (node.kind() == Op::kSparseCell) return &node.inputs()[node.attrs<SparseCellAttrs>().lead];
   return node.kind() == Op::kSparseCast ? node.inputs().data() : nullptr;
 }
@@ -205,7 +205,7 @@ const NodePtr* PlainOperand(const Node& node) {
 std::shared_ptr<const Key> PatternOf(const Node& node) {
   if (!node.shape().is_sparse()) return nullptr;
   const bool has_it =
-      PlainOperand(node) != nullptr || (node.kind() == Op::kHeld && node.payload() != nullptr);
+      PatternOperand(node) != nullptr || (node.kind() == Op::kHeld && node.payload() != nullptr);
   return has_it ? std::static_pointer_cast<const Key>(node.payload())
                 : std::make_shared<const Key>(node.key());
 }
