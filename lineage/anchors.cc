@@ -10,7 +10,7 @@
 
 namespace weir {
 
-class Lifeline {
+class Liveness {
  public:
   uint64_t birth() const { return birth_; }
   bool is_cut() const { return is_cut_; }
@@ -83,22 +83,23 @@ bool Tie(const std::shared_ptr<Value>& value) {
   return !IsLost(*value);
 }
 
-Mooring::Mooring(Role role, const Anchors& others) : lifeline_(std::make_shared<Lifeline>()) {
+AnchorOwner::AnchorOwner(Role role, const Anchors& others)
+    : liveness_(std::make_shared<Liveness>()) {
   auto own = std::make_shared<AnchorList>();
   if (role == Role::kOrigin) {
-    own->push_back({lifeline_});
+    own->push_back({liveness_});
     anchors_ = Join(std::move(own), others);
     return;
   }
   for (const Anchor& anchor : *others) {
     if (own->empty() || own->back().origin != anchor.origin)
-      own->push_back({anchor.origin, lifeline_});
+      own->push_back({anchor.origin, liveness_});
   }
   anchors_ = std::move(own);
 }
 
-Mooring::~Mooring() {
-  for (const std::weak_ptr<Value>& tied : lifeline_->Cut()) {
+AnchorOwner::~AnchorOwner() {
+  for (const std::weak_ptr<Value>& tied : liveness_->Cut()) {
     std::shared_ptr<Value> value = tied.lock();
     if (value != nullptr && IsLost(*value)) ValueStore::Abandon(value);
   }

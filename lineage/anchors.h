@@ -10,14 +10,14 @@
 
 namespace weir {
 
-class Lifeline;
+class Liveness;
 class Value;
 
 // Something that cannot be built twice, such as an input. A graph over it can be built while
 // it lives, or while `copy` does: a materialised matrix that was computed from it.
 struct Anchor {
-  std::shared_ptr<Lifeline> origin;
-  std::shared_ptr<Lifeline> copy;  // May be null.
+  std::shared_ptr<Liveness> origin;
+  std::shared_ptr<Liveness> copy;  // May be null.
 };
 
 // The youngest few that a value comes from, or null for none. With one left out, a value that is
@@ -30,22 +30,22 @@ Anchors Join(const Anchors& a, const Anchors& b);
 bool Tie(const std::shared_ptr<Value>& value);
 
 // Lives as long as the thing that it stands for. Any thread may destroy one.
-class Mooring {
+class AnchorOwner {
  public:
   enum class Role : uint8_t {
     kOrigin,  // anchors() has this one, besides `others`.
     kCopy,    // anchors() are `others`, each with this as its copy.
   };
 
-  explicit Mooring(Role role = Role::kOrigin, const Anchors& others = nullptr);
-  Mooring(const Mooring&) = delete;
-  Mooring& operator=(const Mooring&) = delete;
-  ~Mooring();
+  explicit AnchorOwner(Role role = Role::kOrigin, const Anchors& others = nullptr);
+  AnchorOwner(const AnchorOwner&) = delete;
+  AnchorOwner& operator=(const AnchorOwner&) = delete;
+  ~AnchorOwner();
 
   const Anchors& anchors() const { return anchors_; }
 
  private:
-  std::shared_ptr<Lifeline> lifeline_;
+  std::shared_ptr<Liveness> liveness_;
   Anchors anchors_;
 };
 

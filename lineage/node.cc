@@ -87,11 +87,11 @@ Node::Node(Description description) : description_(std::move(description)) {
   }
 
   if (description_.is_unique) {
-    mooring_ = std::make_unique<Mooring>();
+    anchor_owner_ = std::make_unique<AnchorOwner>();
   } else if ((kind() == Op::kHeld || kind() == Op::kStandIn) && anchors != nullptr) {
-    mooring_ = std::make_unique<Mooring>(Mooring::Role::kCopy, anchors);
+    anchor_owner_ = std::make_unique<AnchorOwner>(AnchorOwner::Role::kCopy, anchors);
   }
-  if (mooring_ != nullptr) anchors = mooring_->anchors();
+  if (anchor_owner_ != nullptr) anchors = anchor_owner_->anchors();
 }
 
 Node::~Node() {
@@ -172,14 +172,14 @@ void Node::SetStandIn(NodePtr stand_in) {
 }
 
 const Anchors& Node::anchors() const {
-  const Mooring* const version = version_.load(std::memory_order_acquire);
+  const AnchorOwner* const version = version_.load(std::memory_order_acquire);
   return version != nullptr ? version->anchors() : description_.anchors;
 }
 
 void Node::MarkVersion() {
   const std::scoped_lock lock(mutex_);
   if (description_.is_unique || version_ != nullptr) return;
-  version_ = new Mooring(Mooring::Role::kOrigin, description_.anchors);
+  version_ = new AnchorOwner(AnchorOwner::Role::kOrigin, description_.anchors);
 }
 
 NodePtr Node::RowsOfInput(int64_t top, int64_t bottom) {

@@ -161,8 +161,8 @@ class Node {
   std::atomic<const Key*> key_ = nullptr;
   std::unique_ptr<const Key> settled_key_;
   std::shared_ptr<Turn> turn_;
-  std::unique_ptr<Mooring> mooring_;
-  std::atomic<Mooring*> version_ = nullptr;  // Owned.
+  std::unique_ptr<AnchorOwner> anchor_owner_;
+  std::atomic<AnchorOwner*> version_ = nullptr;  // Owned.
   std::atomic<int> handles_ = 0;
   std::atomic<int> needs_ = 0;
   std::atomic<bool> needs_inputs_ = true;

@@ -54,7 +54,7 @@ struct Provenance {
 // What a held value's copies on other devices are cached by. They go when it does.
 struct Original {
   Key key = Key::Unique();
-  Mooring mooring;
+  AnchorOwner anchor_owner;
 };
 
 // A value is planned, then launched (its step is enqueued, or has failed), then settled (the

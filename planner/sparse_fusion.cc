@@ -141,7 +141,7 @@ class Builder {
 
   int Load(const Fetch& fetch) {
     program_.fetches.push_back(fetch);
-    return Add({.dtype = fetch.dtype, .lane = {program_.cells.input_count++}});
+    return Add({.dtype = fetch.dtype, .vector = {program_.cells.input_count++}});
   }
 
   int Add(Instruction instruction) {

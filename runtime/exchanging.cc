@@ -296,7 +296,7 @@ Matrix Runtime::Defer(const Shape& shape, Future<Matrix> value, const SubmitOpti
   };
   std::move(value).OnReady(impl_->submitter->options().executor, send);
   // Results that come from it are cached only while it lives.
-  return HeldMatrix(shape, key, Mooring().anchors(), {.claims = {planned}});
+  return HeldMatrix(shape, key, AnchorOwner().anchors(), {.claims = {planned}});
 }
 
 }  // namespace weir

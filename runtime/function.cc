@@ -16,7 +16,7 @@ struct Function::Definition {
   std::string name;
   Body body;
   Key identity = Key::Unique();
-  Mooring mooring{};
+  AnchorOwner anchor_owner{};
 };
 
 namespace {
@@ -76,7 +76,7 @@ absl::StatusOr<std::vector<Matrix>> Runtime::Call(const Function& function,
   const bool reuses = options.reuse && impl_->submitter->options().plan.reuse;
   impl_->submitter->SettleKeys(inputs, options, *candidates[0]);
   const Invocation call =
-      InvocationOf(definition->identity, definition->mooring.anchors(), inputs, scalars);
+      InvocationOf(definition->identity, definition->anchor_owner.anchors(), inputs, scalars);
   size_t least_budget = PlanOptions().budget;
   for (const Destination* destination : candidates) {
     least_budget = std::min(least_budget, destination->actor->budget());

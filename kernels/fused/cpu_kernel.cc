@@ -67,7 +67,7 @@ class CopySink final : public Sink {
       std::copy_n(cells, tile.rows * tile.cols, output_ + tile.top * piece_.grid.cols + tile.left);
     } else if (piece_.strip == 0) {
       for (int64_t row = 0; row < tile.rows; ++row) {
-        output_[store_.lane.Offset(tile.top + row, piece_.program.rows)] = cells[row];
+        output_[store_.vector.Offset(tile.top + row, piece_.program.rows)] = cells[row];
       }
     }
   }
@@ -136,12 +136,12 @@ class ReducingSink final : public Sink {
 
   void TakeRowValues(TileValues& values, const Tile& tile) {
     if (piece_.strip > 0) return;
-    const int64_t lanes = std::ssize(store_.operands);
-    for (int64_t lane = 0; lane < lanes; ++lane) {
-      const T* cells = Cells(values, {store_.operands[lane]});
+    const int64_t vectors = std::ssize(store_.operands);
+    for (int64_t vector = 0; vector < vectors; ++vector) {
+      const T* cells = Cells(values, {store_.operands[vector]});
       State state = R::Start();
       for (int64_t row = 0; row < tile.rows; ++row) {
-        R::Add(state, cells[row], (tile.top + row) * lanes + lane);
+        R::Add(state, cells[row], (tile.top + row) * vectors + vector);
       }
       states_[0] = R::Merge(states_[0], R::Seal(state));
     }
@@ -149,11 +149,11 @@ class ReducingSink final : public Sink {
 
   void Put(int64_t part, int64_t position, State state) {
     const Program& program = piece_.program;
-    const int64_t offset = store_.lane.Offset(position, program.LaneLength(store_));
+    const int64_t offset = store_.vector.Offset(position, program.VectorLength(store_));
     if (piece_.grid.parts()[static_cast<int>(store_.axis)] == 1) {
       reducer::Deliver<R>(output_.data, offset, state, program.ReducedCount(store_));
     } else {
-      partials_[part * program.LaneLength(store_) * store_.lane.count + offset] = state;
+      partials_[part * program.VectorLength(store_) * store_.vector.count + offset] = state;
     }
   }
 
@@ -168,7 +168,7 @@ class ReducingSink final : public Sink {
 template <typename R>
 void JoinParts(const Program& program, const Grid& grid, const Store& store, void* partials,
                void* results) {
-  const int64_t size = program.LaneLength(store) * store.lane.count;
+  const int64_t size = program.VectorLength(store) * store.vector.count;
   const int64_t parts = grid.parts()[static_cast<int>(store.axis)];
   const int64_t across = grid.across()[static_cast<int>(store.axis)];
   auto* const states = static_cast<typename R::State*>(partials);
@@ -216,11 +216,11 @@ class CpuFused final : public Kernel {
                 });
     for (const Store& store : program_.stores) {
       const int64_t parts = grid_.parts()[static_cast<int>(store.axis)];
-      if (!store.reducer.has_value() || store.lane.index > 0 || parts == 1) continue;
+      if (!store.reducer.has_value() || store.vector.index > 0 || parts == 1) continue;
       WithFloatType(program_.OperandType(store), [&]<typename T>(T) {
         WithReducer<T>(*store.reducer, [&]<typename R>(R) {
           JoinParts<R>(program_, grid_, store, PartialsOf(store, args),
-                       args.outputs[store.lane.matrix].data);
+                       args.outputs[store.vector.matrix].data);
         });
       });
     }
@@ -229,12 +229,12 @@ class CpuFused final : public Kernel {
 
  private:
   void* PartialsOf(const Store& store, const KernelArgs& args) const {
-    return static_cast<char*>(args.workspace) + partials_.offsets[store.lane.matrix];
+    return static_cast<char*>(args.workspace) + partials_.offsets[store.vector.matrix];
   }
 
   std::unique_ptr<Sink> MakeSink(const Piece& piece, const Store& store,
                                  const KernelArgs& args) const {
-    const View& output = args.outputs[store.lane.matrix];
+    const View& output = args.outputs[store.vector.matrix];
     if (!store.reducer.has_value()) {
       return WithCellType(output.dtype, [&]<typename T>(T) -> std::unique_ptr<Sink> {
         return std::make_unique<CopySink<T>>(piece, store, output.as<T>());

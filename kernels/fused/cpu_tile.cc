@@ -86,21 +86,21 @@ const void* TileValues::Reduced(Reducer reducer, const Operands& operands, Exten
 
 const void* TileValues::Load(const Instruction& instruction, void* out) const {
   return WithCellType(instruction.dtype, [&]<typename T>(T) -> const void* {
-    const T* input = inputs_[instruction.lane.matrix].as<T>();
+    const T* input = inputs_[instruction.vector.matrix].as<T>();
     if (instruction.extent == Extent::kFull) return input + tile_.top * width_ + tile_.left;
-    if (instruction.extent == Extent::kScalar) return input + instruction.lane.index;
+    if (instruction.extent == Extent::kScalar) return input + instruction.vector.index;
     const bool by_row = instruction.extent == Extent::kRow;
     const int64_t first = by_row ? tile_.top : tile_.left;
     for (int64_t i = 0; i < tile_.Count(instruction.extent); ++i) {
       static_cast<T*>(out)[i] =
-          input[instruction.lane.Offset(first + i, by_row ? program_.rows : program_.cols)];
+          input[instruction.vector.Offset(first + i, by_row ? program_.rows : program_.cols)];
     }
     return out;
   });
 }
 
 void TileValues::LookUp(const Instruction& instruction, void* out) const {
-  const Csr csr = CsrOf(inputs_[instruction.lane.matrix]);
+  const Csr csr = CsrOf(inputs_[instruction.vector.matrix]);
   WithFloatType(instruction.dtype, [&]<typename T>(T zero) {
     T* cells = static_cast<T*>(out);
     std::fill_n(cells, tile_.rows * tile_.cols, zero);
@@ -176,7 +176,7 @@ const void* TileValues::Evaluate(const Instruction& instruction, void* out) {
       const int64_t* line = &scalars_[instruction.constant];
       const int64_t first = instruction.extent == Extent::kRow   ? tile_.top
                             : instruction.extent == Extent::kCol ? tile_.left
-                                                                 : instruction.lane.index;
+                                                                 : instruction.vector.index;
       for (int64_t i = 0; i < count; ++i) {
         static_cast<int64_t*>(out)[i] = line[0] + line[1] * (first + i);
       }

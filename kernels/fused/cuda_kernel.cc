@@ -66,7 +66,7 @@ class CudaFused final : public Kernel {
     int64_t most_to_join = 0;
     for (const Store& store : program_.stores) {
       if (!store.reducer.has_value() || parts[static_cast<int>(store.axis)] == 1) continue;
-      most_to_join = std::max(most_to_join, program_.LaneLength(store) * store.lane.count);
+      most_to_join = std::max(most_to_join, program_.VectorLength(store) * store.vector.count);
     }
     if (most_to_join == 0) return absl::OkStatus();
     return code.Launch(
@@ -92,7 +92,7 @@ class CudaFused final : public Kernel {
     const ArgumentLayout layout(program_);
     for (int i = 0; i < program_.input_count; ++i) words[i] = TaggedAddress(args.inputs[i]);
     for (const Store& store : program_.stores) {
-      const int output = store.lane.matrix;
+      const int output = store.vector.matrix;
       words[layout.Output(output)] = Word(args.outputs[output].data);
       words[layout.States(output)] =
           Word(args.workspace) + static_cast<int64_t>(partials.offsets[output]);

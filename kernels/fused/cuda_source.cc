@@ -31,10 +31,11 @@ constexpr std::string_view kSubscripts[] = {"", "[r]", "[e]", "[r][e]"};
 constexpr std::string_view kLoops[] = {"", "EACH(r, kRows) ", "EACH(e, kCells) ",
                                        "EACH(r, kRows) EACH(e, kCells) "};
 
-std::string OffsetIn(const Lane& lane, std::string_view position, std::string_view length) {
-  if (lane.count == 1) return std::string(position);
-  return lane.is_contiguous ? Substitute("$0 * $1 + $2", lane.index, length, position)
-                            : Substitute("$0 * $1 + $2", position, lane.count, lane.index);
+std::string OffsetIn(const NarrowVector& vector, std::string_view position,
+                     std::string_view length) {
+  if (vector.count == 1) return std::string(position);
+  return vector.is_contiguous ? Substitute("$0 * $1 + $2", vector.index, length, position)
+                              : Substitute("$0 * $1 + $2", position, vector.count, vector.index);
 }
 
 class Writer {
@@ -164,7 +165,7 @@ $1
         return Substitute("a.Scalar($0) + a.Scalar($1) * $2", constant, constant + 1,
                           extent == Extent::kRow   ? "turn.row[r]"
                           : extent == Extent::kCol ? "place.Col(e)"
-                                                   : StrCat(instruction.lane.index));
+                                                   : StrCat(instruction.vector.index));
       case Code::kCell:
         return Substitute("scalar::$0<$1>($2)", Name(instruction.cell_op), type,
                           Uses(instruction.operands));
@@ -174,19 +175,20 @@ $1
         return Substitute(
             "turn.has[r][e / kPack] ? Csr::Tagged($0, a.rows).At<$1>(turn.row[r], place.Col(e)) : "
             "1",
-            Word("char*", instruction.lane.matrix), type);
+            Word("char*", instruction.vector.matrix), type);
       case Code::kUser:
         return UserCall(instruction);
       default:
         break;
     }
-    const Lane& lane = instruction.lane;
-    const std::string input = Word(StrCat("const ", type, "*"), ArgumentLayout::Input(lane.matrix));
-    if (extent == Extent::kScalar) return Substitute("$0[$1]", input, lane.index);
+    const NarrowVector& vector = instruction.vector;
+    const std::string input =
+        Word(StrCat("const ", type, "*"), ArgumentLayout::Input(vector.matrix));
+    if (extent == Extent::kScalar) return Substitute("$0[$1]", input, vector.index);
     return extent == Extent::kRow ? Substitute("turn.has_row[r] ? $0[$1] : 1", input,
-                                               OffsetIn(lane, "turn.row[r]", "a.rows"))
+                                               OffsetIn(vector, "turn.row[r]", "a.rows"))
                                   : Substitute("place.has_cols[e / kPack] ? $0[$1] : 1", input,
-                                               OffsetIn(lane, "place.Col(e)", "a.cols"));
+                                               OffsetIn(vector, "place.Col(e)", "a.cols"));
   }
 
   void Define(int id) {
@@ -199,7 +201,7 @@ $1
     line(Substitute("$0 v$1$2;", type, id, kSizes[extent]));
     if (instruction.code == Code::kLoad && instruction.extent == Extent::kFull) {
       line(Substitute("LoadCells(v$0, $1, place, turn);", id,
-                      Word(StrCat("const ", type, "*"), instruction.lane.matrix)));
+                      Word(StrCat("const ", type, "*"), instruction.vector.matrix)));
       return;
     }
     if (instruction.code != Code::kReduceRow && instruction.code != Code::kFold) {
@@ -225,10 +227,10 @@ $1
     const Store& store = program_.stores[id];
     if (store.reducer.has_value()) return EmitReduction(id, *store.reducer);
     const std::string_view type = TypeName(program_.ResultType(store));
-    const std::string output = Word(StrCat(type, "*"), layout_.Output(store.lane.matrix));
+    const std::string output = Word(StrCat(type, "*"), layout_.Output(store.vector.matrix));
     if (store.domain == Extent::kRow) {
       Inside(Substitute("EACH(r, kRows) if (turn.leads[r] && place.tile == 0) $0[$1] = $2;", output,
-                        OffsetIn(store.lane, "turn.row[r]", "a.rows"), Use(store.operands[0])));
+                        OffsetIn(store.vector, "turn.row[r]", "a.rows"), Use(store.operands[0])));
       return;
     }
     Inside(Substitute("$0 out$1[kRows][kCells];", type, id));
@@ -238,24 +240,24 @@ $1
 
   void EmitReduction(int id, Reducer reducer) {
     const Store& store = program_.stores[id];
-    const Lane& lane = store.lane;
+    const NarrowVector& vector = store.vector;
     const std::string name = ReducerName(reducer, program_.OperandType(store));
     constexpr std::string_view kLengths[] = {"1", "a.rows", "a.cols"};
     constexpr std::string_view kParts[] = {"a.chunks, a.tiles", "1, a.tiles", "a.chunks, 1"};
     const int axis = static_cast<int>(store.axis);
     const std::string output =
         Substitute("Reduction<$0>{$1, $2, $3 * $4, $5, a.words[$6]}", name,
-                   Word("void*", layout_.Output(lane.matrix)),
-                   Word(StrCat(name, "::State*"), layout_.States(lane.matrix)), kLengths[axis],
-                   lane.count, kParts[axis], layout_.ReducedCount(lane.matrix));
-    if (lane.index == 0) {
-      Line(join_, 1, Substitute("if (blockIdx.y == $0) $1.Join();", lane.matrix, output));
+                   Word("void*", layout_.Output(vector.matrix)),
+                   Word(StrCat(name, "::State*"), layout_.States(vector.matrix)), kLengths[axis],
+                   vector.count, kParts[axis], layout_.ReducedCount(vector.matrix));
+    if (vector.index == 0) {
+      Line(join_, 1, Substitute("if (blockIdx.y == $0) $1.Join();", vector.matrix, output));
     }
     if (store.axis == Axis::kEachRow) {
       Inside("EACH(r, kRows) {");
       Inside(StrCat("  const auto state = ", ReduceRow(reducer, store.operands), ";"));
       Inside(Substitute("  if (turn.leads[r]) $0.Put(place.tile, $1, state);", output,
-                        OffsetIn(lane, "turn.row[r]", "a.rows")));
+                        OffsetIn(vector, "turn.row[r]", "a.rows")));
       Inside("}");
       return;
     }
@@ -277,12 +279,12 @@ $1
     if (by_cols) {
       Line(after_, 1,
            Substitute("$0.PutCols($1, place, a.cols, $2, $3);", output, states,
-                      OffsetIn(lane, "0", "a.cols"), lane.is_contiguous ? 1 : lane.count));
+                      OffsetIn(vector, "0", "a.cols"), vector.is_contiguous ? 1 : vector.count));
     } else {
       Line(after_, 1,
            store.is_ordered()
-               ? Substitute("$0.PutAll($1, place, $2);", output, states, lane.index)
-               : Substitute("$0.PutAllInAnyOrder($1[0], $2);", output, states, lane.index));
+               ? Substitute("$0.PutAll($1, place, $2);", output, states, vector.index)
+               : Substitute("$0.PutAllInAnyOrder($1[0], $2);", output, states, vector.index));
     }
   }
 

@@ -18,7 +18,7 @@ class CpuDots final : public Kernel {
         .rows = column.rows, .cols = 1, .input_count = 2, .output_count = 1, .order = order};
     for (int input = 0; input < 2; ++input)
       program.instructions.push_back(
-          {.dtype = column.dtype, .extent = Extent::kFull, .lane = {input}});
+          {.dtype = column.dtype, .extent = Extent::kFull, .vector = {input}});
     program.stores.push_back({.reducer = Reducer::kDot, .operands = {0, 1}});
     dot_ = MakeCpuFused(std::move(program));
   }

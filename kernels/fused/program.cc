@@ -16,8 +16,8 @@ void Append(std::string& text, Fields... fields) {
   text.append(reinterpret_cast<const char*>(words), sizeof words);
 }
 
-void AppendPlaces(std::string& text, const Lane& lane, const Operands& operands) {
-  Append(text, lane.matrix, lane.index, lane.count, lane.is_contiguous, operands.size());
+void AppendPlaces(std::string& text, const NarrowVector& vector, const Operands& operands) {
+  Append(text, vector.matrix, vector.index, vector.count, vector.is_contiguous, operands.size());
   for (int operand : operands) Append(text, operand);
 }
 
@@ -42,7 +42,7 @@ DType Program::ResultType(const Store& store) const {
   return store.reducer.has_value() ? weir::ResultType(*store.reducer, operand) : operand;
 }
 
-int64_t Program::LaneLength(const Store& store) const {
+int64_t Program::VectorLength(const Store& store) const {
   if (!store.reducer.has_value()) return store.domain == Extent::kFull ? rows * cols : rows;
   return store.axis == Axis::kEachRow ? rows : store.axis == Axis::kEachCol ? cols : 1;
 }
@@ -87,12 +87,12 @@ std::string Program::Signature() const {
   Append(text, input_count, output_count, instructions.size(), scalar_count);
   for (const Instruction& step : instructions) {
     Append(text, step.code, step.dtype, step.extent, step.cell_op, step.reducer, step.constant);
-    AppendPlaces(text, step.lane, step.operands);
+    AppendPlaces(text, step.vector, step.operands);
   }
   for (const Store& store : stores) {
     Append(text, store.domain, store.reducer.has_value(), store.reducer.value_or(Reducer::kSum),
            store.axis);
-    AppendPlaces(text, store.lane, store.operands);
+    AppendPlaces(text, store.vector, store.operands);
   }
   for (const auto& [body, sides] : bodies) {
     absl::StrAppend(&text, " ", sides, " ", body->source.size(), " ", body->source);
@@ -103,9 +103,9 @@ std::string Program::Signature() const {
 Partials::Partials(const Program& program, const Counts& counts) : offsets(program.output_count) {
   for (const Store& store : program.stores) {
     const int64_t parts = counts[static_cast<int>(store.axis)];
-    if (!store.reducer.has_value() || store.lane.index > 0 || parts == 1) continue;
-    offsets[store.lane.matrix] = bytes;
-    const size_t states = parts * program.LaneLength(store) * store.lane.count;
+    if (!store.reducer.has_value() || store.vector.index > 0 || parts == 1) continue;
+    offsets[store.vector.matrix] = bytes;
+    const size_t states = parts * program.VectorLength(store) * store.vector.count;
     bytes +=
         RoundUp(states * StateBytes(*store.reducer, program.OperandType(store)), kBlockAlignment);
   }

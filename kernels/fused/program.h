@@ -29,7 +29,7 @@ constexpr bool VariesByCol(Extent extent) { return (extent | Extent::kCol) == ex
 
 // A narrow matrix, such as the k columns of a side matrix, is handled as k vectors. This says where
 // one of them lies in an input or output. A kFull value is never split.
-struct Lane {
+struct NarrowVector {
   int matrix = 0;
   int index = 0;
   int count = 1;
@@ -45,10 +45,10 @@ using Operands = absl::InlinedVector<int, 3>;
 
 struct Instruction {
   enum class Code : uint8_t {
-    kLoad,      // From `lane`.
-    kLookUp,    // Each cell of the sparse input `lane.matrix`.
+    kLoad,      // From `vector`.
+    kLookUp,    // Each cell of the sparse input `vector.matrix`.
     kConstant,  // The scalar `constant`, as ConstantWord() gives it.
-    kIndex,     // That scalar + the next * the row, column or `lane.index`.
+    kIndex,     // That scalar + the next * the row, column or `vector.index`.
     kCell,
     kCast,
     kUser,       // bodies[constant], of x, the sides, the scalars, the row and the column.
@@ -62,13 +62,13 @@ struct Instruction {
   CellOp cell_op = CellOp::kAdd;
   Reducer reducer = Reducer::kSum;
   int constant = 0;
-  Lane lane;
+  NarrowVector vector;
   Operands operands;
 };
 
-// What goes into one lane of an output.
+// What goes into one vector of an output.
 struct Store {
-  Lane lane;
+  NarrowVector vector;
   // kFull: a value for each cell. kRow: one for each row or, under kAll, one for each operand.
   Extent domain = Extent::kFull;
   std::optional<Reducer> reducer;  // kDot takes two operands.
@@ -92,7 +92,7 @@ struct Program {
   int output_count = 0;
   int scalar_count = 0;
   std::vector<Instruction> instructions;
-  std::vector<Store> stores;  // Those of one output are adjacent, and differ only in lane.
+  std::vector<Store> stores;  // Those of one output are adjacent, and differ only in vector.
   std::vector<UserCode> bodies;
   std::optional<RowOrder> order;  // Set if it has an ordered reduction down its rows.
   std::string name;               // For profiles and errors. Never part of the source.
@@ -100,9 +100,9 @@ struct Program {
   DType OperandType(const Store& store) const { return instructions[store.operands[0]].dtype; }
   DType ResultType(const Store& store) const;
 
-  // The length of each of a store's lanes, and how many cells go into each result. That count is 0
-  // for a store of states.
-  int64_t LaneLength(const Store& store) const;
+  // The length of each of a store's vectors, and how many cells go into each result. That count is
+  // 0 for a store of states.
+  int64_t VectorLength(const Store& store) const;
   int64_t ReducedCount(const Store& store) const;
 
   // Whether an instruction uses a reduction over its row, so that rows cannot be split.

@@ -162,14 +162,14 @@ __device__ __forceinline__ void VisitStaged(const Arguments& a, ValueAt value_at
   typename Sink::Cell cells[kLoads] = {};
   EACH(i, kLoads) if (computes(i)) values[i] = value_at(a, at[i], in_warp(i));
   EACH(i, kLoads) if (has(i)) cells[i] = Sink::Accept(a, at[i], values[i]);
-  if constexpr (Sink::kReduces) {
+  if constexpr (Sink::kHasOneState) {
     EACH(i, kLoads) if (has(i)) staged[i * kBlock + thread] = cells[i];
     __syncthreads();
   }
 
   for (;;) {
     Sink sink;
-    if constexpr (Sink::kReduces) {
+    if constexpr (Sink::kHasOneState) {
       using R = typename Sink::Reducer;
       const int stop = row < ends ? next : row == ends ? count : 0;
 #pragma unroll 1
@@ -206,7 +206,7 @@ __device__ __forceinline__ void JoinTile(const Arguments& a) {
   const int64_t row = own < a.tiles ? a.joined_rows[own] : -1;
   int64_t first = row < 0 ? own : (a.CsrIn(a.main).Offset(row) + row) / a.tile_items;
   Sink sink;
-  if constexpr (Sink::kReduces) {
+  if constexpr (Sink::kHasOneState) {
     // The whole warp joins the parts of a row that has many.
     for (unsigned left = __ballot_sync(~0U, own - first > kWarp); left != 0; left &= left - 1) {
       const int owner = __ffs(left) - 1;

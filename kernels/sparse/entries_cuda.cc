@@ -187,8 +187,8 @@ std::string EntryKernels(const EntryProgram& program, const Shape& output, bool 
     absl::SubstituteAndAppend(
         &body, "    const $0 v$1 = $2;\n", type, id++,
         step.code == Instruction::Code::kLoad
-            ? FetchText(program.fetches[step.lane.matrix], step.lane.matrix * kFetchWords, layout,
-                        is_aligned)
+            ? FetchText(program.fetches[step.vector.matrix], step.vector.matrix * kFetchWords,
+                        layout, is_aligned)
         : step.code == Instruction::Code::kCast
             ? Substitute("scalar::Convert<$0>($1)", type, operands)
             : Substitute("scalar::$0<$1>($2)", Name(step.cell_op), type, operands));

@@ -37,7 +37,7 @@ __device__ __forceinline__ T FromBits(int64_t bits) {
 template <typename T>
 struct MapSink {
   using Cell = T;
-  static constexpr bool kReduces = false;
+  static constexpr bool kHasOneState = false;
   static constexpr int kLanes = 1;
 
   static __device__ __forceinline__ T Accept(const Arguments& a, const Entry& at, T value) {
@@ -60,7 +60,7 @@ struct MapSink {
 template <typename R>
 struct StateSink {
   using Reducer = R;
-  static constexpr bool kReduces = true;
+  static constexpr bool kHasOneState = true;
   static constexpr int kLanes = 1;
 
   typename R::State state = R::Start();
@@ -110,7 +110,7 @@ struct NarrowProductSink : StateSink<PackSum<T, kWidth>> {
 // across any more packs than a warp has.
 template <typename T, int kGroupLanes, bool kIsAligned>
 struct WideProductSink {
-  static constexpr bool kReduces = false;
+  static constexpr bool kHasOneState = false;
   static constexpr int kLanes = kGroupLanes;
   static constexpr int kGroups = kWarp / kLanes;
   static constexpr int kEntries = kLanes < kSteps ? kLanes : kSteps;  // Of a group, at once.

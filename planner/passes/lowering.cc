@@ -49,10 +49,10 @@ class Lowering {
  private:
   // A vertex's value: one instruction, or one for each column if it is narrow.
   struct Value {
-    Operands lanes;
+    Operands vectors;
     uint64_t reads = 0;
 
-    int at(int lane) const { return lanes[lanes.size() == 1 ? 0 : lane]; }
+    int at(int vector) const { return vectors[vectors.size() == 1 ? 0 : vector]; }
   };
 
   const Shape& ShapeOf(int v) const { return graph_.vertices[v].shape(); }
@@ -60,7 +60,7 @@ class Lowering {
     return static_cast<int>(&vertex - graph_.vertices.data());
   }
   bool IsMain(const Shape& shape) const { return shape.cols == space_.cols; }
-  int LaneCount(const Shape& shape) const {
+  int VectorCount(const Shape& shape) const {
     return IsMain(shape) ? 1 : static_cast<int>(shape.cols);
   }
 
@@ -103,9 +103,10 @@ class Lowering {
         (by_row ? Extent::kRow : Extent::kScalar) | (by_col ? Extent::kCol : Extent::kScalar);
     Value& value = found->second;
     value.reads = uint64_t{1} << SlotOf(v);
-    for (int lane = 0; lane < LaneCount(shape); ++lane) {
-      value.lanes.push_back(Add(
-          {.dtype = shape.dtype, .extent = extent, .lane = {SlotOf(v), lane, LaneCount(shape)}}));
+    for (int vector = 0; vector < VectorCount(shape); ++vector) {
+      value.vectors.push_back(Add({.dtype = shape.dtype,
+                                   .extent = extent,
+                                   .vector = {SlotOf(v), vector, VectorCount(shape)}}));
     }
     return value;
   }
@@ -115,11 +116,11 @@ class Lowering {
     const int slot = SlotOf(product.inputs[1]);
     const int count = static_cast<int>(product.shape().cols);
     Value side = {.reads = uint64_t{1} << slot};
-    for (int lane = 0; lane < count; ++lane) {
-      side.lanes.push_back(
+    for (int vector = 0; vector < count; ++vector) {
+      side.vectors.push_back(
           Add({.dtype = product.shape().dtype,
                .extent = Extent::kCol,
-               .lane = {slot, lane, count, ProductNode(*product.node).is_flipped(1)}}));
+               .vector = {slot, vector, count, ProductNode(*product.node).is_flipped(1)}}));
     }
     return side;
   }
@@ -137,8 +138,8 @@ class Lowering {
     if (shape.rows > 1) instruction.extent = Extent::kRow;
     if (shape.cols > 1 && IsMain(shape)) instruction.extent = Extent::kCol;
     Value value;
-    for (; instruction.lane.index < LaneCount(shape); ++instruction.lane.index) {
-      value.lanes.push_back(Add(instruction));
+    for (; instruction.vector.index < VectorCount(shape); ++instruction.vector.index) {
+      value.vectors.push_back(Add(instruction));
     }
     return value;
   }
@@ -151,7 +152,7 @@ class Lowering {
       return {{Add({.code = Code::kLookUp,
                     .dtype = vertex.shape().dtype,
                     .extent = Extent::kFull,
-                    .lane = {slot}})},
+                    .vector = {slot}})},
               uint64_t{1} << slot};
     }
     absl::InlinedVector<Value, 3> inputs;
@@ -173,25 +174,25 @@ class Lowering {
       const Shape& x = ShapeOf(vertex.inputs[0]);
       if (!IsMain(x)) {
         instruction.code = Code::kFold;
-        instruction.operands = AllLanes(inputs[0], x);
-        value.lanes = {Add(std::move(instruction))};
+        instruction.operands = AllVectors(inputs[0], x);
+        value.vectors = {Add(std::move(instruction))};
         return value;
       }
       instruction.code = Code::kReduceRow;
       instruction.extent = Extent::kRow;
     }
-    for (int lane = 0; lane < LaneCount(vertex.shape()); ++lane) {
+    for (int vector = 0; vector < VectorCount(vertex.shape()); ++vector) {
       instruction.operands.clear();
-      for (const Value& input : inputs) instruction.operands.push_back(input.at(lane));
-      value.lanes.push_back(Add(instruction));
+      for (const Value& input : inputs) instruction.operands.push_back(input.at(vector));
+      value.vectors.push_back(Add(instruction));
     }
     return value;
   }
 
-  Operands AllLanes(const Value& value, const Shape& shape) const {
-    Operands lanes;
-    for (int lane = 0; lane < LaneCount(shape); ++lane) lanes.push_back(value.at(lane));
-    return lanes;
+  Operands AllVectors(const Value& value, const Shape& shape) const {
+    Operands vectors;
+    for (int vector = 0; vector < VectorCount(shape); ++vector) vectors.push_back(value.at(vector));
+    return vectors;
   }
 
   // Adds the stores of an output, and returns the inputs that it uses.
@@ -203,11 +204,11 @@ class Lowering {
                                         : EmitReduction(output, vertex);
     }
     const Value& value = values_[v];
-    const int lanes = LaneCount(vertex.shape());
-    for (int lane = 0; lane < lanes; ++lane) {
-      program_.stores.push_back({.lane = {output, lane, lanes},
+    const int vectors = VectorCount(vertex.shape());
+    for (int vector = 0; vector < vectors; ++vector) {
+      program_.stores.push_back({.vector = {output, vector, vectors},
                                  .domain = IsMain(vertex.shape()) ? Extent::kFull : Extent::kRow,
-                                 .operands = {value.at(lane)}});
+                                 .operands = {value.at(vector)}});
     }
     return value.reads;
   }
@@ -228,19 +229,19 @@ class Lowering {
     const auto attrs = op.attrs<ReduceAttrs>();
     const Shape& shape = ShapeOf(vertex.inputs[0]);
     const Value x = Get(vertex.inputs[0]);
-    Store store = {.lane = {output},
+    Store store = {.vector = {output},
                    .reducer = attrs.reducer,
                    .gives_states = attrs.gives_states,
-                   .operands = AllLanes(x, shape)};
+                   .operands = AllVectors(x, shape)};
     if (IsMain(shape)) {
       store.axis = Simplified(attrs.axis);
     } else {
       store.domain = Extent::kRow;
-      if (attrs.axis == Axis::kEachCol) store.lane.count = LaneCount(shape);
+      if (attrs.axis == Axis::kEachCol) store.vector.count = VectorCount(shape);
     }
     NoteOrder(op, store);
-    for (; store.lane.index < store.lane.count; ++store.lane.index) {
-      if (store.lane.count > 1) store.operands = {x.at(store.lane.index)};
+    for (; store.vector.index < store.vector.count; ++store.vector.index) {
+      if (store.vector.count > 1) store.operands = {x.at(store.vector.index)};
       program_.stores.push_back(store);
     }
     return x.reads;
@@ -251,12 +252,13 @@ class Lowering {
     const bool wide_is_second = is_cross && vertex.shape().cols > vertex.shape().rows;
     const Value a = Get(vertex.inputs[0]);
     const Value b = is_cross ? Get(vertex.inputs[1]) : SideOf(vertex);
-    const int lanes = static_cast<int>(wide_is_second ? vertex.shape().rows : vertex.shape().cols);
-    Store store = {.lane = {output, 0, lanes, wide_is_second}, .reducer = Reducer::kDot};
+    const int vectors =
+        static_cast<int>(wide_is_second ? vertex.shape().rows : vertex.shape().cols);
+    Store store = {.vector = {output, 0, vectors, wide_is_second}, .reducer = Reducer::kDot};
     store.axis = Simplified(is_cross ? Axis::kEachCol : Axis::kEachRow);
     NoteOrder(vertex.node->op(), store);
-    for (; store.lane.index < lanes; ++store.lane.index) {
-      store.operands = {a.at(store.lane.index), b.at(store.lane.index)};
+    for (; store.vector.index < vectors; ++store.vector.index) {
+      store.operands = {a.at(store.vector.index), b.at(store.vector.index)};
       program_.stores.push_back(store);
     }
     return a.reads | b.reads;

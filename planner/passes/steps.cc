@@ -92,7 +92,7 @@ class StepMaker {
       if (instruction.code != Instruction::Code::kLoad || instruction.extent != Extent::kFull) {
         continue;
       }
-      work.is_aligned &= step.inputs[instruction.lane.matrix].offset % 16 == 0;
+      work.is_aligned &= step.inputs[instruction.vector.matrix].offset % 16 == 0;
     }
     for (size_t i = 0; i < cluster.outputs.size(); ++i) {
       const int v = cluster.outputs[i];

@@ -136,7 +136,7 @@ absl::StatusOr<Claim> Claimer::Replicate(Destination& holder, const Claim& held)
   return Fetch(holder, held, original.key,
                {.name = held->provenance().name,
                 .shape = held->provenance().shape,
-                .anchors = original.mooring.anchors()});
+                .anchors = original.anchor_owner.anchors()});
 }
 
 absl::StatusOr<Claim> Claimer::Fetch(Destination& holder, const Claim& value, const Key& key,
