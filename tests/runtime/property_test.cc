@@ -163,10 +163,11 @@ void RunSeed(TestDevice device, int seed, Tally& tally) {
   RandomGraph shared(space, seed);
   for (int i = 0; i < 8; ++i) shared.Grow();
 
-  // No value is larger than a square on the longest side. No step needs more than six such values,
-  // and the odd blocks that go with them. A sparse value and its workspace take more.
+  // No value is larger than a square on the longest side. No step needs more than eight such values
+  // and the odd blocks that go with them: a solve takes over six. A sparse value and its workspace
+  // take more.
   const int64_t side = std::max({space.rows, space.cols, space.narrow});
-  const size_t least = (space.has_sparse ? 12 : 6) * (side * side * sizeof(double) + 512) +
+  const size_t least = (space.has_sparse ? 12 : 8) * (side * side * sizeof(double) + 512) +
                        (device == TestDevice::kCuda ? 1 << 15 : 0);
   const bool has_disk = below(2) == 0;
   Weather weather = {.devices = 1 + seed / 3 % (device == TestDevice::kChecked ? 4 : 2)};
