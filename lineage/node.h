@@ -27,7 +27,6 @@ using Nodes = absl::InlinedVector<NodePtr, 2>;
 // A node's value, kept on one device on the node's behalf.
 struct Attachment {
   absl::InlinedVector<Claim, 1> claims;  // One for each result.
-
   // A checkpoint only saves recomputing, and goes when the node is no longer needed. Any other
   // attachment stays while the node lives.
   bool is_checkpoint = false;

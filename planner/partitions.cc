@@ -114,7 +114,6 @@ std::optional<Partition> Partitions::SpreadSlice(const Node& node, Side side) {
   const Range rows = {top, top + node.shape().rows};
   const Range cols = {left, left + node.shape().cols};
   const Partition within = whole->Within(side == Side::kRows ? rows : cols);
-
   Partition spread = {side};
   for (const NodePtr& part : within.parts)
     spread.Add(Lines(part, nullptr, Other(side), side == Side::kRows ? cols : rows));

@@ -22,7 +22,6 @@ struct Partition {
   // The parts that overlap `range`, cut to fit it.
   Partition Within(Range range) const;
   Matrix Bound() const;
-
   // Whether `operand` may be read again for each part.
   bool Outweighs(const Node& operand) const;
 

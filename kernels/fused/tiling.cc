@@ -136,7 +136,6 @@ Tiling ChooseTiling(const Program& program, bool is_aligned) {
   }
   if (demands.reduces_rows || demands.orders_all) {
     TileRows(demands, program.NeedsWholeRows(), tiling);
-
   } else {
     TileCells(demands, tiling);
   }

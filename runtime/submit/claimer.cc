@@ -116,7 +116,6 @@ absl::StatusOr<Claim> Claimer::ProbeSiblings(const Node& node) {
       if (kept->is_checkpoint) trail_.Reach(node, *kept);
       return Replicate(*sibling, kept->claims[0]);
     }
-
     const std::shared_ptr<Value> seen = reuses_ ? store.Peek(key) : nullptr;
     if (seen == nullptr || !IsReadyToCopy(*seen) ||
         CopySeconds(*sibling, destination_, bytes) >= RecomputeSeconds(node, *seen, destination_))
