@@ -27,7 +27,6 @@ weir_library(
         "fork.cc",
         "host_matrix.cc",
         "host_memory.cc",
-        "host_sparse.cc",
         "op.cc",
         "shape.cc",
         "trace.cc",

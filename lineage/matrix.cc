@@ -3,6 +3,7 @@
 #include <ostream>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "async/parallel.h"
 #include "base/shape.h"
 #include "lineage/node.h"
@@ -81,6 +82,13 @@ Matrix::~Matrix() {
 
 const absl::Status& Matrix::status() const { return NodeOf(*this)->status(); }
 const Shape& Matrix::shape() const { return NodeOf(*this)->shape(); }
+
+std::string Matrix::ToString() const {
+  const Node* node = NodeOf(*this).get();
+  if (!node->status().ok()) return node->status().ToString();
+  if (node->kind() == Op::kOutput) node = node->inputs()[0].get();
+  return absl::StrCat(DescribeCall(node->name(), node->inputs()), " -> ", weir::ToString(shape()));
+}
 
 std::ostream& operator<<(std::ostream& out, const Matrix& matrix) {
   return out << matrix.ToString();

@@ -40,13 +40,6 @@ std::string DescribeCall(std::string_view name, const Nodes& inputs) {
   return StrCat(text, inputs.size() > kMostShown ? ", ...)" : ")");
 }
 
-std::string Matrix::ToString() const {
-  const Node* node = NodeOf(*this).get();
-  if (!node->status().ok()) return node->status().ToString();
-  if (node->kind() == Op::kOutput) node = node->inputs()[0].get();
-  return StrCat(DescribeCall(node->name(), node->inputs()), " -> ", weir::ToString(shape()));
-}
-
 std::string Lineage(const Matrix& matrix) {
   if (!matrix.status().ok())
     return StrCat("error: ", absl::Utf8SafeCEscape(matrix.status().message()), "\n");
