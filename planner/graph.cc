@@ -11,6 +11,7 @@
 #include "base/status.h"
 #include "lineage/stand_in.h"
 #include "lineage/task_call.h"
+#include "planner/cancellation.h"
 #include "planner/keeping.h"
 #include "planner/panels.h"
 #include "planner/rewrites.h"
@@ -25,8 +26,9 @@ class Walk {
   Walk(const PlanOptions& options, Probe probe)
       : options_(options),
         probe_(probe),
+        poll_(options),
         rewriter_(options),
-        splitter_(options, rewriter_, replays_) {}
+        splitter_(options, rewriter_, replays_, poll_) {}
 
   Graph Run(absl::Span<const NodePtr> roots) && {
     constexpr size_t kUsualVertices = 24;
@@ -35,6 +37,11 @@ class Walk {
     for (const NodePtr& root : roots) {
       const absl::Status status = Visit(root);
       stack_.clear();
+      if (poll_.IsCancelled()) {
+        graph_.roots.resize(roots.size());
+        graph_.Cancel(poll_.status());
+        return std::move(graph_);
+      }
       if (!status.ok()) {
         graph_.roots.emplace_back(status);
         continue;
@@ -60,6 +67,7 @@ class Walk {
   absl::Status Visit(const NodePtr& root) {
     WEIR_RETURN_IF_ERROR(Enter(root));
     while (!stack_.empty()) {
+      if (poll_.IsCancelled()) return poll_.status();
       Frame& frame = stack_.back();
       const Nodes& inputs = (*frame.node)->inputs();
       if (frame.visited == (frame.replacement != nullptr ? 1 : inputs.size())) {
@@ -188,6 +196,7 @@ class Walk {
 
   const PlanOptions& options_;
   const Probe probe_;
+  CancellationPoll poll_;
   Rewriter rewriter_;
   ReplayCount replays_;
   Splitter splitter_;
@@ -199,6 +208,12 @@ class Walk {
 };
 
 }  // namespace
+
+void Graph::Cancel(const absl::Status& cause) {
+  cancellation = cause;
+  std::ranges::fill(roots, cause);
+  checkpoints.clear();
+}
 
 Graph Gather(absl::Span<const NodePtr> roots, const PlanOptions& options, Probe probe) {
   return Walk(options, probe).Run(roots);

@@ -40,6 +40,10 @@ struct Graph {
     int vertex;
   };
 
+  // Gives every root this error.
+  void Cancel(const absl::Status& cause);
+
+  absl::Status cancellation;     // Set if its planning was given up.
   std::vector<Vertex> vertices;  // One for each key, after its inputs.
   std::vector<absl::StatusOr<int>> roots;
   std::vector<Checkpoint> checkpoints;

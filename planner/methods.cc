@@ -7,6 +7,7 @@
 #include "kernels/kernel.h"
 #include "ops/binds.h"
 #include "ops/products.h"
+#include "planner/cancellation.h"
 
 namespace weir {
 namespace {
@@ -30,14 +31,15 @@ uint64_t NameOfParts(const Node& bind, size_t dropped) {
 class MethodChooser {
  public:
   MethodChooser(const NewNodes& fresh, const PlanOptions& options, MethodHints& hints,
-                absl::FunctionRef<bool(const Key&)> is_cached)
-      : fresh_(fresh), options_(options), hints_(hints), is_cached_(is_cached) {}
+                absl::FunctionRef<bool(const Key&)> is_cached, CancellationPoll& poll)
+      : fresh_(fresh), options_(options), hints_(hints), is_cached_(is_cached), poll_(poll) {}
 
   // By built key, so that twins get the same. The rest are usual.
   absl::flat_hash_map<Key, Method> Run() && {
     absl::InlinedVector<const Node*, kLeastApart> open;
     const absl::flat_hash_map<Key, int64_t> sampled = SampledEntries();
     for (const NodePtr* node : fresh_.nodes) {
+      if (poll_.IsCancelled()) return {};
       if ((*node)->kind() != Op::kMatMul || (*node)->shape().cells() == 0) continue;
       const auto entries = sampled.find((*node)->built_key());
       if (const std::optional<Method> method =
@@ -56,6 +58,7 @@ class MethodChooser {
   absl::flat_hash_map<Key, int64_t> SampledEntries() const {
     absl::flat_hash_map<Key, int64_t> entries;
     for (const NodePtr* own : std::views::reverse(fresh_.nodes)) {
+      if (poll_.IsCancelled()) break;
       const Node& node = **own;
       const Op op = node.kind();
       const auto found = !entries.empty() && (op == Op::kCell || op == Op::kCast)
@@ -163,6 +166,7 @@ class MethodChooser {
     absl::flat_hash_map<const Node*, int> levels;
     levels.reserve(fresh_.nodes.size());
     for (const NodePtr* node : std::views::reverse(fresh_.nodes)) {
+      if (poll_.IsCancelled()) return;
       const int below = levels[node->get()] + 1;
       for (const NodePtr& input : (*node)->inputs()) {
         int& level = levels[input.get()];
@@ -174,6 +178,7 @@ class MethodChooser {
     absl::flat_hash_map<Company, std::vector<const Node*>> companies;
     absl::flat_hash_set<Key> seen;
     for (const Node* node : products) {
+      if (poll_.IsCancelled()) return;
       const ProductNode product(*node);
       if (!seen.insert(node->built_key()).second) continue;
       if (MayBeApart(product)) {
@@ -184,6 +189,7 @@ class MethodChooser {
       }
     }
     for (auto& [company, members] : companies) {
+      if (poll_.IsCancelled(members.size())) return;
       if (members.size() < 2) continue;
       std::erase_if(members, [&](const Node* node) { return is_cached_(node->built_key()); });
       if (const int shared = std::get<2>(company); shared >= 0) {
@@ -223,6 +229,7 @@ class MethodChooser {
   const PlanOptions& options_;
   MethodHints& hints_;
   const absl::FunctionRef<bool(const Key&)> is_cached_;
+  CancellationPoll& poll_;
   absl::flat_hash_map<Key, Method> methods_;
 };
 
@@ -247,7 +254,7 @@ void MethodHints::Add(uint64_t name, const Method& method) {
   slots_[(name >> 18) % slots_.size()].store(slot, std::memory_order_relaxed);
 }
 
-NewNodes::NewNodes(absl::Span<const Matrix> roots) {
+NewNodes::NewNodes(absl::Span<const Matrix> roots, const PlanOptions& options) {
   constexpr size_t kUsualNodes = 24;
   nodes.reserve(kUsualNodes);
   absl::flat_hash_set<const Node*> seen;
@@ -259,9 +266,16 @@ NewNodes::NewNodes(absl::Span<const Matrix> roots) {
       stack.emplace_back(&node, 0);
     }
   };
+  CancellationPoll poll(options);
   for (const Matrix& root : roots) {
     if (root.status().ok()) enter(NodeOf(root));
     while (!stack.empty()) {
+      if (poll.IsCancelled()) {
+        is_cancelled = true;
+        nodes.clear();
+        older.clear();
+        return;
+      }
       auto& [node, visited] = stack.back();
       if (visited < (*node)->inputs().size()) {
         enter((*node)->inputs()[visited++]);
@@ -294,16 +308,19 @@ std::vector<Matrix> SettledCopies(const Matrix& root, const PlanOptions& options
   return handles;
 }
 
-void Settle(const NewNodes& fresh, const PlanOptions& options, MethodHints& hints,
+bool Settle(const NewNodes& fresh, const PlanOptions& options, MethodHints& hints,
             absl::FunctionRef<bool(const Key&)> is_cached, const std::shared_ptr<Turn>& turn) {
+  CancellationPoll poll(options);
   const absl::flat_hash_map<Key, Method> methods =
-      MethodChooser(fresh, options, hints, is_cached).Run();
+      MethodChooser(fresh, options, hints, is_cached, poll).Run();
   for (const NodePtr* node : fresh.nodes) {
+    if (poll.IsCancelled()) return false;
     // A held copy of a product has its key too.
     const bool may_have = !methods.empty() && (*node)->kind() == Op::kMatMul;
     const auto found = may_have ? methods.find((*node)->built_key()) : methods.end();
     (*node)->Settle(found != methods.end() ? found->second : Method(), turn);
   }
+  return !fresh.is_cancelled;
 }
 
 }  // namespace weir

@@ -40,8 +40,9 @@ class MethodHints {
 
 // The nodes that no earlier request has reached, each after its inputs. Valid while the roots live.
 struct NewNodes {
-  explicit NewNodes(absl::Span<const Matrix> roots);
+  explicit NewNodes(absl::Span<const Matrix> roots, const PlanOptions& options = {});
 
+  bool is_cancelled = false;  // Then it lists none.
   std::vector<const NodePtr*> nodes;
   std::vector<const Node*> older;  // Settled nodes that they take as inputs, some more than once.
 };
@@ -51,8 +52,9 @@ struct NewNodes {
 std::vector<Matrix> SettledCopies(const Matrix& root, const PlanOptions& options,
                                   MethodHints& hints);
 
-// `is_cached` says whether some device has the value of a key.
-void Settle(const NewNodes& fresh, const PlanOptions& options, MethodHints& hints,
+// `is_cached` says whether some device has the value of a key. False if the request was cancelled
+// first: some nodes are then left for a later request to settle, and this one must not be planned.
+bool Settle(const NewNodes& fresh, const PlanOptions& options, MethodHints& hints,
             absl::FunctionRef<bool(const Key&)> is_cached, const std::shared_ptr<Turn>& turn);
 
 }  // namespace weir

@@ -2,7 +2,9 @@
 #define WEIR_PLANNER_OPTIONS_H_
 
 #include <cstddef>
+#include <functional>
 #include <limits>
+#include "absl/status/status.h"
 #include "lineage/stand_in.h"
 #include "planner/tuning.h"
 
@@ -24,6 +26,9 @@ struct PlanOptions {
   size_t slab_bytes = budget / kSlabsInBudget;
   const ValueStore* store = nullptr;  // The device's, if there is one.
   Asker asker;
+  // An error once the request is no longer wanted, which ends its planning. May be null. No plan
+  // depends on it.
+  std::function<absl::Status()> check_wanted;
 
   // Of a result that is computed in parts and then joined, which needs both at once.
   size_t most_joined_bytes() const { return slab_bytes * (kSlabsInBudget / 4); }

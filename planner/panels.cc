@@ -25,11 +25,13 @@ Matrix OnRows(const Node& node, Range rows, int64_t reach, Method method) {
 // Joins part(0) up to part(count - 1), first neighbours and then neighbouring pairs, as a kernel
 // does. `join` is told where the later of its two starts, from the earlier's start.
 template <typename Part, typename Join>
-Matrix InPairs(size_t first, size_t count, const Part& part, const Join& join) {
+Matrix InPairs(size_t first, size_t count, CancellationPoll& poll, const Part& part,
+               const Join& join) {
+  if (poll.IsCancelled()) return ErrorMatrix(poll.status());
   if (count == 1) return part(first);
   const size_t half = std::bit_ceil(count) / 2;
-  const Matrix earlier = InPairs(first, half, part, join);
-  return join(earlier, InPairs(first + half, count - half, part, join), half);
+  const Matrix earlier = InPairs(first, half, poll, part, join);
+  return join(earlier, InPairs(first + half, count - half, poll, part, join), half);
 }
 
 }  // namespace
@@ -50,7 +52,10 @@ std::optional<Matrix> Splitter::Split(const NodePtr& node) {
   if (form == Form::kSummed) return Sum(*node, ranges);
   std::vector<Matrix> panels;
   panels.reserve(ranges.size());
-  for (Range rows : ranges) panels.push_back(Compute(node, rows, kReach));
+  for (Range rows : ranges) {
+    if (poll_.IsCancelled()) return ErrorMatrix(poll_.status());
+    panels.push_back(Compute(node, rows, kReach));
+  }
   return Stack(std::move(panels));
 }
 
@@ -66,7 +71,8 @@ Matrix Splitter::Sum(const Node& node, const std::vector<Range>& ranges) const {
     const States states(attrs.reducer, x->shape().dtype);
     const int64_t each = ReducedCount(WithLength(x->shape(), Side::kRows, Length(ranges[0])), axis);
     const Matrix total = InPairs(
-        0, ranges.size(), [&](size_t i) { return states.Of(Ask(x, ranges[i]), axis, panel); },
+        0, ranges.size(), poll_,
+        [&](size_t i) { return states.Of(Ask(x, ranges[i]), axis, panel); },
         [&](const Matrix& a, const Matrix& b, int64_t between) {
           return states.Join(a, b, between * each);
         });
@@ -74,11 +80,12 @@ Matrix Splitter::Sum(const Node& node, const std::vector<Range>& ranges) const {
   }
   if (SlabRows(node, options_.slab_bytes) == 0) {
     return InPairs(
-        0, ranges.size(), [&](size_t i) { return OnRows(node, ranges[i], kReach, panel); },
+        0, ranges.size(), poll_, [&](size_t i) { return OnRows(node, ranges[i], kReach, panel); },
         [](const Matrix& a, const Matrix& b, int64_t) { return a + b; });
   }
   Matrix total;
   for (Range rows : ranges) {
+    if (poll_.IsCancelled()) return ErrorMatrix(poll_.status());
     const Matrix part = OnRows(node, rows, kReach, own);
     total = rows.begin == 0 ? part : total + part;
   }
@@ -103,6 +110,7 @@ std::optional<Matrix> Splitter::GatherByPanels(const Node& node) const {
   std::optional<Matrix> gathered;
   for (size_t i = 0; i < ranges.size(); ++i) {
     if (!is_wanted[i]) continue;
+    if (poll_.IsCancelled()) return ErrorMatrix(poll_.status());
     const Matrix panel = Ask(table, ranges[i]);
     Nodes inputs = {NodeOf(panel), node.inputs()[1]};
     if (gathered.has_value()) inputs.push_back(NodeOf(*gathered));
@@ -207,7 +215,11 @@ std::vector<Matrix> PanelsOfResult(const NodePtr& node, const PlanOptions& optio
   const Node& actual = source != nullptr ? *source : input != nullptr ? *input : *node;
   if (FormOf(actual) != Form::kByRows) return {};
   std::vector<Matrix> panels;
-  for (Range rows : footprints.Cuts(actual)) panels.push_back(Ask(node, rows));
+  CancellationPoll poll(options);
+  for (Range rows : footprints.Cuts(actual)) {
+    if (poll.IsCancelled()) return {ErrorMatrix(poll.status())};
+    panels.push_back(Ask(node, rows));
+  }
   return panels;
 }
 

@@ -9,6 +9,7 @@
 
 #include <optional>
 #include <vector>
+#include "planner/cancellation.h"
 #include "planner/footprint.h"
 #include "planner/loops.h"
 #include "planner/rewrites.h"
@@ -19,10 +20,16 @@ namespace weir {
 // For one request.
 class Splitter {
  public:
-  Splitter(const PlanOptions& options, Rewriter& rewriter, ReplayCount& replays)
-      : options_(options), footprints_(options), rewriter_(rewriter), replays_(replays) {}
+  Splitter(const PlanOptions& options, Rewriter& rewriter, ReplayCount& replays,
+           CancellationPoll& poll)
+      : options_(options),
+        footprints_(options),
+        rewriter_(rewriter),
+        replays_(replays),
+        poll_(poll) {}
 
-  // An equivalent of `node`, if it is a request for rows, or does not fit and can be split.
+  // An equivalent of `node`, if it is a request for rows, or does not fit and can be split. It
+  // is an error if the request is cancelled meanwhile.
   std::optional<Matrix> Split(const NodePtr& node);
 
  private:
@@ -39,6 +46,7 @@ class Splitter {
   const Footprints footprints_;
   Rewriter& rewriter_;
   ReplayCount& replays_;
+  CancellationPoll& poll_;
 };
 
 // Requests for the panels of a result that cannot be had whole, top to bottom. Empty for any other,

@@ -12,7 +12,7 @@ void CountUses(Draft& draft) {
   for (const absl::StatusOr<int>& root : draft.graph.roots) {
     if (root.ok()) draft.uses[*root].is_root = true;
   }
-  for (size_t v = draft.uses.size(); v-- > 0;) {
+  for (size_t v = draft.uses.size(); v-- > 0 && !draft.poll.IsCancelled();) {
     for (int input : draft.graph.vertices[v].inputs) {
       Draft::Uses& uses = draft.uses[input];
       ++uses.readers;
@@ -27,9 +27,13 @@ constexpr Pass kPasses[] = {
 
 }  // namespace
 
-Plan MakePlan(const Graph& graph, const PlanOptions& options) {
-  Draft draft = {graph, options};
-  for (const Pass pass : kPasses) pass(draft);
+absl::StatusOr<Plan> MakePlan(const Graph& graph, const PlanOptions& options) {
+  CancellationPoll poll(options);
+  Draft draft = {graph, options, poll};
+  for (const Pass pass : kPasses) {
+    pass(draft);
+    if (poll.IsCancelled()) return poll.status();
+  }
   return std::move(draft.plan);
 }
 

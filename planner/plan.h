@@ -68,7 +68,8 @@ struct Plan {
 };
 
 // It names no node, and serves any graph with the same signature, through the calls below.
-Plan MakePlan(const Graph& graph, const PlanOptions& options);
+// It fails only if the request is cancelled.
+absl::StatusOr<Plan> MakePlan(const Graph& graph, const PlanOptions& options);
 
 // The step with `graph`'s nodes, to make its kernel from.
 PlanStep StepOn(const Graph& graph, PlanStep step);

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "absl/container/inlined_vector.h"
+#include "planner/cancellation.h"
 
 namespace weir {
 namespace {
@@ -39,7 +40,7 @@ uint64_t Bits(auto... flags) {
 }  // namespace
 
 // A vertex's first word says how many follow, so no two graphs have the same words.
-Key SignatureOf(const Graph& graph, const PlanOptions& options) {
+absl::StatusOr<Key> SignatureOf(const Graph& graph, const PlanOptions& options) {
   Words words;
   const auto add = [&](absl::Span<const uint64_t> some) {
     for (uint64_t word : some) words.Add(word);
@@ -48,7 +49,9 @@ Key SignatureOf(const Graph& graph, const PlanOptions& options) {
                  options.keeps_roots, graph.checkpoints.empty()),
             options.budget, options.slab_bytes, graph.roots.size());
   for (const absl::StatusOr<int>& root : graph.roots) words.Add(root.value_or(-1));
+  CancellationPoll poll(options);
   for (const Vertex& vertex : graph.vertices) {
+    if (poll.IsCancelled()) return poll.status();
     const Node& node = *vertex.node;
     const bool has_method = !vertex.claim && node.op().method != Method();
     words.Add(reinterpret_cast<uintptr_t>(&node.def()), vertex.known_as().kind(),

@@ -10,8 +10,9 @@
 namespace weir {
 
 // All that a plan and its shared kernels depend on: operators, shapes, edges, claims, options, and
-// whatever OpDef::Sign() adds. It leaves out the inputs' cells and the scalars.
-Key SignatureOf(const Graph& graph, const PlanOptions& options);
+// whatever OpDef::Sign() adds. It leaves out the inputs' cells and the scalars. It fails only if
+// the request is cancelled.
+absl::StatusOr<Key> SignatureOf(const Graph& graph, const PlanOptions& options);
 
 // The vertices whose scalars a step's kernel takes, in order.
 absl::Span<const int> ScalarSources(const PlanStep& step);

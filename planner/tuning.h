@@ -38,6 +38,11 @@ inline constexpr int64_t kMostPanels = 1 << 16;
 // products of X'f(Xv).
 inline constexpr int64_t kReach = 8;
 
+// ---- Limits.
+
+// About a millisecond of planning, beside which reading a clock costs nothing.
+inline constexpr size_t kNodesPerPoll = 1024;
+
 // ---- Loops.
 
 // A checkpoint is due after six steps, or four times as many operators of the kind that fuse.

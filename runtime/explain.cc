@@ -30,7 +30,7 @@ class Explanation {
                         if (op != Op::kInput && op != Op::kHeld && !is_found(*node)) return Claim();
                         return stand_ins_->Create(node->key(), {}, /*listed=*/false);
                       })),
-        plan_(MakePlan(graph_, options)) {}
+        plan_(*MakePlan(graph_, options)) {}
 
   std::string Text(bool with_source) const {
     if (!graph_.roots[0].ok()) return StrCat(ErrorText(), "\n");

@@ -76,8 +76,9 @@ class Batcher {
     }
   }
 
-  void Run() && {
-    Collect();
+  void Run(CancellationPoll& poll) && {
+    Collect(poll);
+    if (poll.IsCancelled()) return;
     bool has_merged = false;
     for (const Gathering& batch : batches_) has_merged |= Merge(batch);
     if (has_merged) Reorder();
@@ -99,10 +100,10 @@ class Batcher {
     return static_cast<int64_t>(BlockBytes(graph_.vertices[vertex].shape().bytes()));
   }
 
-  void Collect() {
+  void Collect(CancellationPoll& poll) {
     absl::flat_hash_map<decltype(CompanyOf({}, {}, 0)), size_t> open;
     LiveBytes live(steps_.size());
-    for (int s = 0; s < std::ssize(steps_); ++s) {
+    for (int s = 0; s < std::ssize(steps_) && !poll.IsCancelled(); ++s) {
       const PlanStep& step = steps_[s];
       for (const PlanInput& input : step.inputs) {
         if (writers_[input.vertex] == kNone || last_readers_[input.vertex] != s) continue;
@@ -218,7 +219,7 @@ void KeepDotsApart(Draft& draft) {
   const std::vector<Vertex>& vertices = draft.graph.vertices;
   const auto is_stored = [&](int input) { return RoleOf(vertices[input]) == Role::kNone; };
   absl::flat_hash_map<std::pair<int, int64_t>, std::vector<int>> dots;  // By level and length.
-  for (int v = 0; v < std::ssize(vertices); ++v) {
+  for (int v = 0; v < std::ssize(vertices) && !draft.poll.IsCancelled(); ++v) {
     const Vertex& vertex = vertices[v];
     if (RoleOf(vertex) == Role::kCrossProduct && !vertex.awaits_user &&
         vertex.shape().cells() == 1 && vertex.node->op().method.kind == Method::Kind::kUsual &&
@@ -232,7 +233,7 @@ void KeepDotsApart(Draft& draft) {
 
 void MergeBatches(Draft& draft) {
   if (draft.options.batching && draft.plan.steps.size() > 1)
-    Batcher(draft.graph, draft.options.budget, draft.plan.steps).Run();
+    Batcher(draft.graph, draft.options.budget, draft.plan.steps).Run(draft.poll);
 }
 
 }  // namespace weir

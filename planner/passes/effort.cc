@@ -38,6 +38,7 @@ void EstimateEfforts(Draft& draft) {
   const Graph& graph = draft.graph;
   std::vector<double> cheap_before(graph.vertices.size());
   for (PlanStep& step : draft.plan.steps) {
+    if (draft.poll.IsCancelled()) return;
     double effort = BytesMoved(graph, step);
     bool computes = false;
     for (int member : step.members) {

@@ -21,6 +21,7 @@ class Fuser {
   explicit Fuser(const Draft& draft)
       : graph_(draft.graph),
         options_(draft.options),
+        poll_(draft.poll),
         counts_(draft.uses),
         uses_(graph_.vertices.size()),
         stored_bytes_(graph_.vertices.size()) {
@@ -34,7 +35,8 @@ class Fuser {
   }
 
   Grouping Run() && {
-    for (int v = static_cast<int>(graph_.vertices.size()) - 1; v >= 0; --v) {
+    for (int v = static_cast<int>(graph_.vertices.size()) - 1; v >= 0 && !poll_.IsCancelled();
+         --v) {
       if (counts_[v].is_root || !uses_[v].empty())
         Place(v, counts_[v].is_root || graph_.vertices[v].must_store);
     }
@@ -258,6 +260,7 @@ class Fuser {
 
   const Graph& graph_;
   const PlanOptions& options_;
+  CancellationPoll& poll_;
   const std::vector<Draft::Uses>& counts_;
   Grouping result_;
   std::vector<Uses> uses_;  // By vertex, as is the next.

@@ -24,9 +24,10 @@ class Hoister {
     }
   }
 
-  void Run() && {
+  void Run(CancellationPoll& poll) && {
     for (size_t s = 0; s < steps_.size(); ++s) {
       for (due_ = {s}; !due_.empty();) {
+        if (poll.IsCancelled()) return;
         const size_t next = due_.back();
         due_.pop_back();
         if (!states_[next].is_placed) Place(next);
@@ -84,7 +85,8 @@ class Hoister {
 }  // namespace
 
 void HoistConsumers(Draft& draft) {
-  if (draft.plan.steps.size() >= kLeastHoistedSteps) Hoister(draft.graph, draft.plan.steps).Run();
+  if (draft.plan.steps.size() >= kLeastHoistedSteps)
+    Hoister(draft.graph, draft.plan.steps).Run(draft.poll);
 }
 
 }  // namespace weir

@@ -5,6 +5,7 @@
 
 #include <optional>
 #include <vector>
+#include "planner/cancellation.h"
 #include "planner/passes/space.h"
 #include "planner/plan.h"
 
@@ -35,6 +36,7 @@ struct Draft {
 
   const Graph& graph;
   const PlanOptions& options;
+  CancellationPoll& poll;  // Once it is cancelled, a pass may leave the rest in any state.
   std::vector<Uses> uses;  // By vertex.
   Grouping grouping;
   Plan plan;

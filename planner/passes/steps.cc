@@ -14,6 +14,7 @@ class StepMaker {
   explicit StepMaker(const Draft& draft)
       : graph_(draft.graph),
         slab_bytes_(draft.options.slab_bytes),
+        poll_(draft.poll),
         grouping_(draft.grouping),
         is_planned_(grouping_.groups.size()) {
     places_.reserve(graph_.vertices.size());
@@ -52,7 +53,7 @@ class StepMaker {
       bool has_inputs;
     };
     std::vector<Visit> stack = {{grouping_.home[root], false}};
-    while (!stack.empty()) {
+    while (!stack.empty() && !poll_.IsCancelled()) {
       const Visit visit = stack.back();
       stack.pop_back();
       if (visit.group == Grouping::kNone || is_planned_[visit.group]) continue;
@@ -131,6 +132,7 @@ class StepMaker {
 
   const Graph& graph_;
   const size_t slab_bytes_;
+  CancellationPoll& poll_;
   const Grouping& grouping_;
   std::vector<bool> is_planned_;
   std::vector<PlanInput> places_;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/hash/hash.h"
+#include "planner/cancellation.h"
 #include "runtime/tuning.h"
 
 namespace weir {
@@ -79,10 +80,16 @@ std::optional<std::vector<int>> DrawsToHide(const Graph& graph, const Plan& plan
 Executable::Executable(std::shared_ptr<const Plan> plan)
     : plan_(std::move(plan)), kernels_(plan_->steps.size()) {}
 
-Executable::Executable(std::shared_ptr<const Plan> plan, const Graph& graph, MakeKernel make)
+Executable::Executable(std::shared_ptr<const Plan> plan, const Graph& graph, MakeKernel make,
+                       const PlanOptions& options)
     : Executable(std::move(plan)) {
   is_complete_ = true;
+  CancellationPoll poll(options);
   for (size_t s = 0; s < kernels_.size(); ++s) {
+    if (poll.IsCancelled(plan_->steps[s].members.size())) {
+      is_complete_ = false;
+      return;
+    }
     if (!CanShareKernel(graph, plan_->steps[s])) continue;
     std::unique_ptr<Kernel> kernel = NewKernel(graph, plan_->steps[s], make);
     if (kernel->Prepare().has_value()) {

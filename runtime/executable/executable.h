@@ -39,8 +39,10 @@ class Executable {
 
   // For one request: it has no kernels to share.
   explicit Executable(std::shared_ptr<const Plan> plan);
-  // Makes the kernels that requests can share, and starts compiling them.
-  Executable(std::shared_ptr<const Plan> plan, const Graph& graph, MakeKernel make);
+  // Makes the kernels that requests can share, and starts compiling them. It is left incomplete if
+  // the request is cancelled meanwhile.
+  Executable(std::shared_ptr<const Plan> plan, const Graph& graph, MakeKernel make,
+             const PlanOptions& options = {});
 
   const std::shared_ptr<const Plan>& plan() const { return plan_; }
   // Whether it has every kernel that can be shared. It keeps none that was still compiling, since

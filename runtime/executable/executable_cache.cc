@@ -17,12 +17,12 @@ std::shared_ptr<const Executable> ExecutableCache::For(const Graph& graph,
                                                        const PlanOptions& options,
                                                        Executable::MakeKernel make,
                                                        bool will_recur) {
-  const Key signature = SignatureOf(graph, options);
+  const Key signature = *SignatureOf(graph, options);
   std::shared_ptr<const Executable> found = Find(signature);
   if (found != nullptr && found->is_complete()) return found;
   if (found == nullptr) ++plans_;
   std::shared_ptr<const Plan> plan =
-      found != nullptr ? found->plan() : std::make_shared<const Plan>(MakePlan(graph, options));
+      found != nullptr ? found->plan() : std::make_shared<const Plan>(*MakePlan(graph, options));
   const bool keeps = found != nullptr || (graph.vertices.size() <= kMostExecutableVertices / 2 &&
                                           (will_recur || sighted_.Sight(signature.words[0])));
   if (!keeps) return std::make_shared<const Executable>(std::move(plan));

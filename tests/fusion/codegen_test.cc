@@ -29,7 +29,8 @@ std::set<std::string> SourcesFor(const std::vector<Matrix>& results) {
     return node->kind() == Op::kInput ? store->Create(node->key(), {}, false) : Claim();
   });
   std::set<std::string> sources;
-  for (const PlanStep& step : MakePlan(graph, {}).steps) {
+  const Plan plan = *MakePlan(graph, {});
+  for (const PlanStep& step : plan.steps) {
     if (const auto* work = std::get_if<FusedWork>(&step.work)) {
       sources.insert(CudaSource(work->program, ChooseTiling(work->program, work->is_aligned)));
     }

@@ -42,7 +42,7 @@ class ExecutableTest : public testing::Test {
   std::optional<RoutineCall> Pack(Recording recording) {
     const auto make = [&](PlanStep&, bool) { return std::make_unique<CheckedCopy>(recording); };
     Sightings drawn(16);
-    return Executable(std::make_shared<Plan>(MakePlan(graph_, {})), graph_, make)
+    return Executable(std::make_shared<Plan>(*MakePlan(graph_, {})), graph_, make)
         .Pack(graph_, {}, make, drawn);
   }
 
@@ -79,7 +79,7 @@ TEST_F(ExecutableTest, RequestsShareItsKernels) {
     ++made;
     return std::make_unique<CheckedCopy>(Recording::kNever);
   };
-  const Executable executable(std::make_shared<Plan>(MakePlan(graph_, {})), graph_, make);
+  const Executable executable(std::make_shared<Plan>(*MakePlan(graph_, {})), graph_, make);
   EXPECT_EQ(executable.LaunchFor(graph_, 0, make).kernel,
             executable.LaunchFor(graph_, 0, make).kernel);
   EXPECT_EQ(made, 2);

@@ -11,6 +11,14 @@ weir_test(
     deps = ["//tests/support:runtime_test"],
 )
 
+weir_test(
+    name = "limits_test",
+    deps = [
+        "//planner",
+        "//tests/support:tasks",
+    ],
+)
+
 [
     weir_test(
         name = name,
