@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "async/spin.h"
+#include "base/status.h"
 
 namespace weir {
 
@@ -13,21 +14,24 @@ std::shared_ptr<const Executable> ExecutableCache::Find(const Key& signature) {
   return found != nullptr ? *found : nullptr;
 }
 
-std::shared_ptr<const Executable> ExecutableCache::For(const Graph& graph,
-                                                       const PlanOptions& options,
-                                                       Executable::MakeKernel make,
-                                                       bool will_recur) {
-  const Key signature = *SignatureOf(graph, options);
+absl::StatusOr<std::shared_ptr<const Executable>> ExecutableCache::For(const Graph& graph,
+                                                                       const PlanOptions& options,
+                                                                       Executable::MakeKernel make,
+                                                                       bool will_recur) {
+  WEIR_ASSIGN_OR_RETURN(const Key signature, SignatureOf(graph, options));
   std::shared_ptr<const Executable> found = Find(signature);
   if (found != nullptr && found->is_complete()) return found;
-  if (found == nullptr) ++plans_;
-  std::shared_ptr<const Plan> plan =
-      found != nullptr ? found->plan() : std::make_shared<const Plan>(*MakePlan(graph, options));
+  std::shared_ptr<const Plan> plan = found != nullptr ? found->plan() : nullptr;
+  if (plan == nullptr) {
+    ++plans_;
+    WEIR_ASSIGN_OR_RETURN(Plan made, MakePlan(graph, options));
+    plan = std::make_shared<const Plan>(std::move(made));
+  }
   const bool keeps = found != nullptr || (graph.vertices.size() <= kMostExecutableVertices / 2 &&
                                           (will_recur || sighted_.Sight(signature.words[0])));
   if (!keeps) return std::make_shared<const Executable>(std::move(plan));
 
-  auto made = std::make_shared<const Executable>(std::move(plan), graph, make);
+  auto made = std::make_shared<const Executable>(std::move(plan), graph, make, options);
   std::vector<std::shared_ptr<const Executable>> dropped;  // Outlives the lock, as `found` does.
   const auto lock = LockSoon(mutex_);
   if (std::shared_ptr<const Executable>* const kept = kept_.Find(signature)) {

@@ -19,8 +19,11 @@ namespace weir {
 class ExecutableCache {
  public:
   // Plans the graph unless it has its executable. If it `will_recur`, that is kept at first sight.
-  std::shared_ptr<const Executable> For(const Graph& graph, const PlanOptions& options,
-                                        Executable::MakeKernel make, bool will_recur);
+  // It fails only if the request is cancelled.
+  absl::StatusOr<std::shared_ptr<const Executable>> For(const Graph& graph,
+                                                        const PlanOptions& options,
+                                                        Executable::MakeKernel make,
+                                                        bool will_recur);
 
   // Lets go of the kernels, and so of what they hold of CUDA's libraries.
   void Clear();

@@ -9,6 +9,7 @@
 #include "lineage/task_call.h"
 #include "memory/tuning.h"
 #include "ops/call.h"
+#include "planner/cancellation.h"
 #include "runtime/actor/copy_steps.h"
 #include "runtime/actor/routine_step.h"
 #include "runtime/executable/kernel_choice.h"
@@ -62,13 +63,19 @@ Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
       admission_{.job = job_},
       claimer_(destination, UsesCache(), branches, admission_),
       graph_(claimer_.Gather(roots, options)) {
+  if (!graph_.cancellation.ok()) GiveUp(graph_.cancellation);
   if (std::ranges::none_of(graph_.roots, &absl::StatusOr<int>::ok)) return;
   const auto make = [&](PlanStep& step, bool borrows) {
     return MakeKernel(step, {destination.info.kind, destination.modules.get(), borrows});
   };
   ExecutableCache& cache = destination.executables;
   const bool only_prepares = job_->only_prepares();
-  const auto executable = cache.For(graph_, options, make, /*will_recur=*/only_prepares);
+  const auto found = cache.For(graph_, options, make, /*will_recur=*/only_prepares);
+  if (!found.ok()) {
+    GiveUp(found.status());
+    return;
+  }
+  const std::shared_ptr<const Executable>& executable = *found;
   // A routine would leave no small input on the device.
   if (may_replay && !only_prepares) {
     if (std::optional<RoutineCall> call = executable->Pack(graph_, options, make, cache.drawn())) {
@@ -80,10 +87,20 @@ Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
   MakeSteps(*executable, make);
 }
 
+// Leaves it as a request whose roots are all errors.
+void Request::GiveUp(const absl::Status& cause) {
+  graph_.Cancel(cause);
+  plan_ = nullptr;
+  steps_.clear();
+  if (job_->can_be_cancelled()) job_->Cancel(cause);
+}
+
 void Request::MakeSteps(const Executable& executable, Executable::MakeKernel make) {
   plan_ = executable.plan();
   steps_.reserve(plan_->steps.size());
+  CancellationPoll poll(options_);
   for (size_t i = 0; i < plan_->steps.size(); ++i) {
+    if (poll.IsCancelled(plan_->steps[i].members.size())) return GiveUp(poll.status());
     Executable::Launch launch = executable.LaunchFor(graph_, i, make);
     const StepCost cost = CostOf(graph_, plan_->steps[i], *launch.kernel);
     steps_.push_back(std::make_shared<KernelStep>(job_, std::move(launch), cost));

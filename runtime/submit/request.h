@@ -44,6 +44,7 @@ class Request {
   size_t new_input_bytes() const { return claimer_.new_input_bytes(); }
 
  private:
+  void GiveUp(const absl::Status& cause);
   void MakeSteps(const Executable& executable, Executable::MakeKernel make);
   void MakeRoutineStep(RoutineCall call);
   bool UsesCache() const { return options_.reuse && !job_->only_prepares(); }

@@ -167,6 +167,7 @@ void Submitter::Start(absl::Span<const Matrix> results, const SubmitOptions& opt
   PlanOptions planning = PlanOptionsFor(destination, job->account());
   planning.keeps_roots = keeps_roots;
   planning.reuse &= options.reuse;
+  planning.check_wanted = [&options] { return CheckWanted(options); };
   const Nodes roots = NodesOf(results);
   const StartedBranches branches = StartBranches(options, *job, placement);
   Request request(destination, roots, planning, job, branches, options_.replays && !keeps_roots);

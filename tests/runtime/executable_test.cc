@@ -99,13 +99,13 @@ TEST_F(ExecutableTest, AKernelThatFailedToCompileIsNotKept) {
     return std::make_unique<Uncompiled>();
   };
   ExecutableCache cache;
-  const auto first = cache.For(graph_, {}, make, /*will_recur=*/true);
+  const auto first = *cache.For(graph_, {}, make, /*will_recur=*/true);
   EXPECT_TRUE(first->LaunchFor(graph_, 0, make).compiled.has_value());
   EXPECT_FALSE(first->Pack(graph_, {}, make, cache.drawn()).has_value());
   compiles = true;
-  const auto second = cache.For(graph_, {}, make, /*will_recur=*/false);
+  const auto second = *cache.For(graph_, {}, make, /*will_recur=*/false);
   EXPECT_TRUE(second->Pack(graph_, {}, make, cache.drawn()).has_value());
-  EXPECT_EQ(cache.For(graph_, {}, make, /*will_recur=*/false), second);
+  EXPECT_EQ(*cache.For(graph_, {}, make, /*will_recur=*/false), second);
   EXPECT_EQ(cache.plans(), 1);
 }
 

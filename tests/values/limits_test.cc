@@ -107,5 +107,20 @@ TEST(PlanningTest, TheSignatureAndThePassesStopAtAnyPoll) {
         Fails(MakePlan(graph, WantedFor(wanted, polls)), StatusCode::kCancelled, "unwanted"));
 }
 
+class LimitsTest : public RuntimeTest {};
+WEIR_ON_EVERY_DEVICE(LimitsTest);
+
+TEST_P(LimitsTest, ADeadlineEndsThePlanningOfALargeGraph) {
+  const TestRuntime small(GetParam(), {.device_memory = 1 << 20});
+  // 16,384 panels of 100 operators, which is within the limit and takes many seconds to plan.
+  const Matrix sum = Sum(Chain(Fill(1 << 27, 1, 1), 100));
+  const SubmitOptions soon = {.deadline = absl::Now() + absl::Milliseconds(50)};
+  EXPECT_TRUE(
+      Fails(small->Submit(sum, soon).Get(kPatience), StatusCode::kDeadlineExceeded, "deadline"));
+  EXPECT_EQ(small->stats().plans, 0);
+  EXPECT_EQ(small->stats().expired, 1);
+  EXPECT_EQ(small.Scalar(Sum(Fill(3, 1, 2))), 6);
+}
+
 }  // namespace
 }  // namespace weir
