@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include "absl/strings/str_cat.h"
 #include "base/shape.h"
-#include "kernels/fused/order.h"
 #include "lineage/stand_in.h"
 #include "lineage/task_call.h"
 #include "ops/application.h"
@@ -29,12 +29,19 @@ constexpr RequestOp kRequest;
 
 }  // namespace
 
-Matrix Ask(const NodePtr& node, Range rows, int64_t reach) {
-  return Application({kRequest, RequestAttrs{rows.begin, reach}}, Nodes{node})
+Matrix Ask(const NodePtr& node, Range rows, Asking asking) {
+  return Application({kRequest, RequestAttrs{rows.begin, asking}}, Nodes{node})
       .Build(WithLength(node->shape(), Side::kRows, Length(rows)));
 }
 
 bool IsRequest(const Node& node) { return &node.def() == &kRequest; }
+
+const Node* RequestReadBy(const Node& node) {
+  for (const NodePtr& input : StepOf(node).inputs()) {
+    if (IsRequest(*input)) return input.get();
+  }
+  return nullptr;
+}
 
 NodePtr InputHeldBy(const Node& node) {
   if (node.kind() != Op::kHeld || node.shape().is_sparse()) return nullptr;
@@ -122,6 +129,19 @@ bool Footprints::FitsAsCopy(const Node& view) const {
   return BlockBytes(view.shape().bytes()) + base <= options_.budget;
 }
 
+absl::Status Footprints::CheckSlabs(const Node& node) const {
+  const int64_t slab = SlabRows(node, options_.slab_bytes);
+  if (slab == 0 || RowsOf(node) / slab <= kMostSlabs) return absl::OkStatus();
+  size_t bytes = StoredBytes(node);
+  for (const NodePtr& input : node.inputs()) {
+    if (!IsLeased(BaseOf(*input))) bytes = std::max(bytes, StoredBytes(*input));
+  }
+  if (bytes <= options_.whole_budget) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat(DescribeCall(node.name(), node.inputs()), ": needs at least ", bytes,
+                   " bytes at once, and the device budget is ", options_.whole_budget));
+}
+
 int64_t Footprints::RowsPerPanel(const Shape& shape) const {
   const size_t row_bytes = std::max<size_t>(1, RowBytes(shape));
   return static_cast<int64_t>(
@@ -159,12 +179,8 @@ std::vector<Range> Footprints::Cuts(const Node& node) const {
        room > spare && height > 1 && rows / height < kMostPanels / 4; room /= 2)
     height /= 2;
 
-  if (const int64_t slab = SlabRows(step, options_.slab_bytes); slab > 0) {
-    height = is_summed ? slab : std::max(height, slab);
-  } else if (is_summed) {
-    height =
-        std::max(height, RowOrder::Of(step.op().method, widest, options_.slab_bytes).most_band);
-  }
+  const int64_t least = LeastPanelRows(node, options_.slab_bytes);
+  height = is_summed && rule.needs_slabs ? least : std::max(height, least);
   // If not even a panel and its result fit, the many steps would only fail later.
   const Shape part =
       is_summed ? node.shape() : WithLength(node.shape(), Side::kRows, std::min(height, rows));

@@ -13,13 +13,27 @@
 
 namespace weir {
 
+// Why a step is cut into panels.
+enum class CutFor : uint32_t {
+  kRoom,  // Whatever is large below it goes by rows too.
+  kTime,  // Only what it would have fused does, and no panel is cut again.
+};
+
+// What a request for rows passes on to those below it.
+struct Asking {
+  int32_t reach = kReach;  // What is left of that.
+  CutFor cut_for = CutFor::kRoom;
+};
+
 // A request for some rows of its input, which the planner answers. It is never computed.
 struct RequestAttrs {
   int64_t top = 0;
-  int64_t reach = 0;  // What is left of kReach.
+  Asking asking;
 };
-Matrix Ask(const NodePtr& node, Range rows, int64_t reach = kReach);
+Matrix Ask(const NodePtr& node, Range rows, Asking asking = {});
 bool IsRequest(const Node& node);
+// If it is an operator on a panel, one of the requests that it reads. Otherwise null.
+const Node* RequestReadBy(const Node& node);
 
 // The value that a view lies in, as far as a few views down.
 const Node& BaseOf(const Node& node);
@@ -44,6 +58,8 @@ class Footprints {
   bool Fits(const Node& node) const;
   // Whether a view can be copied out of the value that it lies in.
   bool FitsAsCopy(const Node& view) const;
+  // For a node that is not split: an error if it cannot fit, and has very many slabs.
+  absl::Status CheckSlabs(const Node& node) const;
 
   // A power of two, so that the panels of matrices of different widths line up.
   int64_t RowsPerPanel(const Shape& shape) const;

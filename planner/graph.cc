@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <iterator>
 #include <optional>
 #include <utility>
 
@@ -11,6 +12,7 @@
 #include "base/status.h"
 #include "lineage/stand_in.h"
 #include "lineage/task_call.h"
+#include "planner/allowance.h"
 #include "planner/cancellation.h"
 #include "planner/keeping.h"
 #include "planner/panels.h"
@@ -21,36 +23,53 @@
 namespace weir {
 namespace {
 
+// A key would not do to remember a failure by: a held matrix that has failed has the key of a
+// formula that may succeed. Requests for rows are made anew each time, so theirs is their input's.
+using Identity = std::pair<const Node*, Key>;
+
+Identity IdentityOf(const Node& node) {
+  return {IsRequest(node) ? node.inputs()[0].get() : &node, node.key()};
+}
+
+// The first root, with any others that are panels of the same result.
+absl::Span<const NodePtr> FirstResult(absl::Span<const NodePtr> roots) {
+  size_t count = 1;
+  while (count < roots.size() && IsRequest(*roots[0]) && IsRequest(*roots[count]) &&
+         roots[count]->inputs()[0] == roots[0]->inputs()[0])
+    ++count;
+  return roots.first(count);
+}
+
 class Walk {
  public:
-  Walk(const PlanOptions& options, Probe probe)
+  Walk(const PlanOptions& options, Probe probe, size_t roots)
       : options_(options),
         probe_(probe),
         poll_(options),
         rewriter_(options),
-        splitter_(options, rewriter_, replays_, poll_) {}
+        splitter_(options, rewriter_, replays_, poll_),
+        allowance_(options.most_nodes, roots) {}
 
   Graph Run(absl::Span<const NodePtr> roots) && {
     constexpr size_t kUsualVertices = 24;
     graph_.vertices.reserve(kUsualVertices);
     index_.reserve(kUsualVertices);
-    for (const NodePtr& root : roots) {
-      const absl::Status status = Visit(root);
-      stack_.clear();
+    for (absl::Span<const NodePtr> rest = roots; !rest.empty();) {
+      const absl::Span<const NodePtr> result = FirstResult(rest);
+      rest.remove_prefix(result.size());
+      const absl::Status status = AddResult(result);
       if (poll_.IsCancelled()) {
         graph_.roots.resize(roots.size());
         graph_.Cancel(poll_.status());
         return std::move(graph_);
       }
-      if (!status.ok()) {
-        graph_.roots.emplace_back(status);
-        continue;
-      }
-      const int index = index_[root->key()];
-      graph_.roots.emplace_back(index);
-      Vertex& vertex = graph_.vertices[index];
-      vertex.must_store |= options_.keeps_roots || !IsView(*vertex.node);
+      if (status.ok()) continue;
+      graph_.roots.insert(graph_.roots.end(), result.size(), status);
+      allowance_.Refuse(graph_);
+      if (allowance_.has_too_many_spares()) DropSpares();
     }
+    if (allowance_.has_spares()) DropSpares();
+    std::ranges::move(claimed_leaves_, std::back_inserter(graph_.rewritten));
     keeping_.Choose(options_, graph_);
     replays_.Report();
     return std::move(graph_);
@@ -59,10 +78,60 @@ class Walk {
  private:
   struct Frame {
     const NodePtr* node;
+    size_t walked_before;
     NodePtr replacement;
     bool takes_key = false;
     size_t visited = 0;
   };
+
+  // Adds its roots to the graph, unless it fails.
+  absl::Status AddResult(absl::Span<const NodePtr> roots) {
+    absl::InlinedVector<int, 1> vertices;
+    for (const NodePtr& root : roots) {
+      if (absl::Status status = Visit(root); !status.ok()) {
+        if (poll_.status().ok()) RememberFailure(status);
+        stack_.clear();
+        return status;
+      }
+      vertices.push_back(index_[root->key()]);
+    }
+    if (!allowance_.Grant(graph_, vertices)) return TooManyNodesError(options_.most_nodes);
+    for (int index : vertices) {
+      graph_.roots.emplace_back(index);
+      Vertex& vertex = graph_.vertices[index];
+      vertex.must_store |= options_.keeps_roots || !IsView(*vertex.node);
+    }
+    return absl::OkStatus();
+  }
+
+  // A failure is that of every node on the stack. A size is that of those that have passed it.
+  void RememberFailure(const absl::Status& status) {
+    const bool is_for_size = std::exchange(is_too_large_, false);
+    for (const Frame& frame : stack_) {
+      if (is_for_size && !IsTooLarge(frame)) break;
+      failures_.emplace(IdentityOf(**frame.node), status);
+    }
+  }
+
+  bool IsTooLarge(const Frame& frame) const {
+    return allowance_.walked() - frame.walked_before > allowance_.left();
+  }
+
+  absl::Status RefuseForSize() {
+    is_too_large_ = true;
+    return TooManyNodesError(options_.most_nodes);
+  }
+
+  void DropSpares() {
+    std::exchange(replays_, {}).Report();  // While its turns live.
+    const std::vector<int> places = allowance_.DropSpares(graph_);
+    graph_.rewritten = keeping_.Renumber(places);
+    absl::flat_hash_map<Key, int> index;
+    for (const auto& [key, vertex] : index_) {
+      if (places[vertex] >= 0) index.emplace(key, places[vertex]);
+    }
+    index_ = std::move(index);
+  }
 
   absl::Status Visit(const NodePtr& root) {
     WEIR_RETURN_IF_ERROR(Enter(root));
@@ -71,6 +140,7 @@ class Walk {
       Frame& frame = stack_.back();
       const Nodes& inputs = (*frame.node)->inputs();
       if (frame.visited == (frame.replacement != nullptr ? 1 : inputs.size())) {
+        if (IsTooLarge(frame)) return RefuseForSize();
         Leave(frame);
         stack_.pop_back();
       } else if (frame.replacement != nullptr) {
@@ -87,17 +157,19 @@ class Walk {
   absl::Status Enter(const NodePtr& node) {
     WEIR_RETURN_IF_ERROR(node->status());
     if (index_.contains(node->key())) return absl::OkStatus();
-    if (++entered_ > options_.most_nodes) {
-      return absl::ResourceExhaustedError(
-          absl::StrCat("the graph has more than ", options_.most_nodes,
-                       " nodes to compute; Materialize parts of it, or raise max_graph_nodes"));
+    if (!failures_.empty()) {
+      if (const auto failure = failures_.find(IdentityOf(*node)); failure != failures_.end())
+        return failure->second;
     }
+    const size_t walked_before = allowance_.walked();
+    if (!allowance_.Count()) return RefuseForSize();
     WEIR_ASSIGN_OR_RETURN(Claim claim, probe_(node));
     if (claim) {
       const bool is_leased = claim->seems_leased();
       const int index =
           Add({.node = node.get(), .claim = std::move(claim), .is_leased = is_leased});
       if (!node->inputs().empty()) keeping_.NoteNode(node, index);
+      if (node->inputs().empty() && !graph_.rewritten.empty()) claimed_leaves_.push_back(node);
       return absl::OkStatus();
     }
     if (node->kind() == Op::kToDense && node->shape().bytes() > options_.whole_budget) {
@@ -106,7 +178,7 @@ class Walk {
           " matrix, which takes ", node->shape().bytes(), " bytes, and the device budget is ",
           options_.whole_budget));
     }
-    Frame frame = {.node = &node};
+    Frame frame = {.node = &node, .walked_before = walked_before};
     if (const std::optional<Replacement> better = Replace(node)) {
       frame.replacement = NodeOf(better->matrix);
       frame.takes_key = better->takes_key;
@@ -125,9 +197,7 @@ class Walk {
     if (std::optional<Matrix> fused = FuseEntries(*node, options_))
       return Replacement{*std::move(fused), /*takes_key=*/true};
     if (std::optional<Replacement> parts = rewriter_.Rewrite(*node)) return parts;
-    if (std::optional<Matrix> panels = splitter_.Split(node))
-      return Replacement{*std::move(panels)};
-    return std::nullopt;
+    return splitter_.Split(node);
   }
 
   // A view keeps all of its value on the device. If a step has no room for that, it reads copies.
@@ -162,6 +232,7 @@ class Walk {
     if (frame.replacement != nullptr) {
       index = index_[frame.replacement->key()];
       index_[node->key()] = index;
+      ++graph_.vertices[index].nodes;
       if (frame.takes_key) TakeKey(graph_.vertices[index], *node);
     } else {
       Vertex vertex = {.node = node.get()};
@@ -202,7 +273,10 @@ class Walk {
   Splitter splitter_;
   Graph graph_;
   Keeping keeping_;
-  size_t entered_ = 0;
+  Allowance allowance_;
+  bool is_too_large_ = false;  // That is why the current result has failed.
+  absl::flat_hash_map<Identity, absl::Status> failures_;
+  Nodes claimed_leaves_;  // Which may outlive the rewritten nodes that led to them.
   absl::flat_hash_map<Key, int> index_;
   std::deque<Frame> stack_;  // A frame may point into the one below it.
 };
@@ -216,7 +290,7 @@ void Graph::Cancel(const absl::Status& cause) {
 }
 
 Graph Gather(absl::Span<const NodePtr> roots, const PlanOptions& options, Probe probe) {
-  return Walk(options, probe).Run(roots);
+  return Walk(options, probe, roots.size()).Run(roots);
 }
 
 }  // namespace weir

@@ -23,6 +23,7 @@ struct Vertex {
   bool is_fresh = false;     // An input that no request has used, with a key of its own.
   bool is_leased = false;    // Its value is on the device, outside the budget.
   int distance = 0;          // From kept values. See keeping.h.
+  size_t nodes = 1;          // Its own, and those that were rewritten into it.
   // The node that this one was rewritten from, if the value is to be cached under its key.
   const Node* replaced = nullptr;
 
@@ -53,7 +54,9 @@ struct Graph {
 // Claims a node's value if there is one. An error fails the roots that need the node.
 using Probe = absl::FunctionRef<absl::StatusOr<Claim>(const NodePtr&)>;
 
-// Walks down from the roots as far as claimed values, without recursion.
+// Walks down from the roots as far as claimed values, without recursion. A root that fails leaves
+// no vertices but inputs, and its nodes do not count against PlanOptions::most_nodes. Requests for
+// the panels of one result succeed or fail together.
 Graph Gather(absl::Span<const NodePtr> roots, const PlanOptions& options, Probe probe);
 
 }  // namespace weir

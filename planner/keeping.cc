@@ -22,6 +22,16 @@ void Keeping::NoteUse(const Node& consumer, const Node& input) {
     ++uses_[&input];
 }
 
+std::vector<NodePtr> Keeping::Renumber(absl::Span<const int> places) {
+  for (Visited& visited : nodes_) visited.vertex = places[visited.vertex];
+  const auto is_gone = [](const Visited& visited) { return visited.vertex < 0; };
+  nodes_.erase(std::ranges::remove_if(nodes_, is_gone).begin(), nodes_.end());
+  std::vector<NodePtr> left;
+  left.reserve(nodes_.size());
+  for (const Visited& visited : nodes_) left.push_back(visited.node);
+  return left;
+}
+
 void Keeping::Choose(const PlanOptions& options, Graph& graph) {
   std::vector<Graph::Checkpoint> chosen;
   for (Visited& visited : nodes_) {

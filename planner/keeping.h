@@ -20,6 +20,10 @@ class Keeping {
   // Each after its inputs.
   void NoteNode(const NodePtr& node, int vertex) { nodes_.push_back({node, vertex}); }
 
+  // For vertices that have moved to these `places`, or are gone if theirs is negative. Gives the
+  // nodes that are left.
+  std::vector<NodePtr> Renumber(absl::Span<const int> places);
+
   // Sets the graph's checkpoints, and its vertices' distances.
   void Choose(const PlanOptions& options, Graph& graph);
 

@@ -24,6 +24,8 @@ struct PlanOptions {
   // The runtime's smallest budget over kSlabsInBudget. Orders of addition depend on it, so it is
   // the same for all of a runtime's requests. See rows.h.
   size_t slab_bytes = budget / kSlabsInBudget;
+  // The slowest device's Rates::compute. It decides what is cut for its length, and no bit either.
+  double effort_per_second = std::numeric_limits<double>::infinity();
   const ValueStore* store = nullptr;  // The device's, if there is one.
   Asker asker;
   // An error once the request is no longer wanted, which ends its planning. May be null. No plan
@@ -34,6 +36,8 @@ struct PlanOptions {
   size_t most_joined_bytes() const { return slab_bytes * (kSlabsInBudget / 4); }
   // Of a value that can be stacked from panels, each rounded up.
   size_t most_stacked_bytes() const { return budget / 16 * 7; }
+  // Of a step that keeps others waiting for too long.
+  double long_effort() const { return kLongStepSeconds * effort_per_second; }
 };
 
 }  // namespace weir

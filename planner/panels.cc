@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <bit>
 #include "base/shape.h"
+#include "base/status.h"
 #include "kernels/dense/indexing.h"
 #include "lineage/stand_in.h"
 #include "ops/application.h"
 #include "ops/binds.h"
 #include "ops/reductions.h"
 #include "ops/states.h"
+#include "planner/long_steps.h"
 #include "planner/rows.h"
 #include "weir/cellwise.h"
 
@@ -16,32 +18,49 @@ namespace weir {
 namespace {
 
 // `node`'s operator on those rows of its inputs, which it asks for.
-Matrix OnRows(const Node& node, Range rows, int64_t reach, Method method) {
+Matrix OnRows(const Node& node, Range rows, Asking asking, Method method) {
   method.is_whole = node.kind() == Op::kMatMul;
-  const auto ask = [reach](const NodePtr& input, Range own) { return Ask(input, own, reach); };
+  const auto ask = [asking](const NodePtr& input, Range own) { return Ask(input, own, asking); };
   return node.def().Piece(node, {Side::kRows, rows, method, ask});
 }
 
-// Joins part(0) up to part(count - 1), first neighbours and then neighbouring pairs, as a kernel
-// does. `join` is told where the later of its two starts, from the earlier's start.
-template <typename Part, typename Join>
-Matrix InPairs(size_t first, size_t count, CancellationPoll& poll, const Part& part,
-               const Join& join) {
+// Joins first neighbours and then neighbouring pairs, as a kernel does. `join` is told where the
+// later of its two starts, from the earlier's start.
+template <typename Join>
+Matrix InPairs(absl::Span<const Matrix> parts, CancellationPoll& poll, const Join& join) {
+  if (parts.size() == 1) return parts[0];
   if (poll.IsCancelled()) return ErrorMatrix(poll.status());
-  if (count == 1) return part(first);
-  const size_t half = std::bit_ceil(count) / 2;
-  const Matrix earlier = InPairs(first, half, poll, part, join);
-  return join(earlier, InPairs(first + half, count - half, poll, part, join), half);
+  const size_t half = std::bit_ceil(parts.size()) / 2;
+  const Matrix earlier = InPairs(parts.first(half), poll, join);
+  return join(earlier, InPairs(parts.subspan(half), poll, join), half);
+}
+
+Matrix OrError(const absl::StatusOr<Matrix>& matrix) {
+  return matrix.ok() ? *matrix : ErrorMatrix(matrix.status());
 }
 
 }  // namespace
 
-std::optional<Matrix> Splitter::Split(const NodePtr& node) {
+std::optional<Replacement> Splitter::Split(const NodePtr& node) {
   if (IsRequest(*node)) {
-    const auto [top, reach] = node->attrs<RequestAttrs>();
-    return Answer(node->inputs()[0], {top, top + node->shape().rows}, reach);
+    const auto [top, asking] = node->attrs<RequestAttrs>();
+    return Replacement{Answer(node->inputs()[0], {top, top + node->shape().rows}, asking)};
   }
-  if (node->shape().cells() == 0 || IsPanels(*node) || footprints_.Fits(*node)) return std::nullopt;
+  if (node->shape().cells() == 0 || IsPanels(*node)) return std::nullopt;
+  if (const Node* const request = RequestReadBy(*node);
+      request != nullptr && request->attrs<RequestAttrs>().asking.cut_for == CutFor::kTime)
+    return std::nullopt;
+  const bool fits = footprints_.Fits(*node);
+  if (std::optional<Matrix> panels = fits ? std::nullopt : SplitForRoom(node))
+    return Replacement{*std::move(panels)};
+  if (std::optional<Matrix> panels = SplitForTime(node, fits))
+    return Replacement{*std::move(panels), /*takes_key=*/true};
+  if (fits) return std::nullopt;
+  const absl::Status slabs = footprints_.CheckSlabs(*node);
+  return slabs.ok() ? std::nullopt : std::optional(Replacement{ErrorMatrix(slabs)});
+}
+
+std::optional<Matrix> Splitter::SplitForRoom(const NodePtr& node) {
   const Form form = FormOf(*node);
   if (form == Form::kWhole || (IsView(*node) && !footprints_.HasRows(*node))) return std::nullopt;
   // One that is too large to stack may yet fit once it is fused.
@@ -49,17 +68,40 @@ std::optional<Matrix> Splitter::Split(const NodePtr& node) {
     return std::nullopt;
   const std::vector<Range> ranges = footprints_.Cuts(*node);
   if (ranges.empty()) return node->kind() == Op::kGatherRows ? GatherByPanels(*node) : std::nullopt;
-  if (form == Form::kSummed) return Sum(*node, ranges);
+  return OrError(Joined(node, ranges, {}));
+}
+
+std::optional<Matrix> Splitter::SplitForTime(const NodePtr& node, bool fits) {
+  const absl::StatusOr<std::vector<Range>> ranges = CutsForTime(*node, fits, options_);
+  if (!ranges.ok()) return ErrorMatrix(ranges.status());
+  if (ranges->empty()) return std::nullopt;
+  // What lies below a panel that was cut for room must still go by rows.
+  const bool is_panel = fits && RequestReadBy(*node) != nullptr;
+  return OrError(Joined(node, *ranges, {.cut_for = is_panel ? CutFor::kRoom : CutFor::kTime}));
+}
+
+absl::StatusOr<std::vector<Matrix>> Splitter::Panels(size_t count, MakePanel panel) {
+  const auto split = [this](const NodePtr& node) { return Split(node); };
+  WEIR_RETURN_IF_ERROR(CheckPanelNodes(count, panel, split, options_.most_nodes, poll_));
   std::vector<Matrix> panels;
-  panels.reserve(ranges.size());
-  for (Range rows : ranges) {
-    if (poll_.IsCancelled()) return ErrorMatrix(poll_.status());
-    panels.push_back(Compute(node, rows, kReach));
+  panels.reserve(count);
+  for (size_t i = 0; i < count; ++i) {
+    if (poll_.IsCancelled()) return poll_.status();
+    panels.push_back(panel(i));
   }
+  return panels;
+}
+
+absl::StatusOr<Matrix> Splitter::Joined(const NodePtr& node, const std::vector<Range>& ranges,
+                                        Asking asking) {
+  if (FormOf(*node) == Form::kSummed) return Sum(*node, ranges, asking);
+  const auto panel = [&](size_t i) { return Compute(node, ranges[i], asking); };
+  WEIR_ASSIGN_OR_RETURN(std::vector<Matrix> panels, Panels(ranges.size(), panel));
   return Stack(std::move(panels));
 }
 
-Matrix Splitter::Sum(const Node& node, const std::vector<Range>& ranges) const {
+absl::StatusOr<Matrix> Splitter::Sum(const Node& node, const std::vector<Range>& ranges,
+                                     Asking asking) {
   const Method& own = node.op().method;
   const Method panel = own.kind == Method::Kind::kPanel
                            ? own
@@ -70,49 +112,51 @@ Matrix Splitter::Sum(const Node& node, const std::vector<Range>& ranges) const {
     const Axis axis = attrs.axis;
     const States states(attrs.reducer, x->shape().dtype);
     const int64_t each = ReducedCount(WithLength(x->shape(), Side::kRows, Length(ranges[0])), axis);
-    const Matrix total = InPairs(
-        0, ranges.size(), poll_,
-        [&](size_t i) { return states.Of(Ask(x, ranges[i]), axis, panel); },
-        [&](const Matrix& a, const Matrix& b, int64_t between) {
+    const auto part = [&](size_t i) { return states.Of(Ask(x, ranges[i], asking), axis, panel); };
+    WEIR_ASSIGN_OR_RETURN(const std::vector<Matrix> parts, Panels(ranges.size(), part));
+    const Matrix total =
+        InPairs(parts, poll_, [&](const Matrix& a, const Matrix& b, int64_t between) {
           return states.Join(a, b, between * each);
         });
     return attrs.gives_states ? total : states.Finish(total, ReducedCount(x->shape(), axis));
   }
-  if (SlabRows(node, options_.slab_bytes) == 0) {
-    return InPairs(
-        0, ranges.size(), poll_, [&](size_t i) { return OnRows(node, ranges[i], kReach, panel); },
-        [](const Matrix& a, const Matrix& b, int64_t) { return a + b; });
-  }
-  Matrix total;
-  for (Range rows : ranges) {
-    if (poll_.IsCancelled()) return ErrorMatrix(poll_.status());
-    const Matrix part = OnRows(node, rows, kReach, own);
-    total = rows.begin == 0 ? part : total + part;
+  const bool has_slabs = SlabRows(node, options_.slab_bytes) > 0;
+  const auto part = [&](size_t i) {
+    return OnRows(node, ranges[i], asking, has_slabs ? own : panel);
+  };
+  WEIR_ASSIGN_OR_RETURN(const std::vector<Matrix> parts, Panels(ranges.size(), part));
+  if (!has_slabs)
+    return InPairs(parts, poll_, [](const Matrix& a, const Matrix& b, int64_t) { return a + b; });
+  Matrix total = parts[0];
+  for (const Matrix& next : absl::MakeSpan(parts).subspan(1)) {
+    if (poll_.IsCancelled()) return poll_.status();
+    total = total + next;
   }
   return total;
 }
 
 // Each step takes the rows that one panel of the table has, and the others from the step before.
 // Indices that are on the host show which panels have none.
-std::optional<Matrix> Splitter::GatherByPanels(const Node& node) const {
+std::optional<Matrix> Splitter::GatherByPanels(const Node& node) {
   const NodePtr& table = node.inputs()[0];
   const Node& known = BaseOf(*node.inputs()[1]);
   if (!footprints_.HasRows(*table)) return std::nullopt;
   const int64_t height = footprints_.RowsPerPanel(table->shape());
-  const std::vector<Range> ranges = Footprints::Runs(table->shape().rows, height);
-  std::vector<bool> is_wanted(ranges.size(), known.kind() != Op::kInput);
+  std::vector<Range> ranges = Footprints::Runs(table->shape().rows, height);
   if (ranges.empty()) return std::nullopt;
   if (known.kind() == Op::kInput) {
+    std::vector<bool> is_wanted(ranges.size());
     for (int64_t index :
          absl::MakeSpan(static_cast<const int64_t*>(known.payload().get()), known.shape().cells()))
       is_wanted[std::clamp<int64_t>(index, 0, table->shape().rows - 1) / height] = true;
+    std::erase_if(ranges, [&](Range rows) { return !is_wanted[rows.begin / height]; });
   }
+  const auto panels = Panels(ranges.size(), [&](size_t i) { return Ask(table, ranges[i]); });
+  if (!panels.ok()) return ErrorMatrix(panels.status());
   std::optional<Matrix> gathered;
   for (size_t i = 0; i < ranges.size(); ++i) {
-    if (!is_wanted[i]) continue;
     if (poll_.IsCancelled()) return ErrorMatrix(poll_.status());
-    const Matrix panel = Ask(table, ranges[i]);
-    Nodes inputs = {NodeOf(panel), node.inputs()[1]};
+    Nodes inputs = {NodeOf((*panels)[i]), node.inputs()[1]};
     if (gathered.has_value()) inputs.push_back(NodeOf(*gathered));
     auto attrs = node.attrs<IndexingAttrs>();
     attrs.table_top = ranges[i].begin;
@@ -123,7 +167,7 @@ std::optional<Matrix> Splitter::GatherByPanels(const Node& node) const {
 }
 
 // Whether it is large, or comes row by row from something large within `reach` operators.
-bool Splitter::IsWorthRecomputing(const Node& node, int64_t reach) const {
+bool Splitter::IsWorthRecomputing(const Node& node, int reach) const {
   const RowRule rule = RuleOf(node);
   if (rule.form != Form::kByRows) return false;
   if (footprints_.IsLarge(node) || IsSource(node)) return true;
@@ -137,33 +181,45 @@ bool Splitter::IsWorthRecomputing(const Node& node, int64_t reach) const {
   return false;
 }
 
-Matrix Splitter::Answer(NodePtr node, Range rows, int64_t reach) {
+// Whether a reader that is not cut would compute it in its own kernel.
+bool Splitter::WouldFuse(const Node& node, int reach) const {
+  if (FormOf(node) != Form::kByRows) return false;
+  return IsSource(node) || footprints_.IsStreamed(node) ||
+         (reach > 0 && node.def().FusionRole(node) == Role::kCell && footprints_.Fits(node));
+}
+
+Matrix Splitter::Answer(NodePtr node, Range rows, Asking asking) {
   if (NodePtr source = StandIn::SourceOf(*node, options_.asker)) node = std::move(source);
   if (footprints_.IsLeased(*node)) return Slice(MatrixOf(node), rows);
-  if (NodePtr input = InputHeldBy(*node); input != nullptr && footprints_.IsLarge(*node))
+  const bool is_for_room = asking.cut_for == CutFor::kRoom;
+  if (NodePtr input = InputHeldBy(*node);
+      is_for_room && input != nullptr && footprints_.IsLarge(*node))
     node = std::move(input);
   const bool is_checkpoint = !node->inputs().empty() && footprints_.KeptOf(*node) != nullptr &&
                              !footprints_.IsStreamed(*node);
-  if (is_checkpoint || node->shape().cells() == 0 || !IsWorthRecomputing(*node, reach))
+  const int reach = asking.reach;
+  if (is_checkpoint || node->shape().cells() == 0 ||
+      !(is_for_room ? IsWorthRecomputing(*node, reach) : WouldFuse(*node, reach)))
     return Slice(MatrixOf(node), rows);
 
   // One that is defined by its parts has their rows.
   const bool adds =
       node->kind() == Op::kMatMul || node->kind() == Op::kReduce || RuleOf(*node).needs_slabs;
   if (const std::optional<Replacement> parts = adds ? rewriter_.Rewrite(*node) : std::nullopt)
-    return Ask(NodeOf(parts->matrix), rows, reach);
-  replays_.Note(*node, /*in_panels=*/true);
-  return Compute(node, rows, footprints_.IsLarge(*node) ? kReach : std::max<int64_t>(reach - 1, 0));
+    return Ask(NodeOf(parts->matrix), rows, asking);
+  if (is_for_room) replays_.Note(*node, /*in_panels=*/true);
+  asking.reach = is_for_room && footprints_.IsLarge(*node) ? kReach : std::max(reach - 1, 0);
+  return Compute(node, rows, asking);
 }
 
 // Some rows of a kByRows value, from its inputs.
-Matrix Splitter::Compute(const NodePtr& node, Range rows, int64_t reach) const {
+Matrix Splitter::Compute(const NodePtr& node, Range rows, Asking asking) const {
   if (node->kind() == Op::kInput) return FromInput(*node, rows);
-  if (node->kind() == Op::kRBind) return FromParts(*node, rows, reach);
+  if (node->kind() == Op::kRBind) return FromParts(*node, rows, asking);
   const int64_t slab = std::max<int64_t>(SlabRows(*node, options_.slab_bytes), 1);
   const Range slabs = {rows.begin / slab * slab,
                        std::min(RoundUp(rows.end, slab), node->shape().rows)};
-  const Matrix cover = OnRows(*node, slabs, reach, node->op().method);
+  const Matrix cover = OnRows(*node, slabs, asking, node->op().method);
   return Slice(cover, {rows.begin - slabs.begin, rows.end - slabs.begin});
 }
 
@@ -179,13 +235,13 @@ Matrix Splitter::FromInput(Node& input, Range rows) const {
   return Stack(std::move(pieces));
 }
 
-Matrix Splitter::FromParts(const Node& bind, Range rows, int64_t reach) const {
+Matrix Splitter::FromParts(const Node& bind, Range rows, Asking asking) const {
   std::vector<Matrix> pieces;
   int64_t top = 0;
   for (const NodePtr& part : bind.inputs()) {
     const Range own = {std::max<int64_t>(rows.begin - top, 0),
                        std::min(rows.end - top, part->shape().rows)};
-    if (own.begin < own.end) pieces.push_back(Ask(part, own, reach));
+    if (own.begin < own.end) pieces.push_back(Ask(part, own, asking));
     top += part->shape().rows;
     if (top >= rows.end) break;
   }
@@ -214,13 +270,16 @@ std::vector<Matrix> PanelsOfResult(const NodePtr& node, const PlanOptions& optio
   const NodePtr input = InputHeldBy(*node);
   const Node& actual = source != nullptr ? *source : input != nullptr ? *input : *node;
   if (FormOf(actual) != Form::kByRows) return {};
-  std::vector<Matrix> panels;
+  Rewriter rewriter(options);
+  ReplayCount replays;
   CancellationPoll poll(options);
-  for (Range rows : footprints.Cuts(actual)) {
-    if (poll.IsCancelled()) return {ErrorMatrix(poll.status())};
-    panels.push_back(Ask(node, rows));
-  }
-  return panels;
+  const std::vector<Range> ranges = footprints.Cuts(actual);
+  absl::StatusOr<std::vector<Matrix>> panels =
+      Splitter(options, rewriter, replays, poll).Panels(ranges.size(), [&](size_t i) {
+        return Ask(node, ranges[i]);
+      });
+  if (!panels.ok()) return {ErrorMatrix(panels.status())};
+  return *std::move(panels);
 }
 
 }  // namespace weir

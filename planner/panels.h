@@ -1,5 +1,5 @@
-// Steps that do not fit the budget, as sums or stacks of steps on panels of rows. The result has
-// the bits that it would have whole.
+// Steps that do not fit the budget, or are long, as sums or stacks of steps on panels of rows. The
+// result has the bits that it would have whole.
 //
 // Each rule rewrites one node, and leaves *requests for rows* below it, which are rewritten in
 // their turn. So nothing recurses, and requests for the same rows are shared by key.
@@ -11,6 +11,7 @@
 #include <vector>
 #include "planner/cancellation.h"
 #include "planner/footprint.h"
+#include "planner/forecast.h"
 #include "planner/loops.h"
 #include "planner/rewrites.h"
 #include "weir/structure.h"
@@ -28,18 +29,26 @@ class Splitter {
         replays_(replays),
         poll_(poll) {}
 
-  // An equivalent of `node`, if it is a request for rows, or does not fit and can be split. It
-  // is an error if the request is cancelled meanwhile.
-  std::optional<Matrix> Split(const NodePtr& node);
+  // An equivalent of `node`, if it is a request for rows, or should be split and can be. It is an
+  // error if the node is past a limit, or if the request is cancelled meanwhile.
+  std::optional<Replacement> Split(const NodePtr& node);
+
+  // All of a node's panels. An error, before they are made, if they would have too many nodes.
+  absl::StatusOr<std::vector<Matrix>> Panels(size_t count, MakePanel panel);
 
  private:
-  Matrix Sum(const Node& node, const std::vector<Range>& ranges) const;
-  std::optional<Matrix> GatherByPanels(const Node& node) const;
-  Matrix Answer(NodePtr node, Range rows, int64_t reach);
-  bool IsWorthRecomputing(const Node& node, int64_t reach) const;
-  Matrix Compute(const NodePtr& node, Range rows, int64_t reach) const;
+  std::optional<Matrix> SplitForRoom(const NodePtr& node);
+  std::optional<Matrix> SplitForTime(const NodePtr& node, bool fits);
+  absl::StatusOr<Matrix> Joined(const NodePtr& node, const std::vector<Range>& ranges,
+                                Asking asking);
+  absl::StatusOr<Matrix> Sum(const Node& node, const std::vector<Range>& ranges, Asking asking);
+  std::optional<Matrix> GatherByPanels(const Node& node);
+  Matrix Answer(NodePtr node, Range rows, Asking asking);
+  bool IsWorthRecomputing(const Node& node, int reach) const;
+  bool WouldFuse(const Node& node, int reach) const;
+  Matrix Compute(const NodePtr& node, Range rows, Asking asking) const;
   Matrix FromInput(Node& input, Range rows) const;
-  Matrix FromParts(const Node& bind, Range rows, int64_t reach) const;
+  Matrix FromParts(const Node& bind, Range rows, Asking asking) const;
   Matrix Stack(std::vector<Matrix> panels) const;
 
   const PlanOptions& options_;
@@ -50,7 +59,8 @@ class Splitter {
 };
 
 // Requests for the panels of a result that cannot be had whole, top to bottom. Empty for any other,
-// or if it cannot be split. A result that is held is never a view of another.
+// or if it cannot be split. A result that is held is never a view of another. One
+// that is refused, or cancelled meanwhile, gives only the error.
 std::vector<Matrix> PanelsOfResult(const NodePtr& node, const PlanOptions& options, bool is_held);
 
 }  // namespace weir

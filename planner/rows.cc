@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include "kernels/fused/order.h"
 #include "memory/block.h"
 
 namespace weir {
@@ -46,6 +47,18 @@ int64_t SlabRows(const Node& node, size_t slab_bytes) {
   // What each slab reads or writes again must not dwarf it.
   const size_t bytes = std::clamp(shared / 4, slab_bytes, 4 * slab_bytes);
   return static_cast<int64_t>(std::max(std::bit_floor(bytes / widest), 16 / alignment));
+}
+
+int64_t LeastPanelRows(const Node& node, size_t slab_bytes) {
+  const Node& step = StepOf(node);
+  if (const int64_t slab = SlabRows(step, slab_bytes); slab > 0) return slab;
+  const RowRule rule = RuleOf(step);
+  if (rule.form != Form::kSummed) return 1;
+  Shape widest = {RowsOf(step), 0};
+  for (size_t i = 0; i < step.inputs().size(); ++i) {
+    if (rule.Cuts(i)) widest.cols = std::max(widest.cols, step.inputs()[i]->shape().cols);
+  }
+  return RowOrder::Of(step.op().method, widest, slab_bytes).most_band;
 }
 
 size_t OwnBytes(const Node& node, size_t slab_bytes) {

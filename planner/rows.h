@@ -31,6 +31,9 @@ int64_t RowsOf(const Node& node);
 // The rows of a slab, which are a power of two. 0 if it does not run on slabs.
 int64_t SlabRows(const Node& node, size_t slab_bytes);
 
+// The fewest rows that a panel can have, and leave the bits as they are. A power of two.
+int64_t LeastPanelRows(const Node& node, size_t slab_bytes);
+
 // An estimate of what its step takes besides its inputs: its results and its workspace.
 size_t OwnBytes(const Node& node, size_t slab_bytes);
 

@@ -36,12 +36,37 @@ inline constexpr size_t kLittleInBudget = 32;
 inline constexpr int64_t kMostPanels = 1 << 16;
 // Through how many small values a request for rows is passed down, so that a panel of X serves both
 // products of X'f(Xv).
-inline constexpr int64_t kReach = 8;
+inline constexpr int kReach = 8;
 
 // ---- Limits.
 
 // About a millisecond of planning, beside which reading a clock costs nothing.
 inline constexpr size_t kNodesPerPoll = 1024;
+// The nodes of a cut are forecast from a few panels, where those are a small part of the work.
+inline constexpr size_t kSampledPanels = 9;
+inline constexpr size_t kLeastForecastPanels = 128;
+// A call may walk this many times its limit for results that fail. After that each result may have
+// only an equal share of the limit, or these few nodes.
+inline constexpr size_t kMostWastedWalks = 8;
+inline constexpr size_t kLeastNodesOfResult = 4096;
+
+// ---- Long steps. Times are estimates, from a device's typical rates.
+
+// A longer step is cut into panels of up to half of this. A GPU's product of 8,192 cubed takes
+// less, and so does its pass over anything in its memory.
+inline constexpr double kLongStepSeconds = 0.1;
+// Joining the panels copies the result, which must add no more than a quarter to the effort.
+inline constexpr double kLeastEffortPerJoined = 8;
+// Past this, the panels get longer and not more, so that planning them stays brief.
+inline constexpr size_t kMostPanelsForTime = 1024;
+// Under a low limit on nodes they are fewer still, since the step could run whole.
+inline constexpr size_t kLeastNodesPerPanel = 256;
+// For a reduction of cells that are never stored. On a GPU this is 1.2e15 bytes of them, which is
+// half of the largest matrix of doubles, and a panel then takes about a second.
+inline constexpr double kMostUnstoredSeconds = 600;
+// A step has a kernel for each slab. With more, one that cannot fit is refused before they are
+// made.
+inline constexpr int64_t kMostSlabs = 1 << 16;
 
 // ---- Loops.
 

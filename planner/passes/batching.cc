@@ -54,9 +54,10 @@ class LiveBytes {
 
 class Batcher {
  public:
-  Batcher(const Graph& graph, size_t budget, std::vector<PlanStep>& steps)
+  Batcher(const Graph& graph, const PlanOptions& options, std::vector<PlanStep>& steps)
       : graph_(graph),
-        budget_(budget),
+        budget_(options.budget),
+        long_effort_(options.long_effort()),
         steps_(steps),
         writers_(graph.vertices.size(), kNone),
         last_readers_(graph.vertices.size(), kNone),
@@ -93,6 +94,7 @@ class Batcher {
     absl::flat_hash_set<int> inputs;
     size_t bytes = 0;
     size_t most_bytes = 0;
+    double effort = 0;
     std::vector<Range> places;
   };
 
@@ -142,6 +144,10 @@ class Batcher {
       bytes += live.Before(s) - live.Before(batch.steps.back() + 1);
       if (batch.bytes + bytes > batch.most_bytes || batch.steps.size() == BatchSpec::kMostMembers)
         return false;
+      // Members that share an input would take as long in each of several batches.
+      if (!likeness.shared_input.has_value() &&
+          batch.effort + step.outputs[0].effort > long_effort_)
+        return false;
     }
     const auto overlaps = [place = likeness.place](Range other) {
       return other.begin < place.end && place.begin < other.end;
@@ -149,6 +155,7 @@ class Batcher {
     if (std::ranges::any_of(batch.places, overlaps)) return false;
     batch.places.push_back(likeness.place);
     batch.bytes += bytes;
+    batch.effort += step.outputs[0].effort;
     batch.steps.push_back(s);
     for (const PlanInput& input : step.inputs) batch.inputs.insert(input.vertex);
     return true;
@@ -204,6 +211,7 @@ class Batcher {
 
   const Graph& graph_;
   const size_t budget_;
+  const double long_effort_;
   std::vector<PlanStep>& steps_;
   std::vector<int> writers_;  // By vertex, as is the next.
   std::vector<int> last_readers_;
@@ -233,7 +241,7 @@ void KeepDotsApart(Draft& draft) {
 
 void MergeBatches(Draft& draft) {
   if (draft.options.batching && draft.plan.steps.size() > 1)
-    Batcher(draft.graph, draft.options.budget, draft.plan.steps).Run(draft.poll);
+    Batcher(draft.graph, draft.options, draft.plan.steps).Run(draft.poll);
 }
 
 }  // namespace weir

@@ -68,7 +68,8 @@ void EstimateEfforts(Draft& draft);
 
 // Merges steps that have the same Likeness. Only steps equally far from the end of the plan merge,
 // so none of them needs another. Each member has the bits that it would have alone. A batch stops
-// growing when it, and what must stay alive for it, take a real share of the budget.
+// growing when it, and what must stay alive for it, take a real share of the budget, or when it is
+// long.
 void MergeBatches(Draft& draft);
 
 }  // namespace weir

@@ -117,7 +117,10 @@ TEST_P(OneValueTest, EveryMatrixHasTheSameBitsHoweverItIsAskedFor) {
       options.device_budgets.push_back(
           std::max(formulas.bytes() * kRatios[formulas.Below(6)], 30000.0));
     }
-    const TestRuntime runtime(GetParam(), options, seed);
+    // On a slow device, steps are cut for their length too.
+    const Rates rates = {.compute =
+                             static_cast<double>(formulas.bytes()) * (seed % 3 == 2 ? 0.5 : 1e6)};
+    const TestRuntime runtime(GetParam(), options, seed, rates);
 
     std::vector<std::vector<Sighting>> seen(3);
     {
