@@ -24,6 +24,15 @@ filegroup(
 )
 
 weir_library(
+    name = "anchors",
+    srcs = ["anchors.cc"],
+    hdrs = [
+        "anchor.cuh",
+        "anchors.h",
+    ],
+)
+
+weir_library(
     name = "launch",
     hdrs = [
         "await.cuh",
@@ -33,6 +42,7 @@ weir_library(
         "words.h",
     ],
     deps = [
+        ":anchors",
         "//base:scalar",
         "//device/cuda:launching",
     ],

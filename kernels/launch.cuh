@@ -9,6 +9,7 @@
 #include <cstdint>
 
 #include "device/cuda/launching.h"
+#include "kernels/anchor.cuh"
 
 namespace weir {
 

@@ -78,6 +78,7 @@ cuda_library(
     name = "primitives_cuda",
     srcs = ["primitives_cuda.cu"],
     hdrs = ["primitives_cuda.h"],
+    deps = ["//kernels:anchors"],
 )
 
 weir_library(

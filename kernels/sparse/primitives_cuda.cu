@@ -1,6 +1,7 @@
 #include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_scan.cuh>
 
+#include "kernels/anchor.cuh"
 #include "kernels/sparse/primitives_cuda.h"
 
 namespace weir {
