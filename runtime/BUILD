@@ -44,6 +44,7 @@ weir_library(
         "//device/cpu",
         "//device/cuda",
         "//include:runtime",
+        "//kernels/loading",
         "//runtime/interop",
         "//runtime/submit",
     ],

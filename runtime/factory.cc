@@ -8,6 +8,7 @@
 #include "base/status.h"
 #include "device/cpu/cpu_device.h"
 #include "device/cuda/cuda_device.h"
+#include "kernels/loading/preload.h"
 #include "runtime/runtime_impl.h"
 #include "runtime/tuning.h"
 
@@ -126,6 +127,8 @@ absl::StatusOr<std::unique_ptr<Runtime>> RuntimeFactory::Create(ChosenDevices ch
       options.continuation_threads > 0 ? options.continuation_threads : CoreCount());
   const auto disposal = std::make_shared<Disposal>(executor);
   const size_t host_budget = options.host_memory.value_or(DefaultHostPart(UsableHostBytes()));
+  // Code takes device memory, so it is loaded before a default budget is set.
+  for (const std::unique_ptr<Device>& device : chosen.devices) Preload(*device);
   std::vector<DeviceInfo> infos(chosen.devices.size());
   std::ranges::transform(chosen.devices, infos.begin(), &Device::Describe);
   WEIR_ASSIGN_OR_RETURN(const std::vector<size_t> budgets, BudgetsFor(infos, options));

@@ -32,6 +32,14 @@ weir_test(
 )
 
 weir_test(
+    name = "loading_test",
+    deps = [
+        "//kernels/loading",
+        "//tests/support:tasks",
+    ],
+)
+
+weir_test(
     name = "reports_test",
     deps = [
         ":holdups",
