@@ -2,14 +2,16 @@ load("//tools:rules.bzl", "weir_library")
 
 weir_library(
     name = "distributed",
-    srcs = glob([
-        "*.cc",
-        "*.h",
-    ]),
-    visibility = ["//:__pkg__"],
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//:__pkg__",
+        "//tests/scaling:__pkg__",
+    ],
     deps = [
         "//:weir",
         "//async",
+        "//base:at_exit",
         "//device/cuda",
         "//include:distributed",
         "//ops",

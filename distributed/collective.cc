@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/shape.h"
+#include "base/status.h"
 
 namespace weir {
 namespace {
@@ -30,11 +31,6 @@ Shape Collective::result() const {
   return {kind == kAllGather ? argument : input.rows, input.cols, input.dtype};
 }
 
-void Collective::SetStatus(const absl::Status& status) {
-  code = status.code();
-  message[status.message().copy(message.data(), message.size() - 1)] = 0;
-}
-
 absl::Status Judge(absl::Span<const Collective> calls) {
   const auto rank_of = [&](const Collective* call) {
     return absl::StrCat("rank ", call - calls.begin());
@@ -44,8 +40,8 @@ absl::Status Judge(absl::Span<const Collective> calls) {
     return absl::FailedPreconditionError(rank_of(closing) + " has left the group");
   int64_t rows = 0;
   for (const Collective& call : calls) {
-    if (call.code != absl::StatusCode::kOk)
-      return {call.code, absl::StrCat(rank_of(&call), ": ", call.message.data())};
+    if (const absl::Status status = call.outcome.status(); !status.ok())
+      return Annotate(status, rank_of(&call));
     rows += call.input.rows;
   }
   const Collective& first = calls[0];

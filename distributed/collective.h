@@ -13,20 +13,32 @@
 
 namespace weir {
 
-// Ranks exchange these as bytes.
+// A status in a form that ranks can exchange as bytes. A long message is cut.
+class SentStatus {
+ public:
+  SentStatus() = default;
+  explicit SentStatus(const absl::Status& status) : code_(status.code()) {
+    status.message().copy(message_.data(), message_.size() - 1);
+  }
+
+  absl::Status status() const { return {code_, message_.data()}; }
+
+ private:
+  absl::StatusCode code_ = absl::StatusCode::kOk;
+  std::array<char, 460> message_ = {};
+};
+
+// Ranks exchange these as bytes too.
 struct Collective {
   enum class Kind : uint8_t { kAllReduce, kBroadcast, kAllGather, kAgree, kClose };
 
   std::string_view name() const;
   Shape result() const;
-  // A long message is cut.
-  void SetStatus(const absl::Status& status);
 
   Kind kind = Kind::kAgree;
   Shape input;
   int64_t argument = 0;  // The root, or the total rows.
-  absl::StatusCode code = absl::StatusCode::kOk;
-  std::array<char, 460> message = {};
+  SentStatus outcome;    // Of the call so far, and of its input.
 };
 
 // OK if the collective can go ahead. It depends only on `calls`, so all ranks come to one verdict.

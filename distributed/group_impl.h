@@ -3,6 +3,7 @@
 #ifndef WEIR_DISTRIBUTED_GROUP_IMPL_H_
 #define WEIR_DISTRIBUTED_GROUP_IMPL_H_
 
+#include <atomic>
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -17,6 +18,7 @@ namespace weir {
 // One thread runs the calls, in the order in which they were made. Each starts with a vote, in
 // which every rank says what it was asked and whether its input is good, and goes on only if all
 // agree. The thread submits nothing, since the queue could be full of requests that wait for it.
+// Once the connection has ended, each call fails at once with its cause.
 struct Group::Impl {
   struct Call {
     Collective collective;
@@ -27,9 +29,10 @@ struct Group::Impl {
     std::optional<Matrix> held;
   };
 
-  Impl(Runtime& runtime, int device, std::unique_ptr<Communicator> ranks,
-       std::unique_ptr<NcclChannel> nccl)
-      : runtime(runtime), device(device), ranks(std::move(ranks)), nccl(std::move(nccl)) {}
+  // Connect() must succeed before any call.
+  Impl(Runtime& runtime, const GroupOptions& options, std::unique_ptr<Connection> connection)
+      : runtime(runtime), settings(options), ranks(std::move(connection)) {}
+  absl::Status Connect(const absl::Status& own);
 
   // For callers.
   Matrix Start(Collective::Kind kind, const Matrix& x, int64_t argument,
@@ -37,15 +40,16 @@ struct Group::Impl {
   Future<Matrix> Enqueue(Call call);
 
   // For the thread.
+  absl::StatusOr<Matrix> Run(Call& call);
   absl::StatusOr<Matrix> ThroughHost(Call& call);
   absl::StatusOr<Matrix> ThroughNccl(Call& call);
   absl::StatusOr<std::vector<Collective>> Vote(Call& call);
 
   Runtime& runtime;
-  const int device;
-  const std::unique_ptr<Communicator> ranks;
-  const std::unique_ptr<NcclChannel> nccl;  // May be null.
-  absl::Status broken;                      // Why no more votes can be taken.
+  const GroupOptions settings;
+  std::atomic<int> unfinished = 0;  // Calls. The connection reads it, and so is destroyed first.
+  Communicator ranks;
+  std::unique_ptr<NcclChannel> nccl;  // May be null.
 
   std::mutex mutex;
   std::deque<Future<void>> latest;  // The ends of the last calls.

@@ -3,12 +3,15 @@
 #include <nccl.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <mutex>
 #include <set>
+#include <system_error>
 #include <thread>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "async/spin.h"
 #include "base/dtype.h"
 #include "device/cuda/cuda_status.h"
@@ -18,8 +21,9 @@ namespace {
 
 using Uuid = std::array<char, sizeof(cudaUUID_t)>;
 
+// A call that is in progress reports its outcome through ncclCommGetAsyncError.
 absl::Status Check(ncclResult_t result, std::string_view call) {
-  return result == ncclSuccess
+  return result == ncclSuccess || result == ncclInProgress
              ? absl::OkStatus()
              : absl::InternalError(absl::StrCat(call, ": ", ncclGetErrorString(result)));
 }
@@ -34,12 +38,16 @@ Cards& CardsInUse() {
   return *cards;
 }
 
+constinit std::atomic<int> runs_and_aborts = 0;
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<NcclChannel>> NcclChannel::Open(Communicator& ranks,
                                                                const DeviceInfo& device,
-                                                               Transport wanted) {
-  WEIR_ASSIGN_OR_RETURN(const std::vector<Transport> wishes, ranks.Poll(wanted));
+                                                               const GroupOptions& options) {
+  const Transport wanted = options.transport;
+  WEIR_ASSIGN_OR_RETURN(const std::vector<Transport> wishes,
+                        ranks.Poll(wanted, options.create_timeout));
   if (std::ranges::count(wishes, wanted) < ranks.size())
     return absl::InvalidArgumentError("the ranks ask for different transports");
   if (wanted == Transport::kMpi) return nullptr;
@@ -51,74 +59,112 @@ absl::StatusOr<std::unique_ptr<NcclChannel>> NcclChannel::Open(Communicator& ran
     ToStatus(cudaGetDeviceProperties(&properties, device.ordinal), "").IgnoreError();
   }
   WEIR_ASSIGN_OR_RETURN(const std::vector<Uuid> uuids,
-                        ranks.Poll(std::bit_cast<Uuid>(properties.uuid)));
+                        ranks.Poll(std::bit_cast<Uuid>(properties.uuid), options.create_timeout));
   if (const std::set cards(uuids.begin(), uuids.end());
       cards.size() < uuids.size() || cards.contains(Uuid())) {
     if (wanted == Transport::kAuto) return nullptr;
     return absl::FailedPreconditionError(
         "NCCL needs every rank to have a GPU of its own, which no other group uses NCCL on");
   }
-  const ScopedCudaThread scope(device.ordinal);
-  ncclUniqueId id = {};
-  WEIR_RETURN_IF_ERROR(ranks.Agree(
-      ranks.rank() == 0 ? Check(ncclGetUniqueId(&id), "ncclGetUniqueId") : absl::OkStatus()));
-  WEIR_ASSIGN_OR_RETURN(const std::vector<ncclUniqueId> ids, ranks.Poll(id));
-
-  WEIR_RETURN_IF_ERROR(ranks.Agree(Check(
-      ncclCommInitRank(&channel->nccl_, ranks.size(), ids[0], ranks.rank()), "ncclCommInitRank")));
+  if (const absl::Status connected = channel->Connect(options.create_timeout); !connected.ok())
+    return ranks.connection().Fail(connected);
   return channel;
 }
 
-// Nothing is in flight, and aborting waits for no other rank.
-NcclChannel::~NcclChannel() {
+absl::Status NcclChannel::Connect(absl::Duration limit) {
   const ScopedCudaThread scope(ordinal_);
-  if (nccl_ != nullptr) ncclCommAbort(nccl_);
-  const std::scoped_lock lock(CardsInUse().mutex);
-  CardsInUse().taken.erase(ordinal_);
+  ncclUniqueId id = {};
+  if (ranks_.rank() == 0) WEIR_RETURN_IF_ERROR(Check(ncclGetUniqueId(&id), "ncclGetUniqueId"));
+  WEIR_ASSIGN_OR_RETURN(const std::vector<ncclUniqueId> ids, ranks_.Poll(id, limit));
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  config.blocking = 0;
+  WEIR_RETURN_IF_ERROR(
+      Check(ncclCommInitRankConfig(&nccl_, ranks_.size(), ids[0], ranks_.rank(), &config),
+            "ncclCommInitRankConfig"));
+  return ranks_.connection().Await("NCCL's set-up", limit, [&] { return HasLastCallReturned(); });
 }
 
+NcclChannel::~NcclChannel() {
+  if (!aborted_.valid()) StartAbort(nullptr);
+  Countdown countdown(ranks_.connection().patience());
+  while (aborted_.wait_for(kHeartbeatPeriod) != std::future_status::ready) {
+    if (countdown.HasRunOut()) return;
+  }
+}
+
+// Aborting ends NCCL's threads and kernels. It may wait for other ranks or for the card, so it gets
+// a thread that nothing has to join. The card stays taken until then.
+void NcclChannel::StartAbort(std::shared_ptr<void> owner) {
+  const auto abort = std::make_shared<std::packaged_task<void()>>(
+      [nccl = std::exchange(nccl_, nullptr), ordinal = ordinal_,
+       owner = std::move(owner)]() mutable {
+        if (nccl != nullptr) {
+          const ScopedCudaThread scope(ordinal);
+          ncclCommAbort(nccl);
+        }
+        owner.reset();
+        const std::scoped_lock lock(CardsInUse().mutex);
+        CardsInUse().taken.erase(ordinal);
+        --runs_and_aborts;
+      });
+  aborted_ = abort->get_future();
+  ++runs_and_aborts;
+  try {
+    std::thread([abort] { (*abort)(); }).detach();
+  } catch (const std::system_error&) {
+    (*abort)();
+  }
+}
+
+void NcclChannel::AwaitAllIdle() {
+  PollUntil([] { return runs_and_aborts == 0; });
+}
+
+// A kernel that is aborted may send garbage to the others' before it ends. So a result counts only
+// once every rank has said that its own kernel ended by itself.
 absl::Status NcclChannel::Run(absl::Span<const Collective> calls, const void* input,
-                              const View& result, CUstream_st* stream) {
+                              const View& result, CUstream_st* stream,
+                              const std::shared_ptr<void>& owner) {
+  ++runs_and_aborts;
+  const absl::Cleanup leave = [] { --runs_and_aborts; };
+  Connection& connection = ranks_.connection();
   const ScopedCudaThread scope(ordinal_);
   stream_ = stream;
-  absl::Status status = Check(ncclGroupStart(), "ncclGroupStart");
-  if (status.ok()) {
-    status = Exchange(*this, calls, input, result);
-    status.Update(Check(ncclGroupEnd(), "ncclGroupEnd"));
-  }
-  status = AwaitAll(std::move(status));
-  if (!status.ok()) ncclCommAbort(std::exchange(nccl_, nullptr));  // This ends its kernels.
+  const absl::Status status = CatchExceptions([&] {
+    WEIR_RETURN_IF_ERROR(Enqueue(calls, input, result));
+    WEIR_RETURN_IF_ERROR(
+        connection.Await("NCCL", connection.patience(), [&] { return HasEnded(); }));
+    return ranks_.Poll(char{}, connection.patience()).status();
+  });
+  if (status.ok()) return absl::OkStatus();
+  const absl::Status first = connection.Fail(status);
+  StartAbort(owner);
+  return first;
+}
+
+absl::Status NcclChannel::Enqueue(absl::Span<const Collective> calls, const void* input,
+                                  const View& result) {
+  WEIR_RETURN_IF_ERROR(Check(ncclGroupStart(), "ncclGroupStart"));
+  absl::Status status = Exchange(*this, calls, input, result);
+  status.Update(Check(ncclGroupEnd(), "ncclGroupEnd"));
   return status;
 }
 
-absl::StatusOr<bool> NcclChannel::HasEnded() const {
+absl::StatusOr<bool> NcclChannel::HasLastCallReturned() const {
   ncclResult_t state = ncclSuccess;
   WEIR_RETURN_IF_ERROR(Check(ncclCommGetAsyncError(nccl_, &state), "ncclCommGetAsyncError"));
   WEIR_RETURN_IF_ERROR(Check(state, "NCCL"));
-  const cudaError_t error = cudaStreamQuery(stream_);
-  if (error == cudaSuccess || error == cudaErrorNotReady) return error == cudaSuccess;
-  return ToStatus(error, "the device was lost");
+  return state == ncclSuccess;
 }
 
-// A kernel of NCCL's waits for ever for a rank that has failed. So the ranks compare notes in
-// rounds.
-absl::Status NcclChannel::AwaitAll(absl::Status enqueued) {
-  enum class Progress : uint8_t { kRunning, kEnded, kFailed };
-  absl::StatusOr<bool> ended = false;
-  const auto is_over = [&] {
-    ended = enqueued.ok() ? HasEnded() : enqueued;
-    return ended.value_or(true);
-  };
-  const Clock::time_point start = Clock::now();
-  for (SpinUntil(is_over);; is_over()) {
-    const Progress own = !ended.ok() ? Progress::kFailed
-                         : *ended    ? Progress::kEnded
-                                     : Progress::kRunning;
-    WEIR_ASSIGN_OR_RETURN(const std::vector<Progress> all, ranks_.Poll(own));
-    if (std::ranges::count(all, Progress::kEnded) == ranks_.size()) return absl::OkStatus();
-    if (std::ranges::count(all, Progress::kFailed) > 0) return ranks_.Agree(ended.status());
-    std::this_thread::sleep_for(NapAfter(Clock::now() - start));
-  }
+// Until the call has returned, its kernel may not be in the stream.
+absl::StatusOr<bool> NcclChannel::HasEnded() const {
+  WEIR_ASSIGN_OR_RETURN(const bool has_returned, HasLastCallReturned());
+  if (!has_returned) return false;
+  const cudaError_t error = cudaStreamQuery(stream_);
+  if (error == cudaErrorNotReady) return false;
+  WEIR_RETURN_IF_ERROR(ToStatus(error, "the device was lost"));
+  return HasLastCallReturned();  // An error may have been what ended the kernel.
 }
 
 absl::Status NcclChannel::Sum(const void* from, const View& to) {

@@ -11,6 +11,7 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "weir/reductions.h"
 #include "weir/runtime.h"
@@ -30,6 +31,18 @@ enum class Transport : uint8_t {
 struct GroupOptions {
   int device = 0;  // A position in Runtime::devices(). Results are held there.
   Transport transport = Transport::kAuto;
+
+  // When one of these passes on any rank, the group fails on all. Each is at least a second, and
+  // may be infinite.
+  //
+  // How long a rank may be silent, and how long an exchange that all ranks have begun may take:
+  // through MPI, each 16 MiB of it. A thread of the group sends heartbeats, so a rank that is busy,
+  // or late for a call, is not silent.
+  absl::Duration patience = absl::Minutes(1);
+  // How long Create() waits for the other ranks to call it, and then for NCCL's set-up.
+  absl::Duration create_timeout = absl::Minutes(30);
+  // How long a rank whose input is ready waits for the others to make the call and compute theirs.
+  absl::Duration call_timeout = absl::InfiniteDuration();
 };
 
 // The ranks of a communicator, each with a runtime of its own.
@@ -40,6 +53,9 @@ struct GroupOptions {
 //
 // If an input fails or is cancelled on one rank, or the ranks' calls do not match, the result fails
 // on all of them, and the group can still be used. Sparse inputs are made dense.
+//
+// If MPI or NCCL fails on one rank, or a rank exits, dies or stalls, the group fails on all. Its
+// unfinished and later calls then give the first cause.
 class Group {
  public:
   // Waits for all ranks. MPI must have been initialised with MPI_THREAD_MULTIPLE. The communicator
@@ -48,7 +64,7 @@ class Group {
                                                        const GroupOptions& options = {});
 
   // Waits for this rank's calls, and for each other rank's next. If that is not its destructor too,
-  // it fails, as do all after it.
+  // it fails, as do all after it. A group that has failed waits for no other rank.
   ~Group();
 
   int rank() const;

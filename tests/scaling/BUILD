@@ -1,5 +1,5 @@
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_test")
-load("//tests:rules.bzl", "weir_test")
+load("//tests:rules.bzl", "test_library", "weir_test")
 
 [
     weir_test(
@@ -25,6 +25,12 @@ cc_test(
     ],
 )
 
+test_library(
+    name = "ranks_main",
+    srcs = ["ranks_main.cc"],
+    deps = ["@weir_env//:mpi"],
+)
+
 cc_binary(
     name = "collectives",
     testonly = True,
@@ -34,9 +40,35 @@ cc_binary(
         "-U_FORTIFY_SOURCE",
     ],
     deps = [
+        ":ranks_main",
         "//:distributed",
         "//tests/serving:holdups",
     ],
+)
+
+# Its definitions take the place of some of MPI's, NCCL's and CUDA's, so it never uses a GPU.
+test_library(
+    name = "rank_failures_lib",
+    srcs = [
+        "fake_nccl.cc",
+        "fake_nccl.h",
+        "faulty_mpi.cc",
+        "faulty_mpi.h",
+        "mpi_failures.cc",
+        "nccl_failures.cc",
+        "ranks_test.h",
+    ],
+    deps = [
+        ":ranks_main",
+        "//distributed",
+        "//tests/support:runtime_test",
+    ],
+)
+
+cc_binary(
+    name = "rank_failures",
+    testonly = True,
+    deps = [":rank_failures_lib"],
 )
 
 sh_test(
@@ -44,6 +76,7 @@ sh_test(
     srcs = ["mpi_test.py"],
     data = [
         ":collectives",
+        ":rank_failures",
         "//examples:ridge_cv_mpi",
         "//tests/examples:running.py",
     ],
@@ -52,6 +85,7 @@ sh_test(
         "PYTHONPATH": "tests/examples",
         "WEIR_COLLECTIVES": "$(location :collectives)",
         "WEIR_EXAMPLES": "examples",
+        "WEIR_RANK_FAILURES": "$(location :rank_failures)",
     },
     # Its data sets are outside the workspace, so a cached result could be stale.
     tags = ["external"],

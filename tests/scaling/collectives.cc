@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "absl/flags/flag.h"
-#include "absl/flags/parse.h"
 #include "tests/serving/holdups.h"
 #include "weir/distributed.h"
 
@@ -207,13 +206,3 @@ TEST_F(CollectivesTest, APartitionedMatrixCarriesOneRanksMistakeToAll) {
 
 }  // namespace
 }  // namespace weir
-
-int main(int argc, char** argv) {
-  int provided = 0;
-  MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
-  testing::InitGoogleMock(&argc, argv);
-  absl::ParseCommandLine(argc, argv);
-  const int code = RUN_ALL_TESTS();
-  MPI_Finalize();
-  return code;
-}

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import unittest
+from collections.abc import Sequence
 
 import numpy as np
 from running import DATA, DEVICE, EXAMPLES, ExampleTest, expected, needs_data
@@ -17,14 +18,22 @@ MPIRUN = [
 LOOPBACK = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1", "NCCL_RAS_ENABLE": "0"}
 
 
+def mpirun(arguments: Sequence[str]) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        [*MPIRUN, *arguments],
+        capture_output=True,
+        text=True,
+        timeout=200,
+        env=os.environ | LOOPBACK,
+    )
+
+
 def launch(program, common, ranks):
     """Each of `ranks` is that rank's own flags."""
-    command = list(MPIRUN)
+    command = []
     for own in ranks:
         command += ["-n", "1", program, f"--device={DEVICE}", *common, *own, ":"]
-    return subprocess.run(
-        command[:-1], capture_output=True, text=True, timeout=200, env=os.environ | LOOPBACK
-    )
+    return mpirun(command[:-1])
 
 
 class CollectivesTest(unittest.TestCase):
@@ -34,6 +43,33 @@ class CollectivesTest(unittest.TestCase):
             done = launch(os.environ["WEIR_COLLECTIVES"], flags, [[]] * ranks)
             self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
             self.assertEqual(done.stdout.count("[  PASSED  ]"), ranks)
+
+
+@unittest.skipUnless(DEVICE == "cpu", "the faults are injected in place of a GPU")
+class RankFailuresTest(unittest.TestCase):
+    def run_cases(self, cases: str, *options: str) -> subprocess.CompletedProcess[str]:
+        program = os.environ["WEIR_RANK_FAILURES"]
+        return mpirun([*options, "-n", "3", program, f"--gtest_filter={cases}"])
+
+    def test_a_fault_in_mpi_or_nccl_reaches_every_rank(self) -> None:
+        done = self.run_cases("*FailureTest.*")
+        self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+        self.assertEqual(done.stdout.count("[  PASSED  ]"), 3)
+
+    def test_the_others_get_an_error_when_a_rank_is_gone(self) -> None:
+        for case, survivors in (
+            ("ARankThatNeverArrives", 3),
+            ("ARankThatDies", 2),
+            ("ARankThatExits", 2),
+            ("ARankThatFinalizes", 3),
+        ):
+            with self.subTest(case):
+                # Without this option, mpirun would end the others first.
+                done = self.run_cases(f"RankExitTest.{case}*", "--enable-recovery")
+                self.assertEqual(
+                    done.stdout.count("survived"), survivors, done.stdout + done.stderr
+                )
+                self.assertNotIn("Process received signal", done.stderr)
 
 
 class RidgeCvMpiTest(ExampleTest):
