@@ -18,6 +18,11 @@ weir_library(
     ],
 )
 
+weir_library(
+    name = "widest_vectors",
+    hdrs = ["widest_vectors.h"],
+)
+
 filegroup(
     name = "await",
     srcs = ["await.cuh"],

@@ -9,11 +9,18 @@ weir_library(
 
 weir_library(
     name = "team",
+    srcs = ["cpu_lines.cc"],
     hdrs = [
+        "cpu_lines.h",
         "numbers.h",
         "team.h",
     ],
-    deps = ["//kernels:launch"],
+    # At -O2, GCC vectorises no loop of unknown length.
+    copts = ["-O3"],
+    deps = [
+        "//kernels:launch",
+        "//kernels:widest_vectors",
+    ],
 )
 
 weir_library(
@@ -71,6 +78,8 @@ cuda_library(
 weir_library(
     name = "solvers",
     srcs = [
+        "cpu_lu_steps.cc",
+        "cpu_lu_steps.h",
         "least_squares.cc",
         "library_lu.cc",
         "library_lu.h",

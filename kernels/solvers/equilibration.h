@@ -54,7 +54,7 @@ class Equilibration {
   }
 
   WEIR_INLINE void RemeasureRow(int i, Team team) const {
-    if (IsBalanced() != 0) return;
+    if (is_balanced()) return;
     const Exponents row = Measure(by_rows_.row(i), Cols(kColsFirst), team);
     if (!team.leads()) return;
     Rows(kColsFirst)[i] = OrZero(row.most);
@@ -63,7 +63,7 @@ class Equilibration {
   }
 
   WEIR_INLINE void RemeasureCol(int j, Team team) const {
-    if (IsBalanced() != 0) return;
+    if (is_balanced()) return;
     for (int candidate = kByDiagonal; candidate <= kRowsFirst; ++candidate) {
       const Exponents col = Measure(by_cols_.col(j), Rows(candidate), team);
       if (!team.leads()) continue;
@@ -73,13 +73,15 @@ class Equilibration {
   }
 
   WEIR_INLINE void Choose(Team team) const {
-    const bool is_balanced = IsBalanced() != 0;
-    const int best = is_balanced ? kRowsFirst : Best(team);
+    const bool is_even = is_balanced();
+    const int best = is_even ? kRowsFirst : Best(team);
     for (int i = team.lane; i < n_; i += team.size) {
-      rows()[i] = Rows(best)[is_balanced ? 0 : i];
-      cols()[i] = is_balanced ? 0 : Cols(best)[i];
+      rows()[i] = Rows(best)[is_even ? 0 : i];
+      cols()[i] = is_even ? 0 : Cols(best)[i];
     }
   }
+
+  WEIR_INLINE bool is_balanced() const { return IsBalanced() != 0; }
 
   // The exponents that were chosen. They take the first candidate's place.
   WEIR_INLINE int* rows() const { return Rows(0); }
@@ -98,15 +100,6 @@ class Equilibration {
   static constexpr int kUnlinked = -1;
   static constexpr int kLinked = -2;
 
-  // Of a line's nonzero cells.
-  struct Exponents {
-    int most = kNoExponent;
-    int sum = 0;
-    int count = 0;
-
-    WEIR_INLINE int ShortOf(int exponent) const { return count * exponent - sum; }
-  };
-
   WEIR_INLINE int* Rows(int candidate) const { return integers_ + int64_t{3} * candidate * n_; }
   WEIR_INLINE int* Cols(int candidate) const { return Rows(candidate) + n_; }
   // Adds up to the bits by which the scaled cells fall short of 1.
@@ -119,6 +112,12 @@ class Equilibration {
   WEIR_INLINE Exponents Measure(Line<const T> line, const int* crossing, Team team,
                                 int* waiting = nullptr) const {
     Exponents found;
+#ifndef __CUDA_ARCH__
+    if (waiting == nullptr && line.step == 1 &&
+        CpuLines<T>::Measure(line.cells, crossing, n_, found))
+      return found;
+    found = {};
+#endif
     team.Read(line, n_, [&](int i, T cell) {
       if (cell == 0) return;
       if (waiting != nullptr && crossing[i] == kUnscaled) {

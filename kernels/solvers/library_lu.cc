@@ -1,5 +1,6 @@
 #include "kernels/solvers/library_lu.h"
 
+#include <cblas.h>
 #include <cusolverDn.h>
 #include <lapack.h>
 
@@ -12,6 +13,7 @@
 #include "device/cuda/cuda_status.h"
 #include "kernels/dense/move.h"
 #include "kernels/for_each.h"
+#include "kernels/solvers/cpu_lu_steps.h"
 #include "kernels/solvers/lu_steps.h"
 #include "kernels/solvers/solver.h"
 #include "kernels/solvers/substitution_cuda.h"
@@ -54,8 +56,9 @@ class LibraryLu final : public SolverKernel {
     const int n = static_cast<int>(a.rows);
     if (n == 0) return Arrays{};
     WEIR_ASSIGN_OR_RETURN(const int cols, ToInt(System::kTrials + b.cols, "the number of columns"));
-    int scratch = 0;
-    if (context.stream != nullptr) {
+    const bool on_gpu = context.stream != nullptr;
+    int scratch = static_cast<int>(CpuLuSteps<T>::ScratchCells(n));
+    if (on_gpu) {
       WEIR_RETURN_IF_ERROR(
           ToStatus(ByType<T>(cusolverDnSgetrf_bufferSize, cusolverDnDgetrf_bufferSize)(
                        context.solver, n, n, nullptr, n, &scratch),
@@ -66,7 +69,7 @@ class LibraryLu final : public SolverKernel {
                    .sides = static_cast<int>(b.cols),
                    .lu = {cursor.Take<T>(a.cells()), 1, n},
                    .probe = {cursor.Take<T>(n), 1},
-                   .work = {cursor.Take<T>(a.rows * cols), 1, n},
+                   .work = {cursor.Take<T>(a.rows * cols), on_gpu ? 1 : cols, on_gpu ? n : 1},
                    .order = order,
                    .integers = cursor.Take<int>(System::IntegerCount(n, b.cols)),
                    .probe_size = cursor.Take<ProbeSize>(1)},
@@ -88,9 +91,21 @@ class LibraryLu final : public SolverKernel {
     system.x = args.outputs[0].as<T>();
     system.non_finite = WordOf(args.verdict, kNonFinite);
     system.finding = WordOf(args.verdict, kFinding);
+    CpuLuSteps<T> on_cpu(system, arrays.scratch);
+    const auto take = [&](std::initializer_list<std::pair<LuStep, int>> steps) {
+      for (const auto& [step, count] : steps) {
+        if (context.stream == nullptr) {
+          on_cpu.Take(step, count);
+          continue;
+        }
+        const int team_size = TeamSize(context, count, n);
+        WEIR_RETURN_IF_ERROR(
+            ForEach(context, count, team_size, TakeLuStep<T>{system, step, team_size}, n));
+      }
+      return absl::OkStatus();
+    };
     WEIR_RETURN_IF_ERROR(TransposeInto(context, system.lu.cells, args.inputs[0]));
-    WEIR_RETURN_IF_ERROR(Take(context, system,
-                              {{kMeasureRow, n},
+    WEIR_RETURN_IF_ERROR(take({{kMeasureRow, n},
                                {kMeasureCol, n},
                                {kTestBalance, 1},
                                {kRemeasureRow, n},
@@ -99,39 +114,31 @@ class LibraryLu final : public SolverKernel {
                                {kScaleLine, n}}));
     if (context.stream == nullptr && *system.non_finite != 0) return absl::OkStatus();
     WEIR_RETURN_IF_ERROR(Factor(context, arrays, LibraryInfoIn(args.verdict, kLibraryInfo)));
-    WEIR_RETURN_IF_ERROR(ForEach(context, 1, n, TraceRows{arrays.pivots, n, arrays.order}, n));
     WEIR_RETURN_IF_ERROR(Substitute(context, arrays, /*is_upper=*/true, system.probe.cells, 1));
     WEIR_RETURN_IF_ERROR(
-        Take(context, system,
-             {{kCheckPivot, n}, {kMeasureProbe, 1}, {kLoadTrials, n}, {kLoadSide, system.sides}}));
+        take({{kCheckPivot, n}, {kMeasureProbe, 1}, {kLoadTrials, n}, {kLoadSide, system.sides}}));
     for (const bool is_upper : {false, true}) {
       WEIR_RETURN_IF_ERROR(
           Substitute(context, arrays, is_upper, system.work.cells, System::kTrials + system.sides));
     }
-    return Take(context, system, {{kJudgeTrials, n}, {kStoreSide, system.sides}});
+    return take({{kJudgeTrials, n}, {kStoreSide, system.sides}});
   }
 
-  static absl::Status Take(const StreamContext& context, const System& system,
-                           std::initializer_list<std::pair<LuStep, int>> steps) {
-    for (const auto& [step, count] : steps) {
-      const int team_size = TeamSize(context, count, system.n);
-      WEIR_RETURN_IF_ERROR(
-          ForEach(context, count, team_size, TakeLuStep<T>{system, step, team_size}, system.n));
-    }
-    return absl::OkStatus();
-  }
-
-  // The info reports a pivot of exactly 0, which the check of the pivots finds as well.
+  // Sets `order` too. The info reports a pivot of exactly 0, which the check of the pivots finds as
+  // well.
   static absl::Status Factor(const StreamContext& context, const Arrays& arrays, int* info) {
     const int n = arrays.system.n;
     T* const lu = arrays.system.lu.cells;
     if (context.stream == nullptr) {
       ByType<T>(sgetrf_, dgetrf_)(&n, &n, lu, &n, arrays.pivots, info);
+      CpuLuSteps<T>::TraceRows(arrays.pivots, n, arrays.order);
       return absl::OkStatus();
     }
-    return ToStatus(ByType<T>(cusolverDnSgetrf, cusolverDnDgetrf)(
-                        context.solver, n, n, lu, n, arrays.scratch, arrays.pivots, info),
-                    "getrf");
+    WEIR_RETURN_IF_ERROR(
+        ToStatus(ByType<T>(cusolverDnSgetrf, cusolverDnDgetrf)(context.solver, n, n, lu, n,
+                                                               arrays.scratch, arrays.pivots, info),
+                 "getrf"));
+    return ForEach(context, 1, n, TraceRows{arrays.pivots, n, arrays.order}, n);
   }
 
   static absl::Status Substitute(const StreamContext& context, const Arrays& arrays, bool is_upper,
@@ -142,13 +149,23 @@ class LibraryLu final : public SolverKernel {
       return ToStatus(CudaSubstitute(context.stream, lu, n, is_upper, sides, cols, arrays.counters),
                       "substituting");
     }
+    const bool on_cpu = context.stream == nullptr;
+    if (on_cpu && cols == 1) {
+      ByType<T>(cblas_strsv, cblas_dtrsv)(CblasColMajor, is_upper ? CblasUpper : CblasLower,
+                                          CblasNoTrans, is_upper ? CblasNonUnit : CblasUnit, n, lu,
+                                          n, sides, 1);
+      return absl::OkStatus();
+    }
+    // The CPU's sides are row-major, so it is asked for x'a' = b'.
     return Trsm<T>{.a = lu,
                    .a_stride = n,
                    .b = sides,
-                   .b_stride = n,
-                   .rows = n,
-                   .cols = cols,
+                   .b_stride = on_cpu ? cols : n,
+                   .rows = on_cpu ? cols : n,
+                   .cols = on_cpu ? n : cols,
+                   .on_right = on_cpu,
                    .is_upper = is_upper,
+                   .is_transposed = on_cpu,
                    .has_unit_diagonal = !is_upper}
         .Run(context);
   }

@@ -101,12 +101,8 @@ struct LuSystem {
     }
   }
 
- private:
-  static constexpr double kPivotErrors = 4;     // The rounding errors that a pivot must exceed.
-  static constexpr double kCellErrors = 8;      // The rounding errors that a's cells may have.
-  static constexpr double kLargestError = 0.1;  // Of the probe, relative to its peak.
+  // ---- Parts of those steps, for whoever takes them in another way.
 
-  WEIR_INLINE bool IsColMajor() const { return lu.row_step == 1; }
   WEIR_INLINE const T* RowOfA(int i) const { return a + int64_t{i} * n; }
   WEIR_INLINE Equilibration<T> scales() const {
     const Strided<const T> given = {a, n, 1};
@@ -115,12 +111,42 @@ struct LuSystem {
   // What each side is divided by besides, as a power of two.
   WEIR_INLINE int* Shifts() const { return integers + Equilibration<T>::IntegerCount(n); }
 
+  WEIR_INLINE void StartProbe(int i) const { probe[i] = Noise(i, 0); }
+
+  // `terms` is the sum of the magnitudes that were subtracted to make it.
+  WEIR_INLINE static bool IsSoundPivot(T pivot, T terms) {
+    return fabs(pivot) > kPivotErrors * kEpsilon<T> * terms;
+  }
+
+  // From a's row times the probe, and the squares of that sum's terms.
+  WEIR_INLINE void SetTrials(int row, double product, double squares, Team team) const {
+    const int i = order[row];
+    const double error = kCellErrors * kEpsilon<T> * sqrt(squares);
+    for (int trial = team.lane; trial < kTrials; trial += team.size) {
+      work.row(row)[trial] = static_cast<T>(trial == 0 ? product : error * Noise(i, trial));
+    }
+  }
+
+  // Centres a side's exponents in the range, but leaves room above them for the answer to grow.
+  WEIR_INLINE int ShiftFor(int most, int negated_least) const {
+    const int room = Larger(probe_size->growth, 0) + 2 * Exponent(n) + 4;
+    return Larger((OrZero(most) - OrZero(negated_least)) / 2,
+                  OrZero(most) + room - kMostExponent<T>);
+  }
+
+ private:
+  static constexpr double kPivotErrors = 4;     // The rounding errors that a pivot must exceed.
+  static constexpr double kCellErrors = 8;      // The rounding errors that a's cells may have.
+  static constexpr double kLargestError = 0.1;  // Of the probe, relative to its peak.
+
+  WEIR_INLINE bool IsColMajor() const { return lu.row_step == 1; }
+
   // Fills in a row of `lu` or a column, whichever is contiguous, and a cell of the probe.
   WEIR_INLINE void ScaleLine(int line, Team team) const {
     T* const to = IsColMajor() ? lu.col(line).cells : lu.row(line).cells;
     const int own = (IsColMajor() ? scales().cols() : scales().rows())[line];
     const int* const crossing = IsColMajor() ? scales().rows() : scales().cols();
-    if (team.leads()) probe[line] = Noise(line, 0);
+    if (team.leads()) StartProbe(line);
     team.Read(IsColMajor() ? to : RowOfA(line), n,
               [&](int i, T cell) { to[i] = Scaled(cell, -own - crossing[i]); });
   }
@@ -136,7 +162,7 @@ struct LuSystem {
     const T pivot = lu.row(k)[k];
     T terms = 0;
     team.Read(PivotTerms{lu.row(k), lu.col(k)}, k, [&](int, T term) { terms += fabs(term); });
-    const bool is_sound = fabs(pivot) > kPivotErrors * kEpsilon<T> * team.Sum(terms);
+    const bool is_sound = IsSoundPivot(pivot, team.Sum(terms));
     if (team.leads() && !is_sound) RaiseTo(finding, n + 1 - k);
   }
 
@@ -173,14 +199,9 @@ struct LuSystem {
       product.rest += Team::Partner(product.rest, distance);
       product.Add(Team::Partner(product.rounded, distance));
     }
-    const double error = kCellErrors * kEpsilon<T> * sqrt(team.Sum(squares));
-    for (int trial = team.lane; trial < kTrials; trial += team.size) {
-      work.row(row)[trial] =
-          static_cast<T>(trial == 0 ? product.rounded + product.rest : error * Noise(i, trial));
-    }
+    SetTrials(row, product.rounded + product.rest, team.Sum(squares), team);
   }
 
-  // Centres the side's cells in the range, but leaves room above them for the answer to grow.
   WEIR_INLINE void LoadSide(int side, Team team) const {
     const Line<const T> given = {b + side, sides};
     const int* const rows = scales().rows();
@@ -192,10 +213,8 @@ struct LuSystem {
       most = Larger(most, Exponent(cell) - rows[i]);
       negated_least = Larger(negated_least, rows[i] - Exponent(cell));
     });
-    most = OrZero(team.Max(most));
-    const int least = -OrZero(team.Max(negated_least));
-    const int room = Larger(probe_size->growth, 0) + 2 * Exponent(n) + 4;
-    const int shift = Larger((most + least) / 2, most + room - kMostExponent<T>);
+    most = team.Max(most);
+    const int shift = ShiftFor(most, team.Max(negated_least));
     if (team.leads()) Shifts()[side] = shift;
     for (int row = team.lane; row < n; row += team.size) {
       const int i = order[row];

@@ -21,6 +21,15 @@ inline constexpr int kNoExponent = -(1 << 29);
 WEIR_INLINE bool IsExponent(int exponent) { return exponent > kNoExponent / 2; }
 WEIR_INLINE int OrZero(int exponent) { return IsExponent(exponent) ? exponent : 0; }
 
+// Of a line's nonzero cells.
+struct Exponents {
+  int most = kNoExponent;
+  int sum = 0;
+  int count = 0;
+
+  WEIR_INLINE int ShortOf(int exponent) const { return count * exponent - sum; }
+};
+
 template <typename V>
 WEIR_INLINE V Larger(V a, V b) {
   return a > b ? a : b;
@@ -54,9 +63,11 @@ WEIR_INLINE T Quotient(T dividend, T divisor, T reciprocal) {
   return fma(fma(-estimate, divisor, dividend), reciprocal, estimate);
 }
 
+inline constexpr int64_t kUpperHalfBits = -(int64_t{1} << 27);
+
 // The first 26 bits of x. The product of two such numbers is exact.
 WEIR_INLINE double UpperHalf(double x) {
-  return BitCast<double>(BitCast<int64_t>(x) & -(int64_t{1} << 27));
+  return BitCast<double>(BitCast<int64_t>(x) & kUpperHalfBits);
 }
 
 // A sum that keeps its rounding errors, and so has twice a double's precision.

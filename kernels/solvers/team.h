@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "kernels/solvers/cpu_lines.h"
 #include "kernels/solvers/numbers.h"
 
 namespace weir {
@@ -95,6 +96,9 @@ struct Team {
 // The largest magnitude in a line, or NaN if it has one.
 template <typename T>
 WEIR_INLINE std::remove_const_t<T> Peak(Line<T> line, int count, Team team) {
+#ifndef __CUDA_ARCH__
+  if (line.step == 1) return CpuLines<std::remove_const_t<T>>::Peak(line.cells, count);
+#endif
   auto bits = MagnitudeBits(T{0});
   team.Read(line, count, [&](int, T cell) { bits = Larger(bits, MagnitudeBits(cell)); });
   return BitCast<std::remove_const_t<T>>(team.Max(bits));

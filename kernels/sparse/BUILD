@@ -60,6 +60,7 @@ weir_library(
     deps = [
         ":sampled_product_cuda",
         "//device/cuda",
+        "//kernels:widest_vectors",
         "//kernels/dense:small_shapes",
     ],
 )

@@ -9,6 +9,7 @@
 #include "kernels/dense/attrs.h"
 #include "kernels/function_kernel.h"
 #include "kernels/sparse/sampled_product_cuda.h"
+#include "kernels/widest_vectors.h"
 
 namespace weir {
 namespace {
@@ -23,14 +24,6 @@ constexpr int64_t kPanelVectors = 2;
 
 template <typename T>
 constexpr int64_t kPanelCols = kPanelVectors * kVectorBytes / sizeof(T);
-
-// Wider vectors give the same bits, since products and sums are rounded apart. Clang cannot clone a
-// template, and the choice of a clone runs before ThreadSanitizer is ready.
-#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
-#define WEIR_WIDEST_VECTORS [[gnu::target_clones("avx", "default")]]
-#else
-#define WEIR_WIDEST_VECTORS
-#endif
 
 // Adds `depth` terms, from `first` on, to the sums of kRowsAtOnce rows of a panel.
 template <typename T>

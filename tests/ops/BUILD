@@ -11,6 +11,7 @@ TESTS = [
     "reverse",
     "scan",
     "solve",
+    "solve_sides",
     "sorting",
 ]
 
