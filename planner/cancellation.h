@@ -17,7 +17,8 @@ class CancellationPoll {
 
   // Counts the work on so many nodes. Once true, it stays true.
   bool IsCancelled(size_t nodes = 1) {
-    if ((unpolled_ += nodes) < kNodesPerPoll) return false;
+    unpolled_ += nodes;
+    if (unpolled_ < kNodesPerPoll) return false;
     if (status_.ok() && options_.check_wanted != nullptr) status_ = options_.check_wanted();
     if (status_.ok()) unpolled_ = 0;
     return !status_.ok();

@@ -14,6 +14,7 @@
 namespace weir {
 
 // Why a step is cut into panels.
+// NOLINTNEXTLINE(performance-enum-size): attributes can have no padding.
 enum class CutFor : uint32_t {
   kRoom,  // Whatever is large below it goes by rows too.
   kTime,  // Only what it would have fused does, and no panel is cut again.
