@@ -11,6 +11,9 @@ namespace {
 
 using Callback = absl::AnyInvocable<void()>;
 
+// What seems to be this thread's to do may have just been handed to another.
+constexpr std::chrono::seconds kDeadlockPatience{2};
+
 // Callbacks without an executor nest only so deep. The rest wait for the outermost one to return,
 // so a chain of any length needs a bounded stack.
 constexpr int kMaxInlineDepth = 16;
@@ -91,15 +94,33 @@ absl::Status Signal::Wait(absl::Duration timeout) {
     const Clock::duration limit = absl::ToChronoNanoseconds(std::min(timeout, century));
     const Clock::time_point deadline = Clock::now() + limit;
     const auto is_ready = [this] { return ready(); };
-    if (!SpinUntil(is_ready, std::min<Clock::duration>(limit, kSpinTime))) {
+    SpinUntil(is_ready, std::min<Clock::duration>(limit, kSpinTime));
+    const auto sleep_until = [&](Clock::time_point time) {
       std::unique_lock lock(mutex_);
-      woken_.wait_until(lock, deadline, is_ready);
-    }
+      return woken_.wait_until(lock, time, is_ready);
+    };
+    absl::Status deadlock;
+    while (deadlock_check_ != nullptr && deadlock.ok() &&
+           Clock::now() + kDeadlockPatience < deadline &&
+           !sleep_until(Clock::now() + kDeadlockPatience))
+      deadlock = (*deadlock_check_)();
+    if (deadlock.ok() && !ready()) sleep_until(deadline);
     if (policy != nullptr) policy->AfterWait();
+    WEIR_RETURN_IF_ERROR(deadlock);
   }
   if (ready()) return absl::OkStatus();
   return absl::DeadlineExceededError(
       absl::StrCat("the future was not ready after ", absl::FormatDuration(timeout)));
+}
+
+Resumer::~Resumer() {
+  if (coroutine_ == nullptr) return;
+  *was_dropped_ = true;
+  RunInline([coroutine = coroutine_] { coroutine.resume(); });
+}
+
+absl::Status DroppedCoroutine() {
+  return absl::AbortedError("the executor dropped the task that was to resume this coroutine");
 }
 
 absl::Status ContinuationThrew() {

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -15,7 +16,7 @@
 namespace weir {
 
 // Any thread posts; one thread, the owner, runs the messages in the order posted.
-class Mailbox {
+class Mailbox : public std::enable_shared_from_this<Mailbox> {
  public:
   using Message = absl::AnyInvocable<void()>;
 

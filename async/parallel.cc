@@ -7,11 +7,15 @@
 #include <oneapi/tbb/task_arena.h>
 #include <pthread.h>
 
+#include <atomic>
 #include <cstring>
+#include <mutex>
 #include <thread>
 #include <utility>
 
+#include "async/spin.h"
 #include "base/fork.h"
+#include "base/status.h"
 
 namespace weir {
 namespace {
@@ -41,8 +45,12 @@ void ParallelFor(int64_t count, int64_t grain, absl::FunctionRef<void(int64_t, i
   if (count <= grain) {
     if (count > 0) body(0, count);
   } else if (UsesPlainThreads()) {
-    const std::jthread half([&] { body(0, count / 2); });
-    body(count / 2, count);
+    std::jthread half;
+    CatchExceptions([&] {
+      half = std::jthread([&] { body(0, count / 2); });
+      return absl::OkStatus();
+    }).IgnoreError();
+    body(half.joinable() ? count / 2 : 0, count);
   } else {
     // Isolated, or the caller could pick up a user's continuation while it waits.
     tbb::this_task_arena::isolate([&] {
@@ -60,20 +68,17 @@ void ParallelCopy(void* to, const void* from, size_t bytes) {
   });
 }
 
-struct Arena::Impl {
-  explicit Impl(int concurrency) : arena(concurrency, /*reserved_for_masters=*/0) {}
-  tbb::task_arena arena;
-};
-
-Arena::Arena(int concurrency) : impl_(std::make_unique<Impl>(concurrency)) {}
-Arena::~Arena() = default;
-
-void Arena::Enqueue(std::function<void()> task) {
-  if (UsesPlainThreads()) {
-    std::thread(std::move(task)).detach();
-  } else {
-    impl_->arena.enqueue(std::move(task));
-  }
+void StartParallelThreads() {
+  static std::once_flag once;
+  if (UsesPlainThreads()) return;
+  std::call_once(once, [] {
+    // Each piece keeps its thread until all have one. Threads that are busy have started already.
+    const Clock::time_point end = Clock::now() + std::chrono::milliseconds(50);
+    std::atomic<int> missing = CoreCount();
+    ParallelFor(CoreCount(), 1, [&](int64_t, int64_t) {
+      for (--missing; missing > 0 && Clock::now() < end;) std::this_thread::yield();
+    });
+  });
 }
 
 }  // namespace weir

@@ -5,8 +5,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
-#include <memory>
 
 #include "absl/functional/function_ref.h"
 
@@ -23,18 +21,9 @@ void ParallelFor(int64_t count, int64_t grain, absl::FunctionRef<void(int64_t, i
 // memcpy, on several threads if it is large. Either pointer may be null if `bytes` is 0.
 void ParallelCopy(void* to, const void* from, size_t bytes);
 
-// Runs tasks on oneTBB's workers. Tasks may outlive it, and may destroy it.
-class Arena {
- public:
-  explicit Arena(int concurrency);
-  ~Arena();
-
-  void Enqueue(std::function<void()> task);
-
- private:
-  struct Impl;
-  std::unique_ptr<Impl> impl_;
-};
+// Starts the threads that ParallelFor() uses. oneTBB would start them as it needs them, and ends
+// the process if that fails on one of its own. This throws instead, in most cases.
+void StartParallelThreads();
 
 }  // namespace weir
 

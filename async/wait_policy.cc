@@ -7,6 +7,7 @@ namespace {
 
 thread_local WaitPolicy* current_policy = nullptr;
 thread_local bool inside_task = false;
+thread_local bool runtime_thread = false;
 
 }  // namespace
 
@@ -17,5 +18,8 @@ WaitPolicy* WaitPolicy::Current() { return current_policy; }
 InsideTask::InsideTask() { inside_task = true; }
 InsideTask::~InsideTask() { inside_task = false; }
 bool IsInsideTask() { return inside_task; }
+
+bool IsRuntimeThread() { return runtime_thread; }
+void MarkRuntimeThread() { runtime_thread = true; }
 
 }  // namespace weir

@@ -47,6 +47,10 @@ class InsideTask {
 
 bool IsInsideTask();
 
+// Whether a runtime that stops may wait for the calling thread: it is an actor or a Worker.
+bool IsRuntimeThread();
+void MarkRuntimeThread();
+
 }  // namespace weir
 
 #endif  // WEIR_ASYNC_WAIT_POLICY_H_

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "async/mailbox.h"
+#include "async/wait_policy.h"
 #include "base/trace.h"
 
 namespace weir {
@@ -19,6 +20,7 @@ class Worker {
   explicit Worker(std::string name, Clock::duration spin = {})
       : thread_([this, name = std::move(name), spin] {
           NameThread(name);
+          MarkRuntimeThread();
           while (SpinAheadOfCallers([this] { return jobs_.HasMail(); }, spin) || jobs_.Wait()) {
             jobs_.RunPending();
           }

@@ -14,6 +14,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "base/fork.h"
+#include "base/status.h"
 
 namespace weir {
 namespace {
@@ -46,12 +47,18 @@ void StopAll() {
   if (stops.empty()) return;
   std::promise<void> stopped;
   const std::future<void> done = stopped.get_future();
-  std::thread stopper([stops = std::move(stops), stopped = std::move(stopped)]() mutable {
-    for (const auto& [owner, stop] : stops) stop();
-    stopped.set_value();
-  });
-  if (done.wait_for(std::chrono::seconds(5)) == std::future_status::ready) return stopper.join();
-  stopper.detach();
+  std::thread stopper;
+  CatchExceptions([&] {
+    stopper = std::thread([stops = std::move(stops), stopped = std::move(stopped)]() mutable {
+      for (const auto& [owner, stop] : stops) stop();
+      stopped.set_value();
+    });
+    return absl::OkStatus();
+  }).IgnoreError();
+  if (stopper.joinable()) {
+    if (done.wait_for(std::chrono::seconds(5)) == std::future_status::ready) return stopper.join();
+    stopper.detach();
+  }
   AwaitOtherHolders();
 }
 

@@ -6,6 +6,7 @@
 #include <exception>
 #include <new>
 #include <string_view>
+#include <system_error>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -43,6 +44,10 @@ auto CatchExceptions(Body&& body) -> decltype(body()) {
     return body();
   } catch (const std::bad_alloc&) {
     return absl::ResourceExhaustedError("out of host memory");
+  } catch (const std::system_error& error) {
+    if (error.code() == std::errc::resource_unavailable_try_again)
+      return absl::ResourceExhaustedError("the system has run out of threads");
+    return absl::UnknownError(absl::StrCat("exception: ", error.what()));
   } catch (const std::exception& error) {
     return absl::UnknownError(absl::StrCat("exception: ", error.what()));
   } catch (...) {

@@ -49,6 +49,7 @@ FIRST_CALLS = ["cell_map", "row_softmax", "logreg_gradient"]
 WITHOUT_TARGET = [
     "million_nodes",
     "million_steps",
+    "flood",
     "urgent",
     "weight_swap",
     "overload",

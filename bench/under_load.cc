@@ -138,8 +138,56 @@ void Overload(benchmark::State& state) {
   state.counters["growth_mib"] = peaks.back() - peaks.front();
 }
 
-const bool kRegistered = Register("urgent", 1, Urgent) && Register("weight_swap", 1, Swap) &&
-                         Register("overload", 1, Overload);
+// One tenant's small requests, a millisecond apart, beside another that submits without pause:
+// calls of 8,000 sorts, products of 8,192 x 8,192 floats with sums of 2^32 roots, results of 8 TiB,
+// and then all of these at once. Both have normal priority and no quota.
+void Flood(benchmark::State& state) {
+  const auto runtime = CudaRuntime(
+      {.reuse = false, .queue = {.requests = 256, .when_full = weir::WhenFull::kRefuse}});
+  const auto quiet = runtime->CreateTenant({.name = "quiet"});
+  const auto noisy = runtime->CreateTenant({.name = "noisy"});
+  const SmallModel model(*runtime, 1);
+  const std::vector<float> queries = Queries(16, 0);
+  const std::vector<double> expected = model.Expected(queries);
+  const Matrix table = Resident(*runtime, weir::RandomUniform(8000, 4096, {.seed = 1}));
+  const Matrix large = Resident(
+      *runtime, weir::RandomUniform(8192, 8192, {.seed = 2, .dtype = weir::DType::kFloat}));
+  std::vector<Matrix> sorts(table.rows());
+  for (int64_t i = 0; i < table.rows(); ++i) sorts[i] = Sort(Slice(table, {i, i + 1}));
+  const std::vector<std::pair<std::string, std::vector<Matrix>>> floods = {
+      {"wide_", sorts},
+      {"huge_", {Sum(MatMul(large, large)), Sum(Sqrt(weir::Sequence(int64_t{1} << 32)))}},
+      {"impossible_", {OneHot(weir::Fill(1, 1, 3, weir::DType::kInt64), int64_t{1} << 40)}}};
+  Must(runtime->Prepare({model.Apply(queries, 16)}).Get());
+  for (size_t kind = 0; kind < 2; ++kind) Must(runtime->Prepare(floods[kind].second).Get());
+
+  const auto beside = [&](size_t first, size_t last, const std::string& prefix) {
+    std::vector<std::jthread> flooders;
+    for (size_t kind = first; kind <= last; ++kind) {
+      // Each keeps two calls unfinished.
+      flooders.emplace_back([&, kind](const std::stop_token& stop) {
+        for (std::vector<weir::Future<weir::HostMatrix>> earlier; !stop.stop_requested();) {
+          auto later = noisy->Submit(floods[kind].second, {.stop = stop});
+          WhenAll(std::exchange(earlier, std::move(later))).Get().IgnoreError();
+        }
+      });
+    }
+    std::vector<Latencies> latencies(1);
+    for (int i = 0; i < 1000; ++i) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      const weir::HostMatrix answer =
+          latencies[0].Time([&] { return Must(quiet->Submit(model.Apply(queries, 16)).Get()); });
+      CheckAnswer(answer.values<float>().data(), expected);
+    }
+    Latencies::Report(state, prefix, latencies);
+  };
+  for (size_t kind = 0; kind < floods.size(); ++kind) beside(kind, kind, floods[kind].first);
+  Measure(state, {{"weir_ms", [&] { beside(0, floods.size() - 1, ""); }}});
+  state.counters["flood_steps"] = runtime->stats().labels["noisy"].steps;
+}
+
+const bool kRegistered = Register("flood", 1, Flood) && Register("urgent", 1, Urgent) &&
+                         Register("weight_swap", 1, Swap) && Register("overload", 1, Overload);
 
 }  // namespace
 }  // namespace bench

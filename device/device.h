@@ -46,6 +46,9 @@ class Event {
   virtual absl::StatusOr<bool> Passed() = 0;
   virtual absl::Status Await() = 0;
 
+  // For one of Weir's own threads: holds later work in a CUDA stream until this has passed.
+  virtual absl::Status Precede(CUstream_st* /*stream*/) { return Await(); }
+
   // Both must come from RecordTimed(), and have passed.
   virtual absl::StatusOr<double> SecondsSince(const Event& start) const = 0;
 };
@@ -124,10 +127,12 @@ class Stream {
 
 struct StreamOptions {
   enum class Libraries : uint8_t { kNone, kBlas, kAll };
+  // Kernels of a later kind go first, between other kernels' blocks.
+  enum class Urgency : uint8_t { kPlain, kShort, kUrgent };
 
   std::string name;
   Libraries libraries = Libraries::kNone;  // It has handles of its own for these.
-  bool is_urgent = false;                  // Its kernels go before those of other streams.
+  Urgency urgency = Urgency::kPlain;
 };
 
 // Typical speeds, in bytes a second, for estimates. These are a CPU's.
@@ -157,6 +162,10 @@ class Device {
 
   virtual absl::StatusOr<std::unique_ptr<Stream>> CreateStream(const StreamOptions& options) = 0;
 
+  // An idle stream for users' code, which may outlive the device. Null on the CPU. It is lent again
+  // once the result has gone, and so should be idle by then.
+  virtual absl::StatusOr<std::shared_ptr<CUstream_st>> LendStream() { return nullptr; }
+
   // Host memory that streams can copy to and from. Slow: keep and reuse it.
   virtual absl::StatusOr<std::shared_ptr<void>> AllocateHost(size_t bytes) = 0;
 
@@ -183,7 +192,6 @@ class Device {
 
   // Within the device's memory.
   virtual absl::Status CopyOn(CUstream_st* stream, void* to, const void* from, size_t bytes) = 0;
-  virtual absl::Status SynchronizeOn(CUstream_st* /*stream*/) { return absl::OkStatus(); }
 };
 
 // Records an event on `stream` and waits for it.

@@ -168,10 +168,12 @@ absl::StatusOr<Matrix> Group::Impl::ThroughNccl(Call& call) {
                                     : Fill(shape.rows, shape.cols, 0, shape.dtype));
   std::vector<Matrix> reads;
   if (call.collective.kind == Kind::kAllGather) reads.push_back(*call.held);
-  absl::StatusOr<DeviceLease> granted = GetWhileOpen(
-      runtime.Acquire(std::move(reads), {output},
-                      {.label = std::string(call.collective.name()), .device = settings.device}),
-      ranks.connection());
+  absl::StatusOr<DeviceLease> granted =
+      GetWhileOpen(runtime.Acquire(std::move(reads), {output},
+                                   {.label = std::string(call.collective.name()),
+                                    .device = settings.device,
+                                    .in_place = true}),
+                   ranks.connection());
   call.status.Update(granted.status());
   WEIR_ASSIGN_OR_RETURN(const std::vector<Collective> calls, Vote(call));
   const auto lease = std::make_shared<DeviceLease>(*std::move(granted));

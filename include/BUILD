@@ -61,10 +61,8 @@ filegroup(
             "runtime",
             "weir",
         ],
-        "runtime/interop": [
-            "dlpack",
-            "lease",
-        ],
+        "runtime/actor": ["lease"],
+        "runtime/interop": ["dlpack"],
         "runtime/jobs": [
             "submit_options",
             "tenant",

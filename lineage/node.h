@@ -31,9 +31,7 @@ struct Attachment {
   // attachment stays while the node lives.
   bool is_checkpoint = false;
   std::shared_ptr<const Trail> trail;  // Of a checkpoint.
-  // They count its values against a tenant's quota while it lives, and point to that tenant's
-  // share.
-  std::vector<std::shared_ptr<const Share>> charges;
+  std::vector<ChargePtr> charges;      // On its values.
 };
 
 // One request that built on what an earlier one had submitted. See planner/loops.h.

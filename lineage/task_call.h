@@ -15,38 +15,16 @@
 
 namespace weir {
 
-// What the runtime's own tasks may ask of the scheduler, and hear back. The actor writes it before
-// the task runs or is settled.
-struct TaskTerms {
-  // (input, output): the output takes over the input's block, of which it is the only reader left.
-  std::vector<std::pair<size_t, size_t>> overwrites;
-  // (input, output): a sparse output has as many entries as that input turns out to have.
-  std::vector<std::pair<size_t, size_t>> sized_alike;
-  std::shared_ptr<void> adopted;  // Outside memory, which is the first output's block.
-  // A blocking task's only output leaves the runtime as `exported`, for use on this stream.
-  std::optional<CUstream_st*> exports_to;
-
-  std::shared_ptr<void> exported;
-  std::vector<bool> loaded;  // For each input, whether it had to be uploaded.
-  bool has_overwritten = false;
-};
-
 struct TaskDefinition {
   TaskOptions options;
   Task::Callback callback;
   Key identity;
-  std::shared_ptr<TaskTerms> terms;
 };
 
 struct TaskCall {
   std::shared_ptr<const TaskDefinition> task;
   std::string parameters;
 };
-
-// One application of a task that is not pure.
-std::vector<Matrix> ApplyOnTerms(TaskOptions options, Task::Callback callback,
-                                 std::shared_ptr<TaskTerms> terms, Nodes inputs,
-                                 std::vector<Shape> outputs);
 
 inline const TaskCall& TaskCallOf(const Node& node) {
   return *static_cast<const TaskCall*>(node.payload().get());

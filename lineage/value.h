@@ -4,6 +4,7 @@
 #define WEIR_LINEAGE_VALUE_H_
 
 #include <atomic>
+#include <list>
 #include <memory>
 #include <string>
 #include <utility>
@@ -13,6 +14,7 @@
 #include "absl/status/status.h"
 #include "lineage/anchors.h"
 #include "lineage/key.h"
+#include "lineage/owners.h"
 #include "memory/resident.h"
 #include "weir/types.h"
 
@@ -63,6 +65,8 @@ class Value final : public Resident {
  public:
   enum class Stage : uint8_t { kPlanned, kLaunched, kSettled };
 
+  using Callbacks = std::list<absl::AnyInvocable<void()>>;
+
   // Only the device's actor touches this.
   struct Progress {
     Stage stage = Stage::kPlanned;
@@ -76,8 +80,12 @@ class Value final : public Resident {
     int urgency = 0;               // Of the step that launched it.
     int readers = 0;               // Unlaunched steps and unfinished calls that want it.
     std::weak_ptr<void> producer;  // Its step, from admission until launch.
-    std::vector<absl::AnyInvocable<void()>> on_launched;
-    std::vector<absl::AnyInvocable<void()>> on_settled;
+    int hits_in_flight = 0;
+    bool is_short = false;  // Its step was launched behind nothing long.
+    bool is_held = false;   // A call holds it, and so fails if it passes a quota.
+    WorkingBytes working;
+    Callbacks on_launched;
+    Callbacks on_settled;
   };
 
   // With a `source`, it is an input and is settled from the start.
@@ -100,6 +108,7 @@ class Value final : public Resident {
   void SetEntries(int64_t entries) {
     entries_ = entries;
     Resize(shape().bytes());
+    owners_.Resize(BlockBytes(bytes()));
   }
   const Key& key() const { return key_; }
   const Provenance& provenance() const { return provenance_; }
@@ -137,8 +146,16 @@ class Value final : public Resident {
   }
   void UndoWithdrawal() { demands_ = 0; }
 
-  // For a request that is committing: what counts it against each tenant that holds it.
-  std::vector<std::weak_ptr<const Share>>& charges() { return charges_; }
+  Owners& owners() { return owners_; }
+  // For the actor, once its last owner has closed. Steps that are admitted already still read it.
+  void Revoke(const absl::Status& reason) {
+    revocation_ = reason;
+    is_revoked_.store(true, std::memory_order_release);
+  }
+  // For any thread.
+  absl::Status CheckNotRevoked() const {
+    return is_revoked_.load(std::memory_order_acquire) ? revocation_ : absl::OkStatus();
+  }
 
   // Until it has succeeded, it waits for a caller's stream or for what some tenant holds. A request
   // that has only its key must not come to depend on it.
@@ -180,7 +197,10 @@ class Value final : public Resident {
   std::atomic<double> delay_caused_ = 0;
   bool was_attempted_ = false;
   bool is_private_work_ = false;
-  std::vector<std::weak_ptr<const Share>> charges_;
+  std::atomic<bool> is_revoked_ = false;
+  absl::Status revocation_;
+  // Only the device knows the size of a sparse result.
+  Owners owners_{provenance_.shape.is_sparse() && !has_source() ? 0 : BlockBytes(bytes())};
   Progress progress_;
 };
 

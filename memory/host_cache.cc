@@ -29,8 +29,8 @@ absl::Status HostCache::ReceiveSlab() {
   if (!order_.has_value()) return absl::ResourceExhaustedError("the host cache is full");
   Order order = *std::exchange(order_, std::nullopt);
   WEIR_ASSIGN_OR_RETURN(std::shared_ptr<void> slab, std::move(order.slab).Get());
-  free_.Give({reinterpret_cast<uintptr_t>(slab.get()), order.bytes, slabs_.size()});
-  slabs_.push_back(std::move(slab));
+  free_.Give({reinterpret_cast<uintptr_t>(slab.get()), order.bytes, slabs_->size()});
+  slabs_->push_back(std::move(slab));
   pinned_ += order.bytes;
   return absl::OkStatus();
 }

@@ -30,6 +30,9 @@ class HostCache {
   absl::StatusOr<Pieces> Take(size_t bytes);
   void Give(const Pieces& pieces);
 
+  // For any thread. While it lives, no slab is freed.
+  std::shared_ptr<const void> memory() const { return slabs_; }
+
  private:
   struct Order {
     size_t bytes;
@@ -42,7 +45,8 @@ class HostCache {
 
   Device& device_;
   const size_t budget_;
-  std::vector<std::shared_ptr<void>> slabs_;
+  using Slabs = std::vector<std::shared_ptr<void>>;
+  const std::shared_ptr<Slabs> slabs_ = std::make_shared<Slabs>();
   size_t pinned_ = 0;
   FreeList free_;
   std::optional<Order> order_;

@@ -34,18 +34,37 @@ Lease::~Lease() {
 }
 
 void Lease::HandOver() {
+  if (request_.handovers.empty()) return;
   for (auto& [from, to] : std::exchange(request_.handovers, {})) {
+    if (request_.is_open_ended) --from->open_leases_;
     residency_->tiers_.HandOver(*from, *to);
-    request_.reads.erase(std::ranges::find(request_.reads, from));
     request_.writes.push_back(std::move(to));
   }
+  Residents& reads = request_.reads;
+  reads.erase(std::ranges::remove(reads, false, &Resident::on_device).begin(), reads.end());
+}
+
+void Lease::NoteEnding() {
+  request_.is_ending = true;
+  ++residency_->ending_leases_;
+  for (const auto& read : request_.reads) ++read->ending_leases_;
+}
+
+std::vector<std::shared_ptr<void>> Lease::Surrender() {
+  std::vector<std::shared_ptr<void>> blocks;
+  for (const Residents* operands : {&request_.reads, &request_.writes}) {
+    for (const auto& operand : *operands) blocks.push_back(residency_->tiers_.Surrender(*operand));
+  }
+  if (scratch_.bytes > 0)
+    blocks.push_back(residency_->pool_.GiveAway(std::exchange(scratch_, {}), nullptr));
+  return blocks;
 }
 
 std::shared_ptr<void> Lease::GiveAway(CUstream_st* last_user) const {
   return residency_->tiers_.GiveAway(*request_.writes[0], last_user);
 }
 
-Events Lease::Prerequisites(int stream) const {
+Tickets Lease::EarlierUses() const {
   Tickets tickets;
   const auto add_uses = [&](const Block& block) {
     tickets.Add(block.write);
@@ -54,8 +73,12 @@ Events Lease::Prerequisites(int stream) const {
   for (const auto& read : request_.reads) tickets.Add(read->block_->write);
   for (const auto& write : request_.writes) add_uses(*write->block_);
   add_uses(scratch_);
+  return tickets;
+}
+
+Events Lease::Prerequisites(int stream) const {
   Events events;
-  for (Ticket ticket : tickets) residency_->timelines_.Require(ticket, stream, events);
+  for (Ticket ticket : EarlierUses()) residency_->timelines_.Require(ticket, stream, events);
   return events;
 }
 

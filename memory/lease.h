@@ -28,6 +28,9 @@ struct LeaseRequest {
   int stream = kNoStream;  // Where the work will go, if that is known.
   // Users' code decides when it ends, so the queue does not wait for its bytes.
   bool is_open_ended = false;
+  bool is_ending = false;  // Users' code has ended it, and only a stream is waited for.
+  // It is soon over, and so may pass a request that is not, and is waiting for copies.
+  bool is_short = false;
   int64_t allocations = 0;  // Counted while it is served.
 };
 
@@ -51,6 +54,13 @@ class Lease {
   // Once the work has finished: takes the first write's block, as Tiers::GiveAway says.
   std::shared_ptr<void> GiveAway(CUstream_st* last_user) const;
 
+  // For an open-ended lease.
+  void NoteEnding();
+  // Gives its blocks away, as Tiers::Surrender says.
+  std::vector<std::shared_ptr<void>> Surrender();
+
+  // The work that must end before the blocks are touched.
+  Tickets EarlierUses() const;
   // What work on `stream` must wait for before it touches the blocks.
   Events Prerequisites(int stream) const;
 

@@ -17,8 +17,21 @@ Future<Lease> Residency::Acquire(LeaseRequest request) {
   }
   if (queue_.empty()) tiers_.ResetObstacle();
   auto [promise, future] = Promise<Lease>::Create();
-  queue_.push_back({.request = std::move(request), .promise = std::move(promise)});
+  Waiter waiter = {.request = std::move(request), .promise = std::move(promise)};
+  if (waiter.request.is_short && may_be_passed()) {
+    const auto sizes = Missing(waiter.request);
+    const size_t wanted = std::reduce(sizes.begin(), sizes.end());
+    waiter.is_passing =
+        wanted <= std::min(pool_.budget() - pool_.used_bytes(), MostPassingBytes(pool_.budget()));
+    if (waiter.is_passing) queue_.front().passed_bytes += wanted - sizes[0];
+  }
+  waiter.is_passing ? queue_.push_front(std::move(waiter)) : queue_.push_back(std::move(waiter));
   return std::move(future);
+}
+
+bool Residency::may_be_passed() const {
+  return queue_.size() == 1 && !queue_.front().request.is_short && tiers_.is_copying() &&
+         queue_.front().passed_bytes < MostPassingBytes(pool_.budget());
 }
 
 std::optional<Lease> Residency::TryAcquire(LeaseRequest request) {
@@ -41,11 +54,13 @@ bool Residency::Pump() {
     Waiter waiter = std::move(queue_.front());
     queue_.pop_front();
     served = true;
+    const bool has_passed = waiter.is_passing;
     if (outcome == Outcome::kReserved) {
       Grant(std::move(waiter));
     } else {
       Refuse(std::move(waiter));
     }
+    if (has_passed) continue;
     tiers_.ResetObstacle();
     tiers_.WriteBack();
   }
@@ -216,6 +231,10 @@ void Residency::CountOpen(const LeaseRequest& request, int change) {
 
 void Residency::Release(const LeaseRequest& request, Block scratch) {
   if (request.is_open_ended) CountOpen(request, -1);
+  if (request.is_ending) {
+    --ending_leases_;
+    for (const auto& read : request.reads) --read->ending_leases_;
+  }
   pool_.Give(std::move(scratch));
   for (const auto& read : request.reads) tiers_.Unpin(*read);
   for (const auto& write : request.writes) tiers_.Unpin(*write);

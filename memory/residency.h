@@ -18,7 +18,8 @@ namespace weir {
 // Owned by a device's actor.
 //
 // Requests reserve their memory one at a time, in order, and hold none until they are at the head
-// of the queue. Every lease that is not open-ended ends by itself. So the head is served if it fits
+// of the queue. Short ones may pass a head that is waiting for copies, but take little from it.
+// Every lease that is not open-ended ends by itself. So the head is served if it fits
 // the budget and the lower tiers can take what must leave; otherwise it fails. It never hangs.
 class Residency {
  public:
@@ -38,6 +39,10 @@ class Residency {
 
   // Whether a new request would have to queue behind one that lacks memory.
   bool is_backed_up() const { return !queue_.empty(); }
+  // Whether, even so, a short one that needs no eviction would be served at once.
+  bool may_be_passed() const;
+  // Whether some lease that users' code has ended is still waiting for its stream.
+  bool has_ending_leases() const { return ending_leases_ > 0; }
   bool idle() const { return queue_.empty() && !tiers_.is_copying(); }
 
   // Fails the requests that have no memory yet.
@@ -54,7 +59,9 @@ class Residency {
     std::optional<size_t> unpadded;
     bool has_tried_evicting = false;
     std::vector<Block> taken;  // For the first few of Missing().
-    absl::Status refusal;      // The last that the device gave it.
+    size_t passed_bytes = 0;   // Written by the requests that have passed it.
+    bool is_passing = false;
+    absl::Status refusal;  // The last that the device gave it.
   };
   enum class Outcome : uint8_t { kReserved, kWait, kStuck };
 
@@ -75,6 +82,7 @@ class Residency {
   std::deque<Waiter> queue_;
   int closed_leases_ = 0;
   int open_leases_ = 0;
+  int ending_leases_ = 0;  // Of those.
 };
 
 }  // namespace weir

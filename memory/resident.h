@@ -23,6 +23,17 @@
 
 namespace weir {
 
+// A value's copy in the host cache or on disk, while it is being read there.
+struct LentCopy {
+  std::optional<Pieces> on_host;
+  std::optional<DiskCopy> on_disk;
+  size_t bytes = 0;
+
+  // These are for Tiers.
+  int borrowers = 0;
+  std::optional<Ticket> last_upload;  // Set once the value has dropped it.
+};
+
 // Any thread may create one, by shared_ptr. After that only its device's actor touches it.
 //
 // Once written, it has a block or a clean copy or both, until it is discarded.
@@ -55,9 +66,13 @@ class Resident : public std::enable_shared_from_this<Resident> {
     is_adopted_ = true;
   }
   // Counts it against a tenant's quotas, before any other thread knows of it.
-  void Join(std::shared_ptr<Share> share) { share_ = std::move(share); }
-  // For any thread: the share whose closing would fail it.
-  const Share* owner() const { return has_source() ? nullptr : share_.get(); }
+  void Join(std::shared_ptr<Share> share) {
+    if (!has_source()) owner_.store(share.get(), std::memory_order_relaxed);
+    share_ = std::move(share);
+  }
+  // For any thread: the share whose closing may fail it.
+  const Share* owner() const { return owner_.load(std::memory_order_relaxed); }
+  bool has_copy() const { return host_copy_.has_value() || disk_copy_.has_value(); }
   bool is_adopted() const { return is_adopted_; }
   // What it takes of the budget while on the device.
   size_t budget_bytes() const { return is_adopted_ ? 0 : BlockBytes(bytes()); }
@@ -80,7 +95,6 @@ class Resident : public std::enable_shared_from_this<Resident> {
   };
 
   bool is_cached() const { return worth_.has_value(); }
-  bool has_copy() const { return host_copy_.has_value() || disk_copy_.has_value(); }
   bool is_clean() const { return has_source() || has_copy(); }
   // Whether it would have to be copied out to leave.
   bool is_dirty() const { return !is_clean(); }
@@ -93,14 +107,17 @@ class Resident : public std::enable_shared_from_this<Resident> {
   bool is_spilling_ = false;
   std::atomic<bool> seems_on_device_ = false;
   std::atomic<int> open_leases_ = 0;
+  int ending_leases_ = 0;  // Of those.
 
   std::optional<Block> block_;
   std::optional<Pieces> host_copy_;
   std::optional<DiskCopy> disk_copy_;
+  std::shared_ptr<LentCopy> loan_;  // Null unless its copy has borrowers.
   Ticket last_upload_;
   int64_t uploads_ = 0;
   int pins_ = 0;               // Leases and copies under way. A pinned block stays where it is.
   bool is_discarded_ = false;  // Its memory goes when the last pin does.
+  bool is_revoked_ = false;    // It is discarded once no queued step reads it.
   bool is_loading_ = false;    // The block's upload is not yet enqueued.
   std::vector<absl::AnyInvocable<void(const absl::Status&)>> on_loaded_;
 
@@ -111,6 +128,7 @@ class Resident : public std::enable_shared_from_this<Resident> {
   CacheQueue* cache_queue_ = nullptr;  // Set, with `slot_`, while it is cached and not pinned.
   CacheQueue::Slot slot_ = {};
   std::shared_ptr<Share> share_;
+  std::atomic<const Share*> owner_ = nullptr;
   CacheQueue* share_queue_ = nullptr;  // Set, with `slot_`, while it is on one of the share's.
   Clock::time_point copy_start_;       // Set while tracing.
 };

@@ -35,7 +35,7 @@ void Tiers::Unpin(Resident& resident) {
   if (resident.is_discarded_) return Discard(resident);
   if (resident.is_cached()) return QueueCached(resident);
   List(resident);
-  if (resident.share_ != nullptr) HoldToQuotas(*resident.share_);
+  if (resident.share_ != nullptr) HoldToQuotas(resident.share_);
 }
 
 absl::Status Tiers::Place(Resident& resident, Block block) {
@@ -70,6 +70,25 @@ std::shared_ptr<void> Tiers::GiveAway(Resident& resident, CUstream_st* last_user
   return pool_.GiveAway(*std::exchange(resident.block_, std::nullopt), last_user);
 }
 
+std::shared_ptr<void> Tiers::Surrender(Resident& resident) {
+  if (resident.adopted_ == nullptr && resident.on_device() && resident.block_->bytes > 0)
+    resident.adopted_ = pool_.GiveAway(*resident.block_, nullptr);
+  return resident.adopted_;
+}
+
+std::shared_ptr<LentCopy> Tiers::LendCopy(Resident& resident) {
+  if (resident.loan_ == nullptr) {
+    resident.loan_ =
+        std::make_shared<LentCopy>(resident.host_copy_, resident.disk_copy_, resident.bytes());
+  }
+  ++resident.loan_->borrowers;
+  return resident.loan_;
+}
+
+void Tiers::ReturnCopy(LentCopy& copy) {
+  if (--copy.borrowers == 0 && copy.last_upload.has_value()) ReleaseCopy(copy);
+}
+
 void Tiers::Expect(Resident& resident, uint64_t step) {
   MarkNeeded(resident);
   resident.queued_steps_.Add(step);
@@ -83,6 +102,7 @@ void Tiers::Forget(Resident& resident, uint64_t step) {
   if (resident.usage_.next_step != step) return;
   resident.usage_.next_step = resident.queued_steps_.first();
   List(resident);
+  if (resident.is_revoked_) Revoke(resident);
 }
 
 void Tiers::NoteUse(Resident& resident, uint64_t request) {
@@ -140,6 +160,7 @@ bool Tiers::MakeRoom(size_t bytes) {
   while (pool_.used_bytes() + bytes > before) {
     const size_t lacking = pool_.used_bytes() + bytes - before;
     if (demoting_bytes_ >= lacking) return false;
+    if (DropExcessInput()) continue;
     if (Resident* const cached = cached_on_device_.Lowest()) {
       Retire(*cached);
       continue;
@@ -185,6 +206,8 @@ std::optional<absl::Status> Tiers::Evict(Resident& resident, bool& has_tried) {
   if (resident.cache_queue_ == &cached_on_device_) Retire(resident);
   if (!resident.on_device() || resident.bytes() == 0) return absl::OkStatus();
   if (resident.is_spilling_ || resident.is_loading_) return std::nullopt;
+  if (resident.ending_leases_ > 0 && resident.ending_leases_ == resident.open_leases_)
+    return std::nullopt;
   if (resident.is_pinned() || resident.is_adopted()) {
     return absl::FailedPreconditionError(
         "Evict: the matrix is adopted, or leased by a user or a step");
@@ -344,23 +367,32 @@ void Tiers::DropBlock(Resident& resident) {
 // The resident must not be loading. If it is on the device, it must be pinned or about to be
 // listed.
 void Tiers::DropCopy(Resident& resident) {
-  const size_t bytes = resident.bytes();
-  if (resident.disk_copy_.has_value()) {
-    transfers_.Release(*std::exchange(resident.disk_copy_, std::nullopt));
+  if (!resident.has_copy()) return;
+  if (pinned_inputs_.erase(&resident) > 0) pinned_input_bytes_ -= resident.bytes();
+  LentCopy copy = {std::exchange(resident.host_copy_, std::nullopt),
+                   std::exchange(resident.disk_copy_, std::nullopt), resident.bytes()};
+  const std::shared_ptr<LentCopy> loan = std::move(resident.loan_);
+  LentCopy& dropped = loan != nullptr ? *loan : copy;
+  dropped.last_upload = resident.last_upload_;
+  if (dropped.borrowers == 0) ReleaseCopy(dropped);
+}
+
+void Tiers::ReleaseCopy(LentCopy& copy) {
+  const size_t bytes = copy.bytes;
+  if (copy.on_disk.has_value()) {
+    transfers_.Release(*std::move(copy.on_disk));
     counts_.disk_bytes -= bytes;
   }
-  if (!resident.host_copy_.has_value()) return;
-  if (pinned_inputs_.erase(&resident) > 0) pinned_input_bytes_ -= bytes;
+  if (!copy.on_host.has_value()) return;
   ++copies_;
   releasing_bytes_ += bytes;
-  timelines_.WhenPassed(
-      resident.last_upload_,
-      [this, bytes, copy = *std::exchange(resident.host_copy_, std::nullopt)]() mutable {
-        transfers_.Release(std::move(copy));
-        counts_.host_bytes -= bytes;
-        releasing_bytes_ -= bytes;
-        --copies_;
-      });
+  timelines_.WhenPassed(*copy.last_upload,
+                        [this, bytes, pieces = *std::move(copy.on_host)]() mutable {
+                          transfers_.Release(std::move(pieces));
+                          counts_.host_bytes -= bytes;
+                          releasing_bytes_ -= bytes;
+                          --copies_;
+                        });
 }
 
 // Lists it afresh, if it can be a victim.
@@ -433,7 +465,7 @@ void Tiers::QueueCached(Resident& resident) {
              (on_device ? limits_.cached_bytes : limits_.host_cached_bytes)) {
     Retire(resident);
   }
-  if (share != nullptr) HoldToQuotas(*share);
+  if (share != nullptr) HoldToQuotas(share);
   while (cached_bytes() > limits_.cached_bytes) Retire(*cached_on_device_.Lowest());
   while (host_cached_bytes() > limits_.host_cached_bytes) DropCached(*cached_on_host_.Lowest());
   while (cached_on_device_.size() + cached_on_host_.size() > limits_.cached_values) {
@@ -485,6 +517,7 @@ void Tiers::DropDemoting() {
 }
 
 void Tiers::Recycle(size_t bytes) {
+  if (DropExcessInput()) return;
   Resident* const cached = cached_on_device_.LowestFor(bytes);
   if (cached != nullptr && !MayDemote(*cached)) DropCached(*cached);
 }
@@ -501,8 +534,10 @@ void Tiers::AddToShare(Resident& resident, CacheQueue& queue) {
   queue.Add(resident.slot_, &resident);
 }
 
-// A tenant's own values go as soon as it is over, so that they never take the place of another's.
-void Tiers::HoldToQuotas(Share& share) {
+// A tenant's cached values go as soon as it is over, so that they never take the place of
+// another's. Its inputs may turn out to be shared, and so stay until their room is wanted.
+void Tiers::HoldToQuotas(const std::shared_ptr<Share>& held) {
+  Share& share = *held;
   const double part = static_cast<double>(share.most_cached_bytes) /
                       static_cast<double>(std::max<size_t>(limits_.cached_bytes, 1));
   const double most_values = std::max<double>(kLeastCachedValuesOfTenant,
@@ -511,12 +546,35 @@ void Tiers::HoldToQuotas(Share& share) {
          static_cast<double>(share.cached.size()) > most_values) {
     DropCached(*share.cached.Lowest());
   }
-  while (share.inputs.size() > 0 &&
-         share.inputs.bytes() + share.held_bytes > share.most_held_bytes) {
+  if (HasExcessInputs(share)) over_quota_.insert(held);
+}
+
+bool Tiers::DropExcessInput() {
+  while (!over_quota_.empty()) {
+    Share& share = **over_quota_.begin();
+    if (!HasExcessInputs(share)) {
+      over_quota_.erase(over_quota_.begin());
+      continue;
+    }
     Resident& oldest = *share.inputs.Lowest();
     CountEviction(oldest);
     DropBlock(oldest);
+    return true;
   }
+  return false;
+}
+
+void Tiers::MoveToShare(Resident& resident, std::shared_ptr<Share> share) {
+  if (CacheQueue* const queue = std::exchange(resident.share_queue_, nullptr))
+    queue->Remove(resident.slot_);
+  if (resident.share_ != nullptr) resident.share_->members.erase(&resident);
+  if (share != nullptr) share->members.insert(&resident);
+  resident.Join(std::move(share));
+}
+
+void Tiers::Revoke(Resident& resident) {
+  resident.is_revoked_ = true;
+  if (!resident.usage_.next_step.has_value()) Discard(resident);
 }
 
 std::optional<std::vector<std::shared_ptr<Resident>>> Tiers::Dissolve(Share& share) {
@@ -524,6 +582,7 @@ std::optional<std::vector<std::shared_ptr<Resident>>> Tiers::Dissolve(Share& sha
     return member->is_loading_ || member->is_spilling_;
   };
   if (std::ranges::any_of(share.members, is_moving)) return std::nullopt;
+  absl::erase_if(over_quota_, [&](const auto& over) { return over.get() == &share; });
   std::vector<std::shared_ptr<Resident>> results;
   for (Resident* member : std::exchange(share.members, {})) {
     if (!member->has_source()) {
@@ -532,7 +591,7 @@ std::optional<std::vector<std::shared_ptr<Resident>>> Tiers::Dissolve(Share& sha
     }
     if (!member->is_pinned()) DropBlock(*member);
     DropCopy(*member);
-    member->share_ = nullptr;
+    MoveToShare(*member, nullptr);
   }
   return results;
 }

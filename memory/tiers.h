@@ -57,6 +57,14 @@ class Tiers {
   void HandOver(Resident& from, Resident& to);
   // Takes the block of a pinned value that nothing will read, as BlockPool::GiveAway says.
   std::shared_ptr<void> GiveAway(Resident& resident, CUstream_st* last_user);
+  // Lets the block of a pinned value outlive the pool, for as long as the result does. No stream
+  // may still be using it, and the device must be stopping.
+  std::shared_ptr<void> Surrender(Resident& resident);
+
+  // The copy of a value that has one stays as it is until it is returned, and counts as taken.
+  std::shared_ptr<LentCopy> LendCopy(Resident& resident);
+  void ReturnCopy(LentCopy& copy);
+
   int upload_line() const { return upload_line_; }
 
   // What the policies go by. Each step that is expected to read a value is later forgotten.
@@ -101,8 +109,17 @@ class Tiers {
   size_t host_cached_bytes() const { return cached_on_host_.bytes(); }
 
   // Takes a closed share's inputs off the device, unless others are using them, and gives its
-  // results, which the caller must discard. Nothing, while one of them is being copied.
+  // results, each of which the caller must move or revoke. Nothing, while one is being copied.
   std::optional<std::vector<std::shared_ptr<Resident>>> Dissolve(Share& share);
+  // It counts against `share`, which may be null, from now on.
+  void MoveToShare(Resident& resident, std::shared_ptr<Share> share);
+  // An input that a second account reads counts against none.
+  void NoteReader(Resident& resident, const Share* reader) {
+    if (resident.has_source() && resident.share_ != nullptr && resident.share_.get() != reader)
+      MoveToShare(resident, nullptr);
+  }
+  // Discards it once the steps that are expected to read it have.
+  void Revoke(Resident& resident);
 
   // What can be had without evicting anything but cached values.
   size_t available_bytes() const {
@@ -123,6 +140,7 @@ class Tiers {
 
   void DropBlock(Resident& resident);
   void DropCopy(Resident& resident);
+  void ReleaseCopy(LentCopy& copy);
 
   void List(Resident& resident);
   void Unlist(Resident& resident);
@@ -135,7 +153,8 @@ class Tiers {
   void Trim(CacheQueue& queue, double fraction);
 
   void AddToShare(Resident& resident, CacheQueue& queue);
-  void HoldToQuotas(Share& share);
+  void HoldToQuotas(const std::shared_ptr<Share>& share);
+  bool DropExcessInput();
 
   void TraceCopy(const char* track, const char* name, const Resident& resident, Ticket end);
 
@@ -155,6 +174,9 @@ class Tiers {
   // Inputs with a pinned copy, which is only a convenience and gives way to any other.
   absl::flat_hash_set<Resident*> pinned_inputs_;
   size_t pinned_input_bytes_ = 0;
+  // Those whose idle inputs may be past their quotas.
+  absl::flat_hash_set<std::shared_ptr<Share>> over_quota_;
+
   uint64_t uses_ = 0;
   uint64_t latest_request_ = 0;
 

@@ -10,6 +10,11 @@
 namespace weir {
 namespace {
 
+absl::Status CheckWhole(const SpillFile::Cursor& read, const DiskCopy& copy) {
+  if (read.checksum() == copy.checksum) return absl::OkStatus();
+  return absl::DataLossError("the spill file is damaged: a checksum differs");
+}
+
 template <typename Copy>
 Transfers::Enqueued EnqueueUpload(Stream& stream, const Events& after, Copy copy) {
   absl::Status status = WaitForAll(stream, after);
@@ -121,8 +126,7 @@ void Transfers::ReadBack(void* to, DiskCopy from, size_t bytes, Events after, Do
           WEIR_RETURN_IF_ERROR(upload_staging_.Upload(
               stream, to, bytes,
               [&](void* chunk, size_t, size_t size) { return cursor.Read(chunk, size); }));
-          if (cursor.checksum() == from.checksum) return absl::OkStatus();
-          return absl::DataLossError("the spill file is damaged: a checksum differs");
+          return CheckWhole(cursor, from);
         });
       },
       std::move(done));
@@ -130,6 +134,34 @@ void Transfers::ReadBack(void* to, DiskCopy from, size_t bytes, Events after, Do
 
 void Transfers::Release(DiskCopy copy) {
   writer_->Post([this, copy = std::move(copy)] { file_->Give(copy.pieces); });
+}
+
+void Transfers::ReadCopy(std::shared_ptr<const LentCopy> from, size_t offset, size_t bytes,
+                         Done<absl::StatusOr<std::shared_ptr<void>>> done) {
+  replier_->Post(
+      [this, from = std::move(from), offset,
+       bytes](Stream&) -> absl::StatusOr<std::shared_ptr<void>> {
+        const TraceRange range("Read copy");
+        WEIR_ASSIGN_OR_RETURN(std::shared_ptr<void> cells, AllocateHostMemory(bytes));
+        if (from->on_disk.has_value()) {
+          SpillFile::Cursor cursor(*file_, from->on_disk->pieces);
+          WEIR_RETURN_IF_ERROR(cursor.Read(cells.get(), bytes));
+          WEIR_RETURN_IF_ERROR(CheckWhole(cursor, *from->on_disk));
+          return cells;
+        }
+        size_t start = 0;  // Of the piece, in the value.
+        for (const Piece& piece : *from->on_host) {
+          const size_t begin = std::max(start, offset);
+          const size_t end = std::min(start + piece.bytes, offset + bytes);
+          if (begin < end) {
+            ParallelCopy(static_cast<char*>(cells.get()) + (begin - offset),
+                         static_cast<const char*>(AddressOf(piece)) + (begin - start), end - begin);
+          }
+          start += piece.bytes;
+        }
+        return cells;
+      },
+      std::move(done));
 }
 
 void Transfers::Download(Region from, Events after,

@@ -10,6 +10,7 @@
 #include "async/mailbox.h"
 #include "device/device.h"
 #include "memory/host_cache.h"
+#include "memory/resident.h"
 #include "memory/spill_file.h"
 #include "memory/staging.h"
 #include "memory/stream_worker.h"
@@ -50,6 +51,11 @@ class Transfers {
 
   // Copies a request's result into new pageable memory.
   void Download(Region from, Events after, Done<absl::StatusOr<std::shared_ptr<void>>> done);
+
+  // The same from a copy below the device, starting at `offset`. One on disk is read whole.
+  void ReadCopy(std::shared_ptr<const LentCopy> from, size_t offset, size_t bytes,
+                Done<absl::StatusOr<std::shared_ptr<void>>> done);
+  std::shared_ptr<const void> host_cache_memory() const { return host_cache_.memory(); }
 
  private:
   Transfers(Device& device, size_t host_budget, size_t chunk_bytes)

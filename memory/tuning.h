@@ -52,6 +52,8 @@ constexpr bool DeservesPinnedCopy(size_t bytes, int64_t uploads, size_t host_use
 inline constexpr int kWriteBackLeases = 256;
 constexpr size_t WriteBackStartBytes(size_t budget) { return budget / 8; }
 constexpr size_t WriteBackStopBytes(size_t budget) { return budget / 4; }
+// What short requests may take of the room that a waiting one has made.
+constexpr size_t MostPassingBytes(size_t budget) { return budget / 16; }
 // After this many, a lease is refused rather than tried for ever.
 inline constexpr int kMostFailedSpills = 3;
 // Bounds the pause of sorting victims, when memory first runs short.

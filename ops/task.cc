@@ -19,7 +19,6 @@ using Pairs = std::vector<std::pair<size_t, size_t>>;
 // An output that was given a sparse input's shape was given an estimate, and means that input's
 // size.
 Pairs SizedAlike(const Node& task) {
-  if (const auto& terms = TaskCallOf(task).task->terms) return terms->sized_alike;
   Pairs pairs;
   for (size_t i = 0; i < task.results().size(); ++i) {
     if (!task.results()[i].is_sparse()) continue;
@@ -140,14 +139,6 @@ std::vector<Matrix> Task::ApplyMany(absl::Span<const Matrix> inputs,
     return {outputs.size(), ErrorMatrix(absl::InvalidArgumentError("the Task was moved from"))};
   }
   return BuildTask(definition_, NodesOf(inputs), {outputs.begin(), outputs.end()}, parameters);
-}
-
-std::vector<Matrix> ApplyOnTerms(TaskOptions options, Task::Callback callback,
-                                 std::shared_ptr<TaskTerms> terms, Nodes inputs,
-                                 std::vector<Shape> outputs) {
-  return BuildTask(std::make_shared<const TaskDefinition>(std::move(options), std::move(callback),
-                                                          Key::Unique(), std::move(terms)),
-                   std::move(inputs), std::move(outputs), {});
 }
 
 }  // namespace weir

@@ -5,8 +5,9 @@
 
 #include "base/shape.h"
 #include "base/status.h"
-#include "lineage/task_call.h"
 #include "ops/application.h"
+#include "ops/binds.h"
+#include "runtime/actor/lease_step.h"
 #include "runtime/interop/dlpack_tensor.h"
 #include "runtime/runtime_impl.h"
 #include "runtime/submit/destination.h"
@@ -38,30 +39,57 @@ absl::StatusOr<Matrix> FromHostCells(const View& cells, ImportMode mode,
   return FromHost(HostMatrix::Shared(cells, std::move(copy)));
 }
 
-using Hold = absl::FunctionRef<Submitter::Held(const Matrix&)>;
+// Has `admit` start a step that writes a new value on `to`, and gives that value as a held matrix.
+// Results that come from it are cached only while it lives.
+Matrix HoldOutputOf(Destination& to, const char* name, const Shape& shape,
+                    absl::FunctionRef<void(const Claim&)> admit) {
+  if (const absl::Status valid = CheckShape(shape); !valid.ok())
+    return ErrorMatrix(Annotate(valid, name));
+  const absl::StatusOr<std::unique_lock<std::mutex>> lock = LockIfOpen(to);
+  if (!lock.ok()) return ErrorMatrix(lock.status());
+  const Key key = Key::Unique();
+  const Claim planned = to.actor->store().Create(key, {.name = name, .shape = shape},
+                                                 /*listed=*/false, nullptr, /*awaits_user=*/true);
+  admit(planned);
+  return HeldMatrix(shape, key, AnchorOwner().anchors(), {.claims = {planned}});
+}
 
-// The producer's stream must wait for the copy, and can only once that is enqueued. So this waits
-// for a block, though not for the device.
+// For a step that only a shutdown cancels.
+JobPtr OwnJob(const Submitter& submitter, const SubmitOptions& options, const Destination& to) {
+  return Job(submitter.own_account(), options, 0).MakeHelper(to.index, nullptr);
+}
+
+// The copy goes in the producer's own stream, under a lease. So this waits for a block, though not
+// for the device.
 absl::StatusOr<Matrix> CopyOnDevice(const View& cells, const std::shared_ptr<void>& owner,
-                                    Device& device, CUstream_st* stream, Hold hold) {
-  WEIR_ASSIGN_OR_RETURN(const ForeignEventPtr written, device.RecordOn(stream));
-  auto [promise, enqueued] = Promise<ForeignEventPtr>::Create();
-  const auto copied = std::make_shared<Promise<ForeignEventPtr>>(std::move(promise));
-  const Task copy({.name = "Import", .blocking = true},
-                  [cells, owner, &device, written, copied](const TaskContext& context) {
-                    WEIR_RETURN_IF_ERROR(WaitOn(context.stream, written));
-                    WEIR_RETURN_IF_ERROR(device.CopyOn(context.stream, context.outputs[0].data,
-                                                       cells.data, cells.bytes()));
-                    copied->Set(device.RecordOn(context.stream));
-                    return absl::OkStatus();
-                  });
-  Submitter::Held held = hold(copy.Apply({}, cells));
-  std::move(held.ready).OnReady(nullptr, [copied](const absl::Status& status) {
-    if (!status.ok()) copied->Set(status);
+                                    Destination& to, CUstream_st* stream, const JobPtr& job) {
+  WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<LeaseLink> link,
+                        LeaseLink::Create(to.actor->shared_device(), stream));
+  auto [promise, granted] = Promise<void*>::Create();
+  const auto block = std::make_shared<Promise<void*>>(std::move(promise));
+  const Matrix copy = HoldOutputOf(to, "Import", cells, [&](const Claim& planned) {
+    const auto step = std::make_shared<LeaseStep>(
+        job, LeaseStep::Terms{"Copy"}, link,
+        [block](const LeaseStep::Grant& grant) { block->Set(grant.modifies[0].data); },
+        [block, owner](const absl::Status& outcome, bool) {
+          if (!outcome.ok()) block->Set(outcome);
+        });
+    step->AddWrite(planned, std::nullopt, /*is_in_place=*/false);
+    to.actor->Admit({.job = job, .steps = {step}});
   });
-  WEIR_ASSIGN_OR_RETURN(const ForeignEventPtr read, std::move(enqueued).Get());
-  WEIR_RETURN_IF_ERROR(WaitOn(stream, read));
-  return held.matrices[0];
+  WEIR_RETURN_IF_ERROR(copy.status());
+  const absl::StatusOr<void*> data = granted.Get(absl::InfiniteDuration());
+  if (!data.ok()) {
+    // If the wait was refused, the lease may yet be granted.
+    std::move(granted).OnReady(nullptr, [link, refusal = data.status()](const Result<void*>& late) {
+      if (late.ok()) link->End(refusal);
+    });
+    return data.status();
+  }
+  const absl::Status enqueued = to.actor->device().CopyOn(stream, *data, cells.data, cells.bytes());
+  link->End(enqueued);
+  WEIR_RETURN_IF_ERROR(enqueued);
+  return copy;
 }
 
 Matrix ImportError(const absl::Status& status) { return ErrorMatrix(Annotate(status, "Import")); }
@@ -69,22 +97,6 @@ Matrix ImportError(const absl::Status& status) { return ErrorMatrix(Annotate(sta
 absl::Status CheckDense(const Matrix& matrix) {
   if (!matrix.is_sparse()) return matrix.status();
   return absl::InvalidArgumentError("Export: DLPack has no sparse tensors; use ToDense");
-}
-
-// Takes the value out of the cache if `held` is the only other way to it, and says whether it was.
-bool TakeForItself(const Matrix& held, ValueStore& store) {
-  const auto attachment = NodeOf(held)->FindAttachment(&store);
-  if (attachment == nullptr || attachment->claims.size() != 1) return false;
-  const Claim& claim = attachment->claims[0];
-  if (!claim->has_source()) store.UnlistIfUnshared(claim);
-  return claim->is_private();
-}
-
-absl::Status CopyUnlessInPlace(Device& device, const TaskContext& context) {
-  const View& from = context.inputs[0];
-  void* const to = context.outputs[0].data;
-  return to == from.data ? absl::OkStatus()
-                         : device.CopyOn(context.stream, to, from.data, from.bytes());
 }
 
 absl::Status CheckArrival(const Result<Matrix>& value, const Shape& promised) {
@@ -99,8 +111,8 @@ absl::Status CheckArrival(const Result<Matrix>& value, const Shape& promised) {
 
 Matrix Runtime::Adopt(const View& memory, absl::AnyInvocable<void()> release, CUstream_st* ready_on,
                       const SubmitOptions& options) {
-  const auto terms = std::make_shared<TaskTerms>();
-  terms->adopted = Lent(memory.data, impl_->submitter->options().executor, std::move(release));
+  std::shared_ptr<void> lent =
+      Lent(memory.data, impl_->submitter->options().executor, std::move(release));
   if (memory.is_sparse())
     return ErrorMatrix(
         absl::InvalidArgumentError("Adopt: give a sparse matrix as its three arrays"));
@@ -112,13 +124,15 @@ Matrix Runtime::Adopt(const View& memory, absl::AnyInvocable<void()> release, CU
   }
   const auto event = (*destination)->actor->device().RecordOn(ready_on);
   if (!event.ok()) return ErrorMatrix(event.status());
-  const auto await = [event = *event](const TaskContext& context) {
-    return WaitOn(context.stream, event);
-  };
-  // As a blocking task it holds up no stream of Weir's, however long the user's takes.
-  const std::vector<Matrix> output =
-      ApplyOnTerms({.name = "Adopt", .blocking = true}, await, terms, {}, {memory});
-  return impl_->submitter->Hold(output, options).matrices[0];
+  Destination& to = **destination;
+  const JobPtr job = OwnJob(*impl_->submitter, options, to);
+  job->set_caller_event(*event);
+  return HoldOutputOf(to, "Adopt", memory, [&](const Claim& planned) {
+    planned->Adopt(std::move(lent));
+    const auto step = std::make_shared<UploadStep>(job);
+    step->outputs.emplace_back(planned, memory);
+    to.actor->Admit({.job = job, .steps = {step}});
+  });
 }
 
 Matrix Runtime::Adopt(const Shape& shape, const CsrArrays& arrays,
@@ -181,9 +195,8 @@ Matrix Runtime::Import(DLManagedTensorVersioned* tensor, ImportMode mode, CUstre
   } else if (mode == ImportMode::kBorrow) {
     matrix = Adopt(view, [owner] {}, stream, pinned);
   } else {
-    matrix =
-        CopyOnDevice(view, owner, (*destination)->actor->device(), stream,
-                     [&](const Matrix& copy) { return impl_->submitter->Hold({copy}, pinned); });
+    matrix = CopyOnDevice(view, owner, **destination, stream,
+                          OwnJob(*impl_->submitter, pinned, **destination));
   }
   if (!matrix.ok()) return ImportError(matrix.status());
   if (!matrix->status().ok()) return ImportError(matrix->status());
@@ -217,33 +230,28 @@ Future<DLPackTensor> Runtime::Export(Matrix matrix, CUstream_st* stream,
   }
   SubmitOptions pinned = options;
   pinned.device = (*found)->index;
-  const Matrix held = Materialize(std::exchange(matrix, {}), pinned);
-  const auto terms = std::make_shared<TaskTerms>();
-  if (held.shape().cells() > 0) terms->exports_to = stream;
+  Destination& from = **found;
+  Matrix held = Materialize(std::exchange(matrix, {}), pinned);
+  if (IsPanels(*NodeOf(held))) held = impl_->submitter->Hold({held}, pinned).matrices[0];
+  if (!held.status().ok()) return Future<DLPackTensor>(held.status());
+  const Shape shape = held.shape();
+  if (const Claim& verdict = NodeOf(held)->FindAttachment(nullptr)->claims.back();
+      verdict->has_failed())
+    return Future<DLPackTensor>(verdict->failure());
 
-  // On the actor, the step that computed the value has let go of it.
-  const auto decide = [submitter = impl_->submitter, &actor = *(*found)->actor, held, terms] {
-    return actor.RunAction([&store = actor.store(), held, terms](Tiers&, BlockPool&) {
-      if (TakeForItself(held, store)) terms->overwrites = {{0, 0}};
-      return absl::OkStatus();
-    });
-  };
-  const auto take = [submitter = impl_->submitter, &device = (*found)->actor->device(), held, terms,
-                     where = SubmitOptions{.device = options.device,
-                                           .priority = options.priority,
-                                           .label = options.label}] {
-    return submitter
-        ->Hold(ApplyOnTerms({.name = "Export", .blocking = true},
-                            std::bind_front(CopyUnlessInPlace, std::ref(device)), terms,
-                            {NodeOf(held)}, {held.shape()}),
-               where)
-        .ready;
-  };
-  return Ready(held).Then(decide).Then(take).Then(
-      [shape = held.shape(), terms, device = (*found)->info] {
-        return TensorOver(shape, std::move(terms->exported), device,
-                          /*is_copied=*/terms->overwrites.empty());
-      });
+  const auto job = std::make_shared<Job>(impl_->submitter->own_account(), pinned, 1);
+  Future<HostMatrix> done = job->Expect(0, executor());
+  job->OpenForRuntime(pinned, from.index, from.actor->Withdrawer());
+  const auto exported = std::make_shared<ExportStep::Exported>();
+  const auto step = std::make_shared<ExportStep>(
+      job, from.actor->store(), NodeOf(held)->FindAttachment(nullptr)->claims[0], stream, exported);
+  Admission admission = {.job = job, .steps = {step}};
+  admission.demands.emplace_back(step->inputs[0].value);
+  held = {};  // Or the step would find the value shared.
+  from.actor->AdmitReply(std::move(admission));
+  return std::move(done).Then([shape, exported, device = from.info](const HostMatrix&) {
+    return TensorOver(shape, std::move(exported->cells), device, exported->is_copy);
+  });
 }
 
 Future<DLPackTensor> Runtime::ExportToHost(const Matrix& matrix, const SubmitOptions& options) {
@@ -263,21 +271,18 @@ Future<DLPackTensor> Runtime::ExportToHost(const Matrix& matrix, const SubmitOpt
 Matrix Runtime::Defer(const Shape& shape, Future<Matrix> value, const SubmitOptions& options) {
   const auto candidates = impl_->submitter->CandidatesFor(options);
   if (!candidates.ok()) return ErrorMatrix(candidates.status());
-  if (const absl::Status valid = CheckShape(shape); !valid.ok())
-    return ErrorMatrix(Annotate(valid, "Defer"));
   Destination& to = *candidates->front();
-  const JobPtr job = Job(impl_->submitter->own_account(), options, 0).MakeHelper(to.index, nullptr);
-  const Key key = Key::Unique();
+  const JobPtr job = OwnJob(*impl_->submitter, options, to);
+  Receiver receiver;
+  Matrix deferred = HoldOutputOf(to, "Defer", shape, [&](const Claim& planned) {
+    receiver = StartFetch(to, planned, job, /*supplier=*/nullptr);
+  });
+  if (!deferred.status().ok()) return deferred;
 
-  std::unique_lock lock(to.commit_mutex);
-  if (to.is_closed) return ErrorMatrix(ShutDownError());
-  const Claim planned = to.actor->store().Create(key, {.name = "Defer", .shape = shape},
-                                                 /*listed=*/false, nullptr, /*awaits_user=*/true);
-  const Receiver receiver = StartFetch(to, planned, job, /*supplier=*/nullptr);
-  lock.unlock();
-
+  ++job->account().intake().obligations;
   const auto send = [weak = std::weak_ptr(impl_->submitter), &to, shape, job,
                      receiver](const Result<Matrix>& arrived) {
+    --job->account().intake().obligations;
     const std::shared_ptr<Submitter> submitter = weak.lock();
     if (submitter == nullptr) return;
     if (absl::Status checked = CheckArrival(arrived, shape); !checked.ok())
@@ -295,8 +300,7 @@ Matrix Runtime::Defer(const Shape& shape, Future<Matrix> value, const SubmitOpti
     Supply(to, NodeOf(held)->FindAttachment(nullptr)->claims[0], to, supplier, receiver);
   };
   std::move(value).OnReady(impl_->submitter->options().executor, send);
-  // Results that come from it are cached only while it lives.
-  return HeldMatrix(shape, key, AnchorOwner().anchors(), {.claims = {planned}});
+  return deferred;
 }
 
 }  // namespace weir

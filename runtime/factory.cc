@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "async/parallel.h"
 #include "base/host_memory.h"
 #include "base/status.h"
 #include "device/cpu/cpu_device.h"
@@ -123,7 +124,8 @@ absl::StatusOr<ChosenDevices> ChooseDevices(const RuntimeOptions& options) {
 absl::StatusOr<std::unique_ptr<Runtime>> RuntimeFactory::Create(ChosenDevices chosen,
                                                                 const RuntimeOptions& options) {
   WEIR_RETURN_IF_ERROR(CheckOptions(options));
-  const auto executor = std::make_shared<ArenaExecutor>(
+  StartParallelThreads();
+  const auto executor = std::make_shared<ThreadPool>(
       options.continuation_threads > 0 ? options.continuation_threads : CoreCount());
   const auto disposal = std::make_shared<Disposal>(executor);
   const size_t host_budget = options.host_memory.value_or(DefaultHostPart(UsableHostBytes()));
@@ -170,10 +172,11 @@ absl::StatusOr<std::unique_ptr<Runtime>> RuntimeFactory::Create(ChosenDevices ch
   for (const Destination& destination : destinations)
     plan.effort_per_second = std::min(plan.effort_per_second, destination.rates.compute);
   auto submitter = std::make_shared<Submitter>(
-      Submitter::Options{plan, options.replay, options.queue, executor, disposal},
+      Submitter::Options{plan, options.replay, options.queue,
+                         absl::ToChronoNanoseconds(options.memory_wait), executor, disposal},
       std::move(destinations));
-  return std::unique_ptr<Runtime>(new Runtime(std::make_shared<Runtime::Impl>(
-      Runtime::Impl{.submitter = std::move(submitter), .note = std::move(chosen.note)})));
+  return std::unique_ptr<Runtime>(
+      new Runtime(std::make_shared<Runtime::Impl>(std::move(submitter), std::move(chosen.note))));
 }
 
 absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Create(const RuntimeOptions& options) {

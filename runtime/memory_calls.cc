@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "memory/pinned.h"
 #include "ops/application.h"
+#include "runtime/interop/lease_call.h"
 #include "runtime/runtime_impl.h"
 #include "runtime/submit/lookup.h"
 #include "weir/runtime.h"
@@ -45,26 +46,22 @@ absl::StatusOr<HostMatrix> Runtime::MakePinned(const Shape& shape,
 
 Future<DeviceLease> Runtime::Acquire(std::vector<Matrix> reads, std::vector<Variable> modifies,
                                      const LeaseOptions& options) {
-  const absl::StatusOr<Destination*> destination =
-      impl_->submitter->DestinationFor({.device = options.device});
-  if (!destination.ok()) return Future<DeviceLease>(destination.status());
-  impl_->submitter->options().disposal->KeepUp();
-  return impl_->leases->Acquire(std::move(reads), std::move(modifies), options, **destination,
-                                /*awaits_uploads=*/false);
+  return LeaseCall::Acquire(impl_->submitter, std::move(reads), std::move(modifies), options,
+                            /*awaits_uploads=*/false);
 }
 
 Future<DeviceLease> Runtime::Pin(std::vector<Matrix> matrices, const SubmitOptions& options) {
-  const absl::StatusOr<Destination*> destination = impl_->submitter->DestinationFor(options);
-  if (!destination.ok()) return Future<DeviceLease>(destination.status());
-  impl_->submitter->options().disposal->KeepUp();
-  return impl_->leases->Acquire(std::move(matrices), {},
-                                {.label = "Pin", .device = (*destination)->index}, **destination,
-                                /*awaits_uploads=*/true);
+  return LeaseCall::Acquire(impl_->submitter, std::move(matrices), {},
+                            {.label = "Pin", .device = options.device.value_or(0)},
+                            /*awaits_uploads=*/true);
 }
 
 Future<HostLease> Runtime::AcquireHostRead(const Matrix& matrix, const SubmitOptions& options) {
-  return Submit(matrix, options)
-      .Then([copied = NodeOf(matrix)->kind() != Op::kInput](HostMatrix cells) {
+  Submitter& submitter = *impl_->submitter;
+  return std::move(submitter.Submit({matrix}, options, submitter.own_account(),
+                                    Job::Purpose::kHostRead)[0])
+      .Then([is_input = NodeOf(matrix)->kind() == Op::kInput](HostMatrix cells) {
+        const bool copied = !is_input && !AreLent(cells);
         return HostLease{std::move(cells), copied};
       });
 }
@@ -95,17 +92,17 @@ Future<size_t> Runtime::Evict(size_t bytes, const SubmitOptions& options) {
   const absl::StatusOr<Destination*> destination = impl_->submitter->DestinationFor(options);
   if (!destination.ok()) return Future<size_t>(destination.status());
   const auto freed = std::make_shared<size_t>(0);
-  return (*destination)
-      ->actor
-      ->RunAction([bytes, freed, start = std::optional<size_t>()](
-                      Tiers& tiers, BlockPool& pool) mutable -> ActionResult {
+  DeviceActor& actor = *(*destination)->actor;
+  return actor
+      .RunAction([&actor, bytes, freed, start = std::optional<size_t>()](
+                     Tiers& tiers, BlockPool& pool) mutable -> ActionResult {
         // A cached value that goes to the host leaves the device between two calls.
         const size_t& evicted = tiers.counts().evicted_bytes;
         start = start.value_or(evicted);
         const bool is_done =
             tiers.MakeRoom(std::min(bytes - std::min(bytes, evicted - *start), pool.used_bytes()));
         *freed = evicted - *start;
-        if (is_done || !tiers.is_copying()) return absl::OkStatus();
+        if (is_done || !actor.is_freeing()) return absl::OkStatus();
         return std::nullopt;
       })
       .Then([freed] { return *freed; });
@@ -117,7 +114,7 @@ absl::StatusOr<size_t> Runtime::Trim(size_t bytes, const SubmitOptions& options)
   const auto freed = std::make_shared<size_t>(0);
   WEIR_RETURN_IF_ERROR(
       actor
-          .RunAction([bytes, freed](Tiers& tiers, BlockPool& pool) -> ActionResult {
+          .RunAction([&actor, bytes, freed](Tiers& tiers, BlockPool& pool) -> ActionResult {
             const size_t wanted = std::min(bytes - *freed, pool.used_bytes() + pool.spare_bytes());
             const bool is_enough =
                 wanted <= pool.spare_bytes() || tiers.MakeRoom(wanted - pool.spare_bytes());
@@ -125,7 +122,7 @@ absl::StatusOr<size_t> Runtime::Trim(size_t bytes, const SubmitOptions& options)
                 pool.FreeSpares(pool.spare_bytes() - std::min(wanted, pool.spare_bytes()));
             *freed += now;
             // Spares that streams still use come free by themselves.
-            if (now >= wanted || (pool.spare_bytes() == 0 && (is_enough || !tiers.is_copying())))
+            if (now >= wanted || (pool.spare_bytes() == 0 && (is_enough || !actor.is_freeing())))
               return absl::OkStatus();
             return std::nullopt;
           })

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "async/wait_policy.h"
 #include "base/at_exit.h"
 #include "base/fork.h"
 #include "base/shape.h"
@@ -13,21 +14,32 @@
 
 namespace weir {
 
-Runtime::Runtime(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {
+Runtime::Impl::Impl(std::shared_ptr<Submitter> submitter, std::string note)
+    : submitter(std::move(submitter)), note(std::move(note)) {
   BeginUse(Unforkable::kRuntime);
-  RunAtExit(this, [weak = std::weak_ptr(impl_)] {
+}
+
+Runtime::Impl::~Impl() {
+  ForgetAtExit(this);
+  EndUse(Unforkable::kRuntime);
+}
+
+void Runtime::Impl::Shutdown(absl::Duration drain) {
+  submitter->RefuseCalls();
+  if (!IsRuntimeThread()) return submitter->Stop(drain);
+  submitter->options().executor->Execute(
+      [self = shared_from_this(), drain] { self->submitter->Stop(drain); });
+}
+
+Runtime::Runtime(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {
+  RunAtExit(impl_.get(), [weak = std::weak_ptr(impl_)] {
     if (const auto alive = weak.lock()) alive->Shutdown(absl::ZeroDuration());
   });
 }
 
 Runtime::~Runtime() {
-  if (!CheckNotInherited().ok()) {
-    impl_->immortal = impl_;
-    return;
-  }
   Shutdown();
-  ForgetAtExit(this);
-  EndUse(Unforkable::kRuntime);
+  if (!CheckNotInherited().ok()) impl_->immortal = impl_;
 }
 
 void Runtime::Shutdown(absl::Duration drain) {
@@ -52,7 +64,7 @@ Future<void> Runtime::Prepare(absl::Span<const Matrix> results, const SubmitOpti
   for (const Destination* destination : *candidates) {
     there.device = destination->index;
     for (Future<HostMatrix>& result :
-         submitter.Submit(results, there, submitter.own_account(), /*only_prepares=*/true))
+         submitter.Submit(results, there, submitter.own_account(), Job::Purpose::kPrepare))
       prepared.push_back(std::move(result).Then([](const HostMatrix&) {}));
     if (submitter.options().replays) prepared.push_back(destination->actor->OpenLanes());
   }

@@ -6,24 +6,20 @@
 #include <memory>
 #include <string>
 
-#include "runtime/interop/lease_manager.h"
 #include "runtime/submit/submitter.h"
 #include "weir/runtime.h"
 
 namespace weir {
 
-struct Runtime::Impl {
-  void Shutdown(absl::Duration drain) const {
-    submitter->RefuseCalls();
-    leases->Close();
-    submitter->Stop(drain);
-  }
+struct Runtime::Impl : std::enable_shared_from_this<Impl> {
+  Impl(std::shared_ptr<Submitter> submitter, std::string note);
+  ~Impl();
 
-  // Tenants and continuations share these two, and may outlive the runtime.
-  const std::shared_ptr<Submitter> submitter;
-  const std::shared_ptr<LeaseManager> leases = std::make_shared<LeaseManager>(*submitter);
-  const std::string note;  // As in DeviceInfo.
+  // On a thread that this would wait for, it only begins, and another thread does the rest.
+  void Shutdown(absl::Duration drain);
 
+  const std::shared_ptr<Submitter> submitter;  // Tenants and continuations share it.
+  const std::string note;                      // As in DeviceInfo.
   // Itself, in a forked child, where destroying it would wait for threads that are not there.
   std::shared_ptr<Impl> immortal;
 };

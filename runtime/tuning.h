@@ -21,6 +21,10 @@ inline constexpr size_t kMostUnfinishedInputBytes = size_t{1} << 30;
 
 // Submitting.
 
+// A loop whose turns wait for Defer() runs ahead once none has ended for this long.
+inline constexpr std::chrono::seconds kLoopPatience{1};
+// A call that waits for room asks this often whether the calls inside can still end.
+inline constexpr std::chrono::nanoseconds kThrottleCheckInterval = std::chrono::seconds(1);
 // However much users have leased, a plan counts on this much. Its steps then wait for room.
 constexpr size_t LeastPlannedBudget(size_t budget) { return budget / 32; }
 // A function's result is copied to be cached, and so must fit twice.
@@ -51,6 +55,19 @@ inline constexpr size_t kNormalStreamSlots = 64;
 inline constexpr size_t kUrgentStreamSlots = 16;
 inline constexpr size_t kLowStreamSlots = 4;
 inline constexpr int kUrgentStreams = 2;
+// What is launched cannot be cancelled or passed. Past this many seconds of it, a priority launches
+// only enough to keep each of its streams busy.
+inline constexpr double kMostSecondsAhead = 20e-3;
+// A request that takes less is short. Beside longer ones, it has a stream and slots of its own.
+inline constexpr double kShortSeconds = 500e-6;
+inline constexpr size_t kShortUploadBytes = size_t{1} << 20;
+inline constexpr size_t kShortStreamSlots = 16;
+// Longer requests fall into classes, each this many times as long as the last. Classes share the
+// device, and within one requests go in order, so that few have values on the device at once.
+inline constexpr double kSizeClassRatio = 8;
+inline constexpr int kSizeClasses = 8;
+// A wide request's steps arrive a few at a time, so that the actor reads its mail in between.
+inline constexpr size_t kMostArrivalsInTurn = 256;
 // After this many the actor reads its mail and polls again.
 inline constexpr int kMostStartsInTurn = 8;
 // After this many a lower priority gets a launch, so that it cannot starve.

@@ -10,6 +10,7 @@
 #include "async/worker.h"
 #include "base/host_memory.h"
 #include "base/shape.h"
+#include "base/status.h"
 
 namespace weir {
 namespace {
@@ -97,7 +98,9 @@ class CpuDevice final : public Device {
   }
 
   absl::StatusOr<std::unique_ptr<Stream>> CreateStream(const StreamOptions& options) override {
-    return std::make_unique<CpuStream>(options.name, on_progress_);
+    return CatchExceptions([&]() -> absl::StatusOr<std::unique_ptr<Stream>> {
+      return std::make_unique<CpuStream>(options.name, on_progress_);
+    });
   }
 
   absl::StatusOr<std::shared_ptr<void>> AllocateHost(size_t bytes) override {

@@ -37,6 +37,47 @@ class CudaForeignEvent final : public ForeignEvent {
   OwnedEvent event_;
 };
 
+// Streams that are lent to users' code. Thread-safe; own it by shared_ptr.
+class StreamLender : public std::enable_shared_from_this<StreamLender> {
+ public:
+  explicit StreamLender(int ordinal) : ordinal_(ordinal) {}
+  ~StreamLender() {
+    const ScopedCudaThread scope(ordinal_);
+    idle_.clear();
+  }
+
+  absl::StatusOr<std::shared_ptr<CUstream_st>> Lend() {
+    cudaStream_t stream = nullptr;
+    if (const std::scoped_lock lock(mutex_); !idle_.empty()) {
+      stream = idle_.back().release();
+      idle_.pop_back();
+    }
+    if (stream == nullptr) {
+      const ScopedCudaThread scope(ordinal_);
+      WEIR_RETURN_IF_ERROR(
+          ToStatus(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreate"));
+    }
+    return std::shared_ptr<CUstream_st>(
+        stream, [self = shared_from_this()](cudaStream_t lent) { self->TakeBack(lent); });
+  }
+
+ private:
+  static constexpr size_t kMostIdle = 64;
+
+  void TakeBack(cudaStream_t stream) {
+    if (const std::scoped_lock lock(mutex_); idle_.size() < kMostIdle) {
+      idle_.emplace_back(stream);
+      return;
+    }
+    const ScopedCudaThread scope(ordinal_);
+    ToStatus(cudaStreamDestroy(stream), "cudaStreamDestroy").IgnoreError();
+  }
+
+  const int ordinal_;
+  std::mutex mutex_;
+  std::vector<Owned<cudaStream_t, cudaStreamDestroy>> idle_;  // Under that mutex.
+};
+
 class CudaDevice final : public Device {
  public:
   CudaDevice(DeviceInfo info, int multiprocessors, Owned<cudaMemPool_t, cudaMemPoolDestroy> pool)
@@ -81,6 +122,8 @@ class CudaDevice final : public Device {
   absl::StatusOr<std::unique_ptr<Stream>> CreateStream(const StreamOptions& options) override {
     return CreateCudaStream(info_.ordinal, multiprocessors_, pool_.get(), events_, options);
   }
+
+  absl::StatusOr<std::shared_ptr<CUstream_st>> LendStream() override { return lender_->Lend(); }
 
   absl::StatusOr<std::shared_ptr<void>> AllocateHost(size_t bytes) override {
     const ScopedCudaThread scope(info_.ordinal);
@@ -130,11 +173,8 @@ class CudaDevice final : public Device {
   }
 
   absl::Status CopyOn(CUstream_st* stream, void* to, const void* from, size_t bytes) override {
+    const ScopedCudaThread scope(info_.ordinal);
     return ToStatus(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream), "copying");
-  }
-
-  absl::Status SynchronizeOn(CUstream_st* stream) override {
-    return ToStatus(cudaStreamSynchronize(stream), "cudaStreamSynchronize");
   }
 
  private:
@@ -142,6 +182,7 @@ class CudaDevice final : public Device {
   const int multiprocessors_;
   Owned<cudaMemPool_t, cudaMemPoolDestroy> pool_;
   EventPools events_;
+  const std::shared_ptr<StreamLender> lender_ = std::make_shared<StreamLender>(info_.ordinal);
 };
 
 // A pool of Weir's own, which keeps freed memory until Trim() and never makes a stream wait.

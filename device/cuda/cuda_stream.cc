@@ -32,6 +32,10 @@ class CudaEvent final : public Event {
                        : passed.status();
   }
 
+  absl::Status Precede(CUstream_st* stream) override {
+    return ToStatus(cudaStreamWaitEvent(stream, get()), "cudaStreamWaitEvent");
+  }
+
   absl::StatusOr<double> SecondsSince(const Event& start) const override {
     float milliseconds = 0;
     WEIR_RETURN_IF_ERROR(ToStatus(
@@ -63,7 +67,9 @@ class CudaStream final : public Stream {
     context_.multiprocessors = multiprocessors;
     context_.take_error = [] { return ToStatus(cudaGetLastError(), "a CUDA call in the task"); };
     // CUDA clamps a priority to its range, in which 0 is the default and the least.
-    const int priority = options.is_urgent ? -100 : 0;
+    const int priority = options.urgency == StreamOptions::Urgency::kUrgent  ? -100
+                         : options.urgency == StreamOptions::Urgency::kShort ? -1
+                                                                             : 0;
     WEIR_RETURN_IF_ERROR(
         ToStatus(cudaStreamCreateWithPriority(&context_.stream, cudaStreamNonBlocking, priority),
                  "cudaStreamCreate"));
@@ -134,8 +140,7 @@ class CudaStream final : public Stream {
   }
 
   absl::Status Wait(const std::shared_ptr<Event>& event) override {
-    return ToStatus(cudaStreamWaitEvent(stream_.get(), static_cast<CudaEvent&>(*event).get()),
-                    "cudaStreamWaitEvent");
+    return event->Precede(stream_.get());
   }
 
   const StreamContext& context() const override { return context_; }

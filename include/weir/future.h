@@ -18,6 +18,22 @@
 #pragma GCC visibility push(default)
 namespace weir {
 
+namespace internal {
+
+struct FutureAccess {
+  template <typename T>
+  static DeadlockCheck& CheckOf(Future<T>& future) {
+    return future.state_->deadlock_check();
+  }
+  // `follower` completes only after `future` has.
+  template <typename T, typename U>
+  static void PassCheck(Future<T>& future, Future<U>& follower) {
+    if (future.state_ != nullptr && CheckOf(future) != nullptr) CheckOf(follower) = CheckOf(future);
+  }
+};
+
+}  // namespace internal
+
 // The writing end of a future. Move-only. Destroying it unset fails the future with Aborted.
 template <typename T>
 class Promise {
@@ -111,6 +127,7 @@ class [[nodiscard]] Future {
     using Returned = decltype(internal::CallWithValue(continuation, std::declval<Result<T>>()));
     using U = typename internal::Unwrapped<Returned>::type;
     auto [promise, future] = Promise<U>::Create(executor != nullptr ? executor : this->executor());
+    internal::FutureAccess::PassCheck(*this, future);
     [[maybe_unused]] const bool has_executor = future.executor() != nullptr;
     std::move(*this).OnReady(
         std::move(executor), [=, promise = std::move(promise),
@@ -147,16 +164,21 @@ class [[nodiscard]] Future {
     return state_ != nullptr ? state_->executor() : nullptr;
   }
 
-  // `co_await std::move(future)` gives the Result<T>, and resumes on executor().
+  // `co_await std::move(future)` gives the Result<T>, and resumes on executor(). If that
+  // drops the task, it resumes there and then, with Aborted.
   auto operator co_await() && {
     struct Awaiter {
       bool await_ready() const { return future.IsReady(); }
       void await_suspend(std::coroutine_handle<> coroutine) {
         auto state = future.state_;  // The coroutine, and this awaiter, may end inside Subscribe.
-        state->Subscribe(state->executor(), [coroutine] { coroutine.resume(); });
+        state->Subscribe(state->executor(), internal::Resumer(coroutine, was_dropped));
       }
-      Result<T> await_resume() { return std::move(future).Get(); }
+      Result<T> await_resume() {
+        return was_dropped ? Result<T>(internal::DroppedCoroutine()) : std::move(future).Get();
+      }
+
       Future future;
+      bool was_dropped = false;
     };
     return Awaiter{std::move(*this)};
   }
@@ -176,6 +198,7 @@ class [[nodiscard]] Future {
 
  private:
   friend class Promise<T>;
+  friend struct internal::FutureAccess;
   explicit Future(std::shared_ptr<internal::FutureState<T>> state) : state_(std::move(state)) {}
 
   std::shared_ptr<internal::FutureState<T>> state_;
@@ -214,6 +237,7 @@ auto WhenAll(std::vector<Future<T>> futures) {
   gather->results.resize(futures.size());
   gather->promise = std::move(promise);
   for (size_t i = 0; i < futures.size(); ++i) {
+    internal::FutureAccess::PassCheck(futures[i], all);
     std::move(futures[i]).OnReady(nullptr, [gather, i](Result<T> result) {
       gather->results[i] = std::move(result);
     });

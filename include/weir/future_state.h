@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <coroutine>
 #include <memory>
 #include <mutex>
 #include <type_traits>
@@ -28,6 +29,10 @@ class Future;
 
 namespace internal {
 
+// Asked now and then by a thread that has been waiting for a while. An error ends the wait: it says
+// why this very thread keeps the future from completing.
+using DeadlockCheck = std::shared_ptr<const absl::AnyInvocable<absl::Status() const>>;
+
 // Becomes ready once. Has at most one consumer, which either waits or subscribes.
 class Signal {
  public:
@@ -35,6 +40,9 @@ class Signal {
 
   bool ready() const { return ready_.load(std::memory_order_acquire); }
   const std::shared_ptr<Executor>& executor() const { return executor_; }
+
+  // For the consumer.
+  DeadlockCheck& deadlock_check() { return deadlock_check_; }
 
   void MarkReady();
   absl::Status Wait(absl::Duration timeout);
@@ -49,6 +57,7 @@ class Signal {
   std::condition_variable woken_;
   std::shared_ptr<Executor> callback_executor_;
   absl::AnyInvocable<void()> callback_;
+  DeadlockCheck deadlock_check_;
 };
 
 template <typename T>
@@ -61,6 +70,23 @@ struct FutureState : Signal {
 absl::Status ContinuationThrew();
 absl::Status EmptyFuture();
 absl::Status DroppedPromise();
+absl::Status DroppedCoroutine();
+
+// Resumes a coroutine when it is called, or else when it is destroyed.
+class Resumer {
+ public:
+  Resumer(std::coroutine_handle<> coroutine, bool& was_dropped)
+      : coroutine_(coroutine), was_dropped_(&was_dropped) {}
+  Resumer(Resumer&& other) noexcept
+      : coroutine_(std::exchange(other.coroutine_, nullptr)), was_dropped_(other.was_dropped_) {}
+  ~Resumer();
+
+  void operator()() { std::exchange(coroutine_, nullptr).resume(); }
+
+ private:
+  std::coroutine_handle<> coroutine_;
+  bool* was_dropped_;
+};
 
 inline absl::Status StatusOf(const absl::Status& status) { return status; }
 template <typename T>

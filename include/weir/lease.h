@@ -15,7 +15,7 @@
 #include "weir/matrix.h"
 
 namespace weir {
-class LeaseManager;
+class LeaseCall;
 }  // namespace weir
 
 #pragma GCC visibility push(default)
@@ -30,8 +30,8 @@ class Variable {
   Variable(const Variable&) = default;
   Variable& operator=(const Variable&) = default;
 
-  // The current version. While a lease writes in place, that is the version being written: work on
-  // it waits for the lease, and fails if the lease is dropped without Commit().
+  // The last committed version, whatever a writer is doing, unless that asked for
+  // LeaseOptions::in_place.
   Matrix Snapshot() const;
 
   // Makes `value` the current version, after the writers that came before. With none, it is current
@@ -39,7 +39,7 @@ class Variable {
   Future<void> Assign(Matrix value);
 
  private:
-  friend class LeaseManager;
+  friend class LeaseCall;
   struct [[gnu::visibility("hidden")]] State;
 
   std::shared_ptr<State> state_;
@@ -55,6 +55,10 @@ struct LeaseOptions {
   // A cudaStream_t of your own, to be the lease's stream(). It is made to wait for the operands, so
   // the lease can be granted while the device is still computing them.
   std::optional<CUstream_st*> stream;
+  // Write a variable in its own block, and not in a copy, if no snapshot or graph can see its
+  // version. That version is then gone: Snapshot() gives an error until Commit() has completed, and
+  // a lease that is dropped after modifies() was called leaves one until the variable is assigned.
+  bool in_place = false;
 };
 
 struct LeasedMatrix : View {
@@ -66,36 +70,39 @@ struct LeasedMatrix : View {
 //
 // Enqueue work on stream(), which Weir does not use and which is ordered after the operands. Ending
 // the lease does not wait: the memory is released once that stream has finished. On the CPU the
-// stream is null and the memory is ready. Runtime::Shutdown() ends every lease, and frees its
-// memory.
+// stream is null and the memory is ready. It takes no thread.
+//
+// It may outlive its runtime, and its memory stays valid for as long as it lives. Commit() then
+// fails, and ending it waits for the stream.
 class DeviceLease {
  public:
   DeviceLease() = default;
 
   const std::vector<LeasedMatrix>& reads() const { return reads_; }
   // Each starts out with its variable's cells.
-  const std::vector<LeasedMatrix>& modifies() const { return modifies_; }
+  const std::vector<LeasedMatrix>& modifies() const;
   void* scratch() const { return scratch_; }
   CUstream_st* stream() const { return stream_; }
 
   // Ends the lease, and completes once the stream has finished and the variables have their new
-  // versions. A lease that is only destroyed publishes nothing: a variable keeps its old version
-  // if that was copied, and otherwise holds an error until it is assigned.
+  // versions. A lease that is only destroyed changes nothing.
   Future<void> Commit() &&;
 
  private:
-  friend class LeaseManager;
+  friend class LeaseCall;
+
+  struct [[gnu::visibility("hidden")]] State;
 
   std::vector<LeasedMatrix> reads_, modifies_;
   void* scratch_ = nullptr;
   CUstream_st* stream_ = nullptr;
-  Promise<void> end_;
+  std::shared_ptr<State> state_;
   Future<void> published_;
 };
 
 struct HostLease {
   HostMatrix cells;
-  bool copied = false;  // It came from the device. An input's cells are shared instead.
+  bool copied = false;  // If not, they are the cells that an input or the host cache has.
 };
 
 // Where a value is at one moment. It may be in several places, or in none.

@@ -6,8 +6,10 @@ weir_library(
     hdrs = glob(["*.h"]),
     visibility = ["//runtime:actor_users"],
     deps = [
+        "//include:runtime/actor",
         "//kernels/dense",
         "//kernels/dense:relay",
+        "//kernels/sparse:structure",
         "//runtime:tuning",
         "//runtime/executable",
         "//runtime/jobs",

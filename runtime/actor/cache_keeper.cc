@@ -64,8 +64,11 @@ void CacheKeeper::NoteHits(const Values& hits) {
       parts_.tracer.Add({"cache hits", value->provenance().name, now, now, value->bytes()});
     }
     if (tier == CacheTier::kInFlight) {
-      progress.on_settled.emplace_back(
-          [this, value] { hits_.seconds_saved += value->progress().seconds; });
+      if (progress.hits_in_flight++ == 0) {
+        progress.on_settled.emplace_back([this, value] {
+          hits_.seconds_saved += value->progress().hits_in_flight * value->progress().seconds;
+        });
+      }
     } else {
       hits_.seconds_saved += progress.seconds;
     }
@@ -79,6 +82,7 @@ bool CacheKeeper::ReleaseUnclaimed() {
     std::shared_ptr<Value> value = std::move(unclaimed_.back());
     unclaimed_.pop_back();
     if (value->is_claimed()) continue;
+    value->progress().working.Clear();
     const std::optional<Worth> worth =
         ValueStore::IsListed(*value) ? appraiser_.Appraise(value) : std::nullopt;
     if (worth.has_value()) {
@@ -107,11 +111,13 @@ bool CacheKeeper::Purge(Share& share, const absl::Status& reason) {
   for (const std::shared_ptr<Resident>& result : *results) {
     auto& value = static_cast<Value&>(*result);
     parts_.store.Unlist(value);
-    if (!value.has_failed()) {
-      value.progress().status = reason;
-      value.PublishFailure(/*was_attempted=*/true);
+    value.progress().working.Clear();
+    if (std::optional<std::shared_ptr<Share>> heir = value.owners().Heir()) {
+      parts_.tiers.MoveToShare(value, *std::move(heir));
+      continue;
     }
-    parts_.tiers.Discard(value);
+    value.Revoke(reason);
+    parts_.tiers.Revoke(value);
   }
   return true;
 }

@@ -46,7 +46,9 @@ class CacheKeeper {
   bool ReleaseUnclaimed();
   bool idle() const { return unclaimed_.empty(); }
 
-  // Frees all of a closed tenant's memory, and fails its results. False if it must be tried again.
+  // Frees a closed tenant's memory and revokes its results, except those that another account
+  // holds.
+  // False if it must be tried again.
   bool Purge(Share& share, const absl::Status& reason);
 
   void Trim(double fraction);

@@ -1,12 +1,31 @@
 #include "runtime/actor/copy_steps.h"
 
 #include "absl/base/no_destructor.h"
+#include "base/fork.h"
 #include "base/shape.h"
 #include "base/trace.h"
 #include "runtime/actor/scheduler.h"
 #include "runtime/executable/running.h"
 
 namespace weir {
+
+namespace {
+
+// The mark is the deleter's type, so it travels with every copy of the pointer.
+struct Lender {
+  void operator()(const void*) { loan.reset(); }
+  std::shared_ptr<const void> loan;
+};
+
+HostMatrix LentCells(const StepInput& cells, const void* value, std::shared_ptr<const void> loan) {
+  return HostMatrixOver(cells.shape,
+                        std::shared_ptr<const void>(static_cast<const char*>(value) + cells.offset,
+                                                    Lender{std::move(loan)}));
+}
+
+}  // namespace
+
+bool AreLent(const HostMatrix& cells) { return std::get_deleter<Lender>(cells.cells()) != nullptr; }
 
 const std::string& UploadStep::name() const {
   static const absl::NoDestructor<std::string> kName("Upload");
@@ -31,11 +50,52 @@ bool ReplyStep::MayFollow(Value& input, const ComputeStreams& streams) const {
 bool ReplyStep::NeedsRunner(const ComputeStreams& streams) const {
   const StepInput& input = inputs[0];
   const size_t bytes = input.shape.is_sparse() ? input.value->bytes() : input.shape.bytes();
-  return offer_ == nullptr && bytes <= streams.pinned_bytes();
+  return offer_ == nullptr && !is_below_ && bytes <= streams.pinned_bytes();
+}
+
+// Nothing is granted between this and its own empty lease, so the value stays where it is.
+absl::StatusOr<LeaseRequest> ReplyStep::Needs(const StreamContext& context, size_t budget) {
+  absl::StatusOr<LeaseRequest> needs = Step::Needs(context, budget);
+  const Value& value = *inputs[0].value;
+  const bool is_whole = inputs[0].shape.bytes() == value.bytes();
+  is_below_ = offer_ == nullptr && !value.on_device() &&
+              (value.has_source() ? lends() : value.has_copy() && (is_whole || !value.on_disk()));
+  if (is_below_) needs->reads.clear();
+  return needs;
+}
+
+void ReplyStep::ReadBelow(Scheduler& scheduler, const StepPtr& self) {
+  const ActorParts& parts = scheduler.parts();
+  const StepInput& cells = inputs[0];
+  if (cells.value->has_source()) {
+    answer_ = LentCells(cells, cells.value->source().get(), cells.value->source());
+    return scheduler.Finish(self, {});
+  }
+  const std::shared_ptr<LentCopy> copy = parts.tiers.LendCopy(*cells.value);
+  const bool is_in_one_piece = copy->on_host.has_value() && copy->on_host->size() == 1;
+  const size_t alignment = cells.shape.is_sparse() ? sizeof(int64_t) : SizeOf(cells.shape.dtype);
+  if (lends() && is_in_one_piece && copy->on_host->front().start % alignment == 0) {
+    const auto give_back = [&tiers = parts.tiers, mailbox = parts.mailbox.shared_from_this(), copy,
+                            memory = parts.transfers.host_cache_memory()](const void*) {
+      if (!WasInherited(Unforkable::kRuntime))
+        mailbox->Post([&tiers, copy] { tiers.ReturnCopy(*copy); });
+    };
+    answer_ = LentCells(cells, AddressOf(copy->on_host->front()), {copy.get(), give_back});
+    return scheduler.Finish(self, {});
+  }
+  parts.transfers.ReadCopy(
+      copy, cells.offset, cells.shape.bytes(),
+      [this, &scheduler, self, copy,
+       start = Clock::now()](const absl::StatusOr<std::shared_ptr<void>>& read) {
+        scheduler.parts().tiers.ReturnCopy(*copy);
+        if (read.ok()) answer_ = HostMatrixOver(inputs[0].shape, *read);
+        scheduler.Finish(self, {read.status(), {}, "reply", start, Clock::now()});
+      });
 }
 
 void ReplyStep::Start(Scheduler& scheduler, const StepPtr& self, Lease lease) {
   if (slot.has_value()) return StreamStep::Start(scheduler, self, std::move(lease));
+  if (is_below_) return ReadBelow(scheduler, self);
   if (offer_ != nullptr) return MakeOffer(scheduler, self, std::move(lease));
   Download(scheduler, self, std::move(lease));
 }
@@ -91,6 +151,49 @@ void ReplyStep::Download(Scheduler& scheduler, const StepPtr& self, Lease lease)
 void ReplyStep::Finish(const ActorParts&) {
   const absl::Status failure = Failure();
   job->Answer(result_, failure.ok() ? Result<HostMatrix>(std::move(answer_)) : failure);
+}
+
+ExportStep::ExportStep(JobPtr job, ValueStore& store, const Claim& cells, CUstream_st* last_user,
+                       std::shared_ptr<Exported> exported)
+    : StreamStep(std::move(job), Runner::kStream),
+      store_(store),
+      last_user_(last_user),
+      exported_(std::move(exported)) {
+  const Shape& shape = cells->provenance().shape;
+  inputs.emplace_back(cells, shape);
+  outputs.emplace_back(store.Create(Key::Unique(), {"Export", shape}, /*listed=*/false), shape);
+}
+
+const std::string& ExportStep::name() const { return outputs[0].value->provenance().name; }
+
+absl::StatusOr<LeaseRequest> ExportStep::Needs(const StreamContext& context, size_t budget) {
+  absl::StatusOr<LeaseRequest> needs = Step::Needs(context, budget);
+  const Claim& cells = inputs[0].claim;
+  if (!cells->has_source()) store_.UnlistIfUnshared(cells);
+  exported_->is_copy = !cells->is_private();
+  if (exported_->is_copy) return needs;
+  needs->writes.clear();
+  needs->handovers.emplace_back(inputs[0].value, outputs[0].value);
+  return needs;
+}
+
+void ExportStep::Start(Scheduler& scheduler, const StepPtr& self, Lease lease) {
+  lease_ = std::move(lease);
+  lease_->HandOver();
+  Launch(scheduler, self, *lease_, /*is_timed=*/false);
+}
+
+absl::Status ExportStep::Enqueue(Stream& stream, void*) {
+  const size_t bytes = inputs[0].shape.bytes();
+  if (!exported_->is_copy || bytes == 0) return absl::OkStatus();
+  return stream.Copy(Lease::DataOf(*outputs[0].value), inputs[0].view().data, bytes);
+}
+
+void ExportStep::Finish(const ActorParts&) {
+  const absl::Status failure = Failure();
+  if (failure.ok() && outputs[0].shape.cells() > 0) exported_->cells = lease_->GiveAway(last_user_);
+  lease_.reset();
+  job->Answer(0, failure.ok() ? Result<HostMatrix>(HostMatrix()) : failure);
 }
 
 FetchStep::FetchStep(JobPtr job, const Claim& output, JobPtr supplier)

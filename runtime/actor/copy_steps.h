@@ -13,7 +13,8 @@
 
 namespace weir {
 
-// Brings its inputs to the device, which its lease does. Its empty output can be waited for.
+// Brings its inputs to the device, which its lease does. Its output can be waited for: that is
+// empty, or has been written by others.
 class UploadStep final : public StreamStep {
  public:
   explicit UploadStep(JobPtr job) : StreamStep(std::move(job), Runner::kStream) {}
@@ -25,7 +26,8 @@ class UploadStep final : public StreamStep {
 using Offer = std::function<Future<void>(const View&)>;
 
 // Sends its one input as a result of its job: a small one on a compute stream, and any other by the
-// reply thread. With an `offer`, it tries that before it goes through the host.
+// reply thread. With an `offer`, it tries that before it goes through the host. A value that has
+// left the device is read where it is.
 class ReplyStep final : public StreamStep {
  public:
   ReplyStep(JobPtr job, size_t result, StepInput cells, Offer offer = nullptr);
@@ -33,11 +35,14 @@ class ReplyStep final : public StreamStep {
   const std::string& name() const override;
   bool MayFollow(Value& input, const ComputeStreams& streams) const override;
   bool NeedsRunner(const ComputeStreams& streams) const override;
+  absl::StatusOr<LeaseRequest> Needs(const StreamContext& context, size_t budget) override;
   bool frees_memory() const override { return true; }
   void Start(Scheduler& scheduler, const StepPtr& self, Lease lease) override;
   void Finish(const ActorParts& parts) override;
 
  private:
+  bool lends() const { return job->purpose() == Job::Purpose::kHostRead; }
+  void ReadBelow(Scheduler& scheduler, const StepPtr& self);
   void MakeOffer(Scheduler& scheduler, const StepPtr& self, Lease lease);
   void Download(Scheduler& scheduler, const StepPtr& self, Lease lease);
   absl::Status Enqueue(Stream& stream, void* pinned) override;
@@ -45,7 +50,39 @@ class ReplyStep final : public StreamStep {
 
   const size_t result_;
   const Offer offer_;
+  bool is_below_ = false;
   HostMatrix answer_;
+};
+
+// Whether a reply's cells are those that the value has on the host, and not a copy.
+bool AreLent(const HostMatrix& cells);
+
+// Gives its one input's cells away, as its job's one result: their own block if nothing else can
+// reach them, and otherwise a copy.
+class ExportStep final : public StreamStep {
+ public:
+  struct Exported {
+    std::shared_ptr<void> cells;
+    bool is_copy = false;
+  };
+
+  // The job is answered once `exported` is set. It is freed after the work in `last_user`.
+  ExportStep(JobPtr job, ValueStore& store, const Claim& cells, CUstream_st* last_user,
+             std::shared_ptr<Exported> exported);
+
+  const std::string& name() const override;
+  bool MayFollow(Value&, const ComputeStreams&) const override { return false; }
+  absl::StatusOr<LeaseRequest> Needs(const StreamContext& context, size_t budget) override;
+  void Start(Scheduler& scheduler, const StepPtr& self, Lease lease) override;
+  void Finish(const ActorParts& parts) override;
+
+ private:
+  absl::Status Enqueue(Stream& stream, void* pinned) override;
+
+  ValueStore& store_;
+  CUstream_st* const last_user_;
+  const std::shared_ptr<Exported> exported_;
+  std::optional<Lease> lease_;
 };
 
 // Gets its one output from another device, or from a future. It is suspended until the cells come.

@@ -124,7 +124,7 @@ DeviceActor::~DeviceActor() { Stop(); }
 void DeviceActor::BeginStop() {
   mailbox_->Post([this] {
     state_->is_stopping = true;
-    state_->scheduler->Abort(ShutDownError());
+    state_->scheduler->Stop(ShutDownError());
   });
 }
 
@@ -204,7 +204,7 @@ void DeviceActor::Ask(Promise<void> promise, absl::AnyInvocable<void(Promise<voi
 void DeviceActor::WhenSettled(const Claim& claim, Promise<void> promise) {
   Ask(std::move(promise), [value = claim.value()](Promise<void> settled) {
     Settler::WhenSettled(*value, [value, settled = std::move(settled)]() mutable {
-      settled.Set(value->progress().status);
+      settled.Set(value->has_failed() ? value->failure() : value->CheckNotRevoked());
     });
   });
 }
@@ -228,6 +228,10 @@ bool DeviceActor::RunActions() {
     if (result.has_value()) waiting.second.Set(*result);
     return result.has_value();
   }) > 0;
+}
+
+bool DeviceActor::is_freeing() const {
+  return state_->tiers->is_copying() || state_->residency->has_ending_leases();
 }
 
 Future<void> DeviceActor::WhenIdle() {
@@ -319,6 +323,7 @@ void DeviceActor::PublishStats() {
 
 void DeviceActor::Run() {
   NameThread(absl::StrCat("weir-actor", options_.index));
+  MarkRuntimeThread();
   device_->AdoptThread();
   prctl(PR_SET_TIMERSLACK, 1000);  // Nanoseconds. By default a nap may run 50 us over.
   RefuseWaits policy;
@@ -346,6 +351,7 @@ void DeviceActor::Run() {
   }
   mailbox_->Close();
   mailbox_->RunPending();
+  state.scheduler->leases().Surrender();
   PublishStats();
   own_mailbox = nullptr;
   store_->Close();

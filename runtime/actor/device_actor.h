@@ -60,7 +60,7 @@ class DeviceActor {
   // The inputs of each step must be outputs of these or of earlier steps, or settled. Not after
   // Stop() has been called, unless it has no job.
   void Admit(Admission admission);
-  // The same for a reply to another device. It may come after Stop(), and then fails.
+  // The same for a step that only sends a value. It may come after Stop(), and then fails.
   void AdmitReply(Admission admission);
   Receiver ReceiverFor(const std::shared_ptr<FetchStep>& fetch) const;
   // For a job that is to be admitted here. It may be called after the actor is gone.
@@ -90,6 +90,9 @@ class DeviceActor {
   // Calls `action` on the actor, again after each turn of its loop, until it gives a status.
   // The first call comes once no lane is keeping a lease.
   Future<void> RunAction(absl::AnyInvocable<ActionResult(Tiers&, BlockPool&)> action);
+  // For such an action: whether more may soon be evictable, without any user's doing.
+  bool is_freeing() const;
+
   // What `read()` gives, as such an action.
   template <typename Read>
   auto Query(Read read) {
@@ -110,6 +113,14 @@ class DeviceActor {
   void Stop();
 
   Device& device() const { return *device_; }
+  // For a lease, which may outlive the actor.
+  const std::shared_ptr<Device>& shared_device() const { return device_; }
+  // What it and the tiers below can hold together.
+  size_t capacity() const {
+    constexpr size_t kMost = size_t{1} << 60;
+    return options_.budget + std::min(options_.host_budget, kMost) +
+           std::min(options_.disk.budget, kMost);
+  }
   size_t budget() const { return options_.budget; }
   // What users' leases and blocking tasks take of it.
   size_t leased_bytes() const { return leased_bytes_; }
@@ -133,7 +144,7 @@ class DeviceActor {
 
   const Options options_;
   const std::shared_ptr<Mailbox> mailbox_;  // Claims that outlive the actor still post to it.
-  const std::unique_ptr<Device> device_;
+  const std::shared_ptr<Device> device_;
   const bool must_poll_;
   const std::shared_ptr<ValueStore> store_;
   BlockingGate gate_;

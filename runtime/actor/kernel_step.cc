@@ -31,6 +31,10 @@ bool KernelStep::AddReply(size_t output, const StepInput& cells, size_t pinned_b
   return true;
 }
 
+double KernelStep::EstimateSeconds(const ActorParts& parts) const {
+  return parts.cache.Estimate(cost_);
+}
+
 // A step that is withdrawn meanwhile does not keep the scheduler alive, but the mailbox stays.
 void KernelStep::Arrive(Scheduler& scheduler, StepPtr self) {
   std::optional<Future<void>> compiled = std::exchange(compiled_, std::nullopt);
@@ -80,14 +84,6 @@ absl::StatusOr<LeaseRequest> KernelStep::Needs(const StreamContext& context, siz
   absl::StatusOr<LeaseRequest> needs = Step::Needs(context, budget);
   if (HasSparse()) SizeSparseOutputs();
   if (is_counting_) needs->writes.clear();
-  if (terms_ != nullptr) {
-    terms_->loaded.clear();
-    for (const StepInput& input : inputs) terms_->loaded.push_back(!input.value->on_device());
-    for (const auto& [input, output] : terms_->overwrites) {
-      needs->handovers.emplace_back(inputs[input].value, outputs[output].value);
-      needs->writes.erase(std::ranges::find(needs->writes, needs->handovers.back().second));
-    }
-  }
   WEIR_ASSIGN_OR_RETURN(const size_t required, kernel_->WorkspaceBytes(context));
   workspace_bytes_ = BlockBytes(required);
   needs->scratch_bytes = ScratchBytes();
@@ -105,8 +101,6 @@ void KernelStep::Bind(Lease& lease) {
   for (const StepInput& input : inputs)
     views_.push_back(input.is_missing ? View{input.shape, workspace + workspace_bytes_}
                                       : input.view());
-  lease.HandOver();
-  if (terms_ != nullptr) terms_->has_overwritten = true;
   for (const StepOutput& output : outputs) {
     if (!is_counting_) views_.push_back({output.shape, Lease::DataOf(*output.value)});
   }
@@ -162,10 +156,20 @@ void KernelStep::RunOnThread(Scheduler& scheduler, const StepPtr& self, Lease le
         const double seconds = Seconds(ended.end - ended.start);
         if (is_timed) scheduler.parts().cache.NoteTime(*this, cost_, seconds);
         scheduler.parts().meter.Add(job->label(), name(), {.seconds = seconds});
-        if (ended.outcome.ok() && terms_ != nullptr && terms_->exports_to.has_value())
-          terms_->exported = lease.GiveAway(*terms_->exports_to);
         scheduler.Finish(self, ended);
       });
+}
+
+// What a caller could read although the kernel has not written it: anything that users' code is
+// given, and the gaps between a sparse value's arrays.
+absl::Status KernelStep::Clear(const StreamContext& context) const {
+  if (runs_user_code())
+    WEIR_RETURN_IF_ERROR(ZeroBytes(context, args_.workspace, args_.workspace_bytes));
+  for (const View& output : args_.outputs) {
+    if (runs_user_code() || output.is_sparse())
+      WEIR_RETURN_IF_ERROR(ZeroBytes(context, output.data, output.bytes()));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status KernelStep::Enqueue(Stream& stream, void* pinned) {
@@ -177,7 +181,8 @@ absl::Status KernelStep::Enqueue(Stream& stream, void* pinned) {
   WEIR_RETURN_IF_ERROR(stream.Launch(reads, writes, [this](const StreamContext& context) {
     std::optional<BlockingGate::CountWaits> policy;
     if (gate_ != nullptr) policy.emplace(*gate_);
-    run_status_ = RunKernel(*kernel_, context, args_);
+    if (job->must_clear()) run_status_ = Clear(context);
+    if (run_status_.ok()) run_status_ = RunKernel(*kernel_, context, args_);
     has_run_.store(true, std::memory_order_release);
   }));
   if (!replies_.empty() && !is_counting_)

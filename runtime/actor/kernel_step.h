@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "kernels/kernel.h"
-#include "lineage/task_call.h"
 #include "runtime/actor/blocking_gate.h"
 #include "runtime/actor/step.h"
 #include "runtime/executable/cost_model.h"
@@ -23,12 +22,13 @@ class KernelStep final : public StreamStep {
  public:
   KernelStep(JobPtr job, Executable::Launch launch, const StepCost& cost);
 
-  // These two are for the caller. The second has the step itself send these cells of an output as a
-  // result of its job, if there is room among its `pinned_bytes`.
-  void set_terms(std::shared_ptr<TaskTerms> terms) { terms_ = std::move(terms); }
+  // For the caller: has the step itself send these cells of an output as a result of its job, if
+  // there is room among its `pinned_bytes`.
   bool AddReply(size_t output, const StepInput& cells, size_t pinned_bytes, size_t result);
 
   const std::string& name() const override { return kernel_->traits().name; }
+  double EstimateSeconds(const ActorParts& parts) const override;
+  bool runs_user_code() const override { return kernel_->traits().runs_user_code; }
   void Arrive(Scheduler& scheduler, StepPtr self) override;
   bool MayFollow(Value& input, const ComputeStreams& streams) const override;
   absl::StatusOr<LeaseRequest> Needs(const StreamContext& context, size_t budget) override;
@@ -56,6 +56,7 @@ class KernelStep final : public StreamStep {
   void CountEntries(Scheduler& scheduler, const StepPtr& self, Lease& lease);
   void RunOnThread(Scheduler& scheduler, const StepPtr& self, Lease lease, bool is_timed);
   absl::Status Enqueue(Stream& stream, void* pinned) override;
+  absl::Status Clear(const StreamContext& context) const;
   absl::Status EnqueueReplies(Stream& stream, char* pinned);
   absl::Status Collect(const void* pinned) override;
   bool is_certain() const override;
@@ -65,7 +66,7 @@ class KernelStep final : public StreamStep {
   const ScalarWords scalars_;
   std::optional<Future<void>> compiled_;
   const StepCost cost_;
-  std::shared_ptr<TaskTerms> terms_;
+
   std::vector<InlineReply> replies_;
 
   bool is_counting_ = false;  // This launch only counts the entries of its sparse output.

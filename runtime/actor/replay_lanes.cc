@@ -9,6 +9,7 @@
 #include "async/wait_policy.h"
 #include "base/status.h"
 #include "base/trace.h"
+#include "kernels/dense/move.h"
 #include "kernels/dense/relay.h"
 #include "runtime/tuning.h"
 
@@ -67,7 +68,7 @@ absl::Status ReplayLane::OpenOnThread() {
   device_.AdoptThread();
   WEIR_ASSIGN_OR_RETURN(pinned_, device_.AllocateHost(Routine::kPinnedBytes));
   WEIR_ASSIGN_OR_RETURN(
-      stream_, device_.CreateStream({name(), StreamOptions::Libraries::kBlas, options_.is_urgent}));
+      stream_, device_.CreateStream({name(), StreamOptions::Libraries::kBlas, options_.urgency}));
   WEIR_RETURN_IF_ERROR(LoadRelays(stream_->context()));
   recordings_ = std::make_unique<Recordings>(*stream_, options_.may_capture);
   return absl::OkStatus();
@@ -170,6 +171,8 @@ bool ReplayLane::Launch(const Step& step, LeasedRun& run, bool is_staged) {
       run.after.clear();
       status = stream_->Launch(run.reads, run.writes, [&](const StreamContext& context) {
         ran = CatchExceptions([&] {
+          if (!CallOf(step).tasks.empty() && step.job->must_clear())
+            WEIR_RETURN_IF_ERROR(ZeroBytes(context, run.places.scratch, routine->scratch_bytes()));
           return script != nullptr ? (*script)(context) : routine->Run(context, run.places);
         });
         if (!ran.ok()) has_failed = true;
@@ -206,13 +209,15 @@ void ReplayLane::Report() {
 
 ReplayLanes::ReplayLanes(Device& device, Mailbox& actor, Timelines& timelines, Meter& meter,
                          bool may_capture) {
-  const std::pair<const char*, int> classes[] = {
-      {"low-lane", 1}, {"lane", NormalLanes(CoreCount())}, {"fast-lane", kUrgentLanes}};
-  for (const auto& [prefix, count] : classes) {
-    const bool is_urgent = bounds_.size() == kPriorities;
+  using Urgency = StreamOptions::Urgency;
+  const std::tuple<const char*, int, Urgency> classes[] = {
+      {"low-lane", 1, Urgency::kPlain},
+      {"lane", NormalLanes(CoreCount()), Urgency::kShort},
+      {"fast-lane", kUrgentLanes, Urgency::kUrgent}};
+  for (const auto& [prefix, count, urgency] : classes) {
     for (int i = 0; i < count; ++i) {
       entries_.emplace_back(device, actor, meter,
-                            ReplayLane::Options{absl::StrCat(prefix, i), is_urgent, may_capture},
+                            ReplayLane::Options{absl::StrCat(prefix, i), urgency, may_capture},
                             timelines.AddStream());
     }
     bounds_.push_back(entries_.size());

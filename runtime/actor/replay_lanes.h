@@ -33,7 +33,7 @@ class ReplayLane {
  public:
   struct Options {
     std::string name;
-    bool is_urgent;
+    StreamOptions::Urgency urgency;
     bool may_capture;
   };
   struct Outcome {

@@ -59,8 +59,8 @@ class Runners {
   BlockingPool& threads() { return threads_; }
 
   // Whether one is free. If no lane is, one that is only keeping its lease is recalled.
-  bool Seek(Runner runner, Priority priority) {
-    if (runner == Runner::kStream) return streams_.has_slot(priority);
+  bool Seek(Runner runner, Priority priority, bool is_short) {
+    if (runner == Runner::kStream) return streams_.has_slot(priority, is_short);
     if (runner == Runner::kThread) return gate_.is_open();
     if (lanes_.has_free(priority)) return true;
     lanes_.RecallOne(priority);
@@ -76,7 +76,9 @@ class Runners {
     std::optional<int> followed;
     for (size_t i = 0; i < step.inputs.size() && !followed.has_value(); ++i)
       followed = streams_.StreamEndingWith(*step.inputs[i].value, step.priority);
-    return step.slot.emplace(streams_.Take(step.priority, followed)).line;
+    step.slot = streams_.Take(step.priority, step.is_short, step.seconds, followed);
+    step.is_short &= !streams_.is_behind_long(*step.slot);
+    return step.slot->line;
   }
 
   void Give(Step& step) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/status.h"
 #include "runtime/tuning.h"
 
 namespace weir {
@@ -20,6 +21,21 @@ bool IsPointless(const Step& step) {
 
 bool IsPlanned(Value& value) { return value.progress().stage == Stage::kPlanned; }
 
+// A callback that is already due runs, and finds the step concluded.
+void StopWaiting(Step& step) {
+  const std::optional<Step::Wait> wait = std::exchange(step.wait, std::nullopt);
+  if (!wait.has_value()) return;
+  Value::Progress& progress = wait->input->progress();
+  if (wait->is_for_launch ? progress.stage != Stage::kPlanned : progress.stage == Stage::kSettled)
+    return;
+  (wait->is_for_launch ? progress.on_launched : progress.on_settled).erase(wait->callback);
+}
+
+absl::Status CheckInputsNotRevoked(const Step& step) {
+  for (const StepInput& input : step.inputs) WEIR_RETURN_IF_ERROR(input.value->CheckNotRevoked());
+  return absl::OkStatus();
+}
+
 StepPtr ProducerOf(Value& value) {
   return std::static_pointer_cast<Step>(value.progress().producer.lock());
 }
@@ -36,29 +52,75 @@ void Scheduler::Admit(Admission admission) {
   Job::Work& work = job.work();
   work.number = ++requests_;
   settler_.Count(job, std::ssize(admission.steps));
+  double seconds = 0;
   for (const StepPtr& step : admission.steps) {
     step->order = ++arrivals_;
     step->request = work.number;
     step->priority = job.priority();
-    for (const StepInput& input : step->inputs) {
-      parts_.tiers.Expect(*input.value, step->order);
-      NoteReader(*input.value, step->priority);
-    }
-    for (const StepOutput& output : step->outputs) output.value->progress().producer = step;
+    seconds += step->seconds = step->EstimateSeconds(parts_);
+    step->status = CheckInputsNotRevoked(*step);
+    CountReads(step);
+    quotas_.Enter(*step);
     if (job.can_be_cancelled()) work.steps.push_back(step);
   }
+  work.size_class = SizeClassOf(seconds);
   for (const std::shared_ptr<Value>& root : admission.roots) {
     NoteReader(*root, job.priority());
+    root->progress().is_held |= root->owner() == job.share().get();
+    root->progress().working.Clear();
     if (job.can_be_cancelled()) work.roots.push_back(root);
   }
   admission.demands.clear();
   if (job.cancellation() != nullptr) Withdraw(job);
   if (job.deadline().has_value()) deadlines_.Add(admission.job);
-  if (job.caller_event() != nullptr) return caller_waits_.Add(std::move(admission.steps));
-  for (StepPtr& step : admission.steps) {
-    Step& arriving = *step;
-    arriving.Arrive(*this, std::move(step));
+  if (job.caller_event() != nullptr)
+    return AwaitCallerFor(admission.job, std::move(admission.steps));
+  const bool is_wide = admission.steps.size() > kMostArrivalsInTurn;
+  for (StepPtr& step : admission.steps)
+    is_wide ? arriving_.push_back(std::move(step)) : Arrive(std::move(step));
+}
+
+void Scheduler::CountReads(const StepPtr& step) {
+  for (const StepInput& input : step->inputs) {
+    parts_.tiers.NoteReader(*input.value, step->job->share().get());
+    parts_.tiers.Expect(*input.value, step->order);
+    NoteReader(*input.value, step->priority);
   }
+  for (const StepOutput& output : step->outputs) output.value->progress().producer = step;
+}
+
+// It already has a status if its request was planned while a tenant closed.
+void Scheduler::Arrive(StepPtr step) {
+  if (step->phase >= Phase::kRunning) return;
+  if (!step->status.ok() && !MayRun(step, absl::Status(step->status))) return;
+  Step& arriving = *step;
+  arriving.Arrive(*this, std::move(step));
+}
+
+void Scheduler::AwaitCaller(CallerWaits::Wait wait) {
+  wait.then = [this, then = std::move(wait.then)](const absl::Status& waited) mutable {
+    if (!waited.ok()) parts_.timelines.NoteHealth(runners_.streams().Probe());
+    then(waited);
+  };
+  caller_waits_.Add(std::move(wait));
+}
+
+void Scheduler::AwaitCallerFor(const JobPtr& job, std::vector<StepPtr> steps) {
+  if (steps.empty()) return;
+  const auto shared = std::make_shared<const std::vector<StepPtr>>(std::move(steps));
+  AwaitCaller({.event = job->caller_event(),
+               .then =
+                   [this, shared](const absl::Status& obstacle) {
+                     for (const StepPtr& step : *shared) {
+                       step->status.Update(obstacle);
+                       Arrive(step);
+                     }
+                   },
+               .is_moot =
+                   [this, job, shared] {
+                     return !aborted_.ok() || (job->work().is_withdrawn &&
+                                               std::ranges::all_of(*shared, &Step::is_withdrawn));
+                   }});
 }
 
 // Whatever the value still has to wait for is promoted to its reader's priority.
@@ -99,7 +161,8 @@ void Scheduler::Withdraw(Job& cancelled) {
     if (step->phase == Phase::kLeasing) continue;  // It fails when it hears about its lease.
     if (step->phase == Phase::kReady) ready_.Remove(*step);
     MayRun(step, absl::OkStatus());
-    step->inputs.clear();  // Whatever it was waiting for still refers to it.
+    StopWaiting(*step);
+    step->inputs.clear();  // Its kernel's compiler, or a queue, may still refer to it.
   }
 }
 
@@ -129,14 +192,18 @@ bool Scheduler::HasMet(const Step& step, Value& input) const {
 }
 
 void Scheduler::Advance(StepPtr step) {
+  step->wait.reset();
   if (step->phase >= Phase::kRunning) return;
   step->phase = Phase::kWaiting;
   if (step->is_withdrawn && !MayRun(step, absl::OkStatus())) return;
   for (; step->inputs_met < step->inputs.size(); ++step->inputs_met) {
     Value& input = *step->inputs[step->inputs_met].value;
     if (HasMet(*step, input)) continue;
-    (IsPlanned(input) ? input.progress().on_launched : input.progress().on_settled)
-        .emplace_back([this, step = std::move(step)]() mutable { Advance(std::move(step)); });
+    Value::Callbacks& callbacks =
+        IsPlanned(input) ? input.progress().on_launched : input.progress().on_settled;
+    Step& waiting = *step;
+    callbacks.emplace_back([this, step = std::move(step)]() mutable { Advance(std::move(step)); });
+    waiting.wait = {&input, IsPlanned(input), std::prev(callbacks.end())};
     return;
   }
   step->phase = Phase::kReady;
@@ -149,15 +216,18 @@ bool Scheduler::Work() {
     job.Cancel(DeadlineError());
     if (job.cancellation() != nullptr) Withdraw(job);
   });
-  bool worked = false;
-  caller_waits_.Poll(!aborted_.ok(), [&](const StepPtr& step, const absl::Status& obstacle) {
-    if (!obstacle.ok()) parts_.timelines.NoteHealth(runners_.streams().Probe());
-    if (MayRun(step, obstacle)) step->Arrive(*this, step);
-    worked = true;
-  });
+  bool worked = caller_waits_.Poll() || !arriving_.empty();
+  for (size_t i = 0; i < kMostArrivalsInTurn && !arriving_.empty(); ++i) {
+    Arrive(std::move(arriving_.front()));
+    arriving_.pop_front();
+  }
   for (int starts = 0; starts < kMostStartsInTurn; worked = true) {
     if (settler_.RunOneDue() || parts_.cache.ReleaseUnclaimed() || parts_.residency.Pump())
       continue;
+    if (StepPtr released = quotas_.Release()) {
+      Advance(std::move(released));
+      continue;
+    }
     if (!StartNext()) break;
     ++starts;
   }
@@ -166,14 +236,20 @@ bool Scheduler::Work() {
 }
 
 bool Scheduler::StartNext() {
-  if (parts_.residency.is_backed_up()) return false;
+  const bool is_backed_up = parts_.residency.is_backed_up();
+  if (is_backed_up && !parts_.residency.may_be_passed()) return false;
   const StepPtr step = ready_.Pop(
-      parts_.tiers.available_bytes(),
-      [this](Runner runner, Priority priority) { return runners_.Seek(runner, priority); });
+      parts_.tiers.available_bytes(), [&](Runner runner, Priority priority, bool is_short) {
+        return (is_short || !is_backed_up) && runners_.Seek(runner, priority, is_short);
+      });
   if (step == nullptr) return false;
   step->phase = Phase::kLeasing;
   absl::StatusOr<LeaseRequest> needs = step->Needs(runners_.streams().any_context(), parts_.budget);
   if (!MayRun(step, needs.status())) return true;
+  const std::optional<absl::Status> allowed = quotas_.Judge(step, *needs);
+  if (!allowed.has_value()) step->phase = Phase::kWaiting;
+  if (!allowed.has_value() || (!allowed->ok() && !MayRun(step, *allowed))) return true;
+  needs->is_short = step->is_short;
   needs->stream = runners_.Take(*step);
   parts_.residency.Acquire(*std::move(needs)).OnReady([this, step](Result<Lease> lease) {
     Run(step, std::move(lease));
@@ -202,7 +278,7 @@ void Scheduler::Run(const StepPtr& step, Result<Lease> lease) {
   if (is_parked || !MayRun(step, obstacle)) {
     runners_.Give(*step);
     // It may have had a lease.
-    if (step->runner == Runner::kThread && !is_held_up) Unpark(step->order);
+    if (step->is_open_ended() && !is_held_up) Unpark(step->order);
     return;
   }
   step->phase = Phase::kRunning;
@@ -215,7 +291,7 @@ void Scheduler::Finish(const StepPtr& step, const StepEnd& end) {
   parts_.timelines.NoteHealth(end.health);
   if (parts_.meter.is_tracing() && !end.track.empty()) parts_.meter.TraceSpan(*step, end);
   runners_.Give(*step);
-  if (step->runner == Runner::kThread) Unpark(step->order);
+  if (step->is_open_ended()) Unpark(step->order);
   if (step->phase != Phase::kLaunched) settler_.MarkLaunched(*step, !end.outcome.ok());
   // Nothing that ended on a lost device can be trusted.
   const absl::Status& health = parts_.timelines.health();
@@ -232,6 +308,11 @@ void Scheduler::Abort(const absl::Status& reason) {
   parts_.residency.FailWaiting(aborted_);
   for (const StepPtr& step : std::exchange(suspended_, {})) MayRun(step, aborted_);
   Unpark(arrivals_);
+}
+
+void Scheduler::Stop(const absl::Status& reason) {
+  Abort(reason);
+  leases_.CutOff(*this, reason);
 }
 
 std::optional<Clock::time_point> Scheduler::deadline() const {

@@ -3,10 +3,12 @@
 #ifndef WEIR_RUNTIME_ACTOR_SCHEDULER_H_
 #define WEIR_RUNTIME_ACTOR_SCHEDULER_H_
 
+#include <deque>
 #include <optional>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "runtime/actor/lease_step.h"
 #include "runtime/actor/runners.h"
 #include "runtime/actor/settler.h"
 #include "runtime/actor/step.h"
@@ -26,7 +28,7 @@ struct Admission {
 
 // Owned by a device's actor. It knows no kind of step. A step is
 //   waiting   for its caller's stream, for what its kind needs, and for its inputs,
-//   ready     for a runner,
+//   ready     for a runner. If its tenant's quota has no room, it is then held back,
 //   leasing   with its runner, until its memory is granted. If blocking tasks hold that, it is
 //             parked without the runner, and is then ready again,
 //   running   its work, and
@@ -48,6 +50,8 @@ class Scheduler {
   bool Work();
   // From now on, steps fail instead of launching. The first reason stays.
   void Abort(const absl::Status& reason);
+  // The same, and the leases that users have not ended fail too.
+  void Stop(const absl::Status& reason);
   // When Work() must be called even if nothing happens.
   std::optional<Clock::time_point> deadline() const;
   bool idle() const { return settler_.idle() && parts_.cache.idle(); }
@@ -58,6 +62,9 @@ class Scheduler {
   Runners& runners() const { return runners_; }
   // Those that wait for a message which may never come. One that is skipped is taken out.
   absl::flat_hash_set<StepPtr>& suspended() { return suspended_; }
+  LiveLeases& leases() { return leases_; }
+  const absl::Status& aborted() const { return aborted_; }
+  void AwaitCaller(CallerWaits::Wait wait);
   // Skips the step if there is an obstacle, or no reason to run it, and says whether it is left.
   bool MayRun(const StepPtr& step, const absl::Status& obstacle);
   // It is ready once its inputs are.
@@ -68,6 +75,9 @@ class Scheduler {
 
  private:
   void NoteReader(Value& value, Priority priority);
+  void CountReads(const StepPtr& step);
+  void Arrive(StepPtr step);
+  void AwaitCallerFor(const JobPtr& job, std::vector<StepPtr> steps);
   bool TryWithdraw(Step& step);
   bool HasMet(const Step& step, Value& input) const;
   bool StartNext();
@@ -76,7 +86,10 @@ class Scheduler {
 
   const ActorParts parts_;
   Runners& runners_;
-  Settler settler_{parts_};
+  Quotas quotas_;
+  Settler settler_{parts_, quotas_};
+  std::deque<StepPtr> arriving_;  // Of wide requests.
+  LiveLeases leases_;
   CallerWaits caller_waits_;
   absl::flat_hash_set<StepPtr> suspended_;
   ReadySteps ready_;

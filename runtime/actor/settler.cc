@@ -27,6 +27,7 @@ void Settler::MarkLaunched(Step& step, bool is_doubtful) {
     Value::Progress& progress = output.value->progress();
     progress.stage = Value::Stage::kLaunched;
     progress.is_doubtful = is_doubtful;
+    progress.is_short = step.is_short;
     progress.urgency = static_cast<int>(step.priority);
     progress.producer.reset();
     MakeDue(progress.on_launched);
@@ -56,17 +57,15 @@ void Settler::Conclude(Step& step) {
       value.PublishSuccess();
     } else {
       parts_.store.Unlist(value);
+      value.owners().Resize(0);
       value.PublishFailure(step.has_run());
       parts_.cache.NoteUnclaimed(output.value);
     }
     MakeDue(progress.on_settled);
   }
   step.Finish(parts_);
+  quotas_.Leave(step);
   Count(*step.job, -1);
-}
-
-void Settler::MakeDue(std::vector<absl::AnyInvocable<void()>>& callbacks) {
-  for (auto& callback : std::exchange(callbacks, {})) due_.push_back(std::move(callback));
 }
 
 bool Settler::RunOneDue() {

@@ -3,13 +3,11 @@
 #ifndef WEIR_RUNTIME_ACTOR_SETTLER_H_
 #define WEIR_RUNTIME_ACTOR_SETTLER_H_
 
-#include <deque>
-#include <vector>
-
 #include "lineage/value_store.h"
 #include "memory/residency.h"
 #include "runtime/actor/cache_keeper.h"
 #include "runtime/actor/meter.h"
+#include "runtime/actor/quotas.h"
 #include "runtime/actor/step.h"
 
 namespace weir {
@@ -33,7 +31,7 @@ struct ActorParts {
 // counted here until it is concluded.
 class Settler {
  public:
-  explicit Settler(const ActorParts& parts) : parts_(parts) {}
+  Settler(const ActorParts& parts, Quotas& quotas) : parts_(parts), quotas_(quotas) {}
 
   // Calls `callback` once `value` is settled.
   static void WhenSettled(Value& value, absl::AnyInvocable<void()> callback);
@@ -53,10 +51,11 @@ class Settler {
   bool RunOneDue();
 
  private:
-  void MakeDue(std::vector<absl::AnyInvocable<void()>>& callbacks);
+  void MakeDue(Value::Callbacks& callbacks) { due_.splice(due_.end(), callbacks); }
 
   const ActorParts& parts_;
-  std::deque<absl::AnyInvocable<void()>> due_;
+  Quotas& quotas_;
+  Value::Callbacks due_;
   int64_t live_steps_ = 0;
 };
 

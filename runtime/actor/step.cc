@@ -10,6 +10,10 @@ namespace weir {
 
 absl::Status Step::Blame(const absl::Status& failure) const { return Annotate(failure, name()); }
 
+double Step::EstimateSeconds(const ActorParts& parts) const {
+  return TypicalSeconds(parts.device.rates(), 0);
+}
+
 void Step::Arrive(Scheduler& scheduler, StepPtr self) { scheduler.Advance(std::move(self)); }
 
 absl::StatusOr<LeaseRequest> Step::Needs(const StreamContext&, size_t) {

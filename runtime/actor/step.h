@@ -52,7 +52,6 @@ struct StepOutput : StepOperand {
 
 // What a step runs on: a compute stream, a replay lane, or a thread of the blocking pool.
 enum class Runner : uint8_t { kStream, kLane, kThread };
-inline constexpr Runner kRunners[] = {Runner::kStream, Runner::kLane, Runner::kThread};
 
 // How a step's work ended.
 struct StepEnd {
@@ -76,6 +75,13 @@ struct Step {
   virtual const std::string& name() const = 0;
   // `failure`, naming the step.
   virtual absl::Status Blame(const absl::Status& failure) const;
+
+  // About how long it takes on the device.
+  virtual double EstimateSeconds(const ActorParts& parts) const;
+  // If so, that says little.
+  virtual bool runs_user_code() const { return false; }
+  // Whether users' code may decide when it gives its memory back.
+  virtual bool is_open_ended() const { return runner == Runner::kThread; }
 
   // What it needs. First, whatever is not an input: it has the scheduler resume it after that.
   virtual void Arrive(Scheduler& scheduler, StepPtr self);
@@ -110,10 +116,20 @@ struct Step {
   Phase phase = Phase::kWaiting;
   Priority priority = Priority::kNormal;
   bool is_withdrawn = false;
+  bool is_short = false;  // It is of a short request, and need wait for nothing long.
+  double seconds = 0;
   uint64_t order = 0;
+  std::optional<uint64_t> place;  // See Quotas.
   uint64_t request = 0;
   size_t inputs_met = 0;  // How many are known to have reached the stage that is waited for.
-  absl::Status status;    // Its own failure.
+  // Its callback among those of the next of them, while it waits for that one.
+  struct Wait {
+    Value* input;
+    bool is_for_launch;
+    Value::Callbacks::iterator callback;
+  };
+  std::optional<Wait> wait;
+  absl::Status status;                          // Its own failure.
   std::optional<Clock::time_point> give_up_at;  // Set while blocking tasks hold what it needs.
   std::optional<StreamSlot> slot;               // Its runner, if that is a stream,
   size_t lane = 0;                              // or if it is a lane.

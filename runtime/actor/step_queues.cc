@@ -24,6 +24,16 @@ bool MayOvertake(const Step& step) {
   return BytesToLoad(step) == 0 && written <= read / 2;
 }
 
+bool IsShort(const Step& step) {
+  if (step.runner != Runner::kStream) return step.runner == Runner::kLane;
+  const auto is_slow = [](const StepInput& input) {
+    const Value::Progress& progress = input.value->progress();
+    return progress.stage == Value::Stage::kLaunched && !progress.is_short;
+  };
+  return step.job->work().size_class == 0 && !step.runs_user_code() &&
+         BytesToLoad(step) <= kShortUploadBytes && std::ranges::none_of(step.inputs, is_slow);
+}
+
 uint64_t PlaceOf(const Step& step) {
   return step.order | (step.frees_memory() ? 0 : uint64_t{1} << 63);
 }
@@ -51,58 +61,103 @@ StepPtr ReadyQueue::Pop(size_t available_bytes) {
   return std::move(steps_.extract(chosen).mapped());
 }
 
+int SizeClassOf(double seconds) {
+  int size_class = 0;
+  for (double most = kShortSeconds; seconds > most && size_class < kSizeClasses - 1;
+       most *= kSizeClassRatio)
+    ++size_class;
+  return size_class;
+}
+
+void FairQueue::Push(StepPtr step) {
+  if (clients_.size() >= prune_at_) {
+    absl::erase_if(clients_, [](const auto& entry) { return entry.second.steps == 0; });
+    prune_at_ = 2 * clients_.size() + 64;
+  }
+  Client& client = clients_[&step->job->account()];
+  if (client.steps++ == 0) turns_.emplace(client.served = std::max(client.served, clock_), &client);
+  SizeClass& size_class = client.classes[step->job->work().size_class];
+  if (size_class.steps.empty()) size_class.served = std::max(size_class.served, client.clock);
+  size_class.steps.Push(std::move(step));
+}
+
+void FairQueue::Remove(const Step& step) {
+  Client& client = clients_.at(&step.job->account());
+  client.classes[step.job->work().size_class].steps.Remove(step);
+  if (--client.steps == 0) turns_.erase({client.served, &client});
+}
+
+StepPtr FairQueue::Pop(size_t available_bytes) {
+  Client& client = *turns_.begin()->second;
+  SizeClass& size_class = *std::ranges::min_element(client.classes, {}, [](const SizeClass& some) {
+    return std::pair(some.steps.empty(), some.served);
+  });
+  StepPtr step = size_class.steps.Pop(available_bytes);
+  client.clock = std::exchange(size_class.served, size_class.served + step->seconds);
+  clock_ = std::exchange(client.served, client.served + step->seconds);
+  turns_.erase(turns_.begin());
+  if (--client.steps > 0) turns_.emplace(client.served, &client);
+  return step;
+}
+
+FairQueue& ReadySteps::QueueOf(const Step& step) {
+  const auto* const kind = std::ranges::find(kKinds, std::pair(step.runner, step.is_short));
+  return levels_[static_cast<int>(step.priority)].queues[kind - kKinds];
+}
+
 void ReadySteps::Push(StepPtr step) {
-  ReadyQueue& queue = QueueOf(step->priority, step->runner);
+  step->is_short = IsShort(*step);
+  FairQueue& queue = QueueOf(*step);
   queue.Push(std::move(step));
 }
 
-ReadyQueue* ReadySteps::FirstStartable(Priority priority, HasRunner has_runner) {
-  ReadyQueue* first = nullptr;
-  for (Runner runner : kRunners) {
-    ReadyQueue& queue = QueueOf(priority, runner);
-    if (queue.empty() || (first != nullptr && first->first_order() < queue.first_order())) continue;
-    if (has_runner(runner, priority)) first = &queue;
+std::optional<size_t> ReadySteps::NextStartable(Priority priority, HasRunner has_runner) {
+  const Level& level = levels_[static_cast<int>(priority)];
+  for (size_t i = 0; i < std::size(kKinds); ++i) {
+    const size_t kind = (level.next + i) % std::size(kKinds);
+    const auto [runner, is_short] = kKinds[kind];
+    if (!level.queues[kind].empty() && has_runner(runner, priority, is_short)) return kind;
   }
-  return first;
+  return std::nullopt;
 }
 
 StepPtr ReadySteps::Pop(size_t available_bytes, HasRunner has_runner) {
-  ReadyQueue* chosen = nullptr;
-  int chosen_level = 0;
+  Level* chosen = nullptr;
+  size_t chosen_kind = 0;
   for (int level = kPriorities - 1; level >= 0; --level) {
-    ReadyQueue* const queue = FirstStartable(static_cast<Priority>(level), has_runner);
-    if (queue == nullptr || (chosen != nullptr && ++passed_over_[level] <= kMostPassedOver))
+    const std::optional<size_t> kind = NextStartable(static_cast<Priority>(level), has_runner);
+    if (!kind.has_value() || (chosen != nullptr && ++levels_[level].passed_over <= kMostPassedOver))
       continue;
-    chosen = queue;
-    chosen_level = level;
+    chosen = &levels_[level];
+    chosen_kind = *kind;
   }
   if (chosen == nullptr) return nullptr;
-  passed_over_[chosen_level] = 0;
-  return chosen->Pop(available_bytes);
+  chosen->passed_over = 0;
+  chosen->next = chosen_kind + 1;
+  return chosen->queues[chosen_kind].Pop(available_bytes);
 }
 
-void CallerWaits::Add(std::vector<StepPtr> steps) {
-  if (steps.empty()) return;
-  waiting_.push_back(std::move(steps));
-  next_poll_ = std::min(next_poll_, Clock::now() + NapAfter({}));
+void CallerWaits::Add(Wait wait) {
+  next_poll_ = std::min(next(), wait.start + NapAfter({}));
+  waiting_.push_back(std::move(wait));
 }
 
-void CallerWaits::Poll(bool is_aborted,
-                       absl::FunctionRef<void(const StepPtr&, const absl::Status&)> release) {
-  if (waiting_.empty()) return;
+bool CallerWaits::Poll() {
+  if (waiting_.empty()) return false;
   const Clock::time_point start = Clock::now();
-  if (start < next_poll_ && !is_aborted) return;
-  const Clock::duration nap = NapAfter(start - waiting_.back()[0]->job->arrival());
-  waiting_.remove_if([&](std::vector<StepPtr>& steps) {
-    Job& job = *steps[0]->job;
-    if (job.work().is_withdrawn && std::ranges::all_of(steps, &Step::is_withdrawn)) return true;
-    const absl::StatusOr<bool> passed = is_aborted ? true : job.caller_event()->Passed();
+  if (start < next_poll_) return false;
+  const Clock::duration nap = NapAfter(start - waiting_.back().start);
+  const size_t ended = waiting_.remove_if([](Wait& wait) {
+    const bool is_moot = wait.is_moot != nullptr && wait.is_moot();
+    const absl::StatusOr<bool> passed = is_moot ? true : wait.event->Passed();
     if (passed.ok() && !*passed) return false;
-    for (const StepPtr& step : steps) release(step, passed.status());
+    wait.then(passed.status());
     return true;
   });
   const Clock::time_point end = Clock::now();
-  next_poll_ = end + std::max(nap, kRestPerCallerPoll * (end - start));
+  // Only the time of asking in vain counts.
+  next_poll_ = end + (ended > 0 ? nap : std::max(nap, kRestPerCallerPoll * (end - start)));
+  return ended > 0;
 }
 
 bool ParkedSteps::Add(const StepPtr& step) {

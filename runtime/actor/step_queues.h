@@ -10,8 +10,11 @@
 #include <vector>
 
 #include "absl/container/btree_map.h"
+#include "absl/container/btree_set.h"
+#include "absl/container/node_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "runtime/actor/step.h"
+#include "runtime/tuning.h"
 
 namespace weir {
 
@@ -20,7 +23,6 @@ namespace weir {
 class ReadyQueue {
  public:
   bool empty() const { return steps_.empty(); }
-  uint64_t first_order() const { return steps_.begin()->first; }
 
   void Push(StepPtr step);
   void Remove(const Step& step);
@@ -33,41 +35,86 @@ class ReadyQueue {
   int overtakes_ = 0;  // Since the first step last started.
 };
 
-// A queue for each priority and runner. The highest priority goes first, but one that has been
-// passed over a few times gets a turn.
+// From 0, for a short request that takes about `seconds` on the device, up to kSizeClasses - 1.
+int SizeClassOf(double seconds);
+
+// Shares the device's time equally among accounts, and each account's among the size classes of its
+// requests. The next step is from whichever has had the least. Being idle earns nothing.
+class FairQueue {
+ public:
+  bool empty() const { return turns_.empty(); }
+  void Push(StepPtr step);
+  void Remove(const Step& step);
+  StepPtr Pop(size_t available_bytes);
+
+ private:
+  struct SizeClass {
+    ReadyQueue steps;
+    double served = 0;
+  };
+  struct Client {
+    std::array<SizeClass, kSizeClasses> classes;
+    size_t steps = 0;
+    double served = 0;
+    double clock = 0;  // What the class that went last had had by then.
+  };
+
+  absl::node_hash_map<const Account*, Client> clients_;
+  absl::btree_set<std::pair<double, Client*>> turns_;  // Of those with steps.
+  double clock_ = 0;
+  size_t prune_at_ = 0;
+};
+
+// A queue for each priority and runner, and for each priority's short steps. The highest priority
+// goes first, but one that has been passed over a few times gets a turn. Its queues take turns.
 class ReadySteps {
  public:
-  using HasRunner = absl::FunctionRef<bool(Runner, Priority)>;
+  using HasRunner = absl::FunctionRef<bool(Runner, Priority, bool is_short)>;
 
+  // Decides whether the step is short.
   void Push(StepPtr step);
-  void Remove(const Step& step) { QueueOf(step.priority, step.runner).Remove(step); }
+  void Remove(const Step& step) { QueueOf(step).Remove(step); }
   // Null if none has a runner.
   StepPtr Pop(size_t available_bytes, HasRunner has_runner);
 
  private:
-  ReadyQueue& QueueOf(Priority priority, Runner runner) {
-    return queues_[static_cast<int>(priority)][static_cast<int>(runner)];
-  }
-  ReadyQueue* FirstStartable(Priority priority, HasRunner has_runner);
+  static constexpr std::pair<Runner, bool> kKinds[] = {{Runner::kStream, false},
+                                                       {Runner::kStream, true},
+                                                       {Runner::kLane, true},
+                                                       {Runner::kThread, false}};
 
-  std::array<std::array<ReadyQueue, std::size(kRunners)>, kPriorities> queues_;
-  std::array<int, kPriorities> passed_over_ = {};
+  struct Level {
+    std::array<FairQueue, std::size(kKinds)> queues;
+    size_t next = 0;
+    int passed_over = 0;
+  };
+
+  FairQueue& QueueOf(const Step& step);
+  std::optional<size_t> NextStartable(Priority priority, HasRunner has_runner);
+
+  std::array<Level, kPriorities> levels_;
 };
 
 // What next() gives if there is nothing to look at again.
 inline constexpr Clock::time_point kNoWakeUp = Clock::time_point::max();
 
-// Requests that wait for their callers' streams. They are polled, and so hold no thread or stream.
+// Waits for callers' streams. They are polled, and so hold no thread or stream.
 class CallerWaits {
  public:
-  // The steps of one job, which has a caller's event.
-  void Add(std::vector<StepPtr> steps);
-  // Calls `release` for each step whose event has passed or failed. If `is_aborted`, for all.
-  void Poll(bool is_aborted, absl::FunctionRef<void(const StepPtr&, const absl::Status&)> release);
+  struct Wait {
+    ForeignEventPtr event;
+    absl::AnyInvocable<void(const absl::Status&)> then;  // Once that has passed or failed.
+    absl::AnyInvocable<bool()> is_moot;  // If it is set and says so, `then` comes at once.
+    Clock::time_point start = Clock::now();
+  };
+
+  void Add(Wait wait);
+  // Says whether any wait ended.
+  bool Poll();
   Clock::time_point next() const { return waiting_.empty() ? kNoWakeUp : next_poll_; }
 
  private:
-  std::list<std::vector<StepPtr>> waiting_;  // Oldest first.
+  std::list<Wait> waiting_;  // Oldest first.
   Clock::time_point next_poll_;
 };
 

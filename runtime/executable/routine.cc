@@ -181,10 +181,7 @@ class Routine::Builder {
       for (const Port& port : call.ports) part.bytes += port.shape.bytes();
       double effort = kMostStepEffort / 8;  // Even a recorded launch takes a microsecond.
 
-      for (const PlanOutput& output : step.outputs) {
-        effort += output.effort;
-        routine_.largest_value_ = std::max(routine_.largest_value_, output.shape.bytes());
-      }
+      for (const PlanOutput& output : step.outputs) effort += output.effort;
       part.share += effort;
       total += effort;
       const Vertex& first = graph_.vertices[step.members[0]];

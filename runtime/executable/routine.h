@@ -79,8 +79,6 @@ class Routine {
   // Of its leased inputs and its values, which must all fit at once.
   size_t least_bytes() const { return least_bytes_; }
 
-  size_t largest_value() const { return largest_value_; }  // That it computes, in bytes.
-
   // For the actor, before any of the rest. The first call sizes the workspace.
   absl::StatusOr<size_t> ScratchBytes(const StreamContext& context, size_t budget);
 
@@ -134,7 +132,7 @@ class Routine {
   size_t outbox_bytes_ = 0;
   size_t values_bytes_ = 0;  // Both boxes, and the intermediates.
   size_t least_bytes_ = 0;
-  size_t largest_value_ = 0;
+
   bool needs_capture_ = false;
   std::atomic<size_t> scratch_bytes_ = 0;
 };

@@ -3,8 +3,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/time/clock.h"
-#include "async/wait_policy.h"
 #include "base/host_memory.h"
 #include "base/status.h"
 #include "runtime/jobs/job.h"
@@ -12,71 +10,13 @@
 
 namespace weir {
 
-absl::Status StoppedError() { return absl::CancelledError("the request was cancelled"); }
-
-absl::Status DeadlineError() {
-  return absl::DeadlineExceededError("the request passed its deadline");
-}
-
-absl::Status CheckWanted(const SubmitOptions& options) {
-  if (options.stop.stop_requested()) return StoppedError();
-  const bool is_late =
-      options.deadline != absl::InfiniteFuture() && absl::Now() >= options.deadline;
-  return is_late ? DeadlineError() : absl::OkStatus();
-}
-
-bool Throttle::TryEnter() {
-  for (size_t calls = calls_; calls < limits_.calls && (calls == 0 || bytes_ < limits_.bytes);) {
-    if (calls_.compare_exchange_weak(calls, calls + 1)) return true;
-  }
-  return false;
-}
-
-absl::Status Throttle::Enter(const SubmitOptions& options, const std::stop_token& closed,
-                             const std::atomic<int>& threads_calls) {
-  if (TryEnter()) return absl::OkStatus();
-  if (limits_.when_full == WhenFull::kRefuse) {
-    return absl::ResourceExhaustedError(absl::StrCat(limits_.name, " is full, with ", calls_.load(),
-                                                     " requests of ", bytes_.load(), " bytes"));
-  }
-  const std::stop_callback wake(options.stop, [this] { Wake(); });
-  const std::stop_callback wake_if_closed(closed, [this] { Wake(); });
-  // The unfinished calls may be waiting for this very task.
-  while (!IsInsideTask()) {
-    auto [promise, woken] = Promise<void>::Create();
-    {
-      const std::scoped_lock lock(mutex_);
-      waiting_.push_back(std::move(promise));
-      has_waiters_ = true;
-    }
-    WEIR_RETURN_IF_ERROR(closed.stop_requested() ? StoppedError() : CheckWanted(options));
-    if (TryEnter()) return absl::OkStatus();
-    if (limits_.is_for_loops && threads_calls == 0) break;
-    if (absl::IsFailedPrecondition(woken.Get(options.deadline - absl::Now()))) break;
-  }
-  ++calls_;
-  return absl::OkStatus();
-}
-
-void Throttle::Leave(size_t bytes) {
-  bytes_ -= bytes;
-  --calls_;
-  if (has_waiters_) Wake();
-}
-
-void Throttle::Wake() {
-  std::unique_lock lock(mutex_);
-  has_waiters_ = false;
-  std::vector<Promise<void>> woken = std::exchange(waiting_, {});
-  lock.unlock();
-  for (Promise<void>& promise : woken) promise.Set(absl::OkStatus());
-}
-
-Intake::Intake(const QueueLimits& limits) {
+Intake::Intake(const QueueLimits& limits, Clock::duration patience) : patience(patience) {
   for (const char* priority : {"low", "normal", "high"}) {
-    queues.emplace_back(Throttle::Limits{
-        absl::StrCat("the queue for ", priority, " priority"), limits.requests,
-        limits.bytes.value_or(DefaultHostPart(UsableHostBytes())), limits.when_full});
+    queues.emplace_back(
+        Throttle::Limits{absl::StrCat("the queue for ", priority, " priority"), limits.requests,
+                         limits.bytes.value_or(DefaultHostPart(UsableHostBytes())),
+                         limits.when_full, patience},
+        obligations);
   }
 }
 
@@ -95,7 +35,9 @@ Account::Account(std::shared_ptr<Intake> intake) : intake_(std::move(intake)) {
     loops_.emplace_back(Throttle::Limits{.calls = kMostUnfinishedMaterializes,
                                          .bytes = kMostUnfinishedInputBytes,
                                          .when_full = WhenFull::kWait,
-                                         .is_for_loops = true});
+                                         .patience = kLoopPatience,
+                                         .is_for_loops = true},
+                        intake_->obligations);
   }
 }
 
@@ -106,9 +48,13 @@ Account::Account(std::shared_ptr<Intake> intake, TenantOptions options, size_t d
   while (shares_.size() < devices)
     shares_.push_back(std::make_shared<Share>(options_.held_bytes, options_.cached_bytes));
   // With no place at all, a call that waits would never be let in.
-  queue_.emplace(Throttle::Limits{
-      absl::StrCat("the queue of tenant ", options_.name), options_.queued_requests,
-      options_.held_bytes, options_.queued_requests > 0 ? options_.when_full : WhenFull::kRefuse});
+  queue_.emplace(
+      Throttle::Limits{absl::StrCat("the queue of tenant ", options_.name),
+                       options_.queued_requests, options_.held_bytes,
+                       options_.queued_requests > 0 ? options_.when_full : WhenFull::kRefuse,
+                       intake_->patience},
+      intake_->obligations);
+  intake_->has_tenants = true;
 }
 
 Key Account::Namespaced(Key key) const {
@@ -116,11 +62,12 @@ Key Account::Namespaced(Key key) const {
   return key;
 }
 
-absl::InlinedVector<Throttle*, 3> Account::ThrottlesFor(Priority priority, bool materializes) {
-  absl::InlinedVector<Throttle*, 3> throttles;
-  if (queue_.has_value()) throttles.push_back(&*queue_);
-  if (materializes) throttles.push_back(&loops_[static_cast<int>(priority)]);
-  throttles.push_back(&intake_->queues[static_cast<int>(priority)]);
+Account::Throttles Account::ThrottlesFor(Priority priority, bool materializes) {
+  const int level = static_cast<int>(priority);
+  Throttles throttles;
+  if (queue_.has_value()) throttles.push_back({&*queue_});
+  if (materializes) throttles.push_back({&loops_[level]});
+  throttles.push_back({&intake_->queues[level], &loads_[level]});
   return throttles;
 }
 
@@ -138,11 +85,18 @@ void Account::Drop(const std::shared_ptr<Job>& job) {
 }
 
 void Account::Close() {
+  for (const std::shared_ptr<Share>& share : shares_) share->is_closed = true;
   closing_.request_stop();
   std::unique_lock lock(mutex_);
   const absl::flat_hash_set<std::shared_ptr<Job>> open = std::exchange(jobs_, {});
   lock.unlock();
   for (const std::shared_ptr<Job>& job : open) job->Cancel(ClosedError());
+}
+
+absl::Status Account::QuotaError(size_t needed, std::string_view purpose) const {
+  return absl::ResourceExhaustedError(absl::StrCat("tenant ", options_.name, " would need ", needed,
+                                                   " bytes ", purpose, ", and its quota is ",
+                                                   options_.held_bytes));
 }
 
 absl::Status Account::ClosedError() const {

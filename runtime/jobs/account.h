@@ -15,6 +15,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "lineage/key.h"
 #include "memory/share.h"
+#include "runtime/jobs/throttle.h"
 #include "runtime/stats/stats.h"
 #include "weir/future.h"
 #include "weir/submit_options.h"
@@ -22,55 +23,19 @@
 
 namespace weir {
 
-// A bound on unfinished calls, and on their bytes. Thread-safe.
-class Throttle {
- public:
-  struct Limits {
-    std::string name;  // For errors.
-    size_t calls;
-    size_t bytes;
-    WhenFull when_full;
-    // A thread with no unfinished call of Materialize does not wait. Other threads' calls may be
-    // waiting for what it does next, such as its part in a collective.
-    bool is_for_loops = false;
-  };
-
-  explicit Throttle(Limits limits) : limits_(std::move(limits)) {}
-
-  // Counts a call, unless it gives an error. Where it would wait and may not, it counts the call.
-  // It stops waiting if `closed` is requested, too.
-  absl::Status Enter(const SubmitOptions& options, const std::stop_token& closed,
-                     const std::atomic<int>& threads_calls);
-  void AddBytes(size_t bytes) { bytes_ += bytes; }
-  void Leave(size_t bytes);
-
-  size_t calls() const { return calls_; }
-
- private:
-  bool TryEnter();
-  void Wake();
-
-  const Limits limits_;
-  std::atomic<size_t> calls_ = 0;
-  std::atomic<size_t> bytes_ = 0;
-  std::atomic<bool> has_waiters_ = false;
-  std::mutex mutex_;
-  std::vector<Promise<void>> waiting_;  // Under that mutex.
-};
-
-// An error if the request has been stopped, or is past its deadline.
-absl::Status CheckWanted(const SubmitOptions& options);
-absl::Status StoppedError();
-absl::Status DeadlineError();
-
 inline constexpr int kPriorities = 3;
 
 // What all of a runtime's calls share. Thread-safe.
 struct Intake {
-  explicit Intake(const QueueLimits& limits);
+  Intake(const QueueLimits& limits, Clock::duration patience);
 
   void AddTo(RuntimeStats& stats) const;
 
+  const Clock::duration patience;  // Of its queues, and of its tenants'.
+  // Futures that Defer() is waiting for, and leases that are waiting for other writers.
+  std::atomic<int> obligations = 0;
+  // From then on, no memory reaches users' code with what was in it.
+  std::atomic<bool> has_tenants = false;
   std::deque<Throttle> queues;  // By priority.
   std::atomic<int64_t> requests = 0;
   std::atomic<int64_t> refused = 0;
@@ -97,7 +62,13 @@ class Account {
   std::shared_ptr<Share> share(int device) const { return is_tenant() ? shares_[device] : nullptr; }
 
   // The throttles that a call must pass, in order.
-  absl::InlinedVector<Throttle*, 3> ThrottlesFor(Priority priority, bool materializes);
+  struct ThrottleUse {
+    Throttle* throttle;
+    Throttle::Load* own = nullptr;
+  };
+  using Throttles = absl::InlinedVector<ThrottleUse, 3>;
+  Throttles ThrottlesFor(Priority priority, bool materializes);
+  absl::Status QuotaError(size_t needed, std::string_view purpose) const;
 
   // A tenant knows its unfinished jobs, so that closing it can cancel them.
   absl::Status Enroll(std::shared_ptr<Job> job);
@@ -111,6 +82,7 @@ class Account {
   TenantOptions options_;
   Key salt_;
   std::vector<std::shared_ptr<Share>> shares_;
+  std::array<Throttle::Load, kPriorities> loads_;  // In the runtime's queues.
   std::optional<Throttle> queue_;
   std::deque<Throttle> loops_;  // By priority. They keep Materialize from running far ahead.
 

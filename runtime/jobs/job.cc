@@ -44,20 +44,23 @@ Future<HostMatrix> Job::Expect(size_t result, std::shared_ptr<Executor> executor
   return std::move(future);
 }
 
-absl::Status Job::Enter(const SubmitOptions& options, bool materializes) {
+absl::Status Job::Enter(const SubmitOptions& options, bool materializes,
+                        absl::FunctionRef<bool()> would_be_held_up) {
   WEIR_RETURN_IF_ERROR(account_->closed().stop_requested() ? StoppedError() : CheckWanted(options));
   static thread_local const auto own_calls = std::make_shared<std::atomic<int>>(0);
-  for (Throttle* throttle : account_->ThrottlesFor(priority_, materializes)) {
-    WEIR_RETURN_IF_ERROR(throttle->Enter(options, account_->closed(), *own_calls));
-    throttles_.push_back(throttle);
+  const Throttle::Caller caller = {options, account_->closed(), *own_calls, would_be_held_up};
+  for (const Account::ThrottleUse& use : account_->ThrottlesFor(priority_, materializes)) {
+    WEIR_RETURN_IF_ERROR(use.throttle->Enter(caller, use.own));
+    throttles_.push_back(use);
   }
   if (materializes) ++*(threads_calls_ = own_calls);
   return account_->Enroll(shared_from_this());
 }
 
-absl::Status Job::Open(const SubmitOptions& options, bool materializes, Withdraw withdraw) {
+absl::Status Job::Open(const SubmitOptions& options, bool materializes, Withdraw withdraw,
+                       absl::FunctionRef<bool()> would_be_held_up) {
   withdraw_ = std::move(withdraw);
-  if (absl::Status entered = Enter(options, materializes); !entered.ok()) {
+  if (absl::Status entered = Enter(options, materializes, would_be_held_up); !entered.ok()) {
     if (account_->closed().stop_requested()) entered = account_->ClosedError();
     Count(entered);
     Fail(entered);
@@ -86,7 +89,14 @@ void Job::WatchStop(const SubmitOptions& options) {
 void Job::AddBytes(size_t bytes) {
   const std::scoped_lock lock(mutex_);
   bytes_ += bytes;
-  for (Throttle* throttle : throttles_) throttle->AddBytes(bytes);
+  for (const auto& [throttle, own] : throttles_) throttle->AddBytes(bytes, own);
+}
+
+void Job::NoteHeldUp() {
+  const std::scoped_lock lock(mutex_);
+  if (held_up_bytes_.has_value()) return;
+  held_up_bytes_ = bytes_;
+  for (const Account::ThrottleUse& use : throttles_) use.throttle->NoteHeldUp(bytes_);
 }
 
 void Job::Answer(size_t result, Result<HostMatrix> outcome) {
@@ -100,6 +110,7 @@ void Job::Finish() {
   std::unique_lock lock(mutex_);
   const auto throttles = std::exchange(throttles_, {});
   const size_t bytes = bytes_;
+  const std::optional<size_t> held_up_bytes = held_up_bytes_;
   const std::vector<std::weak_ptr<Job>> helpers = std::exchange(helpers_, {});
   has_ended_ = true;
   lock.unlock();
@@ -110,7 +121,7 @@ void Job::Finish() {
   if (threads_calls_ != nullptr) --*threads_calls_;
   booking_.End(/*has_run=*/!is_cut_short_);
   if (!is_cut_short_ && !is_helper_) account_->intake().latency.Add(Clock::now() - arrival_);
-  for (Throttle* throttle : throttles) throttle->Leave(bytes);
+  for (const auto& [throttle, own] : throttles) throttle->Leave(bytes, held_up_bytes, own);
   if (account_->is_tenant()) account_->Drop(shared_from_this());
 }
 

@@ -1,4 +1,4 @@
-// One call of Submit or Materialize, from its arrival to its last result.
+// One call of Submit, Materialize or Acquire, from its arrival to its last result.
 
 #ifndef WEIR_RUNTIME_JOBS_JOB_H_
 #define WEIR_RUNTIME_JOBS_JOB_H_
@@ -34,10 +34,17 @@ class Job : public std::enable_shared_from_this<Job> {
     uint64_t number = 0;  // Counts the device's requests from 1. 0 until it is admitted.
     bool has_launched = false;
     bool is_withdrawn = false;
+    int size_class = 0;  // See SizeClassOf().
     // Only if it can be cancelled: its steps, and the unlaunched values that it is to hold.
     std::vector<std::weak_ptr<Step>> steps;
     std::vector<std::weak_ptr<Value>> roots;
   };
+  enum class Purpose : uint8_t {
+    kResults,
+    kPrepare,  // It is planned as a request for the results would be, but bypasses the reuse cache.
+    kHostRead,  // A result that is on the host may be lent where it is.
+  };
+
   // Has the actor skip what only this job needs.
   using Withdraw = std::function<void(std::shared_ptr<Job>)>;
 
@@ -56,7 +63,8 @@ class Job : public std::enable_shared_from_this<Job> {
     return options.stop.stop_possible() || deadline_.has_value() || account_->is_tenant();
   }
   // Passes the throttles, and starts to watch for cancellation. An error has failed the job.
-  absl::Status Open(const SubmitOptions& options, bool materializes, Withdraw withdraw);
+  absl::Status Open(const SubmitOptions& options, bool materializes, Withdraw withdraw,
+                    absl::FunctionRef<bool()> would_be_held_up);
 
   // In place of that, for work that the runtime adds to a call: it is cancelled as the call would
   // be, but passes no throttle and is not counted.
@@ -68,12 +76,14 @@ class Job : public std::enable_shared_from_this<Job> {
   const ForeignEventPtr& caller_event() const { return caller_event_; }
   void set_caller_event(ForeignEventPtr event) { caller_event_ = std::move(event); }
 
-  // For the caller. It is planned as a request for the same results would be, but bypasses the
-  // reuse cache.
-  bool only_prepares() const { return only_prepares_; }
-  void set_only_prepares(bool only) { only_prepares_ = only; }
+  Purpose purpose() const { return purpose_; }
+  void set_purpose(Purpose purpose) { purpose_ = purpose; }
+  // Whether memory must be cleared before users' code can read it.
+  bool must_clear() const { return account_->intake().has_tenants; }
 
   void AddBytes(size_t bytes);
+  // See Throttle.
+  void NoteHeldUp();
 
   void Answer(size_t result, Result<HostMatrix> outcome);
   // Fails every result that is open.
@@ -105,7 +115,8 @@ class Job : public std::enable_shared_from_this<Job> {
     Promise<HostMatrix> promise;
   };
 
-  absl::Status Enter(const SubmitOptions& options, bool materializes);
+  absl::Status Enter(const SubmitOptions& options, bool materializes,
+                     absl::FunctionRef<bool()> would_be_held_up);
   void WatchStop(const SubmitOptions& options);
   void Count(const absl::Status& cut_short) const;
   void Finish();
@@ -124,16 +135,17 @@ class Job : public std::enable_shared_from_this<Job> {
   Booking booking_;            // Ended by whoever gives the last result.
   Work work_;
 
-  std::mutex mutex_;                             // For these four, once it is open.
-  absl::InlinedVector<Throttle*, 3> throttles_;  // Those that it has entered.
+  std::mutex mutex_;              // For these five, once it is open.
+  Account::Throttles throttles_;  // Those that it has entered.
   size_t bytes_ = 0;
+  std::optional<size_t> held_up_bytes_;
   std::vector<std::weak_ptr<Job>> helpers_;
   bool has_ended_ = false;
 
   // Only the caller writes the rest, and each before any other thread reads it.
   bool is_helper_ = false;
   bool was_admitted_ = false;
-  bool only_prepares_ = false;
+  Purpose purpose_ = Purpose::kResults;
   std::shared_ptr<Share> share_;
   ForeignEventPtr caller_event_;
   std::shared_ptr<std::atomic<int>> threads_calls_;  // Of Materialize, if it is one of them.

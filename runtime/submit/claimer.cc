@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "base/status.h"
 #include "lineage/task_call.h"
 #include "runtime/submit/destination.h"
 #include "runtime/submit/lookup.h"
@@ -73,8 +74,8 @@ Destination* Claimer::HolderOf(const Claim& claim) const {
 }
 
 bool Claimer::IsAnothers(const Claim& claim) const {
-  return claim->owner() != nullptr &&
-         claim->owner() != admission_.job->account().share(HolderOf(claim)->index).get();
+  const Share* const owner = claim->owner();
+  return owner != nullptr && owner != admission_.job->account().share(HolderOf(claim)->index).get();
 }
 
 // The request could compute a checkpoint itself, and so takes no risk with one.
@@ -199,6 +200,9 @@ absl::StatusOr<Claim> Claimer::ClaimAttached(const Node& node, size_t index) {
   }
   if (verdict->has_failed()) return verdict->failure();
   if (!is_coming) return StoppedError();
+  // What a task has made cannot be made again, so an account that shares it holds it.
+  if (is_task && IsAnothers(kept->claims[index])) kept->claims[index]->owners().AddRuntimeForGood();
+  WEIR_RETURN_IF_ERROR((is_task ? kept->claims[index] : verdict)->CheckNotRevoked());
   borrows_ |= IsAnothers(kept->claims[index]) || verdict->is_private_work();
   return holder == &destination_ ? kept->claims[index] : Replicate(*holder, kept->claims[index]);
 }

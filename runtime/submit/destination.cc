@@ -7,6 +7,12 @@
 
 namespace weir {
 
+absl::StatusOr<std::unique_lock<std::mutex>> LockIfOpen(Destination& destination) {
+  std::unique_lock lock = LockSoon(destination.commit_mutex);
+  if (destination.is_closed) return ShutDownError();
+  return lock;
+}
+
 double UploadSeconds(const Destination& to, size_t bytes) {
   return kUploadLatency + static_cast<double>(bytes) / to.rates.host;
 }

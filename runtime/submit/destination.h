@@ -32,8 +32,13 @@ struct Destination {
   // Requests commit one at a time, so each depends only on earlier ones and none waits in a circle.
   // The actor never takes this.
   std::mutex commit_mutex;
-  bool is_closed = false;
+  // A routine reads only what is finished, and so takes this one instead.
+  std::mutex routine_mutex;
+  bool is_closed = false;  // Changed under both.
 };
+
+// Takes the commit mutex, unless the device is closed.
+absl::StatusOr<std::unique_lock<std::mutex>> LockIfOpen(Destination& destination);
 
 double UploadSeconds(const Destination& to, size_t bytes);
 double CopySeconds(const Destination& from, const Destination& to, size_t bytes);

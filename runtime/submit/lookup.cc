@@ -1,5 +1,6 @@
 #include "runtime/submit/lookup.h"
 
+#include "absl/container/flat_hash_set.h"
 #include "lineage/task_call.h"
 #include "planner/graph.h"
 
@@ -24,6 +25,23 @@ FoundValue FindValue(const Node& node, ValueStore& store, const Account& account
   const bool may_be_listed =
       origin == Origin::kHost ? !node.is_unique() : origin == Origin::kComputed && reuses;
   return {may_be_listed ? store.Peek(account.Namespaced(node.key())) : nullptr};
+}
+
+bool AwaitsUser(absl::Span<const Matrix> matrices) {
+  absl::flat_hash_set<const Node*> seen;
+  std::vector<const Node*> pending;
+  for (const Matrix& matrix : matrices) pending.push_back(NodeOf(matrix).get());
+  while (!pending.empty()) {
+    const Node& node = *pending.back();
+    pending.pop_back();
+    if (!seen.insert(&node).second) continue;
+    if (const auto kept = node.FindAttachment(nullptr)) {
+      if (kept->claims.back()->awaits_user()) return true;
+    } else {
+      for (const NodePtr& input : node.inputs()) pending.push_back(input.get());
+    }
+  }
+  return false;
 }
 
 }  // namespace weir

@@ -30,6 +30,10 @@ struct FoundValue {
 // What a request of `account` would find in `store`. It claims nothing: Claimer does that.
 FoundValue FindValue(const Node& node, ValueStore& store, const Account& account, bool reuses);
 
+// Whether computing them has to wait for Defer(), a blocking task or a caller's stream that an
+// earlier request is waiting for.
+bool AwaitsUser(absl::Span<const Matrix> matrices);
+
 }  // namespace weir
 
 #endif  // WEIR_RUNTIME_SUBMIT_LOOKUP_H_

@@ -13,6 +13,7 @@
 #include "runtime/actor/copy_steps.h"
 #include "runtime/actor/routine_step.h"
 #include "runtime/executable/kernel_choice.h"
+#include "runtime/submit/feasibility.h"
 
 namespace weir {
 namespace {
@@ -69,13 +70,18 @@ Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
     return MakeKernel(step, {destination.info.kind, destination.modules.get(), borrows});
   };
   ExecutableCache& cache = destination.executables;
-  const bool only_prepares = job_->only_prepares();
+  const bool only_prepares = job_->purpose() == Job::Purpose::kPrepare;
   const auto found = cache.For(graph_, options, make, /*will_recur=*/only_prepares);
   if (!found.ok()) {
     GiveUp(found.status());
     return;
   }
   const std::shared_ptr<const Executable>& executable = *found;
+  if (const absl::Status fits = CheckWorkingBytes(graph_, *executable->plan(), job_->account());
+      !fits.ok()) {
+    graph_.Cancel(fits);
+    return;
+  }
   // A routine would leave no small input on the device.
   if (may_replay && !only_prepares) {
     if (std::optional<RoutineCall> call = executable->Pack(graph_, options, make, cache.drawn())) {
@@ -85,6 +91,9 @@ Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
   }
   trail_after_ = claimer_.trail().Extend(graph_.checkpoints);
   MakeSteps(*executable, make);
+  if (plan_ == nullptr) return;
+  FailUnfitRoots(graph_, *plan_, options.whole_budget,
+                 [this](size_t step) -> const std::string& { return steps_[step]->name(); });
 }
 
 // Leaves it as a request whose roots are all errors.
@@ -107,54 +116,52 @@ void Request::MakeSteps(const Executable& executable, Executable::MakeKernel mak
   }
 }
 
-absl::Status Request::CheckQuota() const {
-  if (share_ == nullptr) return absl::OkStatus();
-  size_t added = 0;
-  size_t largest = is_routine() ? routine_->largest_value() : 0;
+bool Request::awaits_user() const {
+  return std::ranges::any_of(graph_.roots, [this](const absl::StatusOr<int>& root) {
+    return root.ok() && graph_.vertices[*root].awaits_user;
+  });
+}
+
+// The actor adds sparse results, once it knows their sizes.
+size_t Request::BytesToHold() const {
+  const auto planned = [](const Shape& shape) {
+    return shape.is_sparse() ? 0 : BlockBytes(shape.bytes());
+  };
+  size_t bytes = 0;
   for (size_t i = 0; i < steps_.size(); ++i) {
     const PlanStep& step = plan_->steps[i];
-    size_t written = 0;
-    for (const PlanOutput& output : step.outputs) {
-      written += BlockBytes(output.shape.bytes());
-      largest = std::max(largest, output.shape.bytes());
-    }
-    const Node* const once = TaskThatRunsOnce(graph_, step);
-    const auto replaced = once != nullptr ? once->FindAttachment(&store_) : nullptr;
-    if (once != nullptr && (replaced == nullptr || ChargeOn(replaced->claims[0]) == nullptr))
-      added += written;
+    if (TaskThatRunsOnce(graph_, step) == nullptr) continue;
+    for (const PlanOutput& output : step.outputs) bytes += planned(output.shape);
   }
   for (const absl::StatusOr<int>& root : graph_.roots) {
     if (!options_.keeps_roots || !root.ok()) continue;
     const Vertex& vertex = graph_.vertices[*root];
-    const bool is_charged = vertex.claim ? ChargeOn(vertex.claim) != nullptr
-                                         : KeeperOf(*vertex.node).first != vertex.node;
-    if (!is_charged) added += BlockBytes(vertex.shape().bytes());
+    if (vertex.claim) {
+      bytes += vertex.claim->owners().BytesToAdd(*share_);
+    } else if (KeeperOf(*vertex.node).first == vertex.node) {
+      bytes += planned(vertex.shape());
+    }
   }
-  const size_t needed = std::max(added > 0 ? share_->held_bytes + added : 0, largest);
+  return bytes;
+}
+
+absl::Status Request::ReserveQuota() {
+  const size_t bytes = share_ != nullptr ? BytesToHold() : 0;
+  if (bytes == 0) return absl::OkStatus();
+  reserved_.emplace(share_).Resize(bytes);
+  const size_t needed = share_->held_bytes;
   if (needed <= share_->most_held_bytes) return absl::OkStatus();
-  return absl::ResourceExhaustedError(
-      absl::StrCat("tenant ", job_->account().options().name, " would need ", needed,
-                   " bytes, and its quota is ", share_->most_held_bytes));
+  reserved_.reset();
+  return job_->account().QuotaError(needed, "for what it holds");
 }
 
-std::shared_ptr<const Share> Request::ChargeOn(const Claim& claim) const {
-  for (const std::weak_ptr<const Share>& charge : claim->charges()) {
-    if (auto live = charge.lock(); live == share_) return live;
-  }
-  return nullptr;
-}
-
-// A value is charged once, however many attachments hold it.
-Attachment Request::Charged(Attachment attachment) const {
-  if (share_ == nullptr) return attachment;
+Attachment Request::Charged(Attachment attachment) {
   for (const Claim& claim : attachment.claims) {
-    std::shared_ptr<const Share>& charge = attachment.charges.emplace_back(ChargeOn(claim));
-    if (charge != nullptr) continue;
-    const size_t bytes = BlockBytes(claim->provenance().shape.bytes());
-    share_->held_bytes += bytes;
-    charge = {share_.get(), [share = share_, bytes](const Share*) { share->held_bytes -= bytes; }};
-    std::erase_if(claim->charges(), [](const auto& old) { return old.expired(); });
-    claim->charges().push_back(charge);
+    if (share_ == nullptr && claim->owner() == nullptr) continue;
+    const size_t added = share_ != nullptr ? claim->owners().BytesToAdd(*share_) : 0;
+    attachment.charges.push_back(claim->owners().Add(share_));
+    if (reserved_.has_value())
+      reserved_->Resize(reserved_->bytes() - std::min(added, reserved_->bytes()));
   }
   return attachment;
 }
@@ -244,14 +251,11 @@ void Request::CreateOutputs(const PlanStep& planned, KernelStep& step) {
       vertex->claim = claim;
       writers_[output.vertex] = {&step, step.outputs.size() - 1};
     }
-    if (once != nullptr) held.claims.push_back(claim);
+    if (once == nullptr) continue;
+    held.claims.push_back(claim);
+    claim->progress().is_held = true;
   }
-  if (once == nullptr) return;
-  const std::shared_ptr<TaskTerms>& terms = TaskCallOf(*once).task->terms;
-  step.set_terms(terms);
-  if (terms != nullptr && terms->adopted != nullptr)
-    step.outputs[0].value->Adopt(std::move(terms->adopted));
-  once->Attach(Charged(std::move(held)));
+  if (once != nullptr) once->Attach(Charged(std::move(held)));
 }
 
 StepInput Request::InputAt(const PlanInput& place) const {
@@ -273,7 +277,7 @@ void Request::Send(size_t root, StepInput place) {
 }
 
 Attachment Request::Hold(size_t root, StepInput place) {
-  Attachment attachment = Charged({.claims = {place.claim}});
+  Attachment attachment = {.claims = {place.claim}};
   if (graph_.vertices[plan_->roots[root].vertex].op() == Op::kInput) {
     Step& upload = *admission_.steps.emplace_back(std::make_shared<UploadStep>(job_));
     upload.inputs.push_back(std::move(place));
@@ -282,10 +286,11 @@ Attachment Request::Hold(size_t root, StepInput place) {
     upload.outputs.emplace_back(attachment.claims.back(), Shape{});
   }
   admission_.roots.push_back(attachment.claims.back().value());
-  return attachment;
+  return Charged(std::move(attachment));
 }
 
 void Request::Admit() {
+  reserved_.reset();
   for (const StepPtr& step : admission_.steps) {
     for (const StepInput& input : step->inputs) input.value->MarkKnown();
   }

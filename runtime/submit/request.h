@@ -24,8 +24,13 @@ class Request {
   // If so, it has one step, which answers for all the roots.
   bool is_routine() const { return routine_ != nullptr; }
 
-  // Refuses what would take a tenant past its quota. Requires commit_mutex, as does the next.
-  absl::Status CheckQuota() const;
+  // False if it has failed already, or could never run.
+  bool may_succeed(size_t root) const { return graph_.roots[root].ok(); }
+  bool awaits_user() const;
+
+  // Sets aside what it is to hold of a tenant's quota, until Admit(). Requires commit_mutex, as
+  // does the next.
+  absl::Status ReserveQuota();
 
   // Registers the planned values, so that other requests share them, and makes their steps. What
   // another request has registered since the planning is claimed instead. The mutex must be held
@@ -39,6 +44,8 @@ class Request {
   // What a held matrix must keep of them. Its last claim is the one to wait for.
   Attachment Hold(size_t root, StepInput place);
 
+  // A step of the caller's, which reads some of them.
+  void AddStep(StepPtr step) { admission_.steps.push_back(std::move(step)); }
   void Admit();
 
   size_t new_input_bytes() const { return claimer_.new_input_bytes(); }
@@ -47,12 +54,12 @@ class Request {
   void GiveUp(const absl::Status& cause);
   void MakeSteps(const Executable& executable, Executable::MakeKernel make);
   void MakeRoutineStep(RoutineCall call);
-  bool UsesCache() const { return options_.reuse && !job_->only_prepares(); }
+  bool UsesCache() const { return options_.reuse && job_->purpose() != Job::Purpose::kPrepare; }
   bool IsStillWanted(const PlanStep& step, const std::vector<bool>& is_needed);
   void CreateOutputs(const PlanStep& planned, KernelStep& step);
   StepInput InputAt(const PlanInput& place) const;
-  std::shared_ptr<const Share> ChargeOn(const Claim& claim) const;
-  Attachment Charged(Attachment attachment) const;
+  size_t BytesToHold() const;
+  Attachment Charged(Attachment attachment);
   bool IsPrivate() const;
 
   Destination& destination_;
@@ -63,6 +70,8 @@ class Request {
   Admission admission_;
   Claimer claimer_;
   Graph graph_;
+
+  std::optional<Charge> reserved_;
   std::shared_ptr<Routine> routine_;
   std::shared_ptr<const Plan> plan_;  // Null if it is a routine, or if every root is an error.
   std::shared_ptr<const Trail> trail_after_;

@@ -9,6 +9,7 @@
 #include "ops/application.h"
 #include "ops/binds.h"
 #include "planner/panels.h"
+#include "runtime/submit/feasibility.h"
 
 namespace weir {
 namespace {
@@ -44,9 +45,8 @@ Results::Results(absl::Span<const Matrix> asked, const PlanOptions& options, boo
   for (const Matrix& result : asked) {
     const NodePtr& node = NodeOf(result);
     std::vector<Matrix> panels;
-    // On the host, the panels and the whole exist at once.
-    static const size_t largest_reply = UsableHostBytes() / 2;
-    const bool is_sent = node->kind() != Op::kInput && result.shape().bytes() <= largest_reply;
+    const bool is_sent =
+        node->kind() != Op::kInput && result.shape().bytes() <= MostJoinedReplyBytes();
     if (are_held || is_sent) panels = PanelsOfResult(node, options, are_held);
     if (panels.empty()) panels = {result};
     counts_.push_back(panels.size());

@@ -10,6 +10,7 @@
 #include "ops/application.h"
 #include "ops/binds.h"
 #include "ops/sparse.h"
+#include "runtime/submit/lookup.h"
 #include "runtime/submit/results.h"
 #include "runtime/tuning.h"
 
@@ -38,6 +39,10 @@ absl::StatusOr<ForeignEventPtr> CallerEventFor(Device& device, const SubmitOptio
   return device.RecordAfter(options.after_event, std::move(in_stream));
 }
 
+bool AreAllErrors(absl::Span<const Matrix> matrices) {
+  return std::ranges::none_of(matrices, [](const Matrix& matrix) { return matrix.status().ok(); });
+}
+
 // A caller's stream belongs to one card.
 bool IsTiedToDevice(const SubmitOptions& options) {
   return options.device.has_value() || options.after_stream.has_value() ||
@@ -48,10 +53,14 @@ bool IsTiedToDevice(const SubmitOptions& options) {
 
 Submitter::Submitter(Options options, std::deque<Destination> destinations)
     : options_(std::move(options)),
-      intake_(std::make_shared<Intake>(options_.queue)),
+      intake_(std::make_shared<Intake>(options_.queue, options_.patience)),
       own_account_(std::make_shared<Account>(intake_)),
       destinations_(std::move(destinations)) {
   options_.plan.asker.runtime = this;
+  for (const Destination& destination : destinations_) {
+    room_.budget = std::max(room_.budget, destination.actor->budget());
+    room_.all_tiers = std::max(room_.all_tiers, destination.actor->capacity());
+  }
 }
 
 std::shared_ptr<Account> Submitter::OpenAccount(TenantOptions tenant) const {
@@ -125,7 +134,8 @@ absl::StatusOr<Placement> Submitter::Place(absl::Span<const Matrix> results,
 }
 
 absl::Status Submitter::Open(Job& job, const SubmitOptions& options,
-                             const absl::StatusOr<Placement>& placement, bool materializes) {
+                             const absl::StatusOr<Placement>& placement,
+                             absl::Span<const Matrix> results, bool materializes) {
   if (!placement.ok()) {
     job.Fail(placement.status());
     return placement.status();
@@ -133,7 +143,15 @@ absl::Status Submitter::Open(Job& job, const SubmitOptions& options,
   const Destination& destination = *placement->destination;
   job.set_share(job.account().share(destination.index));
   return job.Open(options, materializes,
-                  job.may_be_cancelled(options) ? destination.actor->Withdrawer() : nullptr);
+                  job.may_be_cancelled(options) ? destination.actor->Withdrawer() : nullptr,
+                  [&] { return AwaitsUser(results); });
+}
+
+absl::StatusOr<JobPtr> Submitter::OpenJob(absl::FunctionRef<bool()> would_be_held_up) {
+  if (is_shut_down_) return ShutDownError();
+  const auto job = std::make_shared<Job>(own_account_, SubmitOptions(), 1);
+  WEIR_RETURN_IF_ERROR(job->Open({}, /*materializes=*/false, nullptr, would_be_held_up));
+  return job;
 }
 
 StartedBranches Submitter::StartBranches(const SubmitOptions& options, Job& job,
@@ -154,50 +172,82 @@ StartedBranches Submitter::StartBranches(const SubmitOptions& options, Job& job,
   return started;
 }
 
-void Submitter::Start(absl::Span<const Matrix> results, const SubmitOptions& options,
-                      const JobPtr& job, Placement& placement, bool keeps_roots, Finish finish) {
+absl::Status Submitter::Start(absl::Span<const Matrix> results, const SubmitOptions& options,
+                              const JobPtr& job, Placement& placement, Roots use,
+                              absl::FunctionRef<void(Request&)> finish) {
   const TraceRange range("Plan");
-  const auto fail_all = [&](const absl::Status& status) {
-    for (size_t i = 0; i < results.size(); ++i) finish(i, status, nullptr);
-  };
   Destination& destination = *placement.destination;
-  absl::StatusOr<ForeignEventPtr> event = CallerEventFor(destination.actor->device(), options);
-  if (!event.ok()) return fail_all(event.status());
-  job->set_caller_event(*std::move(event));
+  WEIR_ASSIGN_OR_RETURN(ForeignEventPtr event,
+                        CallerEventFor(destination.actor->device(), options));
+  job->set_caller_event(std::move(event));
   PlanOptions planning = PlanOptionsFor(destination, job->account());
-  planning.keeps_roots = keeps_roots;
+  planning.keeps_roots = use == Roots::kHeld;
   planning.reuse &= options.reuse;
   planning.check_wanted = [&options] { return CheckWanted(options); };
   const Nodes roots = NodesOf(results);
   const StartedBranches branches = StartBranches(options, *job, placement);
-  Request request(destination, roots, planning, job, branches, options_.replays && !keeps_roots);
-  size_t bytes = request.new_input_bytes();
-  for (const Matrix& result : results) bytes += keeps_roots ? 0 : result.shape().bytes();
-  job->AddBytes(bytes);
+  Request request(destination, roots, planning, job, branches,
+                  options_.replays && use == Roots::kSent);
 
-  auto lock = LockSoon(destination.commit_mutex);
-  if (const absl::Status open = destination.is_closed ? ShutDownError() : request.CheckQuota();
-      !open.ok()) {
-    lock.unlock();
-    return fail_all(open);
+  size_t bytes = 0;
+  bool may_succeed = false;
+  for (size_t i = 0; i < results.size(); ++i) {
+    may_succeed |= request.may_succeed(i);
+    if (use == Roots::kSent && request.may_succeed(i)) bytes += results[i].shape().bytes();
   }
-  request.Commit();
-  for (size_t i = 0; i < results.size() && !request.is_routine(); ++i)
-    finish(i, request.Root(i), &request);
+  if (may_succeed) job->AddBytes(bytes + request.new_input_bytes());
+  if (intake_->obligations > 0 && request.awaits_user()) job->NoteHeldUp();
+
+  const auto lock =
+      LockSoon(request.is_routine() ? destination.routine_mutex : destination.commit_mutex);
+  if (destination.is_closed) return ShutDownError();
+  if (!request.is_routine()) {
+    WEIR_RETURN_IF_ERROR(request.ReserveQuota());
+    request.Commit();
+    finish(request);
+  }
   request.Admit();
   job->NoteAdmitted();
+  return absl::OkStatus();
+}
+
+absl::Status Submitter::StartStep(absl::Span<const Matrix> operands, const JobPtr& job,
+                                  Destination& destination,
+                                  absl::FunctionRef<StepPtr(std::vector<StepInput>)> make) {
+  const SubmitOptions options = {.device = destination.index};
+  const LoopWatch loop = Settle(operands, *own_account_, /*has_leases=*/true);
+  Placement placement = {&destination};
+  absl::Status failure;
+  WEIR_RETURN_IF_ERROR(
+      Start(operands, options, job, placement, Roots::kRead, [&](Request& request) {
+        std::vector<StepInput> inputs;
+        for (size_t i = 0; i < operands.size() && failure.ok(); ++i) {
+          absl::StatusOr<StepInput> place = request.Root(i);
+          failure = place.status();
+          if (place.ok()) inputs.push_back(*std::move(place));
+        }
+        if (failure.ok()) request.AddStep(make(std::move(inputs)));
+      }));
+  CutLoop(loop, options, own_account_, destination);
+  return failure;
 }
 
 std::vector<Future<HostMatrix>> Submitter::Submit(absl::Span<const Matrix> matrices,
                                                   const SubmitOptions& options,
                                                   const std::shared_ptr<Account>& account,
-                                                  bool only_prepares) {
+                                                  Job::Purpose purpose) {
   if (matrices.empty()) return {};
   intake_->requests.fetch_add(std::ssize(matrices), std::memory_order_relaxed);
-  if (absl::Status usable = CheckNotInherited(); !usable.ok()) {
+  const auto allowed = RefuseOversized(matrices, /*are_held=*/false, room_, *account);
+  if (allowed.has_value()) matrices = *allowed;
+  if (const absl::Status usable = CheckNotInherited(); !usable.ok() || AreAllErrors(matrices)) {
     std::vector<Future<HostMatrix>> refused;
     refused.reserve(matrices.size());
-    while (refused.size() < matrices.size()) refused.emplace_back(usable);
+    for (const Matrix& matrix : matrices) {
+      auto [promise, future] = Promise<HostMatrix>::Create(options_.executor);
+      promise.Set(usable.ok() ? matrix.status() : usable);
+      refused.push_back(std::move(future));
+    }
     return refused;
   }
   options_.disposal->KeepUp();
@@ -208,9 +258,9 @@ std::vector<Future<HostMatrix>> Submitter::Submit(absl::Span<const Matrix> matri
       /*are_held=*/false);
   const std::vector<Matrix>& results = split.roots();
   const auto job = std::make_shared<Job>(account, options, results.size(), TakeBooking(placement));
-  job->set_only_prepares(only_prepares);
+  job->set_purpose(purpose);
   std::vector<Future<HostMatrix>> futures = Expect(*job, results.size());
-  if (Open(*job, options, placement, /*materializes=*/false).ok()) {
+  if (Open(*job, options, placement, matrices, /*materializes=*/false).ok()) {
     StartSent(results, options, job, *placement);
     if (job->was_admitted()) CutLoop(loop, options, account, *placement->destination);
   }
@@ -223,20 +273,40 @@ std::vector<Matrix> Submitter::Materialize(absl::Span<const Matrix> matrices,
   intake_->requests.fetch_add(std::ssize(matrices), std::memory_order_relaxed);
   if (const absl::Status usable = CheckNotInherited(); !usable.ok())
     return std::vector(matrices.size(), ErrorMatrix(usable));
+  const auto allowed = RefuseOversized(matrices, /*are_held=*/true, room_, *account);
+  if (allowed.has_value()) matrices = *allowed;
+  if (AreAllErrors(matrices)) return {matrices.begin(), matrices.end()};
   options_.disposal->KeepUp();
   const LoopWatch loop = Settle(matrices, *account);
   absl::StatusOr<Placement> placement = Place(matrices, options, *account);
   const auto job = std::make_shared<Job>(account, options, 1, TakeBooking(placement));
-  if (const absl::Status opened = Open(*job, options, placement, /*materializes=*/true);
+  if (const absl::Status opened = Open(*job, options, placement, matrices, /*materializes=*/true);
       !opened.ok()) {
     return std::vector(matrices.size(), ErrorMatrix(opened));
   }
   const Results split(matrices, PlanOptionsFor(*placement->destination, *account),
                       /*are_held=*/true);
-  std::vector<Matrix> held = StartHeld(split.roots(), options, job, *placement);
+  const std::vector<Matrix> held = StartHeld(split.roots(), options, job, *placement);
+  std::vector<Matrix> joined = split.Join(held);
+  for (const Matrix& matrix : joined)
+    DropPanelsIfFailed(matrix, placement->destination->actor->store());
   AnswerWhenReady(held, job);
   if (job->was_admitted()) CutLoop(loop, options, account, *placement->destination);
-  return split.Join(std::move(held));
+  return joined;
+}
+
+void Submitter::DropPanelsIfFailed(const Matrix& held, ValueStore& store) {
+  if (!IsPanels(*NodeOf(held))) return;
+  const Nodes& panels = NodeOf(held)->inputs();
+  Ready(held).OnReady(nullptr,
+                      [weak = std::vector<std::weak_ptr<Node>>(panels.begin(), panels.end()),
+                       store = store.shared_from_this()](const absl::Status& status) {
+                        if (status.ok()) return;
+                        const Claim failed = store->CreateFailed(status);
+                        for (const std::weak_ptr<Node>& panel : weak) {
+                          if (const NodePtr node = panel.lock()) node->Attach({{failed}});
+                        }
+                      });
 }
 
 Submitter::Held Submitter::Hold(absl::Span<const Matrix> results, const SubmitOptions& options) {
@@ -260,39 +330,47 @@ std::vector<Future<HostMatrix>> Submitter::Expect(Job& job, size_t results) cons
 
 void Submitter::StartSent(absl::Span<const Matrix> results, const SubmitOptions& options,
                           const JobPtr& job, Placement& placement) {
-  Start(results, options, job, placement, /*keeps_roots=*/false,
-        [&](size_t i, absl::StatusOr<StepInput> place, Request* request) {
-          if (!place.ok()) return job->Answer(i, place.status());
-          if (const Node& node = *NodeOf(results[i]);
-              node.kind() == Op::kInput && !job->caller_event()) {
-            return job->Answer(i, HostMatrixOver(node.shape(), node.payload()));
-          }
-          request->Send(i, *std::move(place));
-        });
+  std::vector<std::pair<size_t, Result<HostMatrix>>> answers;  // Those that are known already.
+  const auto send = [&](Request& request) {
+    for (size_t i = 0; i < results.size(); ++i) {
+      absl::StatusOr<StepInput> place = request.Root(i);
+      const Node& node = *NodeOf(results[i]);
+      if (!place.ok()) {
+        answers.emplace_back(i, place.status());
+      } else if (node.kind() == Op::kInput && !job->caller_event()) {
+        answers.emplace_back(i, HostMatrixOver(node.shape(), node.payload()));
+      } else {
+        request.Send(i, *std::move(place));
+      }
+    }
+  };
+  const absl::Status started = Start(results, options, job, placement, Roots::kSent, send);
+  for (size_t i = 0; i < results.size() && !started.ok(); ++i) job->Answer(i, started);
+  for (auto& [result, answer] : answers) job->Answer(result, std::move(answer));
 }
 
 std::vector<Matrix> Submitter::StartHeld(absl::Span<const Matrix> results,
                                          const SubmitOptions& options, const JobPtr& job,
                                          Placement& placement) {
-  std::vector<Matrix> held(results.size());
-  Start(results, options, job, placement, /*keeps_roots=*/true,
-        [&](size_t i, absl::StatusOr<StepInput> place, Request* request) {
-          if (!results[i].status().ok()) {
-            held[i] = ErrorMatrix(place.status());
-            return;
-          }
-          // A failure at run time marks the handle in one way, whether it is known by now or not.
-          ValueStore& store = placement.destination->actor->store();
-          const NodePtr& node = NodeOf(results[i]);
-          const std::shared_ptr<const Key> formula = place.ok() && node->kind() == Op::kCall
-                                                         ? place->claim->provenance().formula
-                                                         : nullptr;
-          held[i] = HeldMatrix(node->shape(), formula != nullptr ? *formula : node->key(),
-                               node->anchors(),
-                               place.ok() ? request->Hold(i, *std::move(place))
-                                          : Attachment{{store.CreateFailed(place.status())}},
-                               PayloadOfHeld(node));
-        });
+  std::vector<Matrix> held(results.begin(), results.end());
+  // A failure at run time marks the handle in one way, whether it is known by now or not.
+  const auto hold = [&](size_t i, absl::StatusOr<StepInput> place, Request* request) {
+    if (!results[i].status().ok()) return;
+    ValueStore& store = placement.destination->actor->store();
+    const NodePtr& node = NodeOf(results[i]);
+    const std::shared_ptr<const Key> formula =
+        place.ok() && node->kind() == Op::kCall ? place->claim->provenance().formula : nullptr;
+    held[i] =
+        HeldMatrix(node->shape(), formula != nullptr ? *formula : node->key(), node->anchors(),
+                   place.ok() ? request->Hold(i, *std::move(place))
+                              : Attachment{{store.CreateFailed(place.status())}},
+                   PayloadOfHeld(node));
+  };
+  const absl::Status started =
+      Start(results, options, job, placement, Roots::kHeld, [&](Request& request) {
+        for (size_t i = 0; i < results.size(); ++i) hold(i, request.Root(i), &request);
+      });
+  for (size_t i = 0; i < results.size() && !started.ok(); ++i) hold(i, started, nullptr);
   return held;
 }
 
@@ -394,7 +472,7 @@ Future<void> Submitter::Ready(const Matrix& materialized) {
 void Submitter::Stop(absl::Duration drain) {
   const absl::Time end = absl::Now() + drain;
   for (Destination& destination : destinations_) {
-    const std::scoped_lock lock(destination.commit_mutex);
+    const std::scoped_lock lock(destination.commit_mutex, destination.routine_mutex);
     destination.is_closed = true;
   }
   for (Destination& destination : destinations_) {

@@ -8,12 +8,13 @@
 #include <memory>
 #include <vector>
 
-#include "async/arena_executor.h"
 #include "async/disposal.h"
+#include "async/thread_pool.h"
 #include "planner/loops.h"
 #include "planner/methods.h"
 #include "planner/options.h"
 #include "runtime/jobs/account.h"
+#include "runtime/submit/feasibility.h"
 #include "runtime/submit/placement.h"
 #include "runtime/submit/request.h"
 
@@ -27,7 +28,8 @@ class Submitter {
     PlanOptions plan;
     bool replays = true;
     QueueLimits queue;
-    std::shared_ptr<ArenaExecutor> executor;
+    Clock::duration patience{};  // For what waits for users.
+    std::shared_ptr<ThreadPool> executor;
     std::shared_ptr<Disposal> disposal;
   };
 
@@ -52,13 +54,21 @@ class Submitter {
   std::vector<Future<HostMatrix>> Submit(absl::Span<const Matrix> matrices,
                                          const SubmitOptions& options,
                                          const std::shared_ptr<Account>& account,
-                                         bool only_prepares = false);
+                                         Job::Purpose purpose = Job::Purpose::kResults);
   std::vector<Matrix> Materialize(absl::Span<const Matrix> matrices, const SubmitOptions& options,
                                   const std::shared_ptr<Account>& account);
   // For the runtime's own needs: materialises each result whole on DestinationFor(options), and
   // passes no throttle.
   Held Hold(absl::Span<const Matrix> results, const SubmitOptions& options);
   Future<void> Ready(const Matrix& materialized);
+
+  // A job with one result, which has passed the runtime's queue, for a step that is to come.
+  absl::StatusOr<JobPtr> OpenJob(absl::FunctionRef<bool()> would_be_held_up);
+  // Computes `operands` whole on that device, and admits the step that `make` builds on them. That
+  // is called under the commit mutex, and not at all if there is an error.
+  absl::Status StartStep(absl::Span<const Matrix> operands, const JobPtr& job,
+                         Destination& destination,
+                         absl::FunctionRef<StepPtr(std::vector<StepInput>)> make);
 
   // For a caller that is about to use the matrices' keys, and does not submit them.
   void SettleKeys(absl::Span<const Matrix> matrices, const SubmitOptions& options,
@@ -84,23 +94,26 @@ class Submitter {
   void CutLoop(const LoopWatch& loop, const SubmitOptions& options,
                std::shared_ptr<Account> account, Destination& destination);
 
-  // Plans and admits `results`. `finish` gets each root in between, with where it will be. If that
-  // is an error the request may be null.
-  using Finish =
-      absl::FunctionRef<void(size_t root, absl::StatusOr<StepInput> place, Request* request)>;
-  void Start(absl::Span<const Matrix> results, const SubmitOptions& options, const JobPtr& job,
-             Placement& placement, bool keeps_roots, Finish finish);
+  // Plans and admits `results`. Unless they are a routine, or there is an error, it calls `finish`
+  // in between, for whatever is to become of the roots.
+  enum class Roots : uint8_t { kSent, kHeld, kRead };
+  absl::Status Start(absl::Span<const Matrix> results, const SubmitOptions& options,
+                     const JobPtr& job, Placement& placement, Roots use,
+                     absl::FunctionRef<void(Request&)> finish);
   StartedBranches StartBranches(const SubmitOptions& options, Job& job, Placement& placement);
   absl::StatusOr<Placement> Place(absl::Span<const Matrix> results, const SubmitOptions& options,
                                   const Account& account);
   absl::Status Open(Job& job, const SubmitOptions& options,
-                    const absl::StatusOr<Placement>& placement, bool materializes);
+                    const absl::StatusOr<Placement>& placement, absl::Span<const Matrix> results,
+                    bool materializes);
 
   std::vector<Future<HostMatrix>> Expect(Job& job, size_t results) const;
   void StartSent(absl::Span<const Matrix> results, const SubmitOptions& options, const JobPtr& job,
                  Placement& placement);
   std::vector<Matrix> StartHeld(absl::Span<const Matrix> results, const SubmitOptions& options,
                                 const JobPtr& job, Placement& placement);
+  // A matrix that is held in panels keeps none of them once one has failed.
+  void DropPanelsIfFailed(const Matrix& held, ValueStore& store);
   // Answers the job once they are all computed, or have failed.
   void AnswerWhenReady(absl::Span<const Matrix> materialized, JobPtr job);
   Future<void> AllReady(absl::Span<const Matrix> materialized);
@@ -110,6 +123,7 @@ class Submitter {
   const std::shared_ptr<Intake> intake_;
   const std::shared_ptr<Account> own_account_;
   std::deque<Destination> destinations_;
+  Room room_;  // Constant once it is constructed.
   std::atomic<bool> is_shut_down_ = false;
 };
 

@@ -3,7 +3,7 @@
 #include <stdexcept>
 #include <thread>
 
-#include "async/arena_executor.h"
+#include "async/thread_pool.h"
 #include "async/wait_policy.h"
 #include "tests/support/matchers.h"
 
@@ -143,7 +143,7 @@ Future<int> AddWhenReady(Future<int> a, Future<int> b) {
 }
 
 TEST(FutureTest, CoroutinesAwaitValuesAndErrors) {
-  auto [promise, late] = Promise<int>::Create(std::make_shared<ArenaExecutor>(1));
+  auto [promise, late] = Promise<int>::Create(std::make_shared<ThreadPool>(1));
   Future<int> sum = AddWhenReady(std::move(late), Future<int>(2));
   EXPECT_FALSE(sum.IsReady());
   promise.Set(40);
@@ -151,6 +151,15 @@ TEST(FutureTest, CoroutinesAwaitValuesAndErrors) {
   EXPECT_TRUE(
       Fails(AddWhenReady(Future<int>(1), {}).Get(), StatusCode::kFailedPrecondition, "empty"));
   EXPECT_TRUE(Fails(AddWhenReady(Future<int>(-1), {}).Get(), StatusCode::kUnknown, "negative"));
+}
+
+TEST(FutureTest, ACoroutineWhoseExecutorDropsItsTaskGetsAnError) {
+  const auto executor = std::make_shared<QueueExecutor>();
+  auto [promise, late] = Promise<int>::Create(executor);
+  Future<int> sum = AddWhenReady(Future<int>(1), std::move(late));
+  promise.Set(2);
+  executor->tasks.clear();
+  EXPECT_TRUE(Fails(sum.Get(absl::ZeroDuration()), StatusCode::kAborted, "executor dropped"));
 }
 
 TEST(FutureTest, SettingRacesWithSubscribing) {
@@ -179,15 +188,15 @@ int Nest(const std::vector<std::shared_ptr<Executor>>& executors, int depth) {
       .value_or(-100);
 }
 
-TEST(ArenaExecutorTest, GetInsideAContinuationCompletesWithOneWorker) {
-  std::vector<std::shared_ptr<Executor>> executors = {std::make_shared<ArenaExecutor>(1)};
+TEST(ThreadPoolTest, GetInsideAContinuationCompletesWithOneWorker) {
+  std::vector<std::shared_ptr<Executor>> executors = {std::make_shared<ThreadPool>(1)};
   EXPECT_EQ(Nest(executors, 40), 40);
-  executors.push_back(std::make_shared<ArenaExecutor>(1));
+  executors.push_back(std::make_shared<ThreadPool>(1));
   EXPECT_EQ(Nest(executors, 40), 40);
 }
 
-TEST(ArenaExecutorTest, DrainWaitsForTasksThatTasksAdd) {
-  const auto executor = std::make_shared<ArenaExecutor>(2);
+TEST(ThreadPoolTest, DrainWaitsForTasksThatTasksAdd) {
+  const auto executor = std::make_shared<ThreadPool>(2);
   int count = 0;
   std::function<void()> again = [&] {
     if (++count < 100) executor->Execute(again);

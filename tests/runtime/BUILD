@@ -24,6 +24,7 @@ weir_test(
     deps = [
         "//tests/support:random_graph",
         "//tests/support:tasks",
+        "//tests/support:thread_shortage",
     ],
 )
 

@@ -17,9 +17,10 @@ std::vector<double> Leased(const DeviceLease& lease, const View& view) {
   return CellsOf(ReadCells(lease.stream(), view));
 }
 
-// Sets every byte, and says whether it took a new block.
+// Sets every byte, in place if it can, and says whether it took a new block.
 bool Write(const TestRuntime& runtime, const Variable& variable, uint8_t byte) {
-  DeviceLease lease = runtime->AcquireDeviceModify(variable).Get(kPatience).value();
+  DeviceLease lease =
+      runtime->AcquireDeviceModify(variable, {.in_place = true}).Get(kPatience).value();
   const bool allocated = lease.modifies()[0].allocated;
   SetBytes(lease.stream(), lease.modifies()[0], byte);
   EXPECT_OK(std::move(lease).Commit().Get(kPatience));
@@ -96,7 +97,9 @@ TEST_P(LeaseTest, AWriteInPlaceNeedsRoomForOneAndLeavesNoStaleCopy) {
   EXPECT_OK(runtime->Evict(variable.Snapshot()).Get(kPatience));
   EXPECT_TRUE(Near(runtime.Cells(variable.Snapshot()), All(OfBytes(0x40))));
   // This one is refused before it touches anything.
-  EXPECT_FALSE(runtime->AcquireDeviceModify(variable, {.scratch_bytes = 1}).Get(kPatience).ok());
+  EXPECT_FALSE(runtime->AcquireDeviceModify(variable, {.scratch_bytes = 1, .in_place = true})
+                   .Get(kPatience)
+                   .ok());
   EXPECT_TRUE(Near(runtime.Cells(variable.Snapshot()), All(OfBytes(0x40))));
 }
 
@@ -105,7 +108,8 @@ TEST_P(LeaseTest, AReadOperandNeverSharesItsBlockWithAWrittenOne) {
   const Matrix formula = Square(1) + 1;
   const Variable variable(runtime->Materialize(formula));
   EXPECT_OK(runtime->Ready(variable.Snapshot()).Get(kPatience));
-  const DeviceLease lease = runtime->Acquire({formula}, {variable}).Get(kPatience).value();
+  const DeviceLease lease =
+      runtime->Acquire({formula}, {variable}, {.in_place = true}).Get(kPatience).value();
   SetBytes(lease.stream(), lease.modifies()[0], 0);
   EXPECT_TRUE(Near(Leased(lease, lease.reads()[0]), All(2)));
 }
@@ -123,18 +127,24 @@ TEST_P(LeaseTest, AWriteThatWaitsForOtherWorkLeavesSnapshotsAlone) {
                     StatusCode::kNotFound, "read it"));
 }
 
-TEST_P(LeaseTest, ADroppedWriteLeavesTheOldVersionOrAnError) {
+TEST_P(LeaseTest, AWriteInPlaceRisksItsVersionOnlyOnceItHasBeenShownTheCells) {
   Variable variable(Square(1));
-  const auto spoil = [&] {
-    {
-      const DeviceLease lease = runtime()->AcquireDeviceModify(variable).Get(kPatience).value();
-      SetBytes(lease.stream(), {{1, kSide}, lease.modifies()[0].data}, 0);
-    }
-    return Get(variable.Snapshot());
-  };
-  EXPECT_TRUE(Near(CellsOf(spoil().value()), All(1)));
   Write(runtime(), variable, 0x40);
-  EXPECT_TRUE(Fails(spoil(), StatusCode::kAborted, "without Commit"));
+  const auto acquire = [&] {
+    return runtime()->AcquireDeviceModify(variable, {.in_place = true}).Get(kPatience);
+  };
+  {
+    const DeviceLease untouched = acquire().value();
+    EXPECT_TRUE(Fails(Get(variable.Snapshot()), StatusCode::kFailedPrecondition, "in place"));
+  }
+  {
+    const DeviceLease lease = acquire().value();
+    EXPECT_FALSE(lease.modifies()[0].allocated);
+    EXPECT_TRUE(Near(Leased(lease, lease.modifies()[0]), All(OfBytes(0x40))));
+    SetBytes(lease.stream(), {{1, kSide}, lease.modifies()[0].data}, 0);
+  }
+  EXPECT_TRUE(Fails(acquire(), StatusCode::kAborted, "without Commit"));
+  EXPECT_TRUE(Fails(Get(variable.Snapshot()), StatusCode::kAborted, "without Commit"));
   EXPECT_OK(variable.Assign(Square(2)).Get(kPatience));
   EXPECT_TRUE(Near(Cells(variable.Snapshot()), All(2)));
 }
@@ -230,7 +240,7 @@ TEST_P(LeaseTest, AdoptedMemoryIsReadInPlaceAndReleasedAfterItsLastUse) {
   EXPECT_TRUE(Eventually([&] { return releases == 2; }));
 }
 
-TEST_P(LeaseTest, ShutdownEndsLeasesAndTheWritersBehindThem) {
+TEST_P(LeaseTest, ShutdownFailsLateCommitsAndTheWritersBehindThem) {
   const Variable variable(Square(1));
   DeviceLease survivor;
   Future<DeviceLease> next;

@@ -1,12 +1,18 @@
 // Random graphs from several threads on 1 to 4 devices, under random budgets, options and faults.
+// Clients drop futures and leases, close tenants and shut down as they go, and threads run out.
 
 #include <atomic>
+#include <optional>
+#include <set>
 #include <thread>
 
 #include "absl/flags/flag.h"
 #include "device/checked/checker.h"
+#include "lineage/node.h"
+#include "ops/binds.h"
 #include "tests/support/random_graph.h"
 #include "tests/support/tasks.h"
+#include "tests/support/thread_shortage.h"
 
 ABSL_FLAG(int, scheduler_seeds, 150, "How many seeds to try on the checked device");
 ABSL_FLAG(int, first_scheduler_seed, 1, "The first of them");
@@ -17,19 +23,50 @@ namespace {
 struct Tally {
   std::atomic<int64_t> cells = 0, tight = 0, injected = 0, singular = 0, evictions = 0, spilled = 0,
                        hits = 0, on_disk = 0, in_place = 0, sparse = 0, through_host = 0,
-                       from_peer = 0, losses = 0;
+                       from_peer = 0, losses = 0, closed = 0, over_quota = 0, shut_down = 0,
+                       no_thread = 0, versions = 0, quota_bytes = 0;
 };
-
-bool IsInjected(const absl::Status& status) {
-  return status.message().find("injected fault") != std::string_view::npos;
-}
 
 // What a seed's clients may meet.
 struct Weather {
   int devices = 1;
   bool has_faults = false;
   bool loses_device = false;
+  bool has_tenants = false;
+  size_t quota = TenantOptions::kNoLimit;
+  bool shuts_down = false;
+  bool lacks_threads = false;
 };
+
+// Whether the weather explains this failure.
+bool IsExcused(const absl::Status& status, const Weather& weather, Tally& tally) {
+  const auto is = [&](bool is_possible, std::string_view text, std::atomic<int64_t>& count) {
+    const bool is_so = is_possible && status.message().find(text) != std::string_view::npos;
+    count += is_so ? 1 : 0;
+    return is_so;
+  };
+  return is(weather.has_faults || weather.loses_device, "injected fault", tally.injected) ||
+         is(weather.has_tenants, "was closed", tally.closed) ||
+         is(weather.quota < TenantOptions::kNoLimit, "its quota", tally.over_quota) ||
+         is(weather.shuts_down, "shut down", tally.shut_down) ||
+         is(weather.lacks_threads, "out of threads", tally.no_thread);
+}
+
+// No tenant's end or quota may fail a variable.
+Weather WithoutTenants(Weather weather) {
+  weather.has_tenants = false;
+  weather.quota = TenantOptions::kNoLimit;
+  return weather;
+}
+
+// Only the end of its device excuses a failure to commit, or to move memory.
+void ExpectOkWhileRunning(const absl::Status& status, const Weather& weather) {
+  EXPECT_TRUE(
+      status.ok() ||
+      (weather.loses_device && Fails(status, absl::StatusCode::kInternal, "device was lost")) ||
+      (weather.shuts_down && Fails(status, absl::StatusCode::kCancelled, "shut down")))
+      << status;
+}
 
 // Half of the requests are pinned, so that values must cross.
 SubmitOptions Anywhere(RandomGraph& graph, const Weather& weather) {
@@ -41,17 +78,10 @@ LeaseOptions OnAnyDevice(RandomGraph& graph, const Weather& weather) {
   return {.device = static_cast<int>(graph.Below(weather.devices))};
 }
 
-void ExpectOkUnlessLost(const absl::Status& status, const Weather& weather) {
-  EXPECT_TRUE(status.ok() || (weather.loses_device &&
-                              Fails(status, absl::StatusCode::kInternal, "device was lost")))
-      << status;
-}
-
 void Judge(const Term& term, const absl::StatusOr<HostMatrix>& result, const Weather& weather,
            Tally& tally) {
-  if ((weather.has_faults || weather.loses_device) && IsInjected(result.status())) {
-    ++tally.injected;
-  } else if (term.must_fail || (term.may_fail && !result.ok())) {
+  if (IsExcused(result.status(), weather, tally)) return;
+  if (term.must_fail || (term.may_fail && !result.ok())) {
     EXPECT_TRUE(Fails(result, absl::StatusCode::kInvalidArgument, "singular"));
     ++tally.singular;
   } else {
@@ -69,8 +99,7 @@ void Judge(const Term& term, const absl::StatusOr<HostMatrix>& result, const Wea
 void UseVariable(Runtime& runtime, Variable& variable, RandomGraph& graph, const Weather& weather,
                  Tally& tally) {
   const auto is_excused = [&](const absl::Status& status) {
-    return ((weather.has_faults || weather.loses_device) && IsInjected(status)) ||
-           Fails(status, absl::StatusCode::kAborted, "without Commit");
+    return IsExcused(status, WithoutTenants(weather), tally);
   };
   const int64_t move = graph.Below(8);
   const auto byte = static_cast<uint8_t>(0x30 + graph.Below(16));
@@ -89,11 +118,93 @@ void UseVariable(Runtime& runtime, Variable& variable, RandomGraph& graph, const
     ASSERT_TRUE(lease.ok() || is_excused(lease.status())) << lease.status();
     if (!lease.ok()) return;
     const LeasedMatrix& cells = lease->modifies()[0];
-    tally.in_place += cells.allocated ? 0 : 1;
+
     SetBytes(lease->stream(), {{2, 4}, cells.data}, 0);
     if (move == 4) return;
     SetBytes(lease->stream(), cells, byte);
-    ExpectOkUnlessLost(std::move(*lease).Commit().Get(kPatience), weather);
+    ExpectOkWhileRunning(std::move(*lease).Commit().Get(kPatience), weather);
+  }
+}
+
+// A variable that one client alone writes, and so must always have what that one last committed.
+class OwnVariable {
+ public:
+  OwnVariable(Runtime& runtime, const Weather& weather, Tally& tally)
+      : runtime_(runtime), weather_(WithoutTenants(weather)), tally_(tally) {}
+
+  void Use(RandomGraph& graph, Tenant* tenant) {
+    const int64_t move = graph.Below(8);
+    const auto byte = static_cast<uint8_t>(0x30 + graph.Below(16));
+    LeaseOptions options = OnAnyDevice(graph, weather_);
+    // A lease that is dropped once it has written in place does lose the version.
+    options.in_place = move != 1 && graph.Below(2) == 0;
+    if (move == 0) return Assign(byte, tenant);
+    Future<DeviceLease> coming = runtime_.AcquireDeviceModify(variable_, options);
+    may_be_in_place_ |= options.in_place;
+    if (move == 2) return;
+    absl::StatusOr<DeviceLease> lease = coming.Get(kPatience);
+    ASSERT_TRUE(lease.ok() || IsExcused(lease.status(), weather_, tally_)) << lease.status();
+    may_be_in_place_ = options.in_place;
+    if (!lease.ok() || move == 3) return;
+    if (!options.in_place) Check(graph);
+    const LeasedMatrix& cells = lease->modifies()[0];
+    tally_.in_place += cells.allocated ? 0 : 1;
+    ExpectCommitted(ReadCells(lease->stream(), cells));
+    SetBytes(lease->stream(), cells, byte);
+    if (move == 1) return;
+    const absl::Status committed = std::move(*lease).Commit().Get(kPatience);
+    ExpectOkWhileRunning(committed, weather_);
+    if (committed.ok()) byte_ = byte;
+    may_be_in_place_ = false;
+  }
+
+  void Check(RandomGraph& graph) {
+    const absl::StatusOr<HostMatrix> cells =
+        runtime_.Submit(variable_.Snapshot() * 1, Anywhere(graph, weather_)).Get(kPatience);
+    if (cells.ok()) return ExpectCommitted(*cells);
+    EXPECT_TRUE(IsExcused(cells.status(), weather_, tally_) ||
+                (may_be_in_place_ && absl::IsFailedPrecondition(cells.status())))
+        << cells.status();
+  }
+
+ private:
+  void Assign(uint8_t byte, Tenant* tenant) {
+    Matrix value = Uniformly(4, 4, OfBytes(byte));
+    if (tenant != nullptr) value = tenant->Materialize(value * 1);
+    if (tenant != nullptr && !runtime_.Ready(value).Get(kPatience).ok()) return;
+    EXPECT_OK(variable_.Assign(std::move(value)).Get(kPatience));
+    byte_ = byte;
+  }
+
+  void ExpectCommitted(const HostMatrix& cells) {
+    EXPECT_THAT(CellsOf(cells), testing::Each(OfBytes(byte_)));
+    ++tally_.versions;
+  }
+
+  Runtime& runtime_;
+  const Weather weather_;
+  Tally& tally_;
+  uint8_t byte_ = 0x30;
+  Variable variable_{Uniformly(4, 4, OfBytes(byte_))};
+  bool may_be_in_place_ = false;  // A lease that was dropped may still have the version.
+};
+
+// What a tenant has materialised may never take more than its quota on any device.
+void CheckQuota(Runtime& runtime, const std::vector<Matrix>& held, const Weather& weather,
+                Tally& tally) {
+  std::set<const Value*> values;
+  std::map<const ValueStore*, size_t> bytes;
+  for (const Matrix& matrix : held) {
+    if (!runtime.Ready(matrix).Get(kPatience).ok()) continue;
+    const NodePtr& whole = NodeOf(matrix);
+    for (const NodePtr& node : IsPanels(*whole) ? whole->inputs() : Nodes{whole}) {
+      const std::shared_ptr<Value> value = node->FindAttachment(nullptr)->claims[0].value();
+      if (values.insert(value.get()).second) bytes[&value->store()] += value->bytes();
+    }
+  }
+  for (const auto& [store, total] : bytes) {
+    EXPECT_LE(total, weather.quota);
+    tally.quota_bytes += static_cast<int64_t>(total);
   }
 }
 
@@ -111,7 +222,20 @@ void RunClient(const TestRuntime& tested, RandomGraph graph, Variable variable,
                const Weather& weather, Tally& tally) {
   Runtime& runtime = *tested;
   std::vector<std::pair<Term, Future<HostMatrix>>> pending;
+  OwnVariable own(runtime, weather, tally);
+  std::unique_ptr<Tenant> tenant;
+  std::vector<Matrix> tenants_own;
+  const auto submit = [&](const std::vector<Matrix>& results) {
+    const SubmitOptions where = Anywhere(graph, weather);
+    return tenant != nullptr && graph.Below(4) > 0 ? tenant->Submit(results, where)
+                                                   : runtime.Submit(results, where);
+  };
   for (int round = 0; round < 8; ++round) {
+    if (weather.has_tenants && (tenant == nullptr || graph.Below(4) == 0)) {
+      if (graph.Below(2) == 0) CheckQuota(runtime, tenants_own, weather, tally);
+      tenants_own.clear();
+      tenant = runtime.CreateTenant({.held_bytes = weather.quota, .when_full = WhenFull::kWait});
+    }
     for (int64_t i = graph.Below(5); i > 0; --i) graph.Grow();
     std::vector<Term> terms;
     std::vector<Matrix> matrices;
@@ -119,30 +243,41 @@ void RunClient(const TestRuntime& tested, RandomGraph graph, Variable variable,
       matrices.push_back(terms.emplace_back(graph.Pick()).matrix);
     }
     if (graph.Below(2) == 0) UseVariable(runtime, variable, graph, weather, tally);
+    if (graph.Below(2) == 0) own.Use(graph, tenant.get());
+    if (graph.Below(4) == 0) own.Check(graph);
+    if (graph.Below(16) == 0)
+      runtime.AcquireDeviceRead(terms[0].matrix, OnAnyDevice(graph, weather)).IsReady();
     if (graph.Below(8) == 0)
       ReadThroughLease(runtime, terms[0], OnAnyDevice(graph, weather), weather, tally);
     if (graph.Below(16) == 0) {
       const SubmitOptions where = Anywhere(graph, weather);
-      EXPECT_OK(runtime.Evict(graph.Below(20000), where).Get(kPatience));
+      ExpectOkWhileRunning(runtime.Evict(graph.Below(20000), where).Get(kPatience).status(),
+                           weather);
     }
     if (graph.Below(32) == 0) {
-      EXPECT_OK(runtime.Trim(graph.Below(20000)));
+      ExpectOkWhileRunning(runtime.Trim(graph.Below(20000)).status(), weather);
     }
     if (weather.loses_device && graph.Below(6) == 0)
       tested.checker(weather.devices / 2).LoseDevice();
+    if (weather.shuts_down && graph.Below(10) == 0)
+      runtime.Shutdown(absl::Microseconds(graph.Below(2) * graph.Below(3000)));
     const int64_t move = graph.Below(12);
     if (move == 0) {
-      runtime.Submit(matrices, Anywhere(graph, weather));  // Nobody waits for these.
+      submit(matrices);  // Nobody waits for these.
     } else if (move == 1) {
-      EXPECT_OK(runtime.TrimCache(0.5).Get(kPatience));
+      ExpectOkWhileRunning(runtime.TrimCache(0.5).Get(kPatience), weather);
     } else if (move < 5) {
-      const std::vector<Matrix> held = runtime.Materialize(matrices, Anywhere(graph, weather));
+      const SubmitOptions where = Anywhere(graph, weather);
+      const bool is_tenants = tenant != nullptr && graph.Below(4) > 0;
+      const std::vector<Matrix> held =
+          is_tenants ? tenant->Materialize(matrices, where) : runtime.Materialize(matrices, where);
+      if (is_tenants) tenants_own.insert(tenants_own.end(), held.begin(), held.end());
       for (size_t i = 0; i < held.size(); ++i) {
         terms[i].matrix = held[i];
-        graph.Add(terms[i]);
+        if (held[i].status().ok()) graph.Add(terms[i]);
       }
     } else {
-      std::vector<Future<HostMatrix>> futures = runtime.Submit(matrices, Anywhere(graph, weather));
+      std::vector<Future<HostMatrix>> futures = submit(matrices);
       for (size_t i = 0; i < futures.size(); ++i)
         pending.emplace_back(terms[i], std::move(futures[i]));
     }
@@ -151,6 +286,10 @@ void RunClient(const TestRuntime& tested, RandomGraph graph, Variable variable,
       Judge(term, future.Get(kPatience), weather, tally);
     }
   }
+  CheckQuota(runtime, tenants_own, weather, tally);
+  tally.on_disk += static_cast<int64_t>(runtime.stats().disk_bytes);
+  tenant = nullptr;
+  own.Check(graph);
 }
 
 void RunSeed(TestDevice device, int seed, Tally& tally) {
@@ -192,6 +331,10 @@ void RunSeed(TestDevice device, int seed, Tally& tally) {
       {.compute = below(2) == 0 ? 1e6 : 1e10});
   weather.has_faults = device == TestDevice::kChecked && below(4) == 0;
   weather.loses_device = device == TestDevice::kChecked && below(4) == 0;
+  weather.has_tenants = below(2) == 0;
+  if (weather.has_tenants && below(2) == 0) weather.quota = 512 + below(least / 2);
+  weather.shuts_down = below(5) == 0;
+  weather.lacks_threads = device != TestDevice::kCuda && below(5) == 0;
   for (int i = 0; weather.has_faults && i < weather.devices; ++i) {
     for (Fault fault :
          {Fault::kAllocate, Fault::kAllocateHost, Fault::kCopy, Fault::kLaunch, Fault::kDisk}) {
@@ -199,6 +342,7 @@ void RunSeed(TestDevice device, int seed, Tally& tally) {
     }
   }
   {
+    const ThreadShortage shortage(weather.lacks_threads ? 0.5 : 0);
     const Variable variable(Uniformly(4, 4, OfBytes(0x30)));
     std::vector<std::jthread> clients(1 + below(4));
     for (std::jthread& client : clients) {
@@ -210,6 +354,7 @@ void RunSeed(TestDevice device, int seed, Tally& tally) {
       });
     }
   }
+  if (weather.shuts_down) return;  // The checked device still looks for leaks.
   if (weather.devices > 1 && !weather.has_faults && !runtime->health().ok()) {
     ++tally.losses;
     for (int i = 0; i < 4; ++i) EXPECT_EQ(runtime.Scalar(Uniformly(1, 1, i) + 1), i + 1);
@@ -220,7 +365,6 @@ void RunSeed(TestDevice device, int seed, Tally& tally) {
   tally.evictions += stats.evictions;
   tally.spilled += static_cast<int64_t>(stats.spilled_bytes);
   tally.hits += stats.reuse_hits;
-  tally.on_disk += static_cast<int64_t>(stats.disk_bytes);
 
   // With every handle gone, no block may stay in use once the last work has ended.
   shared = RandomGraph(space, seed);
@@ -261,6 +405,10 @@ TEST_P(SchedulerPropertyTest, RandomGraphsMatchTheReferenceAndLeakNothing) {
   EXPECT_GT(tally.singular, 0);
   EXPECT_GT(tally.from_peer, 0);
   EXPECT_GT(tally.through_host, 0);
+  for (const auto* count :
+       {&tally.closed, &tally.over_quota, &tally.shut_down, &tally.versions, &tally.quota_bytes})
+    EXPECT_GT(*count, 0);
+  EXPECT_EQ(tally.no_thread > 0, GetParam() != TestDevice::kCuda);
   EXPECT_EQ(tally.losses > 0, is_checked);
   EXPECT_EQ(tally.injected > 0, is_checked);
 }

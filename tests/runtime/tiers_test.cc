@@ -294,6 +294,8 @@ TEST_P(TiersTest, ADamagedSpillFileGivesAnErrorAndNeverWrongCells) {
   const std::vector<Matrix> held = {Held(runtime, 0), Held(runtime, 1), Held(runtime, 2)};
   std::fstream(SpillFilePath(), std::ios::in | std::ios::out).seekp(100) << "x";
   EXPECT_TRUE(Fails(runtime.Get(held[0]), StatusCode::kDataLoss, "damaged"));
+  EXPECT_TRUE(Fails(runtime->Pin({held[0]}).Get(kPatience), StatusCode::kDataLoss, "damaged"));
+  EXPECT_OK(runtime->Pin({held[1]}).Get(kPatience));
   EXPECT_TRUE(Near(runtime.Cells(held[1]), All(1)));
   fs::resize_file(SpillFilePath(), 2 * kBytes + 10);
   EXPECT_TRUE(Fails(runtime.Get(held[2]), StatusCode::kDataLoss, "cut short"));

@@ -9,6 +9,7 @@ cc_library(
     deps = [
         "//tests/runtime:squares",
         "//tests/support:tasks",
+        "//tests/support:thread_shortage",
     ],
 )
 
@@ -19,10 +20,13 @@ cc_library(
         deps = [":holdups"],
     )
     for name in [
+        "admission_test",
         "controls_test",
+        "ownership_test",
         "replay_test",
         "soak_test",
         "tenant_test",
+        "waiting_test",
     ]
 ]
 

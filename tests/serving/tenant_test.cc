@@ -114,7 +114,7 @@ TEST_P(TenantTest, ClosingOneDoesNotFailARequestThatOnlyHasTheSameKey) {
   Future<HostMatrix> independent = runtime()->Submit((x + barrier.zero()) * 1);
   ASSERT_OK(leaving->Close().Get(kPatience));
   barrier.Open();
-  EXPECT_TRUE(Fails(borrowing.Get(kPatience), StatusCode::kCancelled, "was closed"));
+  EXPECT_OK(borrowing.Get(kPatience));
   EXPECT_EQ(independent.Get(kPatience)->at(0, 0), 2);
 }
 

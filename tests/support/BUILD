@@ -71,3 +71,10 @@ test_library(
         ":signals_cuda",
     ],
 )
+
+test_library(
+    name = "thread_shortage",
+    srcs = ["thread_shortage.cc"],
+    hdrs = ["thread_shortage.h"],
+    linkopts = ["-ldl"],
+)

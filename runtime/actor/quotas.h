@@ -1,0 +1,55 @@
+// Holding tenants to their quotas as their steps start.
+
+#ifndef WEIR_RUNTIME_ACTOR_QUOTAS_H_
+#define WEIR_RUNTIME_ACTOR_QUOTAS_H_
+
+#include <cstdint>
+#include <optional>
+#include "absl/container/btree_map.h"
+#include "absl/container/btree_set.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/container/node_hash_map.h"
+#include "runtime/actor/step.h"
+
+namespace weir {
+
+// Owned by a device's actor. Only it knows the size of a sparse value, and how many intermediates a
+// tenant's requests have together. An *intermediate* is a result that is neither held nor cached.
+//
+// A step that would take those past the quota is held back, until there is room or it is *first*:
+// every earlier step of its tenant has ended, except those that wait for users. Taken in that order
+// a request needs no more than the quota, or it would have been refused. So the first step goes,
+// unless twice the quota is taken by values that it does not read.
+class Quotas {
+ public:
+  // For each step: once it has its order and its inputs their producers, and when it is concluded.
+  void Enter(Step& step);
+  void Leave(const Step& step);
+
+  // Counts what the step is about to write, or says why it may not. Nothing, if it is held back.
+  std::optional<absl::Status> Judge(const StepPtr& step, const LeaseRequest& needs);
+  // A step that was held back, and should be tried again. Null if there is none.
+  StepPtr Release();
+
+ private:
+  struct HeldBack {
+    StepPtr step;
+    size_t bytes;
+  };
+
+  struct Tenant {
+    int64_t steps = 0;
+    absl::btree_multiset<uint64_t> places;          // Of those that will end by themselves.
+    absl::btree_map<uint64_t, HeldBack> held_back;  // By order.
+    std::weak_ptr<Step> released;
+  };
+
+  static bool MayGo(const Tenant& tenant, const Step& step, size_t bytes);
+
+  absl::node_hash_map<const Share*, Tenant> tenants_;
+  absl::flat_hash_set<const Share*> holding_back_;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_RUNTIME_ACTOR_QUOTAS_H_

@@ -1,0 +1,39 @@
+// What is inside a Variable.
+
+#ifndef WEIR_RUNTIME_INTEROP_VARIABLE_STATE_H_
+#define WEIR_RUNTIME_INTEROP_VARIABLE_STATE_H_
+
+#include <memory>
+#include <mutex>
+#include <vector>
+#include "lineage/node.h"
+#include "runtime/interop/writer_turn.h"
+#include "weir/lease.h"
+
+namespace weir {
+
+// A variable owns its version: no tenant takes that with it when it closes.
+struct Version {
+  Version() = default;
+  explicit Version(Matrix value);
+
+  Matrix matrix;
+  std::vector<ChargePtr> charges;
+};
+
+// Thread-safe.
+struct Variable::State {
+  Matrix Snapshot();
+  void Publish(Version version);
+  // Takes the current version away if nothing else can ever read it, and it is in `store`. Until
+  // the next one is published, snapshots carry an error.
+  std::optional<Version> TakeIfUnseen(ValueStore& store);
+
+  WriterTurn::Line line;
+  std::mutex mutex;
+  Version current;  // Under that mutex.
+};
+
+}  // namespace weir
+
+#endif  // WEIR_RUNTIME_INTEROP_VARIABLE_STATE_H_
