@@ -26,6 +26,9 @@ struct PlanOptions {
   size_t slab_bytes = budget / kSlabsInBudget;
   // The slowest device's Rates::compute. It decides what is cut for its length, and no bit either.
   double effort_per_second = std::numeric_limits<double>::infinity();
+  // Fusing and batching keep more computed values alive at once, but no more than this. A tenant's
+  // quota lowers it.
+  size_t most_merged_bytes = std::numeric_limits<size_t>::max();
   const ValueStore* store = nullptr;  // The device's, if there is one.
   Asker asker;
   // An error once the request is no longer wanted, which ends its planning. May be null. No plan

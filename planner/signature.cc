@@ -48,8 +48,8 @@ absl::StatusOr<Key> SignatureOf(const Graph& graph, const PlanOptions& options) 
   };
   words.Add(Bits(options.rewrites, options.fusion, options.batching, options.reuse,
                  options.keeps_roots, graph.checkpoints.empty()),
-            options.budget, options.slab_bytes, std::bit_cast<uint64_t>(options.effort_per_second),
-            graph.roots.size());
+            options.budget, options.slab_bytes, options.most_merged_bytes,
+            std::bit_cast<uint64_t>(options.effort_per_second), graph.roots.size());
   for (const absl::StatusOr<int>& root : graph.roots) words.Add(root.value_or(-1));
   CancellationPoll poll(options);
   for (const Vertex& vertex : graph.vertices) {

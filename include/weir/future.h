@@ -93,7 +93,8 @@ class [[nodiscard]] Future {
   bool IsReady() const { return state_ == nullptr || state_->ready(); }
 
   // Waits for the result. Safe inside a continuation. Inside a custom task that is not declared
-  // blocking, it fails with FailedPrecondition rather than wait.
+  // blocking, it fails with FailedPrecondition rather than wait. So it does after two seconds if
+  // the result waits for a lease that this thread holds. The future can then be used again.
   Result<T> Get() && { return Get(absl::InfiniteDuration()); }
 
   // The same, but gives DeadlineExceeded after `timeout`, and the future can then be used again.

@@ -68,7 +68,8 @@ struct RuntimeOptions {
   // The most that is written there, shared equally among the devices.
   size_t disk_memory = size_t{64} << 30;
   EvictionPolicy eviction = EvictionPolicy::kNextUse;
-  // How long a step waits for device memory that blocking tasks are holding, before it fails.
+  // How long a step waits for device memory that leases or blocking tasks are holding, before it
+  // fails. A call waits as long for a queue that is full of calls which wait for the program.
   absl::Duration memory_wait = absl::Seconds(10);
 
   // ---- Planning and caching ----
@@ -111,9 +112,11 @@ class Runtime {
   // Calls Shutdown(), as does exit(). Matrices, results and futures may outlive the runtime.
   ~Runtime();
 
-  // Ends every lease and refuses new requests with Cancelled. Gives the others up to `drain` to
-  // finish, cancels what is then not launched, waits for the rest, and frees the devices. Unless
-  // called from one, it waits for continuations too. A custom task must not call it.
+  // Refuses new requests with Cancelled. Gives the others, and leases, up to `drain` to finish,
+  // cancels what is then not launched, waits for the rest, and frees the devices. A lease that is
+  // still live keeps its memory. Unless called from one, it waits for continuations too. In a
+  // custom task, or a callback without an executor, it returns at once and another thread does all
+  // this.
   void Shutdown(absl::Duration drain = absl::ZeroDuration());
 
   std::unique_ptr<Tenant> CreateTenant(TenantOptions options);
@@ -150,7 +153,8 @@ class Runtime {
   // can be used only with this runtime, whose other devices copy it as they need it.
   //
   // Waits if 64 earlier calls, or 1 GiB of their new inputs, are still unfinished and one of
-  // them is this thread's. So a loop that materialises each iteration runs in constant memory.
+  // them is this thread's. So a loop that materialises each iteration runs in constant memory. If
+  // they all wait for Defer(), it goes on after a second.
   Matrix Materialize(const Matrix& result, const SubmitOptions& options = {});
   std::vector<Matrix> Materialize(absl::Span<const Matrix> results,
                                   const SubmitOptions& options = {});
@@ -174,8 +178,9 @@ class Runtime {
   // ---- Leasing a matrix's memory ----
 
   // Leases all the operands at once, or none, computing and uploading them as needed. Readers
-  // share. Writers of a variable take turns in the order of their calls, and write in place only if
-  // no snapshot can see it. A step that needs leased bytes fails after RuntimeOptions::memory_wait.
+  // share. Writers of a variable take turns in the order of their calls, and each writes a copy.
+  // The call counts in the queue until it is granted. A step that needs leased bytes fails after
+  // RuntimeOptions::memory_wait.
   Future<DeviceLease> Acquire(std::vector<Matrix> reads, std::vector<Variable> modifies,
                               const LeaseOptions& options = {});
   Future<DeviceLease> AcquireDeviceRead(const Matrix& matrix, const LeaseOptions& options = {}) {
@@ -185,6 +190,7 @@ class Runtime {
                                           const LeaseOptions& options = {}) {
     return Acquire({}, {variable}, options);
   }
+  // A value that has been evicted is not uploaded, and if possible not copied.
   Future<HostLease> AcquireHostRead(const Matrix& matrix, const SubmitOptions& options = {});
 
   // A read lease that is granted only once the matrices have arrived on the device.
@@ -207,7 +213,7 @@ class Runtime {
   // Takes over a contiguous tensor of float, double or int64, and calls its deleter even if it
   // fails. Its first dimension gives the rows, and the rest the columns. Host memory must be
   // complete, and device memory must be once `stream` reaches this point. The call does not wait
-  // for that, but a copy waits its turn if 16 imports, leases or blocking tasks are unfinished.
+  // for that, but a copy waits for room on the device.
   Matrix Import(DLManagedTensorVersioned* tensor, ImportMode mode, CUstream_st* stream,
                 const SubmitOptions& options = {});
   Matrix Import(DLManagedTensor* tensor, ImportMode mode, CUstream_st* stream,

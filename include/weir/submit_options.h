@@ -49,7 +49,9 @@ enum class WhenFull : uint8_t {
   kRefuse,  // With ResourceExhausted, before any planning.
 };
 
-// Bounds the calls of Submit and Materialize that are unfinished, for each priority by itself.
+// Bounds the calls of Submit, Materialize and Acquire that are unfinished, for each priority by
+// itself. A tenant with less than an equal part of the limits is let in although others have
+// reached them, up to twice the number of calls.
 struct QueueLimits {
   size_t requests = 1 << 16;
   // Of their results and their new inputs. A call is let in while there are fewer than this. By

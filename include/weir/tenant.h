@@ -24,9 +24,10 @@ struct TenantOptions {
   std::string name = "tenant";  // For errors, and the label of requests that have none.
   Priority priority = Priority::kNormal;
 
-  // On each device. What Materialize or a task that runs once would hold beyond this is refused, as
-  // is computing a larger value. The inputs that the tenant was first to use stay on the device
-  // only while they fit in what is left. It also bounds the bytes of unfinished calls.
+  // On each device. What Materialize or a task that runs once would hold beyond this is refused. So
+  // is a request with a larger value, or with more intermediates than this at once. Inputs that no
+  // one else uses are the first to be evicted, unless they fit in what is left. It also bounds the
+  // bytes of unfinished calls.
   size_t held_bytes = kNoLimit;
   size_t cached_bytes = kNoLimit;  // For each device, on it or on the host.
 
@@ -50,8 +51,9 @@ class Tenant {
                                   const SubmitOptions& options = {});
 
   // Cancels its requests, now and later. Completes once its launched work has ended and its memory
-  // in every tier is free. What it materialised then carries an error, as do the outputs of tasks
-  // that run once, if it was the first to ask for them.
+  // in every tier is free. What it materialised then carries an error, as do the outputs of its
+  // tasks that run once. A value stays if the runtime, another tenant or a Variable holds it too,
+  // and others' requests that were accepted still read it.
   Future<void> Close();
 
  private:

@@ -8,11 +8,6 @@
 
 namespace weir {
 
-absl::Status LoadRelays(const StreamContext& context) {
-  if (context.kind != DeviceKind::kCuda) return absl::OkStatus();
-  return ToStatus(CudaLoadRelays(), "loading kernels");
-}
-
 absl::Status RelayToDevice(const StreamContext& context, void* to, const void* pinned,
                            size_t bytes) {
   if (bytes == 0) return absl::OkStatus();

@@ -12,9 +12,6 @@
 
 namespace weir {
 
-// Loading a kernel at its first launch may wait for everything that is running on the card.
-absl::Status LoadRelays(const StreamContext& context);
-
 // Both sides and `bytes` are multiples of 16.
 absl::Status RelayToDevice(const StreamContext& context, void* to, const void* pinned,
                            size_t bytes);

@@ -22,12 +22,6 @@ __global__ void RelayOut(uint4* to, const uint4* from, int64_t count, volatile u
 
 }  // namespace
 
-cudaError_t CudaLoadRelays() {
-  cudaFuncAttributes unused;
-  const cudaError_t error = cudaFuncGetAttributes(&unused, RelayIn);
-  return error != cudaSuccess ? error : cudaFuncGetAttributes(&unused, RelayOut);
-}
-
 cudaError_t CudaRelayIn(cudaStream_t stream, void* to, const void* pinned, size_t bytes) {
   const int64_t count = bytes / sizeof(uint4);
   return Launch(stream, RelayIn, BlocksFor(count), kThreads, static_cast<uint4*>(to),

@@ -10,8 +10,6 @@
 
 namespace weir {
 
-cudaError_t CudaLoadRelays();
-
 cudaError_t CudaRelayIn(cudaStream_t stream, void* to, const void* pinned, size_t bytes);
 
 cudaError_t CudaRelayOut(cudaStream_t stream, void* pinned, const void* from, size_t bytes,

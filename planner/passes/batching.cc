@@ -57,6 +57,7 @@ class Batcher {
   Batcher(const Graph& graph, const PlanOptions& options, std::vector<PlanStep>& steps)
       : graph_(graph),
         budget_(options.budget),
+        most_added_(std::min(options.budget / 8, options.most_merged_bytes)),
         long_effort_(options.long_effort()),
         steps_(steps),
         writers_(graph.vertices.size(), kNone),
@@ -139,7 +140,7 @@ class Batcher {
                (is_in_place ? 0 : BlockBytes(input.shape.bytes()));
     }
     if (batch.steps.empty()) {
-      batch.most_bytes = std::min(bytes + budget_ / 8, budget_ / 4 * 3);
+      batch.most_bytes = std::min(bytes + most_added_, budget_ / 4 * 3);
     } else {
       bytes += live.Before(s) - live.Before(batch.steps.back() + 1);
       if (batch.bytes + bytes > batch.most_bytes || batch.steps.size() == BatchSpec::kMostMembers)
@@ -211,6 +212,7 @@ class Batcher {
 
   const Graph& graph_;
   const size_t budget_;
+  const size_t most_added_;
   const double long_effort_;
   std::vector<PlanStep>& steps_;
   std::vector<int> writers_;  // By vertex, as is the next.

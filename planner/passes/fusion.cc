@@ -200,6 +200,10 @@ class Fuser {
         std::max(options_.budget / 2, BytesOf(result_.groups[replaced].cluster))) {
       return std::nullopt;
     }
+    if (options_.most_merged_bytes < options_.budget &&
+        ComputedBytesOf(cluster) >
+            std::max(options_.most_merged_bytes, ComputedBytesOf(result_.groups[replaced].cluster)))
+      return std::nullopt;
     // An output must not wait for a task that it does not depend on: the task may be waiting for
     // it.
     const auto awaits_user = [&](int v) { return graph_.vertices[v].awaits_user; };
@@ -215,6 +219,18 @@ class Fuser {
     for (int input : cluster.inputs) bytes += stored_bytes_[input];
     for (int output : cluster.outputs)
       bytes += OwnBytes(*graph_.vertices[output].node, options_.slab_bytes);
+    return bytes;
+  }
+
+  // Its outputs, and those of its inputs that the request computes and cannot fuse.
+  size_t ComputedBytesOf(const Cluster& cluster) const {
+    size_t bytes = 0;
+    for (int v : cluster.inputs) {
+      const Vertex& input = graph_.vertices[v];
+      if (!input.claim && !input.is_read_in_place() && RoleFor(v) == Role::kNone)
+        bytes += input.shape().bytes();
+    }
+    for (int v : cluster.outputs) bytes += graph_.vertices[v].shape().bytes();
     return bytes;
   }
 

@@ -8,7 +8,6 @@ weir_library(
     deps = [
         "//include:runtime/actor",
         "//kernels/dense",
-        "//kernels/dense:relay",
         "//kernels/sparse:structure",
         "//runtime:tuning",
         "//runtime/executable",

@@ -10,7 +10,6 @@
 #include "base/status.h"
 #include "base/trace.h"
 #include "kernels/dense/move.h"
-#include "kernels/dense/relay.h"
 #include "runtime/tuning.h"
 
 namespace weir {
@@ -69,7 +68,7 @@ absl::Status ReplayLane::OpenOnThread() {
   WEIR_ASSIGN_OR_RETURN(pinned_, device_.AllocateHost(Routine::kPinnedBytes));
   WEIR_ASSIGN_OR_RETURN(
       stream_, device_.CreateStream({name(), StreamOptions::Libraries::kBlas, options_.urgency}));
-  WEIR_RETURN_IF_ERROR(LoadRelays(stream_->context()));
+
   recordings_ = std::make_unique<Recordings>(*stream_, options_.may_capture);
   return absl::OkStatus();
 }

@@ -1,5 +1,6 @@
 #include "runtime/interop/lease_call.h"
 
+#include <algorithm>
 #include <utility>
 #include "absl/container/flat_hash_set.h"
 #include "base/status.h"
@@ -85,9 +86,15 @@ absl::Status LeaseCall::Open(std::vector<Variable> modifies) {
     writes_.push_back({std::move(variable.state_)});
   }
   submitter_->options().disposal->KeepUp();
-  WEIR_ASSIGN_OR_RETURN(
-      job_, submitter_->OpenJob([this] { return !writes_.empty() || AwaitsUser(reads_); }));
+  WEIR_ASSIGN_OR_RETURN(job_, submitter_->OpenJob([this] { return WouldBeHeldUp(); }));
   return absl::OkStatus();
+}
+
+bool LeaseCall::WouldBeHeldUp() const {
+  return AwaitsUser(reads_) || std::ranges::any_of(writes_, [](const Write& write) {
+           return !WriterTurn::IsEmpty(write.variable->line) ||
+                  AwaitsUser({write.variable->Snapshot()});
+         });
 }
 
 absl::Status LeaseCall::Start() {

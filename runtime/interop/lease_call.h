@@ -32,6 +32,7 @@ class LeaseCall : public std::enable_shared_from_this<LeaseCall> {
   };
 
   absl::Status Open(std::vector<Variable> modifies);
+  bool WouldBeHeldUp() const;
   absl::Status Start();
   StepPtr MakeStep(std::vector<StepInput> operands, size_t read_count,
                    const std::shared_ptr<LeaseLink>& link);

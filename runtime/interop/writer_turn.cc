@@ -41,6 +41,12 @@ std::pair<std::shared_ptr<WriterTurn>, Future<void>> WriterTurn::Join(
   return {turn, std::move(future)};
 }
 
+bool WriterTurn::IsEmpty(const Line& line) {
+  const std::scoped_lock lock(turns_mutex);
+  const std::shared_ptr<WriterTurn> last = line.lock();
+  return last == nullptr || last->has_ended_;
+}
+
 void WriterTurn::NoteHolder() {
   const std::scoped_lock lock(turns_mutex);
   holder_ = ThisThread();

@@ -20,6 +20,8 @@ class WriterTurn : public std::enable_shared_from_this<WriterTurn> {
   // The future completes, on the thread that ends the last of them, once those ahead have ended.
   static std::pair<std::shared_ptr<WriterTurn>, Future<void>> Join(absl::Span<Line* const> lines);
 
+  static bool IsEmpty(const Line& line);
+
   // For a lease: this thread seems to be the one to end it.
   void NoteHolder();
   // For a lease: whether it is granted, and its holder has yet to end it.

@@ -75,6 +75,10 @@ class Account {
   void Drop(const std::shared_ptr<Job>& job);
   void Close();
   absl::Status ClosedError() const;
+  // As weir::CheckWanted(), or that error.
+  absl::Status CheckWanted(const SubmitOptions& options) const {
+    return closed_.stop_requested() ? ClosedError() : weir::CheckWanted(options);
+  }
   const std::stop_token& closed() const { return closed_; }
 
  private:

@@ -46,7 +46,7 @@ Future<HostMatrix> Job::Expect(size_t result, std::shared_ptr<Executor> executor
 
 absl::Status Job::Enter(const SubmitOptions& options, bool materializes,
                         absl::FunctionRef<bool()> would_be_held_up) {
-  WEIR_RETURN_IF_ERROR(account_->closed().stop_requested() ? StoppedError() : CheckWanted(options));
+  WEIR_RETURN_IF_ERROR(account_->CheckWanted(options));
   static thread_local const auto own_calls = std::make_shared<std::atomic<int>>(0);
   const Throttle::Caller caller = {options, account_->closed(), *own_calls, would_be_held_up};
   for (const Account::ThrottleUse& use : account_->ThrottlesFor(priority_, materializes)) {
@@ -62,8 +62,7 @@ absl::Status Job::Open(const SubmitOptions& options, bool materializes, Withdraw
   withdraw_ = std::move(withdraw);
   if (absl::Status entered = Enter(options, materializes, would_be_held_up); !entered.ok()) {
     if (account_->closed().stop_requested()) entered = account_->ClosedError();
-    Count(entered);
-    Fail(entered);
+    Refuse(entered);
     return entered;
   }
   WatchStop(options);
@@ -128,6 +127,11 @@ void Job::Finish() {
 void Job::Fail(const absl::Status& status) {
   is_cut_short_ = true;
   for (size_t i = 0; i < slots_.size(); ++i) Answer(i, status);
+}
+
+void Job::Refuse(const absl::Status& status) {
+  Count(status);
+  Fail(status);
 }
 
 void Job::Cancel(const absl::Status& status) {

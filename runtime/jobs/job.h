@@ -88,6 +88,8 @@ class Job : public std::enable_shared_from_this<Job> {
   void Answer(size_t result, Result<HostMatrix> outcome);
   // Fails every result that is open.
   void Fail(const absl::Status& status);
+  // The same for one that was never opened, which is counted by its cause.
+  void Refuse(const absl::Status& status);
   // The same, and has its work withdrawn. Does nothing once it is finished.
   void Cancel(const absl::Status& status);
 

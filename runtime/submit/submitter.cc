@@ -1,5 +1,7 @@
 #include "runtime/submit/submitter.h"
 
+#include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "absl/time/clock.h"
@@ -82,6 +84,8 @@ PlanOptions Submitter::PlanOptionsFor(const Destination& destination,
   const size_t whole = options.whole_budget = destination.actor->budget();
   const size_t leased = RoundUp(destination.actor->leased_bytes(), whole / kSlabsInBudget + 1);
   options.budget = whole - std::min(leased, whole - LeastPlannedBudget(whole));
+  if (const size_t quota = account.options().held_bytes; quota < whole)
+    options.most_merged_bytes = std::bit_floor(quota / 2);
   options.store = &destination.actor->store();
   options.asker.account = &account;
   return options;
@@ -109,17 +113,30 @@ Matrix HeldMatrix(const Shape& shape, const Key& key, Anchors anchors, Attachmen
   return MatrixOf(std::move(node));
 }
 
-LoopWatch Submitter::Settle(absl::Span<const Matrix> matrices, const Account& account,
-                            bool has_leases) {
-  const NewNodes fresh(matrices);
+PlanOptions Submitter::PlanOptionsFor(const Destination& destination, const Account& account,
+                                      const SubmitOptions& options) const {
+  PlanOptions planning = PlanOptionsFor(destination, account);
+  planning.check_wanted = [&] { return account.CheckWanted(options); };
+  return planning;
+}
+
+absl::StatusOr<LoopWatch> Submitter::Settle(absl::Span<const Matrix> matrices,
+                                            const SubmitOptions& options, const Account& account,
+                                            bool has_leases) {
+  PlanOptions planning = options_.plan;
+  planning.check_wanted = [&] { return account.CheckWanted(options); };
+  const NewNodes fresh(matrices, planning);
   LoopWatch loop(fresh, has_leases);
   const auto is_cached = [&](const Key& key) {
     return std::ranges::any_of(destinations_, [&](const Destination& destination) {
       return destination.actor->store().Peek(account.Namespaced(key)) != nullptr;
     });
   };
-  weir::Settle(fresh, options_.plan, hints_, is_cached, loop.turn());
-  return loop;
+  if (weir::Settle(fresh, planning, hints_, is_cached, loop.turn())) return loop;
+  // The clock may have been put back since.
+  absl::Status cause = account.CheckWanted(options);
+  cause.Update(DeadlineError());
+  return cause;
 }
 
 absl::StatusOr<Placement> Submitter::Place(absl::Span<const Matrix> results,
@@ -137,7 +154,8 @@ absl::Status Submitter::Open(Job& job, const SubmitOptions& options,
                              const absl::StatusOr<Placement>& placement,
                              absl::Span<const Matrix> results, bool materializes) {
   if (!placement.ok()) {
-    job.Fail(placement.status());
+    job.account().CheckWanted(options).ok() ? job.Fail(placement.status())
+                                            : job.Refuse(placement.status());
     return placement.status();
   }
   const Destination& destination = *placement->destination;
@@ -180,10 +198,10 @@ absl::Status Submitter::Start(absl::Span<const Matrix> results, const SubmitOpti
   WEIR_ASSIGN_OR_RETURN(ForeignEventPtr event,
                         CallerEventFor(destination.actor->device(), options));
   job->set_caller_event(std::move(event));
-  PlanOptions planning = PlanOptionsFor(destination, job->account());
+  PlanOptions planning = PlanOptionsFor(destination, job->account(), options);
   planning.keeps_roots = use == Roots::kHeld;
   planning.reuse &= options.reuse;
-  planning.check_wanted = [&options] { return CheckWanted(options); };
+
   const Nodes roots = NodesOf(results);
   const StartedBranches branches = StartBranches(options, *job, placement);
   Request request(destination, roots, planning, job, branches,
@@ -215,7 +233,7 @@ absl::Status Submitter::StartStep(absl::Span<const Matrix> operands, const JobPt
                                   Destination& destination,
                                   absl::FunctionRef<StepPtr(std::vector<StepInput>)> make) {
   const SubmitOptions options = {.device = destination.index};
-  const LoopWatch loop = Settle(operands, *own_account_, /*has_leases=*/true);
+  const LoopWatch loop = *Settle(operands, {}, *own_account_, /*has_leases=*/true);
   Placement placement = {&destination};
   absl::Status failure;
   WEIR_RETURN_IF_ERROR(
@@ -251,10 +269,12 @@ std::vector<Future<HostMatrix>> Submitter::Submit(absl::Span<const Matrix> matri
     return refused;
   }
   options_.disposal->KeepUp();
-  const LoopWatch loop = Settle(matrices, *account);
-  absl::StatusOr<Placement> placement = Place(matrices, options, *account);
+  const absl::StatusOr<LoopWatch> loop = Settle(matrices, options, *account);
+  absl::StatusOr<Placement> placement =
+      loop.ok() ? Place(matrices, options, *account) : loop.status();
   const Results split(
-      matrices, placement.ok() ? PlanOptionsFor(*placement->destination, *account) : PlanOptions(),
+      matrices,
+      placement.ok() ? PlanOptionsFor(*placement->destination, *account, options) : PlanOptions(),
       /*are_held=*/false);
   const std::vector<Matrix>& results = split.roots();
   const auto job = std::make_shared<Job>(account, options, results.size(), TakeBooking(placement));
@@ -262,7 +282,7 @@ std::vector<Future<HostMatrix>> Submitter::Submit(absl::Span<const Matrix> matri
   std::vector<Future<HostMatrix>> futures = Expect(*job, results.size());
   if (Open(*job, options, placement, matrices, /*materializes=*/false).ok()) {
     StartSent(results, options, job, *placement);
-    if (job->was_admitted()) CutLoop(loop, options, account, *placement->destination);
+    if (job->was_admitted()) CutLoop(*loop, options, account, *placement->destination);
   }
   return split.Join(std::move(futures));
 }
@@ -277,21 +297,22 @@ std::vector<Matrix> Submitter::Materialize(absl::Span<const Matrix> matrices,
   if (allowed.has_value()) matrices = *allowed;
   if (AreAllErrors(matrices)) return {matrices.begin(), matrices.end()};
   options_.disposal->KeepUp();
-  const LoopWatch loop = Settle(matrices, *account);
-  absl::StatusOr<Placement> placement = Place(matrices, options, *account);
+  const absl::StatusOr<LoopWatch> loop = Settle(matrices, options, *account);
+  absl::StatusOr<Placement> placement =
+      loop.ok() ? Place(matrices, options, *account) : loop.status();
   const auto job = std::make_shared<Job>(account, options, 1, TakeBooking(placement));
   if (const absl::Status opened = Open(*job, options, placement, matrices, /*materializes=*/true);
       !opened.ok()) {
     return std::vector(matrices.size(), ErrorMatrix(opened));
   }
-  const Results split(matrices, PlanOptionsFor(*placement->destination, *account),
+  const Results split(matrices, PlanOptionsFor(*placement->destination, *account, options),
                       /*are_held=*/true);
   const std::vector<Matrix> held = StartHeld(split.roots(), options, job, *placement);
   std::vector<Matrix> joined = split.Join(held);
   for (const Matrix& matrix : joined)
     DropPanelsIfFailed(matrix, placement->destination->actor->store());
   AnswerWhenReady(held, job);
-  if (job->was_admitted()) CutLoop(loop, options, account, *placement->destination);
+  if (job->was_admitted()) CutLoop(*loop, options, account, *placement->destination);
   return joined;
 }
 
@@ -313,7 +334,7 @@ Submitter::Held Submitter::Hold(absl::Span<const Matrix> results, const SubmitOp
   const absl::StatusOr<Destination*> destination = DestinationFor(options);
   std::vector<Matrix> held(results.size(), ErrorMatrix(destination.status()));
   if (destination.ok()) {
-    const LoopWatch loop = Settle(results, *own_account_, /*has_leases=*/true);
+    const LoopWatch loop = *Settle(results, {}, *own_account_, /*has_leases=*/true);
     Placement placement = {*destination};
     held = StartHeld(results, options, std::make_shared<Job>(own_account_, options, 0), placement);
     CutLoop(loop, options, own_account_, **destination);

@@ -73,7 +73,7 @@ class Submitter {
   // For a caller that is about to use the matrices' keys, and does not submit them.
   void SettleKeys(absl::Span<const Matrix> matrices, const SubmitOptions& options,
                   Destination& destination) {
-    CutLoop(Settle(matrices, *own_account_), options, own_account_, destination);
+    CutLoop(*Settle(matrices, {}, *own_account_), options, own_account_, destination);
   }
   // As weir::SettledCopies, which leaves `matrix` as it is.
   std::vector<Matrix> SettledCopiesOf(const Matrix& matrix) {
@@ -88,8 +88,12 @@ class Submitter {
 
  private:
   // Comes before any use of the matrices' keys. The watch is for a request that computes them.
-  LoopWatch Settle(absl::Span<const Matrix> matrices, const Account& account,
-                   bool has_leases = false);
+  // It fails only if the request is no longer wanted.
+  absl::StatusOr<LoopWatch> Settle(absl::Span<const Matrix> matrices, const SubmitOptions& options,
+                                   const Account& account, bool has_leases = false);
+  // As the public one, for a call that may be cancelled. Its arguments must outlive the result.
+  PlanOptions PlanOptionsFor(const Destination& destination, const Account& account,
+                             const SubmitOptions& options) const;
   // Gives a loop's state stand-ins, if it is due for them.
   void CutLoop(const LoopWatch& loop, const SubmitOptions& options,
                std::shared_ptr<Account> account, Destination& destination);

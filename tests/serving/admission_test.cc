@@ -135,6 +135,13 @@ TEST_P(AdmissionTest, IntermediatesCountAgainstTheQuota) {
   EXPECT_TRUE(IsOverQuota(tenant->Submit(greedy.Apply({}, {1, 1})).Get(kPatience).status()));
 }
 
+TEST_P(AdmissionTest, BatchingDoesNotTakeARequestPastItsQuota) {
+  const auto tenant = runtime()->CreateTenant({.held_bytes = 4 * kBytes});
+  Matrix total = Fill(1, 1, 0);
+  for (int i = 0; i < 32; ++i) total = total + Max(Solve(Square(0) + Eye(kSide), Square(i)));
+  EXPECT_EQ(tenant->Submit(total).Get(kPatience).value().at(0, 0), 31 * 32 / 2);
+}
+
 TEST_P(AdmissionTest, StepsDoNotRunAheadPastTheQuota) {
   const TestRuntime runtime(GetParam(), {.device_memory = 24 * kBytes});
   std::vector<Matrix> weights(12);

@@ -23,6 +23,7 @@ RuntimeOptions options;
 Matrix late_matrix;
 Future<HostMatrix> late_future;
 std::unique_ptr<Tenant> late_tenant;
+DeviceLease late_lease;
 std::unique_ptr<Runtime> global_runtime;
 
 void Require(bool holds, std::source_location place = std::source_location::current()) {
@@ -77,6 +78,31 @@ void ExitInsideUsersBody() {
   late_future = runtime->Submit(CellOperator(CellBody("", never_return)).Apply(Fill(1, 1, 1)));
   has_begun.wait(false);
   std::exit(0);
+}
+
+// On the thread that calls it, while other work is in flight.
+void ExitFrom(const std::function<void(Runtime&, const std::function<void()>& exit)>& call) {
+  StartWork(*(global_runtime = NewRuntime()));
+  call(*global_runtime, [] { std::exit(0); });
+  while (true) pause();
+}
+
+void ExitFromContinuation(std::shared_ptr<Executor> (*executor)(Runtime&)) {
+  ExitFrom([executor](Runtime& runtime, const std::function<void()>& exit) {
+    runtime.Submit(Sum(late_matrix)).OnReady(executor(runtime), [exit](const Result<HostMatrix>&) {
+      exit();
+    });
+  });
+}
+
+void ExitFromTask() {
+  ExitFrom([](Runtime& runtime, const std::function<void()>& exit) {
+    const Task task({.blocking = true}, [exit](const TaskContext&) {
+      exit();
+      return absl::OkStatus();
+    });
+    runtime.Materialize(task.Apply({late_matrix}, {1, 1}));
+  });
 }
 
 void InChild(const std::function<void()>& body) {
@@ -145,6 +171,16 @@ const std::map<std::string, void (*)()> kCases = {
      [] {
        StartWork(*(global_runtime = NewRuntime()));
        std::thread([] { std::exit(0); }).join();
+     }},
+    {"exit_from_continuation",
+     [] { ExitFromContinuation([](Runtime& runtime) { return runtime.executor(); }); }},
+    {"exit_from_callback",
+     [] { ExitFromContinuation([](Runtime&) { return std::shared_ptr<Executor>(); }); }},
+    {"exit_from_task", ExitFromTask},
+    {"lease_outlives_exit",
+     [] {
+       StartWork(*(global_runtime = NewRuntime()));
+       late_lease = global_runtime->AcquireDeviceModify(Variable(late_matrix)).Get().value();
      }},
     {"exit_inside_blas", ExitInsideBlas},
     {"exit_inside_users_body", ExitInsideUsersBody},

@@ -32,6 +32,14 @@ class LifetimesTest(unittest.TestCase):
     def test_exit_from_another_thread(self):
         self.assert_clean("exit_from_thread", EXIT_RUNS)
 
+    def test_exit_from_the_runtimes_own_threads(self):
+        cases = ["exit_from_continuation", "exit_from_callback", "exit_from_task"]
+        with ThreadPoolExecutor(len(cases)) as pool:
+            list(pool.map(lambda case: self.assert_clean(case, 2), cases))
+
+    def test_exit_with_a_live_lease(self):
+        self.assert_clean("lease_outlives_exit", 8)
+
     @unittest.skipUnless(DEVICE == "cpu", "a GPU calls no BLAS on the host")
     def test_exit_waits_for_a_long_library_call_and_starts_no_other(self):
         self.assert_clean("exit_inside_blas")

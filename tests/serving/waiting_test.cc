@@ -142,6 +142,7 @@ TEST_P(WaitingTest, AQueueThatWaitsForDeferLetsOthersThroughAndRefusesMoreOfTheS
   std::vector<Future<HostMatrix>> waiting;
   for (const int added : {1, 2}) waiting.push_back(runtime->Submit(late.matrix + added));
   EXPECT_TRUE(Fails(runtime.Get(late.matrix + 3), StatusCode::kResourceExhausted, "Defer()"));
+  EXPECT_OK(runtime->AcquireDeviceModify(Variable(Square(1))).Get(kPatience));
   late.promise.Set(FromHost(runtime.Get(Uniformly(1, 1, 5) * 2).value()));
   EXPECT_EQ(waiting[1].Get(kPatience).value().at(0, 0), 12);
 }

@@ -408,8 +408,10 @@ TEST_P(LimitsTest, AReductionOfEndlesslyManyCellsIsRefused) {
 
 TEST_P(LimitsTest, AProductOfEndlesslyManySlabsIsRefusedBeforeItIsPlanned) {
   const TestRuntime small(GetParam(), {.device_memory = 1 << 20});
-  EXPECT_TRUE(Fails(small.Get(MatMul(Fill(int64_t{1} << 40, 64, 1), Fill(64, 64, 1))),
-                    StatusCode::kResourceExhausted, "bytes at once"));
+  EXPECT_TRUE(Fails(
+      small.Get(Slice(
+          CumSum(MatMul(Fill(int64_t{1} << 40, 64, 1), Fill(64, 64, 1)), Axis::kEachCol), {0, 1})),
+      StatusCode::kResourceExhausted, "bytes at once"));
   EXPECT_EQ(small->stats().plans, 0);
 }
 
