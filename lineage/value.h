@@ -127,6 +127,9 @@ class Value final : public Resident {
   // Whether it may have to wait for a blocking task, which may wait for anything.
   bool awaits_user() const { return awaits_user_; }
   void set_awaits_user(bool awaits) { awaits_user_ = awaits; }
+  // Whether its request has to wait for a future that was given to Defer().
+  bool awaits_defer() const { return awaits_defer_ && awaits_user_; }
+  void MarkAwaitingDefer() { awaits_defer_ = true; }
 
   // The actor calls each at most once. `was_attempted` says that the step's code ran.
   void PublishSuccess() { has_succeeded_.store(true, std::memory_order_release); }
@@ -192,6 +195,7 @@ class Value final : public Resident {
   std::atomic<bool> has_succeeded_ = false;
   std::atomic<bool> has_failed_ = false;
   std::atomic<bool> awaits_user_ = false;
+  std::atomic<bool> awaits_defer_ = false;
   std::atomic<const Original*> original_ = nullptr;  // Owned.
   std::atomic<double> priced_seconds_ = 0;
   std::atomic<double> delay_caused_ = 0;

@@ -235,18 +235,15 @@ Future<DLPackTensor> Runtime::Export(Matrix matrix, CUstream_st* stream,
   if (IsPanels(*NodeOf(held))) held = impl_->submitter->Hold({held}, pinned).matrices[0];
   if (!held.status().ok()) return Future<DLPackTensor>(held.status());
   const Shape shape = held.shape();
-  if (const Claim& verdict = NodeOf(held)->FindAttachment(nullptr)->claims.back();
-      verdict->has_failed())
-    return Future<DLPackTensor>(verdict->failure());
 
   const auto job = std::make_shared<Job>(impl_->submitter->own_account(), pinned, 1);
   Future<HostMatrix> done = job->Expect(0, executor());
   job->OpenForRuntime(pinned, from.index, from.actor->Withdrawer());
   const auto exported = std::make_shared<ExportStep::Exported>();
   const auto step = std::make_shared<ExportStep>(
-      job, from.actor->store(), NodeOf(held)->FindAttachment(nullptr)->claims[0], stream, exported);
+      job, from.actor->store(), *NodeOf(held)->FindAttachment(nullptr), stream, exported);
   Admission admission = {.job = job, .steps = {step}};
-  admission.demands.emplace_back(step->inputs[0].value);
+  admission.demands.emplace_back(step->inputs.back().value);
   held = {};  // Or the step would find the value shared.
   from.actor->AdmitReply(std::move(admission));
   return std::move(done).Then([shape, exported, device = from.info](const HostMatrix&) {
@@ -275,6 +272,7 @@ Matrix Runtime::Defer(const Shape& shape, Future<Matrix> value, const SubmitOpti
   const JobPtr job = OwnJob(*impl_->submitter, options, to);
   Receiver receiver;
   Matrix deferred = HoldOutputOf(to, "Defer", shape, [&](const Claim& planned) {
+    planned->MarkAwaitingDefer();
     receiver = StartFetch(to, planned, job, /*supplier=*/nullptr);
   });
   if (!deferred.status().ok()) return deferred;

@@ -20,6 +20,9 @@ Runtime::Impl::Impl(std::shared_ptr<Submitter> submitter, std::string note)
 }
 
 Runtime::Impl::~Impl() {
+  submitter.reset();
+  *is_gone = true;
+  is_gone->notify_all();
   ForgetAtExit(this);
   EndUse(Unforkable::kRuntime);
 }
@@ -32,8 +35,9 @@ void Runtime::Impl::Shutdown(absl::Duration drain) {
 }
 
 Runtime::Runtime(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {
-  RunAtExit(impl_.get(), [weak = std::weak_ptr(impl_)] {
-    if (const auto alive = weak.lock()) alive->Shutdown(absl::ZeroDuration());
+  RunAtExit(impl_.get(), [weak = std::weak_ptr(impl_), is_gone = impl_->is_gone] {
+    const auto alive = weak.lock();
+    alive != nullptr ? alive->Shutdown(absl::ZeroDuration()) : is_gone->wait(false);
   });
 }
 

@@ -3,6 +3,7 @@
 #ifndef WEIR_RUNTIME_RUNTIME_IMPL_H_
 #define WEIR_RUNTIME_RUNTIME_IMPL_H_
 
+#include <atomic>
 #include <memory>
 #include <string>
 
@@ -18,8 +19,10 @@ struct Runtime::Impl : std::enable_shared_from_this<Impl> {
   // On a thread that this would wait for, it only begins, and another thread does the rest.
   void Shutdown(absl::Duration drain);
 
-  const std::shared_ptr<Submitter> submitter;  // Tenants and continuations share it.
-  const std::string note;                      // As in DeviceInfo.
+  // Set once all the rest has gone. exit() waits for that, since another thread may be at it.
+  const std::shared_ptr<std::atomic<bool>> is_gone = std::make_shared<std::atomic<bool>>();
+  std::shared_ptr<Submitter> submitter;  // Tenants and continuations share it.
+  const std::string note;                // As in DeviceInfo.
   // Itself, in a forked child, where destroying it would wait for threads that are not there.
   std::shared_ptr<Impl> immortal;
 };

@@ -76,6 +76,7 @@ inline constexpr int kMostPassedOver = 8;
 inline constexpr int kOvertakingWindow = 64;
 // So that polling callers' streams takes a small part of the actor's time, however many there are.
 inline constexpr int kRestPerCallerPoll = 8;
+inline constexpr size_t kMostCallersPolled = 256;  // At a time.
 // As many as may run blocking steps at once, so that a steady load starts no thread.
 inline constexpr size_t kMostIdleThreads = 16;
 

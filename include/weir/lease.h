@@ -72,11 +72,13 @@ struct LeasedMatrix : View {
 // the lease does not wait: the memory is released once that stream has finished. On the CPU the
 // stream is null and the memory is ready. It takes no thread.
 //
-// It may outlive its runtime, and its memory stays valid for as long as it lives. Commit() then
-// fails, and ending it waits for the stream.
+// It may outlive its runtime, and its memory stays valid for as long as it lives. A write then
+// cannot be committed, and ending the lease waits for the stream.
 class DeviceLease {
  public:
   DeviceLease() = default;
+  DeviceLease(DeviceLease&& other) noexcept { *this = std::move(other); }
+  DeviceLease& operator=(DeviceLease&& other) noexcept;
 
   const std::vector<LeasedMatrix>& reads() const { return reads_; }
   // Each starts out with its variable's cells.

@@ -112,11 +112,11 @@ class Runtime {
   // Calls Shutdown(), as does exit(). Matrices, results and futures may outlive the runtime.
   ~Runtime();
 
-  // Refuses new requests with Cancelled. Gives the others, and leases, up to `drain` to finish,
-  // cancels what is then not launched, waits for the rest, and frees the devices. A lease that is
-  // still live keeps its memory. Unless called from one, it waits for continuations too. In a
-  // custom task, or a callback without an executor, it returns at once and another thread does all
-  // this.
+  // Refuses new requests with Cancelled. Gives the others, and leases that write, up to `drain` to
+  // finish, cancels what is then not launched, waits for the rest, and frees the devices. A lease
+  // that is still live keeps its memory. Unless called from one, it waits for continuations too. In
+  // a custom task, or a callback without an executor, it returns at once and another thread does
+  // all this.
   void Shutdown(absl::Duration drain = absl::ZeroDuration());
 
   std::unique_ptr<Tenant> CreateTenant(TenantOptions options);

@@ -153,18 +153,22 @@ void ReplyStep::Finish(const ActorParts&) {
   job->Answer(result_, failure.ok() ? Result<HostMatrix>(std::move(answer_)) : failure);
 }
 
-ExportStep::ExportStep(JobPtr job, ValueStore& store, const Claim& cells, CUstream_st* last_user,
-                       std::shared_ptr<Exported> exported)
+ExportStep::ExportStep(JobPtr job, ValueStore& store, const Attachment& held,
+                       CUstream_st* last_user, std::shared_ptr<Exported> exported)
     : StreamStep(std::move(job), Runner::kStream),
       store_(store),
       last_user_(last_user),
       exported_(std::move(exported)) {
-  const Shape& shape = cells->provenance().shape;
-  inputs.emplace_back(cells, shape);
+  for (const Claim& claim : held.claims) inputs.emplace_back(claim, claim->provenance().shape);
+  const Shape& shape = inputs[0].shape;
   outputs.emplace_back(store.Create(Key::Unique(), {"Export", shape}, /*listed=*/false), shape);
 }
 
 const std::string& ExportStep::name() const { return outputs[0].value->provenance().name; }
+
+double ExportStep::EstimateSeconds(const ActorParts& parts) const {
+  return TypicalSeconds(parts.device.rates(), static_cast<double>(OperandBytes()));
+}
 
 absl::StatusOr<LeaseRequest> ExportStep::Needs(const StreamContext& context, size_t budget) {
   absl::StatusOr<LeaseRequest> needs = Step::Needs(context, budget);

@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include "lineage/node.h"
 #include "runtime/actor/step.h"
 #include "weir/future.h"
 #include "weir/host_matrix.h"
@@ -57,7 +58,7 @@ class ReplyStep final : public StreamStep {
 // Whether a reply's cells are those that the value has on the host, and not a copy.
 bool AreLent(const HostMatrix& cells);
 
-// Gives its one input's cells away, as its job's one result: their own block if nothing else can
+// Gives a held value's cells away, as its job's one result: their own block if nothing else can
 // reach them, and otherwise a copy.
 class ExportStep final : public StreamStep {
  public:
@@ -67,10 +68,11 @@ class ExportStep final : public StreamStep {
   };
 
   // The job is answered once `exported` is set. It is freed after the work in `last_user`.
-  ExportStep(JobPtr job, ValueStore& store, const Claim& cells, CUstream_st* last_user,
+  ExportStep(JobPtr job, ValueStore& store, const Attachment& held, CUstream_st* last_user,
              std::shared_ptr<Exported> exported);
 
   const std::string& name() const override;
+  double EstimateSeconds(const ActorParts& parts) const override;
   bool MayFollow(Value&, const ComputeStreams&) const override { return false; }
   absl::StatusOr<LeaseRequest> Needs(const StreamContext& context, size_t budget) override;
   void Start(Scheduler& scheduler, const StepPtr& self, Lease lease) override;

@@ -69,7 +69,7 @@ class DeviceActor {
   // `promise` gets the value's status once it is settled.
   void WhenSettled(const Claim& claim, Promise<void> promise);
 
-  // Completes once no step is left.
+  // Completes once no step is left, except leases that only read.
   Future<void> WhenIdle();
   // Frees a tenant's memory, once its steps have ended.
   Future<void> Purge(std::shared_ptr<Share> share, absl::Status reason);

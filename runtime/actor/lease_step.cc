@@ -243,11 +243,23 @@ void LeaseStep::Surrender() {
   lease_.reset();
 }
 
+void LiveLeases::Add(std::shared_ptr<LeaseStep> step) {
+  readers_ += step->outputs.empty() ? 1 : 0;
+  live_.insert(std::move(step));
+}
+
+bool LiveLeases::Remove(const std::shared_ptr<LeaseStep>& step) {
+  if (live_.erase(step) == 0) return false;
+  readers_ -= step->outputs.empty() ? 1 : 0;
+  return true;
+}
+
 void LiveLeases::CutOff(Scheduler& scheduler, const absl::Status& reason) {
+  readers_ = 0;
   for (const std::shared_ptr<LeaseStep>& step : std::exchange(live_, {})) {
     step->is_cut_off_ = true;
     cut_off_.push_back(step);
-    step->Conclude(scheduler, step, reason);
+    step->Conclude(scheduler, step, step->outputs.empty() ? absl::OkStatus() : reason);
   }
 }
 

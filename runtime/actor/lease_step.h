@@ -29,6 +29,7 @@ class LeaseLink {
 
   // For the holder, once the lease is granted. Only the first end counts.
   void NoteTouched() { is_touched_ = true; }
+  bool is_touched() const { return is_touched_; }
   void End(absl::Status outcome);
 
  private:
@@ -123,17 +124,20 @@ class LeaseStep final : public Step {
 // Owned by a device's actor: the leases that are granted, and that their holders have not ended.
 class LiveLeases {
  public:
-  void Add(std::shared_ptr<LeaseStep> step) { live_.insert(std::move(step)); }
+  void Add(std::shared_ptr<LeaseStep> step);
   // False if it has been cut off.
-  bool Remove(const std::shared_ptr<LeaseStep>& step) { return live_.erase(step) > 0; }
+  bool Remove(const std::shared_ptr<LeaseStep>& step);
+  // How many of them write nothing, and so have nothing to lose by a shutdown.
+  int64_t readers() const { return readers_; }
 
-  // Fails their steps. Each keeps its memory.
+  // Ends their steps, and fails those that write. Each keeps its memory.
   void CutOff(Scheduler& scheduler, const absl::Status& reason);
   // Once the device is idle for good: gives that memory to their holders.
   void Surrender();
 
  private:
   absl::flat_hash_set<std::shared_ptr<LeaseStep>> live_;
+  int64_t readers_ = 0;
   std::vector<std::shared_ptr<LeaseStep>> cut_off_;
 };
 

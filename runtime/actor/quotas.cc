@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include "base/status.h"
 
 namespace weir {
 namespace {
@@ -38,27 +39,38 @@ size_t WorkingBytesBeside(const Share& share, const LeaseRequest& needs) {
 }  // namespace
 
 void Quotas::Enter(Step& step) {
-  const Share* const share = LimitedShareOf(step);
-  if (share == nullptr) return;
-  Tenant& tenant = tenants_[share];
-  ++tenant.steps;
-  if (!AwaitsUser(step)) tenant.places.insert(step.place.emplace(QuotaPlaceOf(step)));
+  if (LimitedShareOf(step) == nullptr) return;
+  Line& line = lines_[KeyOf(step)];
+  ++line.steps;
+  if (!AwaitsUser(step)) line.places.insert(step.place.emplace(QuotaPlaceOf(step)));
 }
 
 void Quotas::Leave(const Step& step) {
-  const Share* const share = LimitedShareOf(step);
-  if (share == nullptr) return;
-  Tenant& tenant = tenants_.at(share);
-  if (step.place.has_value()) tenant.places.erase(tenant.places.find(*step.place));
-  if (tenant.held_back.erase(step.order) > 0 && tenant.held_back.empty())
-    holding_back_.erase(share);
-  if (--tenant.steps == 0) tenants_.erase(share);
+  if (LimitedShareOf(step) == nullptr) return;
+  Line& line = lines_.at(KeyOf(step));
+  if (step.place.has_value()) line.places.erase(line.places.find(*step.place));
+  if (line.held_back.erase(step.order) > 0 && line.held_back.empty())
+    holding_back_.erase(KeyOf(step));
+  line.scratch.erase(step.order);
+  if (--line.steps == 0) lines_.erase(KeyOf(step));
 }
 
-bool Quotas::MayGo(const Tenant& tenant, const Step& step, size_t bytes) {
+bool Quotas::MayGo(const Line& line, const Step& step, size_t bytes) {
   const Share& share = *step.job->share();
-  return share.working_bytes + bytes <= share.most_held_bytes || tenant.places.empty() ||
-         *tenant.places.begin() >= 2 * step.order;
+  return share.working_bytes + bytes <= share.most_held_bytes || line.places.empty() ||
+         *line.places.begin() >= 2 * step.order;
+}
+
+absl::Status Quotas::CountScratch(Line& line, const Step& step, size_t bytes) {
+  if (bytes == 0) return absl::OkStatus();
+  size_t total = bytes;
+  for (const auto& [order, taken] : line.scratch) total += taken;
+  if (!line.scratch.empty() && total > step.job->share()->most_held_bytes) {
+    return absl::UnavailableError(
+        step.job->account().QuotaError(total, "for its tasks' scratch").message());
+  }
+  line.scratch[step.order] = bytes;
+  return absl::OkStatus();
 }
 
 std::optional<absl::Status> Quotas::Judge(const StepPtr& step, const LeaseRequest& needs) {
@@ -79,30 +91,33 @@ std::optional<absl::Status> Quotas::Judge(const StepPtr& step, const LeaseReques
     intermediates.push_back(&value);
     bytes += value.budget_bytes();
   }
-  if (bytes == 0) return absl::OkStatus();
-  if (Tenant& tenant = tenants_.at(share); !MayGo(tenant, *step, bytes)) {
-    tenant.held_back.emplace(step->order, HeldBack{step, bytes});
-    holding_back_.insert(share);
+  Line& line = lines_.at(KeyOf(*step));
+  line.scratch.erase(step->order);
+  if (bytes > 0 && !MayGo(line, *step, bytes)) {
+    line.held_back.emplace(step->order, HeldBack{step, bytes});
+    holding_back_.insert(KeyOf(*step));
     return std::nullopt;
   }
-  if (const size_t others = WorkingBytesBeside(*share, needs); others / 2 > share->most_held_bytes)
+  if (const size_t others = WorkingBytesBeside(*share, needs);
+      bytes > 0 && others / 2 > share->most_held_bytes)
     return account.QuotaError(others + bytes, "for intermediates");
+  if (needs.is_open_ended) WEIR_RETURN_IF_ERROR(CountScratch(line, *step, needs.scratch_bytes));
   for (Value* value : intermediates)
     value->progress().working.Set(step->job->share(), value->budget_bytes());
   return absl::OkStatus();
 }
 
 StepPtr Quotas::Release() {
-  for (const Share* share : holding_back_) {
-    Tenant& tenant = tenants_.at(share);
+  for (const LineKey key : holding_back_) {
+    Line& line = lines_.at(key);
     // One at a time, or all would go for the same room.
-    const StepPtr last = tenant.released.lock();
-    const auto& [order, first] = *tenant.held_back.begin();
+    const StepPtr last = line.released.lock();
+    const auto& [order, first] = *line.held_back.begin();
     if (last != nullptr && last->phase == Step::Phase::kReady) continue;
-    if (!MayGo(tenant, *first.step, first.bytes)) continue;
-    StepPtr step = std::move(tenant.held_back.extract(tenant.held_back.begin()).mapped().step);
-    tenant.released = step;
-    if (tenant.held_back.empty()) holding_back_.erase(share);
+    if (!MayGo(line, *first.step, first.bytes)) continue;
+    StepPtr step = std::move(line.held_back.extract(line.held_back.begin()).mapped().step);
+    line.released = step;
+    if (line.held_back.empty()) holding_back_.erase(key);
     return step;
   }
   return nullptr;

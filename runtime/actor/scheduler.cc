@@ -248,7 +248,7 @@ bool Scheduler::StartNext() {
   if (!MayRun(step, needs.status())) return true;
   const std::optional<absl::Status> allowed = quotas_.Judge(step, *needs);
   if (!allowed.has_value()) step->phase = Phase::kWaiting;
-  if (!allowed.has_value() || (!allowed->ok() && !MayRun(step, *allowed))) return true;
+  if (!allowed.has_value() || !MayStart(step, *allowed)) return true;
   needs->is_short = step->is_short;
   needs->stream = runners_.Take(*step);
   parts_.residency.Acquire(*std::move(needs)).OnReady([this, step](Result<Lease> lease) {
@@ -270,15 +270,17 @@ bool Scheduler::MayRun(const StepPtr& step, const absl::Status& obstacle) {
   return false;
 }
 
+bool Scheduler::MayStart(const StepPtr& step, const absl::Status& obstacle) {
+  if (!absl::IsUnavailable(obstacle)) return MayRun(step, obstacle);
+  const bool is_parked = aborted_.ok() && !step->is_withdrawn && parked_.Add(step);
+  return !is_parked && MayRun(step, absl::ResourceExhaustedError(obstacle.message()));
+}
+
 void Scheduler::Run(const StepPtr& step, Result<Lease> lease) {
-  absl::Status obstacle = lease.status();
-  const bool is_held_up = absl::IsUnavailable(obstacle);
-  if (is_held_up) obstacle = absl::ResourceExhaustedError(obstacle.message());
-  const bool is_parked = is_held_up && aborted_.ok() && !step->is_withdrawn && parked_.Add(step);
-  if (is_parked || !MayRun(step, obstacle)) {
+  if (!MayStart(step, lease.status())) {
     runners_.Give(*step);
     // It may have had a lease.
-    if (step->is_open_ended() && !is_held_up) Unpark(step->order);
+    if (step->is_open_ended() && !absl::IsUnavailable(lease.status())) Unpark(step->order);
     return;
   }
   step->phase = Phase::kRunning;

@@ -54,7 +54,8 @@ class Scheduler {
   void Stop(const absl::Status& reason);
   // When Work() must be called even if nothing happens.
   std::optional<Clock::time_point> deadline() const;
-  bool idle() const { return settler_.idle() && parts_.cache.idle(); }
+  // Leases that only read do not count.
+  bool idle() const { return settler_.live_steps() == leases_.readers() && parts_.cache.idle(); }
 
   // For steps.
 
@@ -81,6 +82,8 @@ class Scheduler {
   bool TryWithdraw(Step& step);
   bool HasMet(const Step& step, Value& input) const;
   bool StartNext();
+  // As MayRun(), but it parks a step whose obstacle is Unavailable.
+  bool MayStart(const StepPtr& step, const absl::Status& obstacle);
   void Run(const StepPtr& step, Result<Lease> lease);
   void Unpark(uint64_t ended_order);
 

@@ -37,7 +37,7 @@ class Settler {
   static void WhenSettled(Value& value, absl::AnyInvocable<void()> callback);
 
   void Count(const Job& job, int64_t steps);
-  bool idle() const { return live_steps_ == 0; }
+  int64_t live_steps() const { return live_steps_; }
 
   // Lets go of the step's operands, and lets the readers of its outputs follow it.
   void MarkLaunched(Step& step, bool is_doubtful);

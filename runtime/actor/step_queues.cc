@@ -138,7 +138,8 @@ StepPtr ReadySteps::Pop(size_t available_bytes, HasRunner has_runner) {
 }
 
 void CallerWaits::Add(Wait wait) {
-  next_poll_ = std::min(next(), wait.start + NapAfter({}));
+  last_added_ = Clock::now();
+  next_poll_ = std::max(rest_until_, std::min(next(), last_added_ + NapAfter({})));
   waiting_.push_back(std::move(wait));
 }
 
@@ -146,18 +147,23 @@ bool CallerWaits::Poll() {
   if (waiting_.empty()) return false;
   const Clock::time_point start = Clock::now();
   if (start < next_poll_) return false;
-  const Clock::duration nap = NapAfter(start - waiting_.back().start);
-  const size_t ended = waiting_.remove_if([](Wait& wait) {
+  bool has_ended_any = false;
+  for (size_t left = std::min(waiting_.size(), kMostCallersPolled); left > 0; --left) {
+    Wait wait = std::move(waiting_.front());
+    waiting_.pop_front();
     const bool is_moot = wait.is_moot != nullptr && wait.is_moot();
     const absl::StatusOr<bool> passed = is_moot ? true : wait.event->Passed();
-    if (passed.ok() && !*passed) return false;
+    if (passed.ok() && !*passed) {
+      waiting_.push_back(std::move(wait));
+      continue;
+    }
     wait.then(passed.status());
-    return true;
-  });
+    has_ended_any = true;
+  }
   const Clock::time_point end = Clock::now();
-  // Only the time of asking in vain counts.
-  next_poll_ = end + (ended > 0 ? nap : std::max(nap, kRestPerCallerPoll * (end - start)));
-  return ended > 0;
+  rest_until_ = has_ended_any ? end : end + kRestPerCallerPoll * (end - start);
+  next_poll_ = has_ended_any ? end : std::max(rest_until_, end + NapAfter(start - last_added_));
+  return has_ended_any;
 }
 
 bool ParkedSteps::Add(const StepPtr& step) {

@@ -5,7 +5,7 @@
 
 #include <array>
 #include <cstdint>
-#include <list>
+#include <deque>
 #include <memory>
 #include <vector>
 
@@ -105,7 +105,6 @@ class CallerWaits {
     ForeignEventPtr event;
     absl::AnyInvocable<void(const absl::Status&)> then;  // Once that has passed or failed.
     absl::AnyInvocable<bool()> is_moot;  // If it is set and says so, `then` comes at once.
-    Clock::time_point start = Clock::now();
   };
 
   void Add(Wait wait);
@@ -114,8 +113,8 @@ class CallerWaits {
   Clock::time_point next() const { return waiting_.empty() ? kNoWakeUp : next_poll_; }
 
  private:
-  std::list<Wait> waiting_;  // Oldest first.
-  Clock::time_point next_poll_;
+  std::deque<Wait> waiting_;  // In the order in which they are to be asked.
+  Clock::time_point last_added_, rest_until_, next_poll_;
 };
 
 // Steps whose memory is held by blocking tasks. Each waits for one of those to end, and gives up if

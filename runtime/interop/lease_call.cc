@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 #include "absl/container/flat_hash_set.h"
+#include "async/wait_policy.h"
 #include "base/status.h"
 #include "runtime/submit/lookup.h"
 
@@ -19,6 +20,19 @@ struct DeviceLease::State {
   std::shared_ptr<LeaseLink> link;
   std::shared_ptr<WriterTurn> turn;
 };
+
+// A lease that is moved once it is in use is probably on its way to another thread.
+DeviceLease& DeviceLease::operator=(DeviceLease&& other) noexcept {
+  reads_ = std::move(other.reads_);
+  modifies_ = std::move(other.modifies_);
+  scratch_ = other.scratch_;
+  stream_ = other.stream_;
+  state_ = std::move(other.state_);
+  published_ = std::move(other.published_);
+  if (state_ != nullptr && state_->turn != nullptr && !IsRuntimeThread())
+    state_->link->is_touched() ? state_->turn->ForgetHolder() : state_->turn->NoteHolder();
+  return *this;
+}
 
 const std::vector<LeasedMatrix>& DeviceLease::modifies() const {
   if (state_ != nullptr && state_->turn != nullptr) {
@@ -91,9 +105,9 @@ absl::Status LeaseCall::Open(std::vector<Variable> modifies) {
 }
 
 bool LeaseCall::WouldBeHeldUp() const {
-  return AwaitsUser(reads_) || std::ranges::any_of(writes_, [](const Write& write) {
+  return AwaitsDefer(reads_) || std::ranges::any_of(writes_, [](const Write& write) {
            return !WriterTurn::IsEmpty(write.variable->line) ||
-                  AwaitsUser({write.variable->Snapshot()});
+                  AwaitsDefer({write.variable->Snapshot()});
          });
 }
 

@@ -12,7 +12,9 @@ Version::Version(Matrix value) : matrix(std::move(value)) {
     const auto held = node->kind() == Op::kHeld ? node->FindAttachment(nullptr) : nullptr;
     if (held == nullptr) continue;
     for (const Claim& claim : held->claims) {
-      if (claim->owner() != nullptr) charges.push_back(claim->owners().Add(nullptr));
+      if (claim->owner() == nullptr) continue;
+      charges.push_back(claim->owners().Add(nullptr));
+      if (!claim->has_succeeded()) demands.emplace_back(claim.value());
     }
   }
 }

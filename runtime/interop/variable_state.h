@@ -19,6 +19,8 @@ struct Version {
 
   Matrix matrix;
   std::vector<ChargePtr> charges;
+  std::vector<Demand>
+      demands;  // So that it is computed although that tenant's calls are cancelled.
 };
 
 // Thread-safe.

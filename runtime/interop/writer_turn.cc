@@ -52,6 +52,11 @@ void WriterTurn::NoteHolder() {
   holder_ = ThisThread();
 }
 
+void WriterTurn::ForgetHolder() {
+  const std::scoped_lock lock(turns_mutex);
+  holder_ = nullptr;
+}
+
 void WriterTurn::SetHeld(bool is_held) {
   const std::scoped_lock lock(turns_mutex);
   is_held_ = is_held;

@@ -24,6 +24,7 @@ class WriterTurn : public std::enable_shared_from_this<WriterTurn> {
 
   // For a lease: this thread seems to be the one to end it.
   void NoteHolder();
+  void ForgetHolder();
   // For a lease: whether it is granted, and its holder has yet to end it.
   void SetHeld(bool is_held);
   void End();

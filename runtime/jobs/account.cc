@@ -35,7 +35,7 @@ Account::Account(std::shared_ptr<Intake> intake) : intake_(std::move(intake)) {
     loops_.emplace_back(Throttle::Limits{.calls = kMostUnfinishedMaterializes,
                                          .bytes = kMostUnfinishedInputBytes,
                                          .when_full = WhenFull::kWait,
-                                         .patience = kLoopPatience,
+                                         .patience = intake_->patience,
                                          .is_for_loops = true},
                         intake_->obligations);
   }

@@ -62,11 +62,7 @@ class Account {
   std::shared_ptr<Share> share(int device) const { return is_tenant() ? shares_[device] : nullptr; }
 
   // The throttles that a call must pass, in order.
-  struct ThrottleUse {
-    Throttle* throttle;
-    Throttle::Load* own = nullptr;
-  };
-  using Throttles = absl::InlinedVector<ThrottleUse, 3>;
+  using Throttles = absl::InlinedVector<Throttle::Use, 3>;
   Throttles ThrottlesFor(Priority priority, bool materializes);
   absl::Status QuotaError(size_t needed, std::string_view purpose) const;
 

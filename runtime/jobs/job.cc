@@ -49,8 +49,8 @@ absl::Status Job::Enter(const SubmitOptions& options, bool materializes,
   WEIR_RETURN_IF_ERROR(account_->CheckWanted(options));
   static thread_local const auto own_calls = std::make_shared<std::atomic<int>>(0);
   const Throttle::Caller caller = {options, account_->closed(), *own_calls, would_be_held_up};
-  for (const Account::ThrottleUse& use : account_->ThrottlesFor(priority_, materializes)) {
-    WEIR_RETURN_IF_ERROR(use.throttle->Enter(caller, use.own));
+  for (const Throttle::Use& use : account_->ThrottlesFor(priority_, materializes)) {
+    WEIR_RETURN_IF_ERROR(use.throttle->Enter(use, caller));
     throttles_.push_back(use);
   }
   if (materializes) ++*(threads_calls_ = own_calls);
@@ -88,14 +88,14 @@ void Job::WatchStop(const SubmitOptions& options) {
 void Job::AddBytes(size_t bytes) {
   const std::scoped_lock lock(mutex_);
   bytes_ += bytes;
-  for (const auto& [throttle, own] : throttles_) throttle->AddBytes(bytes, own);
+  for (const Throttle::Use& use : throttles_) use.throttle->AddBytes(use, bytes);
 }
 
-void Job::NoteHeldUp() {
+void Job::NoteHeldUp(bool only_for_loops) {
   const std::scoped_lock lock(mutex_);
-  if (held_up_bytes_.has_value()) return;
-  held_up_bytes_ = bytes_;
-  for (const Account::ThrottleUse& use : throttles_) use.throttle->NoteHeldUp(bytes_);
+  for (Throttle::Use& use : throttles_) {
+    if (!only_for_loops || use.throttle->is_for_loops()) use.throttle->NoteHeldUp(use, bytes_);
+  }
 }
 
 void Job::Answer(size_t result, Result<HostMatrix> outcome) {
@@ -109,7 +109,7 @@ void Job::Finish() {
   std::unique_lock lock(mutex_);
   const auto throttles = std::exchange(throttles_, {});
   const size_t bytes = bytes_;
-  const std::optional<size_t> held_up_bytes = held_up_bytes_;
+
   const std::vector<std::weak_ptr<Job>> helpers = std::exchange(helpers_, {});
   has_ended_ = true;
   lock.unlock();
@@ -120,7 +120,7 @@ void Job::Finish() {
   if (threads_calls_ != nullptr) --*threads_calls_;
   booking_.End(/*has_run=*/!is_cut_short_);
   if (!is_cut_short_ && !is_helper_) account_->intake().latency.Add(Clock::now() - arrival_);
-  for (const auto& [throttle, own] : throttles) throttle->Leave(bytes, held_up_bytes, own);
+  for (const Throttle::Use& use : throttles) use.throttle->Leave(use, bytes);
   if (account_->is_tenant()) account_->Drop(shared_from_this());
 }
 

@@ -83,7 +83,7 @@ class Job : public std::enable_shared_from_this<Job> {
 
   void AddBytes(size_t bytes);
   // See Throttle.
-  void NoteHeldUp();
+  void NoteHeldUp(bool only_for_loops = false);
 
   void Answer(size_t result, Result<HostMatrix> outcome);
   // Fails every result that is open.
@@ -137,10 +137,10 @@ class Job : public std::enable_shared_from_this<Job> {
   Booking booking_;            // Ended by whoever gives the last result.
   Work work_;
 
-  std::mutex mutex_;              // For these five, once it is open.
+  std::mutex mutex_;              // For these four, once it is open.
   Account::Throttles throttles_;  // Those that it has entered.
   size_t bytes_ = 0;
-  std::optional<size_t> held_up_bytes_;
+
   std::vector<std::weak_ptr<Job>> helpers_;
   bool has_ended_ = false;
 

@@ -42,9 +42,9 @@ absl::Status Throttle::FullError() const {
                                                    load_.bytes.load(), " bytes"));
 }
 
-absl::Status Throttle::Enter(const Caller& caller, Load* own) {
-  WEIR_RETURN_IF_ERROR(Count(caller, own));
-  if (own != nullptr && own->calls++ == 0) ++accounts_;
+absl::Status Throttle::Enter(const Use& use, const Caller& caller) {
+  WEIR_RETURN_IF_ERROR(Count(caller, use.own));
+  if (use.own != nullptr && use.own->calls++ == 0) ++accounts_;
   return absl::OkStatus();
 }
 
@@ -60,7 +60,7 @@ absl::Status Throttle::Count(const Caller& caller, const Load* own) {
 }
 
 bool Throttle::is_stuck() const {
-  return obligations_ > 0 && held_up_calls_ > 0 &&
+  return (obligations_ > 0 || limits_.is_for_loops) && held_up_calls_ > 0 &&
          (held_up_calls_ >= limits_.calls || held_up_bytes_ >= limits_.bytes);
 }
 
@@ -81,8 +81,12 @@ absl::Status Throttle::Wait(const Caller& caller) {
   absl::Status outcome;
   for (bool may_wait = true; !waiter.is_in;) {
     outcome = caller.closed.stop_requested() ? StoppedError() : CheckWanted(caller.options);
+    const Clock::duration patience =
+        limits_.is_for_loops && obligations_ > 0
+            ? std::min<Clock::duration>(limits_.patience, kLoopPatience)
+            : limits_.patience;
     const Clock::duration left =
-        is_stuck() ? stuck_since_ + limits_.patience - Clock::now() : kThrottleCheckInterval;
+        is_stuck() ? stuck_since_ + patience - Clock::now() : kThrottleCheckInterval;
     const bool is_out_of_patience =
         left <= Clock::duration::zero() && (waiter.would_be_held_up || limits_.is_for_loops);
     if (outcome.ok() && is_out_of_patience && !limits_.is_for_loops) {
@@ -119,38 +123,38 @@ void Throttle::Admit(std::list<Waiter*>::iterator place) {
 
 void Throttle::LetIn() {
   while (!waiting_.empty() && TryEnter()) Admit(waiting_.begin());
-  if (!is_stuck() || load_.calls > held_up_calls_) return;
+  if (limits_.is_for_loops || !is_stuck() || load_.calls > held_up_calls_) return;
   const auto free = std::ranges::find(waiting_, false, &Waiter::would_be_held_up);
   if (free == waiting_.end()) return;
   ++load_.calls;
   Admit(free);
 }
 
-void Throttle::AddBytes(size_t bytes, Load* own) {
+void Throttle::AddBytes(const Use& use, size_t bytes) {
   load_.bytes += bytes;
-  if (own != nullptr) own->bytes += bytes;
+  if (use.own != nullptr) use.own->bytes += bytes;
 }
 
-void Throttle::NoteHeldUp(size_t bytes) {
+void Throttle::NoteHeldUp(Use& use, size_t bytes) {
   const std::scoped_lock lock(mutex_);
   if (!is_stuck()) stuck_since_ = Clock::now();
-  ++held_up_calls_;
-  held_up_bytes_ += bytes;
+  if (!use.held_up_bytes.has_value()) ++held_up_calls_;
+  held_up_bytes_ += bytes - std::exchange(use.held_up_bytes, bytes).value_or(0);
   LetIn();
 }
 
-void Throttle::Leave(size_t bytes, std::optional<size_t> held_up_bytes, Load* own) {
-  if (own != nullptr) {
-    own->bytes -= bytes;
-    if (--own->calls == 0) --accounts_;
+void Throttle::Leave(const Use& use, size_t bytes) {
+  if (use.own != nullptr) {
+    use.own->bytes -= bytes;
+    if (--use.own->calls == 0) --accounts_;
   }
   load_.bytes -= bytes;
   --load_.calls;
-  if (!has_waiters_ && !held_up_bytes.has_value()) return;
+  if (!has_waiters_ && !use.held_up_bytes.has_value()) return;
   const std::scoped_lock lock(mutex_);
-  if (held_up_bytes.has_value()) {
+  if (use.held_up_bytes.has_value()) {
     --held_up_calls_;
-    held_up_bytes_ -= *held_up_bytes;
+    held_up_bytes_ -= *use.held_up_bytes;
     stuck_since_ = Clock::now();
   }
   LetIn();

@@ -39,13 +39,23 @@ class Throttle {
     Clock::duration patience;
     // It only keeps a loop from running ahead: a call that runs out of patience is let in. So is
     // one whose thread has no unfinished call of Materialize, since other threads' calls may be
-    // waiting for what it does next, such as its part in a collective.
+    // waiting for what it does next, such as its part in a collective. A call that waits for a
+    // blocking task or
+    // for its caller's stream counts as held up too.
     bool is_for_loops = false;
   };
 
   struct Load {
     std::atomic<size_t> calls = 0;
     std::atomic<size_t> bytes = 0;
+  };
+
+  // One call's. In a throttle that accounts share, `own` is the load of the call's account. One
+  // with less than an equal part of the limits gets in although others have filled the throttle.
+  struct Use {
+    Throttle* throttle;
+    Load* own = nullptr;
+    std::optional<size_t> held_up_bytes;
   };
 
   struct Caller {
@@ -60,16 +70,13 @@ class Throttle {
       : limits_(std::move(limits)), obligations_(obligations) {}
 
   // Counts a call, unless it gives an error. Where it would wait and may not, it counts the call.
-  //
-  // In a throttle that accounts share, `own` is the load of the call's. Otherwise it is null. One
-  // with less than an equal part of the limits gets in although others have filled the throttle.
-  absl::Status Enter(const Caller& caller, Load* own);
-  void AddBytes(size_t bytes, Load* own);
-  // At most once for a call, with its bytes so far.
-  void NoteHeldUp(size_t bytes);
-  // With what it gave NoteHeldUp(), if anything.
-  void Leave(size_t bytes, std::optional<size_t> held_up_bytes, Load* own);
+  absl::Status Enter(const Use& use, const Caller& caller);
+  void AddBytes(const Use& use, size_t bytes);
+  // Each of these two takes the call's bytes so far.
+  void NoteHeldUp(Use& use, size_t bytes);
+  void Leave(const Use& use, size_t bytes);
 
+  bool is_for_loops() const { return limits_.is_for_loops; }
   size_t calls() const { return load_.calls; }
 
  private:

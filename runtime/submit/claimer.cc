@@ -157,6 +157,7 @@ absl::StatusOr<Claim> Claimer::Fetch(Destination& holder, const Claim& value, co
       store_.Create(key, std::move(provenance), /*listed=*/!is_private,
                     value->owner() != nullptr ? job.share() : nullptr, value->awaits_user());
   if (is_private) copy->MarkPrivateWork();
+  if (value->awaits_defer()) copy->MarkAwaitingDefer();
   CountOn(copy);
   const JobPtr fetcher = job.MakeHelper(destination_.index, destination_.actor->Withdrawer());
   const JobPtr supplier = job.MakeHelper(holder.index, holder.actor->Withdrawer());

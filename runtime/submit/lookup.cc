@@ -27,7 +27,7 @@ FoundValue FindValue(const Node& node, ValueStore& store, const Account& account
   return {may_be_listed ? store.Peek(account.Namespaced(node.key())) : nullptr};
 }
 
-bool AwaitsUser(absl::Span<const Matrix> matrices) {
+bool AwaitsDefer(absl::Span<const Matrix> matrices) {
   absl::flat_hash_set<const Node*> seen;
   std::vector<const Node*> pending;
   for (const Matrix& matrix : matrices) pending.push_back(NodeOf(matrix).get());
@@ -36,7 +36,7 @@ bool AwaitsUser(absl::Span<const Matrix> matrices) {
     pending.pop_back();
     if (!seen.insert(&node).second) continue;
     if (const auto kept = node.FindAttachment(nullptr)) {
-      if (kept->claims.back()->awaits_user()) return true;
+      if (kept->claims.back()->awaits_defer()) return true;
     } else {
       for (const NodePtr& input : node.inputs()) pending.push_back(input.get());
     }

@@ -30,9 +30,8 @@ struct FoundValue {
 // What a request of `account` would find in `store`. It claims nothing: Claimer does that.
 FoundValue FindValue(const Node& node, ValueStore& store, const Account& account, bool reuses);
 
-// Whether computing them has to wait for Defer(), a blocking task or a caller's stream that an
-// earlier request is waiting for.
-bool AwaitsUser(absl::Span<const Matrix> matrices);
+// Whether computing them has to wait for a future that was given to Defer().
+bool AwaitsDefer(absl::Span<const Matrix> matrices);
 
 }  // namespace weir
 

@@ -66,6 +66,9 @@ Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
       graph_(claimer_.Gather(roots, options)) {
   if (!graph_.cancellation.ok()) GiveUp(graph_.cancellation);
   if (std::ranges::none_of(graph_.roots, &absl::StatusOr<int>::ok)) return;
+  awaits_defer_ = awaits_user() && std::ranges::any_of(graph_.vertices, [](const Vertex& vertex) {
+                    return vertex.claim && vertex.claim->awaits_defer();
+                  });
   const auto make = [&](PlanStep& step, bool borrows) {
     return MakeKernel(step, {destination.info.kind, destination.modules.get(), borrows});
   };
@@ -244,6 +247,7 @@ void Request::CreateOutputs(const PlanStep& planned, KernelStep& step) {
                      vertex != nullptr ? vertex->distance : 0, trail_after_, job_->due()),
         is_shared, share_, graph_.vertices[planned.members[0]].awaits_user || job_->caller_event());
     if (IsPrivate()) claim->MarkPrivateWork();
+    if (awaits_defer_) claim->MarkAwaitingDefer();
     StepOutput& added = step.outputs.emplace_back(claim, output.shape);
     added.reads = output.reads;
     added.effort = output.effort;

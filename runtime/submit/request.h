@@ -27,6 +27,7 @@ class Request {
   // False if it has failed already, or could never run.
   bool may_succeed(size_t root) const { return graph_.roots[root].ok(); }
   bool awaits_user() const;
+  bool awaits_defer() const { return awaits_defer_; }
 
   // Sets aside what it is to hold of a tenant's quota, until Admit(). Requires commit_mutex, as
   // does the next.
@@ -71,6 +72,7 @@ class Request {
   Claimer claimer_;
   Graph graph_;
 
+  bool awaits_defer_ = false;
   std::optional<Charge> reserved_;
   std::shared_ptr<Routine> routine_;
   std::shared_ptr<const Plan> plan_;  // Null if it is a routine, or if every root is an error.

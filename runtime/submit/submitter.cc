@@ -162,7 +162,7 @@ absl::Status Submitter::Open(Job& job, const SubmitOptions& options,
   job.set_share(job.account().share(destination.index));
   return job.Open(options, materializes,
                   job.may_be_cancelled(options) ? destination.actor->Withdrawer() : nullptr,
-                  [&] { return AwaitsUser(results); });
+                  [&] { return AwaitsDefer(results); });
 }
 
 absl::StatusOr<JobPtr> Submitter::OpenJob(absl::FunctionRef<bool()> would_be_held_up) {
@@ -214,7 +214,11 @@ absl::Status Submitter::Start(absl::Span<const Matrix> results, const SubmitOpti
     if (use == Roots::kSent && request.may_succeed(i)) bytes += results[i].shape().bytes();
   }
   if (may_succeed) job->AddBytes(bytes + request.new_input_bytes());
-  if (intake_->obligations > 0 && request.awaits_user()) job->NoteHeldUp();
+  if (request.awaits_defer()) {
+    job->NoteHeldUp();
+  } else if (request.awaits_user() || job->caller_event() != nullptr) {
+    job->NoteHeldUp(/*only_for_loops=*/true);
+  }
 
   const auto lock =
       LockSoon(request.is_routine() ? destination.routine_mutex : destination.commit_mutex);

@@ -135,11 +135,27 @@ TEST_P(AdmissionTest, IntermediatesCountAgainstTheQuota) {
   EXPECT_TRUE(IsOverQuota(tenant->Submit(greedy.Apply({}, {1, 1})).Get(kPatience).status()));
 }
 
-TEST_P(AdmissionTest, BatchingDoesNotTakeARequestPastItsQuota) {
+TEST_P(AdmissionTest, FusingAndBatchingDoNotTakeARequestPastItsQuota) {
   const auto tenant = runtime()->CreateTenant({.held_bytes = 4 * kBytes});
   Matrix total = Fill(1, 1, 0);
   for (int i = 0; i < 32; ++i) total = total + Max(Solve(Square(0) + Eye(kSide), Square(i)));
   EXPECT_EQ(tenant->Submit(total).Get(kPatience).value().at(0, 0), 31 * 32 / 2);
+}
+
+TEST_P(AdmissionTest, BlockingTasksTakeTurnsAtTheQuotaForScratch) {
+  const auto tenant = runtime()->CreateTenant({.held_bytes = 2 * kBytes});
+  std::atomic<int> running = 0;
+  const Task task({.pure = true, .blocking = true, .scratch_bytes = kBytes},
+                  [&](const TaskContext&) {
+                    EXPECT_LE(++running, 2);
+                    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+                    --running;
+                    return absl::OkStatus();
+                  });
+  std::vector<Matrix> results(8);
+  for (size_t i = 0; i < results.size(); ++i)
+    results[i] = task.Apply({}, {1, 1}, std::to_string(i));
+  EXPECT_OK(WhenAll(tenant->Submit(results)).Get(kPatience));
 }
 
 TEST_P(AdmissionTest, StepsDoNotRunAheadPastTheQuota) {

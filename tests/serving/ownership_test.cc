@@ -81,6 +81,25 @@ TEST_P(OwnershipTest, ALeaseMayFinishAndCommitWhileTheRuntimeDrains) {
   EXPECT_OK(std::move(lease).Commit().Get(kPatience));
 }
 
+TEST_P(OwnershipTest, DrainingDoesNotWaitForWeightsThatArePinned) {
+  DeviceLease pin = runtime()->Pin({Square(2)}).Get(kPatience).value();
+  runtime()->Shutdown(absl::InfiniteDuration());
+  EXPECT_TRUE(Near(CellsOf(ReadCells(pin.stream(), pin.reads()[0])), All(2)));
+  EXPECT_OK(std::move(pin).Commit().Get(kPatience));
+}
+
+TEST_P(OwnershipTest, AVariableGetsItsValueAlthoughTheTenantThatComputesItCloses) {
+  const auto tenant = runtime()->CreateTenant({});
+  const Barrier barrier;
+  const Matrix late = runtime()->Materialize(barrier.zero());
+  const Variable weights(tenant->Materialize(Square(3) + late));
+  Future<void> closed = tenant->Close();
+  runtime()->stats();  // The actor has heard.
+  barrier.Open();
+  EXPECT_OK(closed.Get(kPatience));
+  EXPECT_TRUE(Near(Cells(weights.Snapshot()), All(3)));
+}
+
 TEST_P(OwnershipTest, ALeasesMemoryOutlivesItsRuntime) {
   DeviceLease reader;
   DeviceLease writer;

@@ -113,18 +113,42 @@ TEST(WriterDeadlockTest, OfTwoThreadsThatWaitForEachOthersLeasesOneIsTold) {
   EXPECT_GE(told, 1);
 }
 
-TEST(WriterDeadlockTest, WaitingLongForAnotherThreadsLeaseIsNoDeadlock) {
+TEST(WriterDeadlockTest, WaitingLongForALeaseThatHasGoneToAnotherThreadIsNoDeadlock) {
   const TestRuntime runtime(TestDevice::kCpu);
-  const Variable weights(Square(1));
-  std::latch is_held(1);
-  const std::jthread holder([&, coming = runtime->AcquireDeviceModify(weights)]() mutable {
-    const DeviceLease lease = coming.Get(kPatience).value();
-    SetBytes(lease.stream(), lease.modifies()[0], 0);
-    is_held.count_down();
-    std::this_thread::sleep_for(std::chrono::milliseconds(2500));
-  });
-  is_held.wait();
-  EXPECT_OK(runtime->AcquireDeviceModify(weights).Get(kPatience));
+  const auto linger = [](DeviceLease) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(2300));
+  };
+  const Variable handed(Square(1));
+  const Variable continued(Square(1));
+  DeviceLease lease = runtime->AcquireDeviceModify(handed).Get(kPatience).value();
+  SetBytes(lease.stream(), lease.modifies()[0], 0);
+  const std::jthread worker(linger, std::move(lease));
+  Future<void> ended = runtime->AcquireDeviceModify(continued).Then(linger);
+  EXPECT_OK(runtime->Acquire({}, {handed, continued}).Get(kPatience));
+  EXPECT_OK(ended.Get(kPatience));
+}
+
+TEST_P(WaitingTest, ALoopMayRunFarAheadOfATaskThatItsThreadIsToRelease) {
+  const TestRuntime runtime(GetParam(), {.memory_wait = absl::Milliseconds(50)});
+  const Barrier barrier;
+  Matrix x = barrier.zero();
+  for (int turn = 0; turn < 200; ++turn) x = runtime->Materialize(x + 1);
+  barrier.Open();
+  EXPECT_EQ(runtime.Scalar(x), 200);
+}
+
+TEST_P(WaitingTest, APendingDeferDoesNotLiftTheLimitForOtherCalls) {
+  const TestRuntime runtime(GetParam(), {.queue = {.requests = 2}});
+  const Deferred unrelated(runtime);
+  const std::array<Barrier, 3> barriers;
+  const auto calls = runtime->Submit(barriers[0].zero());
+  const auto more = runtime->Submit(barriers[1].zero());
+  EXPECT_TRUE(Fails(
+      runtime->Submit(barriers[2].zero(), {.deadline = absl::Now() + absl::Milliseconds(50)}).Get(),
+      StatusCode::kDeadlineExceeded, "deadline"));
+  barriers[0].AwaitEntered();
+  barriers[1].AwaitEntered();
+  EXPECT_EQ(runtime.Steps("Barrier"), 2);
 }
 
 TEST_P(WaitingTest, ALoopMayRunFarAheadOfAValueThatItsThreadIsToSupply) {
