@@ -67,7 +67,7 @@ absl::StatusOr<Matrix> CopyOnDevice(const View& cells, const std::shared_ptr<voi
                         LeaseLink::Create(to.actor->shared_device(), stream));
   auto [promise, granted] = Promise<void*>::Create();
   const auto block = std::make_shared<Promise<void*>>(std::move(promise));
-  const Matrix copy = HoldOutputOf(to, "Import", cells, [&](const Claim& planned) {
+  Matrix copy = HoldOutputOf(to, "Import", cells, [&](const Claim& planned) {
     const auto step = std::make_shared<LeaseStep>(
         job, LeaseStep::Terms{"Copy"}, link,
         [block](const LeaseStep::Grant& grant) { block->Set(grant.modifies[0].data); },

@@ -31,7 +31,7 @@ void Runtime::Impl::Shutdown(absl::Duration drain) {
   submitter->RefuseCalls();
   if (!IsRuntimeThread()) return submitter->Stop(drain);
   submitter->options().executor->Execute(
-      [self = shared_from_this(), drain] { self->submitter->Stop(drain); });
+      [self = weak_from_this().lock(), drain] { self->submitter->Stop(drain); });
 }
 
 Runtime::Runtime(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {

@@ -51,7 +51,7 @@ void Scheduler::Admit(Admission admission) {
   Job& job = *admission.job;
   Job::Work& work = job.work();
   work.number = ++requests_;
-  settler_.Count(job, std::ssize(admission.steps));
+
   double seconds = 0;
   for (const StepPtr& step : admission.steps) {
     step->order = ++arrivals_;
@@ -59,6 +59,7 @@ void Scheduler::Admit(Admission admission) {
     step->priority = job.priority();
     seconds += step->seconds = step->EstimateSeconds(parts_);
     step->status = CheckInputsNotRevoked(*step);
+    settler_.Count(*step);
     CountReads(step);
     quotas_.Enter(*step);
     if (job.can_be_cancelled()) work.steps.push_back(step);
@@ -284,6 +285,7 @@ void Scheduler::Run(const StepPtr& step, Result<Lease> lease) {
     return;
   }
   step->phase = Phase::kRunning;
+  settler_.NoteStart(*step);
   Job& job = *step->job;
   if (!std::exchange(job.work().has_launched, true)) parts_.meter.NoteFirstLaunch(job);
   step->Start(*this, step, *std::move(lease));

@@ -1,5 +1,6 @@
 #include "runtime/actor/settler.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace weir {
@@ -9,9 +10,16 @@ void Settler::WhenSettled(Value& value, absl::AnyInvocable<void()> callback) {
   value.progress().on_settled.push_back(std::move(callback));
 }
 
-void Settler::Count(const Job& job, int64_t steps) {
-  live_steps_ += steps;
-  if (job.share() != nullptr) job.share()->live_steps += steps;
+void Settler::Count(Step& step) {
+  ++live_steps_;
+  const auto awaits_defer = [](const StepInput& input) { return input.value->awaits_defer(); };
+  if (step.job->share() != nullptr && std::ranges::none_of(step.inputs, awaits_defer))
+    NoteStart(step);
+}
+
+void Settler::NoteStart(Step& step) {
+  if (step.job->share() != nullptr && !std::exchange(step.is_in_share, true))
+    ++step.job->share()->live_steps;
 }
 
 void Settler::MarkLaunched(Step& step, bool is_doubtful) {
@@ -65,7 +73,8 @@ void Settler::Conclude(Step& step) {
   }
   step.Finish(parts_);
   quotas_.Leave(step);
-  Count(*step.job, -1);
+  --live_steps_;
+  if (step.is_in_share) --step.job->share()->live_steps;
 }
 
 bool Settler::RunOneDue() {

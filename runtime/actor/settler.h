@@ -36,7 +36,9 @@ class Settler {
   // Calls `callback` once `value` is settled.
   static void WhenSettled(Value& value, absl::AnyInvocable<void()> callback);
 
-  void Count(const Job& job, int64_t steps);
+  // A tenant that closes waits for its steps, but not for those that still wait for Defer().
+  void Count(Step& step);
+  void NoteStart(Step& step);
   int64_t live_steps() const { return live_steps_; }
 
   // Lets go of the step's operands, and lets the readers of its outputs follow it.

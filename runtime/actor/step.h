@@ -116,7 +116,8 @@ struct Step {
   Phase phase = Phase::kWaiting;
   Priority priority = Priority::kNormal;
   bool is_withdrawn = false;
-  bool is_short = false;  // It is of a short request, and need wait for nothing long.
+  bool is_in_share = false;  // Among its tenant's live steps.
+  bool is_short = false;     // It is of a short request, and need wait for nothing long.
   double seconds = 0;
   uint64_t order = 0;
   std::optional<uint64_t> place;  // See Quotas.

@@ -1,6 +1,7 @@
 #include "runtime/actor/step_queues.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "runtime/tuning.h"
@@ -62,11 +63,10 @@ StepPtr ReadyQueue::Pop(size_t available_bytes) {
 }
 
 int SizeClassOf(double seconds) {
-  int size_class = 0;
-  for (double most = kShortSeconds; seconds > most && size_class < kSizeClasses - 1;
-       most *= kSizeClassRatio)
-    ++size_class;
-  return size_class;
+  if (seconds <= kShortSeconds) return 0;
+  const double size_class =
+      std::ceil(std::log(seconds / kShortSeconds) / std::log(kSizeClassRatio));
+  return static_cast<int>(std::min<double>(size_class, kSizeClasses - 1));
 }
 
 void FairQueue::Push(StepPtr step) {

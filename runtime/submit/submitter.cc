@@ -167,7 +167,7 @@ absl::Status Submitter::Open(Job& job, const SubmitOptions& options,
 
 absl::StatusOr<JobPtr> Submitter::OpenJob(absl::FunctionRef<bool()> would_be_held_up) {
   if (is_shut_down_) return ShutDownError();
-  const auto job = std::make_shared<Job>(own_account_, SubmitOptions(), 1);
+  auto job = std::make_shared<Job>(own_account_, SubmitOptions(), 1);
   WEIR_RETURN_IF_ERROR(job->Open({}, /*materializes=*/false, nullptr, would_be_held_up));
   return job;
 }

@@ -171,6 +171,16 @@ TEST_P(WaitingTest, AQueueThatWaitsForDeferLetsOthersThroughAndRefusesMoreOfTheS
   EXPECT_EQ(waiting[1].Get(kPatience).value().at(0, 0), 12);
 }
 
+TEST_P(WaitingTest, ClosingATenantDoesNotWaitForDeferThroughWorkThatOthersNeed) {
+  Deferred late(runtime());
+  const auto tenant = runtime()->CreateTenant({});
+  const Matrix own = tenant->Materialize(Fill(1, 1, 2));
+  const Matrix shared = runtime()->Materialize(tenant->Materialize(own + late.matrix));
+  EXPECT_OK(tenant->Close().Get(kPatience));
+  late.promise.Set(Uniformly(1, 1, 3));
+  EXPECT_EQ(Scalar(shared), 5);
+}
+
 TEST_P(WaitingTest, CallsThatWaitForRoomGetInByTheirOrder) {
   const TestRuntime runtime(GetParam(), {.queue = {.requests = 1}});
   const Barrier barrier;
