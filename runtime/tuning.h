@@ -66,7 +66,8 @@ inline constexpr size_t kShortStreamSlots = 16;
 // device, and within one requests go in order, so that few have values on the device at once.
 inline constexpr double kSizeClassRatio = 8;
 inline constexpr int kSizeClasses = 8;
-// A wide request's steps arrive a few at a time, so that the actor reads its mail in between.
+// A wide request's steps are counted, and arrive, a few at a time, so that the actor reads its mail
+// in between.
 inline constexpr size_t kMostArrivalsInTurn = 256;
 // After this many the actor reads its mail and polls again.
 inline constexpr int kMostStartsInTurn = 8;

@@ -220,7 +220,7 @@ Future<void> DeviceActor::RunAction(absl::AnyInvocable<ActionResult(Tiers&, Bloc
 
 bool DeviceActor::RunActions() {
   lanes_->LetKeepLeases(state_->actions.empty());
-  if (lanes_->keeps_any_lease()) return false;
+  if (lanes_->keeps_any_lease() || state_->scheduler->is_admitting()) return false;
   return state_->actions.remove_if([this](auto& waiting) {
     state_->cache->ReleaseUnclaimed();
     const ActionResult result =

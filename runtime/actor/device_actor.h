@@ -88,7 +88,7 @@ class DeviceActor {
   Future<void> TrimPool();
 
   // Calls `action` on the actor, again after each turn of its loop, until it gives a status.
-  // The first call comes once no lane is keeping a lease.
+  // It is not called while a lane is keeping a lease, or a request is half admitted.
   Future<void> RunAction(absl::AnyInvocable<ActionResult(Tiers&, BlockPool&)> action);
   // For such an action: whether more may soon be evictable, without any user's doing.
   bool is_freeing() const;

@@ -31,6 +31,14 @@ void StopWaiting(Step& step) {
   (wait->is_for_launch ? progress.on_launched : progress.on_settled).erase(wait->callback);
 }
 
+// Whether it can do without the requests that came before it.
+bool MayPass(const Admission& admission) {
+  return admission.steps.size() == 1 && admission.roots.empty() &&
+         std::ranges::all_of(admission.steps[0]->inputs, [](const StepInput& input) {
+           return input.value->progress().stage == Stage::kSettled;
+         });
+}
+
 absl::Status CheckInputsNotRevoked(const Step& step) {
   for (const StepInput& input : step.inputs) WEIR_RETURN_IF_ERROR(input.value->CheckNotRevoked());
   return absl::OkStatus();
@@ -43,33 +51,51 @@ StepPtr ProducerOf(Value& value) {
 }  // namespace
 
 void Scheduler::Admit(Admission admission) {
-  parts_.cache.NoteHits(admission.hits);
   if (admission.job == nullptr) {
+    parts_.cache.NoteHits(admission.hits);
     for (const std::shared_ptr<Value>& root : admission.roots) NoteReader(*root, Priority::kNormal);
     return;
   }
-  Job& job = *admission.job;
-  Job::Work& work = job.work();
-  work.number = ++requests_;
+  Entry entry = {std::move(admission)};
+  if ((!entering_.empty() && !MayPass(entry.admission)) || !Enter(entry))
+    entering_.push_back(std::move(entry));
+}
 
-  double seconds = 0;
-  for (const StepPtr& step : admission.steps) {
+bool Scheduler::Enter(Entry& entry) {
+  const Admission& admission = entry.admission;
+  Job& job = *admission.job;
+  if (entry.number == 0) {
+    entry.number = ++requests_;
+    job.work().live_steps = admission.steps.size();
+    parts_.cache.NoteHits(admission.hits);
+  }
+  const size_t end = std::min(entry.counted + kMostArrivalsInTurn, admission.steps.size());
+  for (; entry.counted < end; ++entry.counted) {
+    const StepPtr& step = admission.steps[entry.counted];
     step->order = ++arrivals_;
-    step->request = work.number;
+    step->request = entry.number;
     step->priority = job.priority();
-    seconds += step->seconds = step->EstimateSeconds(parts_);
+    entry.seconds += step->seconds = step->EstimateSeconds(parts_);
     step->status = CheckInputsNotRevoked(*step);
     settler_.Count(*step);
     CountReads(step);
     quotas_.Enter(*step);
-    if (job.can_be_cancelled()) work.steps.push_back(step);
+    if (job.can_be_cancelled()) job.work().steps.push_back(step);
   }
-  work.size_class = SizeClassOf(seconds);
+  if (end < admission.steps.size()) return false;
+  job.work().number = entry.number;
+  job.work().size_class = SizeClassOf(entry.seconds);
+  Open(std::move(entry.admission));
+  return true;
+}
+
+void Scheduler::Open(Admission admission) {
+  Job& job = *admission.job;
   for (const std::shared_ptr<Value>& root : admission.roots) {
     NoteReader(*root, job.priority());
     root->progress().is_held |= root->owner() == job.share().get();
     root->progress().working.Clear();
-    if (job.can_be_cancelled()) work.roots.push_back(root);
+    if (job.can_be_cancelled()) job.work().roots.push_back(root);
   }
   admission.demands.clear();
   if (job.cancellation() != nullptr) Withdraw(job);
@@ -217,7 +243,9 @@ bool Scheduler::Work() {
     job.Cancel(DeadlineError());
     if (job.cancellation() != nullptr) Withdraw(job);
   });
-  bool worked = caller_waits_.Poll() || !arriving_.empty();
+  bool worked = caller_waits_.Poll() || !entering_.empty() || !arriving_.empty();
+  // Those that have queued behind a wide one go on as far as the next.
+  while (!entering_.empty() && Enter(entering_.front())) entering_.pop_front();
   for (size_t i = 0; i < kMostArrivalsInTurn && !arriving_.empty(); ++i) {
     Arrive(std::move(arriving_.front()));
     arriving_.pop_front();

@@ -54,8 +54,12 @@ class Scheduler {
   void Stop(const absl::Status& reason);
   // When Work() must be called even if nothing happens.
   std::optional<Clock::time_point> deadline() const;
+  // Whether some request that it was given has yet to be counted.
+  bool is_admitting() const { return !entering_.empty(); }
   // Leases that only read do not count.
-  bool idle() const { return settler_.live_steps() == leases_.readers() && parts_.cache.idle(); }
+  bool idle() const {
+    return !is_admitting() && settler_.live_steps() == leases_.readers() && parts_.cache.idle();
+  }
 
   // For steps.
 
@@ -75,6 +79,18 @@ class Scheduler {
   void Finish(const StepPtr& step, const StepEnd& end);
 
  private:
+  // A wide request's steps are counted a few at a time, and later requests queue behind it unless
+  // they depend on nothing.
+  struct Entry {
+    Admission admission;
+    uint64_t number = 0;
+    size_t counted = 0;
+    double seconds = 0;
+  };
+
+  // False if steps are left. Otherwise it has opened the request.
+  bool Enter(Entry& entry);
+  void Open(Admission admission);
   void NoteReader(Value& value, Priority priority);
   void CountReads(const StepPtr& step);
   void Arrive(StepPtr step);
@@ -91,6 +107,7 @@ class Scheduler {
   Runners& runners_;
   Quotas quotas_;
   Settler settler_{parts_, quotas_};
+  std::deque<Entry> entering_;
   std::deque<StepPtr> arriving_;  // Of wide requests.
   LiveLeases leases_;
   CallerWaits caller_waits_;

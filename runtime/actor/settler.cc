@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include "runtime/tuning.h"
 
 namespace weir {
 
@@ -74,6 +75,10 @@ void Settler::Conclude(Step& step) {
   step.Finish(parts_);
   quotas_.Leave(step);
   --live_steps_;
+  // Thousands of steps are slow to free, and their job's record of them is what keeps their memory.
+  if (Job::Work& work = step.job->work();
+      --work.live_steps == 0 && work.steps.size() > kMostArrivalsInTurn)
+    parts_.disposal.Execute([steps = std::exchange(work.steps, {})] {});
   if (step.is_in_share) --step.job->share()->live_steps;
 }
 

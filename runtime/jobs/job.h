@@ -34,6 +34,7 @@ class Job : public std::enable_shared_from_this<Job> {
     uint64_t number = 0;  // Counts the device's requests from 1. 0 until it is admitted.
     bool has_launched = false;
     bool is_withdrawn = false;
+    size_t live_steps = 0;
     int size_class = 0;  // See SizeClassOf().
     // Only if it can be cancelled: its steps, and the unlaunched values that it is to hold.
     std::vector<std::weak_ptr<Step>> steps;
