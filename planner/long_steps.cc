@@ -6,6 +6,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
 #include "base/shape.h"
+#include "kernels/fused/order.h"
 #include "ops/products.h"
 #include "ops/tuning.h"
 #include "planner/footprint.h"
@@ -61,12 +62,28 @@ bool IsWorthJoining(const Node& node, double effort, const PlanOptions& options)
          effort >= kLeastEffortPerJoined * static_cast<double>(bytes);
 }
 
-std::vector<Range> ShortRuns(const Node& node, double effort, const PlanOptions& options) {
+// In how many parts a reduction must be taken, for the partial states of each to fit a quarter of
+// the budget. Under a small budget a wide row is a stream by itself, and leaves states of its own.
+double PartsForStates(const Node& node, const PlanOptions& options) {
+  const Method& method = node.op().method;
+  if (node.kind() != Op::kReduce || FormOf(node) != Form::kSummed ||
+      method.kind == Method::Kind::kPanel)
+    return 0;
+  const Shape& x = node.inputs()[0]->shape();
+  if (x.cells() == 0) return 0;
+  const int64_t streams =
+      Streams::Of(RowOrder::Of(method, x, options.slab_bytes), x.cols).CountIn(x.rows);
+  const double bytes =
+      static_cast<double>(streams) * static_cast<double>(x.cols) / kCellsPerStateByte;
+  return 4 * bytes / static_cast<double>(options.budget);
+}
+
+std::vector<Range> ShortRuns(const Node& node, double parts, const PlanOptions& options) {
   const auto most =
       static_cast<int64_t>(std::min(kMostPanelsForTime, options.most_nodes / kLeastNodesPerPanel));
   const int64_t rows = RowsOf(node);
   if (most < 2 || rows < 2) return {};
-  const double brief = static_cast<double>(rows) * options.long_effort() / 2 / effort;
+  const double brief = static_cast<double>(rows) / parts;
   const int64_t least = LeastPanelRows(node, options.slab_bytes);
   // A library's slabs are added one by one.
   const bool is_by_slabs = FormOf(node) == Form::kSummed && RuleOf(node).needs_slabs;
@@ -98,9 +115,11 @@ absl::StatusOr<std::vector<Range>> CutsForTime(const Node& node, bool fits,
     }
     if (!can_fuse) return std::vector<Range>();
   }
-  if (effort <= options.long_effort() || !IsWorthJoining(node, effort, options))
-    return std::vector<Range>();
-  return ShortRuns(node, effort, options);
+  const double parts =
+      std::max(effort > options.long_effort() ? 2 * effort / options.long_effort() : 0,
+               fits ? 0 : PartsForStates(node, options));
+  if (parts <= 1 || !IsWorthJoining(node, effort, options)) return std::vector<Range>();
+  return ShortRuns(node, parts, options);
 }
 
 }  // namespace weir

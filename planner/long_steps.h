@@ -11,7 +11,8 @@
 namespace weir {
 
 // For a node that is not cut to fit the budget, whether it `fits` or not: where to cut its rows so
-// that each step is short. Empty if it is short as it is, or cannot be cut.
+// that each step is short. Empty if it is short as it is, or cannot be cut. A reduction that does
+// not fit is also cut until its partial states do.
 //
 // Memory bounds the length of every step but a generated kernel's, which can reduce cells that are
 // never stored. One of those is an error if it is past kMostUnstoredSeconds.

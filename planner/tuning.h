@@ -64,6 +64,8 @@ inline constexpr size_t kLeastNodesPerPanel = 256;
 // For a reduction of cells that are never stored. On a GPU this is 1.2e15 bytes of them, which is
 // half of the largest matrix of doubles, and a panel then takes about a second.
 inline constexpr double kMostUnstoredSeconds = 600;
+// On a GPU a tile of a wide row has 512 cells or more, and leaves a state of about 8 bytes.
+inline constexpr double kCellsPerStateByte = 64;
 // A step has a kernel for each slab. With more, one that cannot fit is refused before they are
 // made.
 inline constexpr int64_t kMostSlabs = 1 << 16;

@@ -423,6 +423,13 @@ TEST_P(LimitsTest, ALongSumThatNeedsNoMemoryRunsInPieces) {
   EXPECT_GT(small->stats().steps, 8);
 }
 
+// It is short on a GPU, where its rows would leave about a budget of states.
+TEST_P(LimitsTest, ASumOfWideUnstoredRowsIsCutUntilItsStatesFit) {
+  const TestRuntime small(GetParam(), {.device_memory = 1 << 20}, 1, {.compute = 2e12});
+  EXPECT_EQ(small.Scalar(Sum(Fill(32, 1 << 22, 0.5) * 2)), 32 << 22);
+  EXPECT_GE(small->stats().steps, 8);
+}
+
 TEST_P(LimitsTest, ALongSumCanBeStoppedAndLetsOthersPass) {
   const TestRuntime small(GetParam(), {.device_memory = 16 << 20});
   const int64_t cells = int64_t{1} << (GetParam() == TestDevice::kCuda ? 41 : 34);
