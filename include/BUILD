@@ -37,6 +37,7 @@ filegroup(
         "io": [
             "matrix_market",
             "npy",
+            "safetensors",
         ],
         "lineage": [
             "cache",

@@ -3,11 +3,13 @@ load("//tools:rules.bzl", "weir_library")
 weir_library(
     name = "file",
     srcs = [
+        "cells.cc",
         "errors.cc",
         "file.cc",
         "foreign.cc",
     ],
     hdrs = [
+        "cells.h",
         "errors.h",
         "file.h",
         "foreign.h",
@@ -19,8 +21,6 @@ weir_library(
     name = "npy",
     srcs = [
         "npy.cc",
-        "npy_cells.cc",
-        "npy_cells.h",
         "npy_header.cc",
         "npy_header.h",
     ],
@@ -47,5 +47,25 @@ weir_library(
         ":file",
         "//base",
         "//include:io",
+    ],
+)
+
+weir_library(
+    name = "safetensors",
+    srcs = [
+        "json_walk.cc",
+        "json_walk.h",
+        "safetensors.cc",
+        "safetensors_header.cc",
+        "safetensors_header.h",
+        "safetensors_index.cc",
+        "safetensors_index.h",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":file",
+        "//base",
+        "//include:io",
+        "@weir_env//:json",
     ],
 )

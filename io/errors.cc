@@ -8,9 +8,9 @@
 
 namespace weir {
 
-std::string Quote(std::string_view text) {
-  return absl::StrCat("\"", absl::CHexEscape(text.substr(0, kMaxQuotedBytes)),
-                      text.size() > kMaxQuotedBytes ? "\"..." : "\"");
+std::string Quote(std::string_view text, size_t most_bytes) {
+  return absl::StrCat("\"", absl::CHexEscape(text.substr(0, most_bytes)),
+                      text.size() > most_bytes ? "\"..." : "\"");
 }
 
 absl::Status NameFile(const absl::Status& status, const std::filesystem::path& path) {

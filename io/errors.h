@@ -16,7 +16,9 @@ namespace weir {
 inline constexpr size_t kMaxQuotedBytes = 32;
 
 // Text from a file, made fit for a message.
-std::string Quote(std::string_view text);
+std::string Quote(std::string_view text, size_t most_bytes = kMaxQuotedBytes);
+// Names of tensors and files are long, and differ at their ends.
+inline std::string QuoteName(std::string_view name) { return Quote(name, 128); }
 
 // `status` with the path before its message. Never throws.
 absl::Status NameFile(const absl::Status& status, const std::filesystem::path& path);

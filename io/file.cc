@@ -1,6 +1,7 @@
 #include "io/file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -107,6 +108,21 @@ absl::StatusOr<std::string> InputFile::ReadAtMost(uint64_t offset, size_t count)
   std::string bytes(std::min<uint64_t>(count, size_ - std::min(offset, size_)), '\0');
   WEIR_RETURN_IF_ERROR(Read(offset, bytes.size(), bytes.data()));
   return bytes;
+}
+
+absl::StatusOr<std::shared_ptr<const void>> InputFile::Map(uint64_t offset, size_t count) const {
+  // Touching a page past the end would kill the process.
+  struct stat info = {};
+  if (fstat(descriptor_.get(), &info) != 0) return SystemError("cannot map");
+  if (std::cmp_less(info.st_size, offset + count))
+    return absl::DataLossError("truncated since it was opened");
+  const size_t lead = offset % sysconf(_SC_PAGESIZE);
+  void* const pages = mmap(nullptr, lead + count, PROT_READ, MAP_PRIVATE, descriptor_.get(),
+                           static_cast<off_t>(offset - lead));
+  if (pages == MAP_FAILED) return SystemError("cannot map");
+  return std::shared_ptr<const void>(
+      static_cast<char*>(pages) + lead,
+      [pages, bytes = lead + count](const void*) { munmap(pages, bytes); });
 }
 
 absl::Status ReplaceFile(const std::filesystem::path& path,

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <initializer_list>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -43,6 +44,9 @@ class InputFile {
 
   // Reads `count` bytes, or as many as lie before size().
   absl::StatusOr<std::string> ReadAtMost(uint64_t offset, size_t count) const;
+
+  // Maps `count` bytes, at least 1, for reading. The mapping lasts as long as the result.
+  absl::StatusOr<std::shared_ptr<const void>> Map(uint64_t offset, size_t count) const;
 
  private:
   InputFile(Descriptor descriptor, uint64_t size)

@@ -27,6 +27,8 @@ constexpr size_t kBytesExamined = 512;
 
 constexpr std::string_view kZip =
     "a zip archive, such as an .npz or an .xlsx; unzip it and read a matrix's file from inside";
+constexpr std::array<std::string_view, 3> kFormatNames = {"an .npy file", "a Matrix Market file",
+                                                          "a safetensors file"};
 constexpr std::string_view kUtf16 = "UTF-16 or UTF-32 text; save it as ASCII or UTF-8";
 constexpr std::string_view kPickle = "a Python pickle; load it and save the array by itself";
 
@@ -51,7 +53,8 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {"\x89HDF", "an HDF5 file; export the matrix"},
     {"PAR1", "a Parquet file; export the matrix"},
     {"ARROW1", "an Arrow or Feather file; export the matrix"},
-    {"{\"", "a safetensors file; export the matrix", 8},
+    {"{\"", "a safetensors file; read it with Safetensors::Open", 8, FileFormat::kSafetensors},
+    {"GGUF", "a GGUF file; convert it to safetensors"},
     {"\x80\2", kPickle},
     {"\x80\3", kPickle},
     {"\x80\4", kPickle},
@@ -72,6 +75,10 @@ absl::Status CheckNotForeign(const InputFile& file, FileFormat own) {
   for (const auto& [bytes, description, offset, format] : kSignatures) {
     if (!start.substr(std::min(offset, start.size())).starts_with(bytes)) continue;
     if (format == own) return absl::OkStatus();
+    if (own == FileFormat::kSafetensors && (description == kZip || description == kPickle)) {
+      return absl::InvalidArgumentError(
+          "is a zip archive or a pickle, as torch.save writes; save the tensors as safetensors");
+    }
     return absl::InvalidArgumentError(absl::StrCat("is ", description));
   }
   // Text that was copied from a terminal has escape characters.
@@ -79,9 +86,8 @@ absl::Status CheckNotForeign(const InputFile& file, FileFormat own) {
     return absl::ascii_iscntrl(c) && !absl::ascii_isspace(c) && c != '\x1b';
   };
   if (std::ranges::none_of(start, is_binary)) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("is a binary file of an unknown format, not ",
-                   own == FileFormat::kNpy ? "an .npy file" : "a Matrix Market file"));
+  return absl::InvalidArgumentError(absl::StrCat("is a binary file of an unknown format, not ",
+                                                 kFormatNames[static_cast<size_t>(own)]));
 }
 
 }  // namespace weir

@@ -10,7 +10,7 @@
 
 namespace weir {
 
-enum class FileFormat : uint8_t { kNpy, kMatrixMarket };
+enum class FileFormat : uint8_t { kNpy, kMatrixMarket, kSafetensors };
 
 // Fails, naming the format and what to do, if the file starts as another than `own` does, or is
 // binary. Quotes none of its bytes.

@@ -12,56 +12,13 @@
 #include "base/host_memory.h"
 #include "base/shape.h"
 #include "base/status.h"
+#include "io/cells.h"
 #include "io/errors.h"
 #include "io/file.h"
-#include "io/npy_cells.h"
 #include "io/npy_header.h"
 
 namespace weir {
 namespace {
-
-// Each of the two buffers holds at most this many cells, so both stay in the cache.
-constexpr int64_t kChunkCells = int64_t{1} << 16;
-
-// Reads runs of cells, numbered in the file's order, and converts them to one type.
-class CellReader {
- public:
-  CellReader(const InputFile& file, const npy::Header& header, DType dtype)
-      : file_(file), header_(header), dtype_(dtype) {}
-
-  absl::Status Read(int64_t first, int64_t count, void* out) {
-    const npy::CellFormat& format = header_.format;
-    if (npy::IsNative(format, dtype_)) return ReadBytes(first, count, out);
-    for (int64_t done = 0; done < count; done += kChunkCells) {
-      const int64_t chunk = std::min(kChunkCells, count - done);
-      buffer_.resize(chunk * format.width);
-      WEIR_RETURN_IF_ERROR(ReadBytes(first + done, chunk, buffer_.data()));
-      void* next = static_cast<std::byte*>(out) + done * SizeOf(dtype_);
-      if (const auto lost = npy::ConvertCells(format, buffer_, dtype_, next)) {
-        return CannotHold(first + done + static_cast<int64_t>(lost->index), lost->value);
-      }
-    }
-    return absl::OkStatus();
-  }
-
- private:
-  absl::Status ReadBytes(int64_t first, int64_t count, void* out) const {
-    const size_t width = header_.format.width;
-    return file_.Read(header_.data_offset + first * width, count * width, out);
-  }
-
-  absl::Status CannotHold(int64_t index, std::string_view value) const {
-    const int64_t row = header_.fortran_order ? index % header_.rows : index / header_.cols;
-    const int64_t col = header_.fortran_order ? index / header_.rows : index % header_.cols;
-    return absl::OutOfRangeError(absl::StrCat("cell [", row, ", ", col, "] is ", value, ", which ",
-                                              Name(dtype_), " cannot hold exactly"));
-  }
-
-  const InputFile& file_;
-  const npy::Header& header_;
-  const DType dtype_;
-  std::vector<std::byte> buffer_;
-};
 
 // Copies a column-major tile to rows that lie `stride` cells apart. Few columns are in use at a
 // time because, when `rows` is a power of two, they all compete for one cache set.
@@ -86,8 +43,9 @@ template <typename T>
 absl::Status ReadColumnMajor(CellReader& reader, int64_t file_rows, int64_t first_row,
                              const Shape& shape, T* out) {
   constexpr int64_t kMinTileCols = 32;
-  const int64_t tile_cols = std::min(shape.cols, std::max(kMinTileCols, kChunkCells / shape.rows));
-  const int64_t tile_rows = std::min(shape.rows, kChunkCells / tile_cols);
+  const int64_t tile_cols =
+      std::min(shape.cols, std::max(kMinTileCols, CellReader::kChunkCells / shape.rows));
+  const int64_t tile_rows = std::min(shape.rows, CellReader::kChunkCells / tile_cols);
   std::vector<T> tile(tile_rows * tile_cols);
   for (int64_t left = 0; left < shape.cols; left += tile_cols) {
     const int64_t cols = std::min(tile_cols, shape.cols - left);
@@ -107,7 +65,7 @@ absl::Status ReadColumnMajor(CellReader& reader, int64_t file_rows, int64_t firs
 
 absl::StatusOr<HostMatrix> Read(const std::filesystem::path& path, const NpyOptions& options) {
   WEIR_ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
-  WEIR_ASSIGN_OR_RETURN(const npy::Header header, npy::ReadHeader(file));
+  WEIR_ASSIGN_OR_RETURN(const StoredArray header, npy::ReadHeader(file));
   const int64_t first = options.first_row;
   if (first < 0 || first > header.rows || options.rows.value_or(0) < 0 ||
       options.rows.value_or(0) > header.rows - first) {
@@ -116,7 +74,7 @@ absl::StatusOr<HostMatrix> Read(const std::filesystem::path& path, const NpyOpti
   }
   const Shape shape = {.rows = options.rows.value_or(header.rows - first),
                        .cols = header.cols,
-                       .dtype = options.dtype.value_or(npy::DefaultDType(header.format))};
+                       .dtype = options.dtype.value_or(DefaultDType(header.format))};
   WEIR_RETURN_IF_ERROR(CheckFitsInMemory(shape, shape.bytes()));
   WEIR_ASSIGN_OR_RETURN(std::shared_ptr<void> cells, AllocateHostMemory(shape.bytes()));
   CellReader reader(file, header, shape.dtype);
@@ -152,8 +110,8 @@ absl::StatusOr<HostMatrix> ReadNpy(const std::filesystem::path& path, const NpyO
 absl::StatusOr<Shape> ReadNpyShape(const std::filesystem::path& path) {
   const absl::StatusOr<Shape> shape = CatchExceptions([&]() -> absl::StatusOr<Shape> {
     WEIR_ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
-    WEIR_ASSIGN_OR_RETURN(const npy::Header header, npy::ReadHeader(file));
-    return Shape{header.rows, header.cols, npy::DefaultDType(header.format)};
+    WEIR_ASSIGN_OR_RETURN(const StoredArray header, npy::ReadHeader(file));
+    return Shape{header.rows, header.cols, DefaultDType(header.format)};
   });
   return shape.ok() ? shape : NameFile(shape.status(), path);
 }

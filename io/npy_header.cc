@@ -64,7 +64,7 @@ absl::StatusOr<CellFormat> ParseDescr(std::string_view descr) {
   if (std::ranges::find(kCodes, code) == kCodes.end()) {
     return UnsupportedType(absl::StrCat(Quote(descr), " (", KindOf(code), ")"));
   }
-  return CellFormat{.kind = static_cast<Kind>(code[0]),
+  return CellFormat{.kind = static_cast<StoredKind>(code[0]),
                     .width = static_cast<size_t>(code[1] - '0'),
                     .swapped = descr.front() == kSwappedOrder};
 }
@@ -74,7 +74,7 @@ class DictionaryParser {
  public:
   explicit DictionaryParser(std::string_view text) : rest_(text) {}
 
-  absl::StatusOr<Header> Parse() {
+  absl::StatusOr<StoredArray> Parse() {
     if (!Take("{")) return Expected("'{'");
     while (!Take("}")) {
       WEIR_RETURN_IF_ERROR(ParseEntry());
@@ -169,7 +169,7 @@ class DictionaryParser {
   }
 
   std::string_view rest_;
-  Header header_;
+  StoredArray header_;
   std::array<Key, 3> keys_ = {
       {{.name = "descr", .parse_value = &DictionaryParser::ParseFormat},
        {.name = "fortran_order", .parse_value = &DictionaryParser::ParseOrder},
@@ -220,7 +220,7 @@ absl::StatusOr<Extent> FindDictionary(const InputFile& file) {
   return extent;
 }
 
-absl::Status CheckDataSize(const InputFile& file, const Header& header) {
+absl::Status CheckDataSize(const InputFile& file, const StoredArray& header) {
   const Shape shape = {
       .rows = header.rows, .cols = header.cols, .dtype = DefaultDType(header.format)};
   WEIR_RETURN_IF_ERROR(CheckShape(shape));
@@ -240,10 +240,10 @@ absl::Status CheckDataSize(const InputFile& file, const Header& header) {
 
 }  // namespace
 
-absl::StatusOr<Header> ReadHeader(const InputFile& file) {
+absl::StatusOr<StoredArray> ReadHeader(const InputFile& file) {
   WEIR_ASSIGN_OR_RETURN(const Extent extent, FindDictionary(file));
   WEIR_ASSIGN_OR_RETURN(const std::string text, file.ReadAtMost(extent.offset, extent.bytes));
-  WEIR_ASSIGN_OR_RETURN(Header header, DictionaryParser(text).Parse());
+  WEIR_ASSIGN_OR_RETURN(StoredArray header, DictionaryParser(text).Parse());
   header.data_offset = extent.offset + extent.bytes;
   WEIR_RETURN_IF_ERROR(CheckDataSize(file, header));
   return header;

@@ -7,22 +7,14 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "io/cells.h"
 #include "io/file.h"
-#include "io/npy_cells.h"
 #include "weir/types.h"
 
 namespace weir::npy {
 
-struct Header {
-  CellFormat format;
-  bool fortran_order = false;
-  int64_t rows = 1;
-  int64_t cols = 1;
-  uint64_t data_offset = 0;
-};
-
 // Succeeds only if the shape is within kMaxCells and the rest of the file is exactly its cells.
-absl::StatusOr<Header> ReadHeader(const InputFile& file);
+absl::StatusOr<StoredArray> ReadHeader(const InputFile& file);
 
 // The bytes that go before row-major cells in this machine's byte order.
 std::string FormatHeader(const Shape& shape);

@@ -21,6 +21,7 @@ cc_binary(
         "//:weir",
         "//io:matrix_market",
         "//io:npy",
+        "//io:safetensors",
     ],
 )
 

@@ -44,6 +44,7 @@ cc_library(
         "//:weir",
         "//io:matrix_market",
         "//io:npy",
+        "//io:safetensors",
         "@weir_env//:cudart",
         "@weir_env//:dlpack",
     ],

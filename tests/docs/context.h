@@ -14,6 +14,7 @@
 #include "weir/dnn.h"
 #include "weir/matrix_market.h"
 #include "weir/npy.h"
+#include "weir/safetensors.h"
 #include "weir/weir.h"
 
 namespace samples {

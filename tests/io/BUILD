@@ -34,6 +34,16 @@ weir_test(
         ":scratch_file",
         "//io:matrix_market",
         "//io:npy",
+        "//io:safetensors",
+    ],
+)
+
+weir_test(
+    name = "safetensors_test",
+    tags = ["concurrent"],
+    deps = [
+        ":scratch_file",
+        "//io:safetensors",
     ],
 )
 

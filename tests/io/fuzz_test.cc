@@ -19,6 +19,7 @@
 #include "tests/support/matchers.h"
 #include "weir/matrix_market.h"
 #include "weir/npy.h"
+#include "weir/safetensors.h"
 
 ABSL_FLAG(int, fuzz_rounds, 4000, "How many damaged files each reader gets.");
 ABSL_FLAG(uint32_t, fuzz_seed, 1, "Chooses the damage.");
@@ -154,6 +155,31 @@ TEST_F(FuzzTest, ADamagedNpyFileGivesASmallMatrixOrAShortPrintableError) {
         .syntax = "{}()[],:'\" L-<>|fiub0123456789",
         .errors = {kInvalidArgument, kDataLoss, kOutOfRange}},
        [&] { return ReadNpy(path_, {.dtype = dtypes[random_() % dtypes.size()]}); });
+}
+
+TEST_F(FuzzTest, ADamagedSafetensorsFileGivesSmallMatricesOrAShortPrintableError) {
+  Fuzz({.seeds = {TensorFile(R"({"a":{"dtype":"F32","shape":[2,3],"data_offsets":[0,24]}}        )",
+                             std::string(24, 'x')),
+                  TensorFile(R"({"__metadata__":{"k":"v"},"b":{"dtype":"BF16","shape":[2,1,2],)"
+                             R"("data_offsets":[8,16]},"e":{"dtype":"U8","shape":[0,9],)"
+                             R"("data_offsets":[8,8]},"a":{"dtype":"I64","shape":[],)"
+                             R"("data_offsets":[0,8]}}                )",
+                             std::string(16, 'y'))},
+        .syntax = "{}[],:\"\\ -.eFIB0123456789",
+        .errors = {kInvalidArgument, kDataLoss, kOutOfRange}},
+       [&]() -> absl::StatusOr<HostMatrix> {
+         const absl::StatusOr<Safetensors> file = Safetensors::Open(path_);
+         if (!file.ok()) return file.status();
+         absl::StatusOr<HostMatrix> last = HostMatrix::Dense(0, 0, std::vector<float>());
+         for (const TensorInfo& tensor : file->tensors()) {
+           last =
+               random_() % 2 == 0 ? file->Map(tensor.name) : file->Read(tensor.name, DType::kFloat);
+           if (!last.ok()) break;
+           if (last->shape().cells() > 0)
+             static_cast<void>(last->at(last->rows() - 1, last->cols() - 1));
+         }
+         return last;
+       });
 }
 
 TEST_F(FuzzTest, ADamagedMatrixMarketFileGivesASmallMatrixOrAShortPrintableError) {

@@ -15,6 +15,13 @@
 
 namespace weir {
 
+// A safetensors file with this header and these bytes of cells.
+inline std::string TensorFile(std::string_view header, std::string_view cells = "") {
+  std::string file;
+  for (int shift = 0; shift < 64; shift += 8) file += static_cast<char>(header.size() >> shift);
+  return file.append(header).append(cells);
+}
+
 // `path_` names a file, absent at first, in a folder of the test's own.
 class ScratchFileTest : public testing::Test {
  protected:

@@ -1,5 +1,6 @@
-#include "io/npy_cells.h"
+#include "io/cells.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <charconv>
@@ -7,15 +8,26 @@
 #include <cstdint>
 #include <cstring>
 #include <limits>
+#include <optional>
+#include <span>
+#include <string>
 
+#include "absl/strings/str_cat.h"
 #include "base/shape.h"
+#include "base/status.h"
 
-namespace weir::npy {
+namespace weir {
 namespace {
 
 // Stored types whose bits are not those of a C++ number. Value() gives the number.
 enum class Half : uint16_t {};
+enum class BrainFloat : uint16_t {};
 enum class Bool : uint8_t {};
+
+struct LostCell {
+  size_t index;
+  std::string value;
+};
 
 float Value(Half cell) {
   const auto bits = static_cast<uint32_t>(cell);
@@ -27,6 +39,8 @@ float Value(Half cell) {
                                  : float_exponent << 23 | fraction << 13;
   return std::bit_cast<float>((bits & 0x8000) << 16 | magnitude);
 }
+
+float Value(BrainFloat cell) { return std::bit_cast<float>(static_cast<uint32_t>(cell) << 16); }
 
 int Value(Bool cell) { return cell == Bool{0} ? 0 : 1; }
 
@@ -79,12 +93,13 @@ std::optional<LostCell> ConvertAll(std::span<const std::byte> bytes, To* out) {
 // Calls `body` with a zero of the type that `format` stands for.
 template <typename Body>
 auto WithStoredType(const CellFormat& format, const Body& body) {
-  if (format.kind == Kind::kBool) return body(Bool{});
-  if (format.kind == Kind::kFloat) {
+  if (format.kind == StoredKind::kBool) return body(Bool{});
+  if (format.kind == StoredKind::kBrainFloat) return body(BrainFloat{});
+  if (format.kind == StoredKind::kFloat) {
     if (format.width == 2) return body(Half{});
     return format.width == 4 ? body(float{}) : body(double{});
   }
-  const bool is_signed = format.kind == Kind::kSigned;
+  const bool is_signed = format.kind == StoredKind::kSigned;
   if (format.width == 1) return is_signed ? body(int8_t{}) : body(uint8_t{});
   if (format.width == 2) return is_signed ? body(int16_t{}) : body(uint16_t{});
   if (format.width == 4) return is_signed ? body(int32_t{}) : body(uint32_t{});
@@ -101,18 +116,7 @@ void SwapBytes(std::span<std::byte> bytes) {
   }
 }
 
-}  // namespace
-
-DType DefaultDType(const CellFormat& format) {
-  if (format.kind != Kind::kFloat) return DType::kInt64;
-  return format.width == sizeof(double) ? DType::kDouble : DType::kFloat;
-}
-
-bool IsNative(const CellFormat& format, DType dtype) {
-  return !format.swapped && format.width == SizeOf(dtype) &&
-         static_cast<char>(format.kind) == InfoOf(dtype).numpy;
-}
-
+// It may overwrite `bytes`, and stops at the first cell whose value would change.
 std::optional<LostCell> ConvertCells(const CellFormat& format, std::span<std::byte> bytes,
                                      DType dtype, void* out) {
   if (format.swapped && format.width == 2) SwapBytes<uint16_t>(bytes);
@@ -125,4 +129,40 @@ std::optional<LostCell> ConvertCells(const CellFormat& format, std::span<std::by
   });
 }
 
-}  // namespace weir::npy
+}  // namespace
+
+DType DefaultDType(const CellFormat& format) {
+  if (format.kind == StoredKind::kBrainFloat) return DType::kFloat;
+  if (format.kind != StoredKind::kFloat) return DType::kInt64;
+  return format.width == sizeof(double) ? DType::kDouble : DType::kFloat;
+}
+
+bool IsNative(const CellFormat& format, DType dtype) {
+  return !format.swapped && format.width == SizeOf(dtype) &&
+         static_cast<char>(format.kind) == InfoOf(dtype).numpy;
+}
+
+absl::Status CellReader::Read(int64_t first, int64_t count, void* out) {
+  if (IsNative(array_.format, dtype_)) return ReadBytes(first, count, out);
+  for (int64_t done = 0; done < count; done += kChunkCells) {
+    const int64_t chunk = std::min(kChunkCells, count - done);
+    buffer_.resize(chunk * array_.format.width);
+    WEIR_RETURN_IF_ERROR(ReadBytes(first + done, chunk, buffer_.data()));
+    void* next = static_cast<std::byte*>(out) + done * SizeOf(dtype_);
+    const std::optional<LostCell> lost = ConvertCells(array_.format, buffer_, dtype_, next);
+    if (!lost.has_value()) continue;
+    const int64_t index = first + done + static_cast<int64_t>(lost->index);
+    const int64_t row = array_.fortran_order ? index % array_.rows : index / array_.cols;
+    const int64_t col = array_.fortran_order ? index / array_.rows : index % array_.cols;
+    return absl::OutOfRangeError(absl::StrCat("cell [", row, ", ", col, "] is ", lost->value,
+                                              ", which ", Name(dtype_), " cannot hold exactly"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CellReader::ReadBytes(int64_t first, int64_t count, void* out) const {
+  const size_t width = array_.format.width;
+  return file_.Read(array_.data_offset + first * width, count * width, out);
+}
+
+}  // namespace weir
