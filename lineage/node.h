@@ -115,6 +115,8 @@ class Node {
   const Anchors& anchors() const;
   // It has become a Variable's version. What is built on it from now on is lost with it.
   void MarkVersion();
+  // A version is computed from it. Says whether that is news.
+  bool MarkUnderVersion() { return !is_under_version_.exchange(true); }
 
   // The operator, as users know it.
   std::string name() const { return def().Title(*this); }
@@ -155,6 +157,7 @@ class Node {
   bool is_leaf_ = false;
   std::atomic<bool> is_settled_ = false;
   std::atomic<bool> had_stand_in_ = false;
+  std::atomic<bool> is_under_version_ = false;
   std::atomic<const Key*> key_ = nullptr;
   std::unique_ptr<const Key> settled_key_;
   std::shared_ptr<Turn> turn_;

@@ -1,19 +1,29 @@
 #include "runtime/interop/variable_state.h"
 
 #include <utility>
+#include "lineage/task_call.h"
 #include "lineage/value_store.h"
 #include "ops/binds.h"
 
 namespace weir {
 
+// What a formula is computed from stays for as long as it exists. So each node needs only one
+// visit, however many versions are built on it.
 Version::Version(Matrix value) : matrix(std::move(value)) {
-  const NodePtr& whole = NodeOf(matrix);
-  for (const NodePtr& node : IsPanels(*whole) ? whole->inputs() : Nodes{whole}) {
-    const auto held = node->kind() == Op::kHeld ? node->FindAttachment(nullptr) : nullptr;
+  Node& whole = *NodeOf(matrix);
+  const bool is_held = whole.kind() == Op::kHeld || IsPanels(whole);
+  for (std::vector<Node*> pending = {&whole}; !pending.empty();) {
+    Node& node = *pending.back();
+    pending.pop_back();
+    if (!is_held && !node.MarkUnderVersion()) continue;
+    const auto held =
+        node.kind() == Op::kHeld || RunsOnce(node) ? node.FindAttachment(nullptr) : nullptr;
+    for (const NodePtr& input : node.inputs()) pending.push_back(input.get());
     if (held == nullptr) continue;
     for (const Claim& claim : held->claims) {
       if (claim->owner() == nullptr) continue;
-      charges.push_back(claim->owners().Add(nullptr));
+      is_held ? charges.push_back(claim->owners().Add(nullptr))
+              : claim->owners().AddRuntimeForGood();
       if (!claim->has_succeeded()) demands.emplace_back(claim.value());
     }
   }

@@ -232,6 +232,7 @@ TEST_P(OwnershipTest, AValueLivesWhileAnyOwnerDoes) {
   const Variable by_variable(first->Materialize(Fill(kSide, kSide, 3)));
   const Variable over_input(first->Materialize(input));
   const Matrix once = Counted({.name = "Once"})(input);
+  const Variable over_formula(Transpose(first->Materialize(Fill(kSide, kSide, 3))) * 2);
   const Matrix by_none = first->Materialize(Fill(kSide, kSide, 5));
   for (const Matrix& x : {by_variable.Snapshot(), over_input.Snapshot(), by_none})
     ASSERT_OK(runtime()->Ready(x).Get(kPatience));
@@ -243,6 +244,7 @@ TEST_P(OwnershipTest, AValueLivesWhileAnyOwnerDoes) {
   EXPECT_TRUE(Near(Cells(by_second), All(2)));
   EXPECT_TRUE(Near(Cells(by_variable.Snapshot()), All(3)));
   EXPECT_TRUE(Near(Cells(over_input.Snapshot()), All(4)));
+  EXPECT_TRUE(Near(Cells(over_formula.Snapshot()), All(6)));
   EXPECT_TRUE(Near(Cells(once), All(0)));
   EXPECT_TRUE(is_lost(by_none));
 
