@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include "absl/base/no_destructor.h"
 #include "base/status.h"
 
 namespace weir {
@@ -37,6 +38,19 @@ size_t WorkingBytesBeside(const Share& share, const LeaseRequest& needs) {
 }
 
 }  // namespace
+
+const std::string& QuotaCheckStep::name() const {
+  static const absl::NoDestructor<std::string> kName("Materialize");
+  return *kName;
+}
+
+absl::StatusOr<LeaseRequest> QuotaCheckStep::Needs(const StreamContext& context, size_t budget) {
+  if (const size_t held = job->share()->held_bytes; held > job->share()->most_held_bytes)
+    return job->account().QuotaError(held, "for what it holds");
+  absl::StatusOr<LeaseRequest> needs = Step::Needs(context, budget);
+  needs->reads.clear();
+  return needs;
+}
 
 void Quotas::Enter(Step& step) {
   if (LimitedShareOf(step) == nullptr) return;

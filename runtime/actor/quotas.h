@@ -14,6 +14,17 @@
 
 namespace weir {
 
+// For a tenant that holds a sparse value which another request computes, and so learns its size
+// only afterwards. Its empty output fails if that has taken the tenant past its quota.
+class QuotaCheckStep final : public StreamStep {
+ public:
+  explicit QuotaCheckStep(JobPtr job) : StreamStep(std::move(job), Runner::kStream) {}
+
+  const std::string& name() const override;
+  bool MayFollow(Value&, const ComputeStreams&) const override { return false; }
+  absl::StatusOr<LeaseRequest> Needs(const StreamContext& context, size_t budget) override;
+};
+
 // Owned by a device's actor. Only it knows the size of a sparse value, and how many intermediates a
 // tenant's requests have together. An *intermediate* is a result that is neither held nor cached.
 //

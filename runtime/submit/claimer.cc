@@ -200,7 +200,10 @@ absl::StatusOr<Claim> Claimer::ClaimAttached(const Node& node, size_t index) {
                      " is held by another runtime; Submit it there, and use FromHost"));
   }
   if (verdict->has_failed()) return verdict->failure();
-  if (!is_coming) return StoppedError();
+  if (!is_coming) {
+    return absl::CancelledError(
+        "a materialised matrix is not computed: its call was cancelled, or its tenant was closed");
+  }
   // What a task has made cannot be made again, so an account that shares it holds it.
   if (is_task && IsAnothers(kept->claims[index])) kept->claims[index]->owners().AddRuntimeForGood();
   WEIR_RETURN_IF_ERROR((is_task ? kept->claims[index] : verdict)->CheckNotRevoked());

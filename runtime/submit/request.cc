@@ -11,6 +11,7 @@
 #include "ops/call.h"
 #include "planner/cancellation.h"
 #include "runtime/actor/copy_steps.h"
+#include "runtime/actor/quotas.h"
 #include "runtime/actor/routine_step.h"
 #include "runtime/executable/kernel_choice.h"
 #include "runtime/submit/feasibility.h"
@@ -280,14 +281,26 @@ void Request::Send(size_t root, StepInput place) {
   admission_.steps.push_back(std::make_shared<ReplyStep>(job_, root, std::move(place)));
 }
 
+StepPtr Request::StepAfter(int held) const {
+  const Vertex& vertex = graph_.vertices[held];
+  if (vertex.op() == Op::kInput) return std::make_shared<UploadStep>(job_);
+  const bool has_quota = share_ != nullptr && share_->most_held_bytes < TenantOptions::kNoLimit;
+  if (has_quota && vertex.shape().is_sparse() && writers_[held].first == nullptr)
+    return std::make_shared<QuotaCheckStep>(job_);
+  return nullptr;
+}
+
 Attachment Request::Hold(size_t root, StepInput place) {
   Attachment attachment = {.claims = {place.claim}};
-  if (graph_.vertices[plan_->roots[root].vertex].op() == Op::kInput) {
-    Step& upload = *admission_.steps.emplace_back(std::make_shared<UploadStep>(job_));
-    upload.inputs.push_back(std::move(place));
-    attachment.claims.push_back(store_.Create(Key::Unique(), {}, /*listed=*/false, share_));
+  if (const StepPtr step = StepAfter(plan_->roots[root].vertex)) {
+    admission_.steps.push_back(step);
+    const bool awaits_user = place.value->awaits_user();
+    step->inputs.push_back(std::move(place));
+    attachment.claims.push_back(
+        store_.Create(Key::Unique(), {}, /*listed=*/false, share_, awaits_user));
+    if (awaits_defer_) attachment.claims.back()->MarkAwaitingDefer();
     if (IsPrivate()) attachment.claims.back()->MarkPrivateWork();
-    upload.outputs.emplace_back(attachment.claims.back(), Shape{});
+    step->outputs.emplace_back(attachment.claims.back(), Shape{});
   }
   admission_.roots.push_back(attachment.claims.back().value());
   return Charged(std::move(attachment));

@@ -60,6 +60,8 @@ class Request {
   void CreateOutputs(const PlanStep& planned, KernelStep& step);
   StepInput InputAt(const PlanInput& place) const;
   size_t BytesToHold() const;
+  // What must succeed, besides the vertex itself, before that is held. Mostly null.
+  StepPtr StepAfter(int held) const;
   Attachment Charged(Attachment attachment);
   bool IsPrivate() const;
 

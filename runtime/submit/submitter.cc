@@ -314,24 +314,24 @@ std::vector<Matrix> Submitter::Materialize(absl::Span<const Matrix> matrices,
   const std::vector<Matrix> held = StartHeld(split.roots(), options, job, *placement);
   std::vector<Matrix> joined = split.Join(held);
   for (const Matrix& matrix : joined)
-    DropPanelsIfFailed(matrix, placement->destination->actor->store());
+    ReleaseIfFailed(matrix, placement->destination->actor->store());
   AnswerWhenReady(held, job);
   if (job->was_admitted()) CutLoop(*loop, options, account, *placement->destination);
   return joined;
 }
 
-void Submitter::DropPanelsIfFailed(const Matrix& held, ValueStore& store) {
-  if (!IsPanels(*NodeOf(held))) return;
-  const Nodes& panels = NodeOf(held)->inputs();
-  Ready(held).OnReady(nullptr,
-                      [weak = std::vector<std::weak_ptr<Node>>(panels.begin(), panels.end()),
-                       store = store.shared_from_this()](const absl::Status& status) {
-                        if (status.ok()) return;
-                        const Claim failed = store->CreateFailed(status);
-                        for (const std::weak_ptr<Node>& panel : weak) {
-                          if (const NodePtr node = panel.lock()) node->Attach({{failed}});
-                        }
-                      });
+void Submitter::ReleaseIfFailed(const Matrix& held, ValueStore& store) {
+  const NodePtr& whole = NodeOf(held);
+  if (!IsPanels(*whole) && !(whole->kind() == Op::kHeld && whole->shape().is_sparse())) return;
+  const Nodes parts = IsPanels(*whole) ? whole->inputs() : Nodes{whole};
+  Ready(held).OnReady(nullptr, [weak = std::vector<std::weak_ptr<Node>>(parts.begin(), parts.end()),
+                                store = store.shared_from_this()](const absl::Status& status) {
+    if (status.ok()) return;
+    const Claim failed = store->CreateFailed(status);
+    for (const std::weak_ptr<Node>& part : weak) {
+      if (const NodePtr node = part.lock()) node->Attach({{failed}});
+    }
+  });
 }
 
 Submitter::Held Submitter::Hold(absl::Span<const Matrix> results, const SubmitOptions& options) {

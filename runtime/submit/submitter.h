@@ -116,8 +116,8 @@ class Submitter {
                  Placement& placement);
   std::vector<Matrix> StartHeld(absl::Span<const Matrix> results, const SubmitOptions& options,
                                 const JobPtr& job, Placement& placement);
-  // A matrix that is held in panels keeps none of them once one has failed.
-  void DropPanelsIfFailed(const Matrix& held, ValueStore& store);
+  // A matrix that fails keeps none of its panels, nor a sparse value that was past its quota.
+  void ReleaseIfFailed(const Matrix& held, ValueStore& store);
   // Answers the job once they are all computed, or have failed.
   void AnswerWhenReady(absl::Span<const Matrix> materialized, JobPtr job);
   Future<void> AllReady(absl::Span<const Matrix> materialized);

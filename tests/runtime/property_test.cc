@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "absl/flags/flag.h"
+#include "base/shape.h"
 #include "device/checked/checker.h"
 #include "lineage/node.h"
 #include "ops/binds.h"
@@ -193,17 +194,19 @@ class OwnVariable {
 void CheckQuota(Runtime& runtime, const std::vector<Matrix>& held, const Weather& weather,
                 Tally& tally) {
   std::set<const Value*> values;
+  std::string shapes;
   std::map<const ValueStore*, size_t> bytes;
   for (const Matrix& matrix : held) {
     if (!runtime.Ready(matrix).Get(kPatience).ok()) continue;
     const NodePtr& whole = NodeOf(matrix);
     for (const NodePtr& node : IsPanels(*whole) ? whole->inputs() : Nodes{whole}) {
       const std::shared_ptr<Value> value = node->FindAttachment(nullptr)->claims[0].value();
+      shapes += value->provenance().name + " " + ToString(node->shape()) + "; ";
       if (values.insert(value.get()).second) bytes[&value->store()] += value->bytes();
     }
   }
   for (const auto& [store, total] : bytes) {
-    EXPECT_LE(total, weather.quota);
+    EXPECT_LE(total, weather.quota) << shapes;
     tally.quota_bytes += static_cast<int64_t>(total);
   }
 }

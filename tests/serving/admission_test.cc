@@ -113,6 +113,17 @@ TEST_P(AdmissionTest, ASparseResultCountsAtItsRealSize) {
   EXPECT_OK(hold(Fill(kSide, kSide, 1)));
 }
 
+TEST_P(AdmissionTest, AnothersSparseResultCountsOnceItsSizeIsKnown) {
+  const auto tenant = runtime()->CreateTenant({.held_bytes = kBytes});
+  const Barrier barrier;
+  const Matrix shared = runtime()->Materialize(ToSparse(Square(1) + barrier.zero()));
+  const Matrix held = tenant->Materialize(shared);
+  barrier.Open();
+  EXPECT_TRUE(IsOverQuota(runtime()->Ready(held).Get(kPatience)));
+  EXPECT_TRUE(Near(Cells(shared), All(1)));
+  EXPECT_OK(runtime()->Ready(tenant->Materialize(Fill(kSide, kSide, 1))).Get(kPatience));
+}
+
 // Each is read twice, and the second time only after all have been read once.
 Matrix KeepingAlive(const Counted& counted, int values) {
   std::vector<Matrix> alive;
