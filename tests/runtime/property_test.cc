@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "absl/flags/flag.h"
+#include "absl/time/clock.h"
 #include "base/shape.h"
 #include "device/checked/checker.h"
 #include "lineage/node.h"
@@ -145,8 +146,10 @@ class OwnVariable {
     if (move == 2) return;
     absl::StatusOr<DeviceLease> lease = coming.Get(kPatience);
     ASSERT_TRUE(lease.ok() || IsExcused(lease.status(), weather_, tally_)) << lease.status();
+    // One that is refused may never have waited for the writers before it.
+    if (!lease.ok()) return;
     may_be_in_place_ = options.in_place;
-    if (!lease.ok() || move == 3) return;
+    if (move == 3) return;
     if (!options.in_place) Check(graph);
     const LeasedMatrix& cells = lease->modifies()[0];
     tally_.in_place += cells.allocated ? 0 : 1;
@@ -166,6 +169,17 @@ class OwnVariable {
     EXPECT_TRUE(IsExcused(cells.status(), weather_, tally_) ||
                 (may_be_in_place_ && absl::IsFailedPrecondition(cells.status())))
         << cells.status();
+  }
+
+  // Every lease that was dropped must give the version back in the end.
+  void CheckAtRest(RandomGraph& graph) {
+    const absl::Time end = absl::Now() + kPatience;
+    const auto is_taken = [this] {
+      return absl::IsFailedPrecondition(variable_.Snapshot().status());
+    };
+    while (is_taken() && absl::Now() < end) absl::SleepFor(absl::Microseconds(200));
+    EXPECT_LT(absl::Now(), end);
+    Check(graph);
   }
 
  private:
@@ -292,7 +306,7 @@ void RunClient(const TestRuntime& tested, RandomGraph graph, Variable variable,
   CheckQuota(runtime, tenants_own, weather, tally);
   tally.on_disk += static_cast<int64_t>(runtime.stats().disk_bytes);
   tenant = nullptr;
-  own.Check(graph);
+  own.CheckAtRest(graph);
 }
 
 void RunSeed(TestDevice device, int seed, Tally& tally) {
