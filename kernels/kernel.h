@@ -112,6 +112,10 @@ struct KernelSpec {
   Attrs attrs() const {
     return attributes.as<Attrs>();
   }
+  // The cells from the start of one of an input's rows to the start of the next.
+  int64_t StrideOf(size_t input) const {
+    return input < strides.size() ? strides[input] : inputs[input].cols;
+  }
 
   std::string_view name;  // Static.
   Attributes attributes;
@@ -120,6 +124,8 @@ struct KernelSpec {
   std::vector<Shape> outputs;
   size_t slab_bytes = 0;   // PlanOptions::slab_bytes, for a kernel whose order depends on it.
   bool is_aligned = true;  // Every input starts at a multiple of 16 bytes.
+  // By input, or empty if all are contiguous. See OpDef::ReadsColumnSlices().
+  std::vector<int64_t> strides;
 };
 
 // Independent operators with one output each, as one kernel. It takes all their inputs, and gives

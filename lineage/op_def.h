@@ -210,6 +210,9 @@ class OpDef {
 
   // If its cells lie, in order, inside its input: after how many of that one's.
   virtual std::optional<int64_t> ViewOffset(const Node& /*node*/) const { return std::nullopt; }
+  // Whether its kernel follows KernelSpec::StrideOf() for this input, so that some of a matrix's
+  // columns need not be copied out for it.
+  virtual bool ReadsColumnSlices(const Node& /*node*/, size_t /*input*/) const { return false; }
   virtual Role FusionRole(const Node& /*node*/) const { return Role::kNone; }
   virtual std::optional<Likeness> LikenessOf(const Node& /*node*/) const { return std::nullopt; }
 

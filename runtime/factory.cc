@@ -75,15 +75,18 @@ void Introduce(std::deque<Destination>& destinations, bool peer_copies) {
   }
 }
 
-std::unique_ptr<ModuleCache> ModulesFor(const DeviceInfo& info, const RuntimeOptions& options) {
+std::unique_ptr<ModuleCache> ModulesFor(const DeviceInfo& info, const RuntimeOptions& options,
+                                        int newest_capability) {
   if (info.kind != DeviceKind::kCuda) return nullptr;
   return std::make_unique<ModuleCache>(ModuleCache::Options{
       .ordinal = info.ordinal,
       .compute_capability = info.compute_capability,
       .folder = options.kernel_cache.value_or(DefaultKernelFolder()),
-      .load = [ordinal = info.ordinal](const ModuleSource& source, const std::string& cubin) {
-        return CudaModule::Load(ordinal, source, cubin);
-      }});
+      .load = [ordinal = info.ordinal](
+                  const ModuleSource& source,
+                  const std::string& cubin) { return CudaModule::Load(ordinal, source, cubin); },
+      .multiprocessors = info.multiprocessors,
+      .newest_capability = newest_capability});
 }
 
 }  // namespace
@@ -157,8 +160,8 @@ absl::StatusOr<std::unique_ptr<Runtime>> RuntimeFactory::Create(ChosenDevices ch
     destination.info = infos[index];
     destination.rates = chosen.devices[index]->rates();
     const bool shares_card = index > 0 && infos[index - 1].ordinal == infos[index].ordinal;
-    destination.modules =
-        shares_card ? destinations[index - 1].modules : ModulesFor(infos[index], options);
+    destination.modules = shares_card ? destinations[index - 1].modules
+                                      : ModulesFor(infos[index], options, chosen.newest_capability);
     WEIR_ASSIGN_OR_RETURN(destination.actor,
                           DeviceActor::Create(std::move(chosen.devices[index]), actor_options));
   }

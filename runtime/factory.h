@@ -3,6 +3,7 @@
 #ifndef WEIR_RUNTIME_FACTORY_H_
 #define WEIR_RUNTIME_FACTORY_H_
 
+#include <limits>
 #include <memory>
 #include <string>
 #include <vector>
@@ -15,7 +16,8 @@ namespace weir {
 struct ChosenDevices {
   std::vector<std::unique_ptr<Device>> devices;
   std::string note;
-  std::function<absl::Status()> disk_fault;  // As in DiskOptions.
+  std::function<absl::Status()> disk_fault;                 // As in DiskOptions.
+  int newest_capability = std::numeric_limits<int>::max();  // As in ModuleCache::Options.
 };
 
 // The devices that `options` ask for.

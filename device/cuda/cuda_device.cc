@@ -238,7 +238,8 @@ absl::StatusOr<std::unique_ptr<Device>> CreateCudaDevice(int ordinal) {
   DeviceInfo info = {.kind = DeviceKind::kCuda,
                      .ordinal = ordinal,
                      .name = properties.name,
-                     .compute_capability = properties.major * 10 + properties.minor};
+                     .compute_capability = properties.major * 10 + properties.minor,
+                     .multiprocessors = properties.multiProcessorCount};
   if (info.compute_capability < kOldestComputeCapability) {
     return absl::FailedPreconditionError(
         absl::StrCat("GPU ", ordinal, " (", info.name, ") has compute capability ",

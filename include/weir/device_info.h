@@ -26,6 +26,7 @@ struct DeviceInfo {
   int ordinal = 0;  // CUDA's number for the card.
   std::string name;
   int compute_capability = 0;  // 90 for 9.0.
+  int multiprocessors = 0;
   size_t total_bytes = 0;
   size_t free_bytes = 0;    // When asked.
   size_t budget_bytes = 0;  // The most that the runtime will use.

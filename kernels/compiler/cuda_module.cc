@@ -16,9 +16,13 @@ absl::StatusOr<std::shared_ptr<const CudaModule>> CudaModule::Load(int ordinal,
                                 "cudaLibraryLoadData"));
   for (const auto& [entry, name] : {std::pair{kSetUp, "weir_set_up"}, std::pair{kJoin, "weir_join"},
                                     std::pair{kMain, "weir_main"}}) {
-    if (entry == kSetUp && !source.has_set_up) continue;
+    if ((entry == kSetUp && !source.has_set_up) || (entry == kJoin && !source.has_join)) continue;
     cudaKernel_t& kernel = module->kernels_[entry];
     WEIR_RETURN_IF_ERROR(ToStatus(cudaLibraryGetKernel(&kernel, module->library_, name), name));
+    WEIR_RETURN_IF_ERROR(ToStatus(
+        cudaKernelSetAttributeForDevice(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                        static_cast<int>(source.shared_bytes), ordinal),
+        name));
     WEIR_RETURN_IF_ERROR(ToStatus(
         cudaOccupancyMaxActiveBlocksPerMultiprocessor(&module->blocks_per_multiprocessor_, kernel,
                                                       source.block, source.shared_bytes),

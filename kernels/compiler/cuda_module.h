@@ -17,13 +17,14 @@ struct CUkern_st;
 
 namespace weir {
 
-// Defines the kernels weir_main and weir_join, and weir_set_up if it says so. Each takes one
+// Defines the kernel weir_main, and weir_set_up and weir_join if it says so. Each takes one
 // struct, begins with AwaitEarlierKernels(), and is launched as stated.
 struct ModuleSource {
   std::string text;
   int block = 0;
   size_t shared_bytes = 0;
   bool has_set_up = false;
+  bool has_join = true;
 };
 
 class CudaModule {

@@ -3,9 +3,11 @@
 #ifndef WEIR_KERNELS_COMPILER_MODULE_CACHE_H_
 #define WEIR_KERNELS_COMPILER_MODULE_CACHE_H_
 
+#include <algorithm>
 #include <atomic>
 #include <filesystem>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -56,11 +58,20 @@ class ModuleCache {
     int compute_capability = 0;
     std::filesystem::path folder;
     Loader load;
+    int multiprocessors = 1;
+    // Tests lower it, to run the kernels that an older card would get.
+    int newest_capability = std::numeric_limits<int>::max();
     size_t most_modules = 1024;  // The least recently used go, once no step holds them.
   };
 
   explicit ModuleCache(Options options);
   ~ModuleCache();
+
+  // The compute capability by which kernels are chosen, such as 90 for 9.0.
+  int capability() const {
+    return std::min(options_.compute_capability, options_.newest_capability);
+  }
+  int multiprocessors() const { return options_.multiprocessors; }
 
   // `write_source` is called at once, and only on a miss.
   std::shared_ptr<Module> Get(const std::string& signature,

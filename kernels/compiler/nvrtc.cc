@@ -13,10 +13,12 @@
 namespace weir {
 namespace {
 
-// Weir keeps cubins itself, so NVRTC's own cache would only write to disk unasked.
+// Weir keeps cubins itself, so NVRTC's own cache would only write to disk unasked. Hopper's
+// warpgroup products need a target of their own.
 std::vector<std::string> Options(int compute_capability) {
-  return {absl::StrCat("--gpu-architecture=sm_", compute_capability), "--std=c++20", "--fmad=false",
-          "--device-as-default-execution-space", "--no-cache"};
+  return {absl::StrCat("--gpu-architecture=sm_", compute_capability,
+                       compute_capability == 90 ? "a" : ""),
+          "--std=c++20", "--fmad=false", "--device-as-default-execution-space", "--no-cache"};
 }
 
 absl::Status ToStatus(nvrtcResult result) {

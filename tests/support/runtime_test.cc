@@ -15,8 +15,15 @@
 
 ABSL_FLAG(bool, require_gpu, false, "Fail, rather than skip, a GPU test that finds no GPU");
 ABSL_FLAG(int, logical_devices, 1, "The least that each runtime has");
+ABSL_FLAG(int, newest_capability, 1000, "Chooses kernels as for a card no newer than this");
 
 namespace weir {
+
+AsOlderCard::AsOlderCard(int capability) : previous_(absl::GetFlag(FLAGS_newest_capability)) {
+  absl::SetFlag(&FLAGS_newest_capability, std::min(previous_, capability));
+}
+
+AsOlderCard::~AsOlderCard() { absl::SetFlag(&FLAGS_newest_capability, previous_); }
 
 void NeedGpu() {
   const absl::Status found = CountCudaDevices().status();
@@ -38,8 +45,10 @@ TestRuntime::TestRuntime(TestDevice device, RuntimeOptions options, uint64_t see
     checked.disk_fault = [checker = checkers_[0]] { return checker->InjectDiskFault(); };
     checked.devices.push_back(CreateCheckedDevice(checkers_[i]));
   }
-  auto created = !checkers_.empty() ? RuntimeFactory::Create(std::move(checked), options)
-                                    : Runtime::Create(options);
+  auto chosen = !checkers_.empty() ? std::move(checked) : ChooseDevices(options);
+  if (!chosen.ok()) throw std::runtime_error(chosen.status().ToString());
+  chosen->newest_capability = absl::GetFlag(FLAGS_newest_capability);
+  auto created = RuntimeFactory::Create(*std::move(chosen), options);
   if (!created.ok()) throw std::runtime_error(created.status().ToString());
   runtime_ = *std::move(created);
 }

@@ -24,6 +24,17 @@ enum class TestDevice : uint8_t { kCpu, kChecked, kCuda };
 // Skips the test if there is no GPU, or fails it under --require_gpu. For SetUp().
 void NeedGpu();
 
+// While one lives, each new TestRuntime chooses the kernels that a card of this compute capability
+// would get, if its own is newer.
+class AsOlderCard {
+ public:
+  explicit AsOlderCard(int capability);
+  ~AsOlderCard();
+
+ private:
+  const int previous_;
+};
+
 // A runtime that, on the checked device, fails the test if it raced or leaked.
 class TestRuntime {
  public:
