@@ -69,6 +69,10 @@ struct KernelTraits {
   // return.
   bool has_user_body = false;
   Recording recording = Recording::kPlain;
+  // For an operator that UsesLibrary(): this kernel takes its inputs as its KernelSpec has them,
+  // with the bits that it would give for aligned, contiguous ones. If not, and they are otherwise,
+  // another is made for copies of them.
+  bool reads_any_layout = false;
 };
 
 // Immutable once prepared, and then run by any number of requests at once. A kernel with a sparse
@@ -122,8 +126,10 @@ struct KernelSpec {
   Method method;
   std::vector<Shape> inputs;
   std::vector<Shape> outputs;
-  size_t slab_bytes = 0;   // PlanOptions::slab_bytes, for a kernel whose order depends on it.
-  bool is_aligned = true;  // Every input starts at a multiple of 16 bytes.
+  size_t slab_bytes = 0;  // PlanOptions::slab_bytes, for a kernel whose order depends on it.
+  // Every input starts at a multiple of 16 bytes, and so does each row of one that has a stride of
+  // its own. The rows of a contiguous input are as its width makes them.
+  bool is_aligned = true;
   // By input, or empty if all are contiguous. See OpDef::ReadsColumnSlices().
   std::vector<int64_t> strides;
 };

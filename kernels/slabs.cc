@@ -23,9 +23,8 @@ Shape WithRows(Shape shape, int64_t rows) {
   return shape;
 }
 
-View RowsFrom(const View& view, int64_t top, int64_t rows) {
-  return {WithRows(view, rows),
-          static_cast<char*>(view.data) + top * view.cols * SizeOf(view.dtype)};
+View RowsFrom(const View& view, int64_t stride, int64_t top, int64_t rows) {
+  return {WithRows(view, rows), static_cast<char*>(view.data) + top * stride * SizeOf(view.dtype)};
 }
 
 // The last slab may be lower, and so have another kind of kernel.
@@ -72,15 +71,17 @@ class Slabbed final : public Kernel {
       Views outputs(args.outputs.begin(), args.outputs.end());
       for (size_t i = 0; i < inputs.size(); ++i) {
         const bool is_cut = IsCutInput(spec_, i);
-        if (is_cut) inputs[i] = RowsFrom(inputs[i], top, SlabHeight(spec_, top));
-        if (!spec_.misaligned[i].has_value()) continue;
-        const View copy = {inputs[i], spares.copies[*spec_.misaligned[i]]};
-        if (spec_.misaligned[i] == i && (is_cut || slab == 0))
-          WEIR_RETURN_IF_ERROR(CopyRectangle(context, {copy}, {inputs[i]}, copy.rows, copy.cols));
+        if (is_cut) inputs[i] = RowsFrom(inputs[i], spec_.strides[i], top, SlabHeight(spec_, top));
+        if (!spec_.irregular[i].has_value()) continue;
+        const View copy = {inputs[i], spares.copies[*spec_.irregular[i]]};
+        const View whole = {{copy.rows, spec_.strides[i], copy.dtype}, inputs[i].data};
+        if (spec_.irregular[i] == i && (is_cut || slab == 0))
+          WEIR_RETURN_IF_ERROR(CopyRectangle(context, {copy}, {whole}, copy.rows, copy.cols));
         inputs[i] = copy;
       }
       for (size_t i = 0; i < outputs.size() && spec_.slabs.rows > 0; ++i) {
-        if (!spec_.slabs.is_summed) outputs[i] = RowsFrom(outputs[i], top, SlabHeight(spec_, top));
+        if (!spec_.slabs.is_summed)
+          outputs[i] = RowsFrom(outputs[i], outputs[i].cols, top, SlabHeight(spec_, top));
         if (adds) outputs[i].data = spares.parts[i];
       }
       const Kernel& kernel = *kernels_[slab];
@@ -111,7 +112,7 @@ class Slabbed final : public Kernel {
     for (size_t i = 0; i < spec_.inputs.size(); ++i) {
       const Shape shape =
           IsCutInput(spec_, i) ? WithRows(spec_.inputs[i], spec_.slabs.rows) : spec_.inputs[i];
-      spares.copies.push_back(cursor.Take<char>(spec_.misaligned[i] == i ? shape.bytes() : 0));
+      spares.copies.push_back(cursor.Take<char>(spec_.irregular[i] == i ? shape.bytes() : 0));
     }
     for (const Shape& shape : spec_.outputs)
       spares.parts.push_back(cursor.Take<char>(spec_.slabs.is_summed ? shape.bytes() : 0));
@@ -128,11 +129,10 @@ class Slabbed final : public Kernel {
   const std::vector<std::unique_ptr<Kernel>> kernels_;  // One for each slab.
 };
 
-}  // namespace
-
-std::unique_ptr<Kernel> MakeSlabbed(SlabbedSpec spec, MakeSlabKernel make) {
+std::vector<std::unique_ptr<Kernel>> MakeEach(const SlabbedSpec& spec, MakeSlabKernel make,
+                                              bool reads_copies) {
   std::vector<std::unique_ptr<Kernel>> kernels;
-  if (spec.slabs.rows == 0) kernels.push_back(make(spec.inputs, spec.outputs, 0));
+  if (spec.slabs.rows == 0) kernels.push_back(make(spec.inputs, spec.outputs, 0, reads_copies));
   for (int64_t top = 0; spec.slabs.rows > 0 && top < spec.inputs[0].rows; top += spec.slabs.rows) {
     std::vector<Shape> inputs = spec.inputs;
     std::vector<Shape> outputs = spec.outputs;
@@ -142,9 +142,22 @@ std::unique_ptr<Kernel> MakeSlabbed(SlabbedSpec spec, MakeSlabKernel make) {
     for (Shape& output : outputs) {
       if (!spec.slabs.is_summed) output.rows = SlabHeight(spec, top);
     }
-    kernels.push_back(make(inputs, outputs, top));
+    kernels.push_back(make(inputs, outputs, top, reads_copies));
   }
-  if (!spec.slabs.uses_library) spec.misaligned.assign(spec.inputs.size(), std::nullopt);
+  return kernels;
+}
+
+}  // namespace
+
+std::unique_ptr<Kernel> MakeSlabbed(SlabbedSpec spec, MakeSlabKernel make) {
+  std::vector<std::unique_ptr<Kernel>> kernels = MakeEach(spec, make, /*reads_copies=*/false);
+  const auto minds_layout = [](const auto& kernel) { return !kernel->traits().reads_any_layout; };
+  if (spec.slabs.uses_library && std::ranges::any_of(kernels, minds_layout) &&
+      std::ranges::any_of(spec.irregular, &std::optional<size_t>::has_value)) {
+    kernels = MakeEach(spec, make, /*reads_copies=*/true);
+  } else {
+    spec.irregular.assign(spec.inputs.size(), std::nullopt);
+  }
   return std::make_unique<Slabbed>(std::move(spec), std::move(kernels));
 }
 

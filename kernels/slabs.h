@@ -23,16 +23,21 @@ struct Slabs {
 struct SlabbedSpec {
   Slabs slabs;
   std::vector<Shape> inputs, outputs;
-  // For each input that is not aligned to 16 bytes: the first that has the same cells.
-  std::vector<std::optional<size_t>> misaligned;
+  std::vector<int64_t> strides;  // By input, in cells.
+  // For each input that is not contiguous and aligned to 16 bytes: the first that has the same
+  // cells.
+  std::vector<std::optional<size_t>> irregular;
   size_t members = 1;
 };
 
-// Makes the kernel for one slab, from its shapes and its first row.
-using MakeSlabKernel = absl::FunctionRef<std::unique_ptr<Kernel>(
-    absl::Span<const Shape> inputs, absl::Span<const Shape> outputs, int64_t top)>;
+// Makes the kernel for one slab, from its shapes and its first row. With `reads_copies`, every
+// input will be aligned and contiguous.
+using MakeSlabKernel = absl::FunctionRef<std::unique_ptr<Kernel>(absl::Span<const Shape> inputs,
+                                                                 absl::Span<const Shape> outputs,
+                                                                 int64_t top, bool reads_copies)>;
 
-// A library gets aligned inputs, and always the same workspace.
+// A library gets always the same workspace, and aligned, contiguous inputs unless its kernel
+// `reads_any_layout`.
 std::unique_ptr<Kernel> MakeSlabbed(SlabbedSpec spec, MakeSlabKernel make);
 
 }  // namespace weir

@@ -22,7 +22,8 @@ void CountUses(Draft& draft) {
 }
 
 constexpr Pass kPasses[] = {
-    CountUses, KeepDotsApart, Fuse, MakeSteps, HoistConsumers, EstimateEfforts, MergeBatches,
+    CountUses,      KeepDotsApart,   Fuse,         ReadSlicesInPlace, MakeSteps,
+    HoistConsumers, EstimateEfforts, MergeBatches,
 };
 
 }  // namespace

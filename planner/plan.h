@@ -17,9 +17,18 @@ namespace weir {
 
 // Cells that lie in the stored value of `vertex`.
 struct PlanInput {
+  // The cells from the start of one row to the start of the next.
+  int64_t stride() const { return shape.cols + gap; }
+  // Whether it starts at a multiple of 16 bytes and, if it has gaps, each row does.
+  bool is_aligned() const {
+    return offset % 16 == 0 && (gap == 0 || stride() * SizeOf(shape.dtype) % 16 == 0);
+  }
+  bool operator==(const PlanInput&) const = default;
+
   int vertex = 0;
   size_t offset = 0;  // Bytes.
   Shape shape;
+  int64_t gap = 0;  // The cells between two rows, which a slice of columns leaves out.
 };
 
 // The inputs of a step that can fail one of its outputs. By default, all.

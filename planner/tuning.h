@@ -100,6 +100,14 @@ inline constexpr int kShallow = 32;
 // A result this much narrower than its input costs little to store as well.
 inline constexpr int64_t kCachedNarrowing = 32;
 
+// ---- Slices of columns.
+
+// Memory comes in pieces of this size. A narrower slice of a large matrix is copied, so that it is
+// picked out only once and can be cached.
+inline constexpr size_t kLeastStridedRowBytes = 64;
+// A GPU reads this much in less time than a launch takes.
+inline constexpr size_t kMostNarrowlySlicedBytes = size_t{1} << 20;
+
 // ---- Steps.
 
 // Fewer dots do not fill a GPU.

@@ -30,7 +30,7 @@ auto CompanyOf(const Likeness& likeness, const PlanStep& step, int level) {
       likeness.shared_input.has_value() ? step.inputs[*likeness.shared_input] : PlanInput();
   return std::tuple(level, likeness.make_kernel, likeness.traits, step.outputs[0].shape.dtype,
                     step.slabs.rows, shared.vertex, shared.offset, shared.shape.rows,
-                    shared.shape.cols);
+                    shared.shape.cols, shared.gap);
 }
 
 // The bytes that are alive, by the step that wrote them: a Fenwick tree.
@@ -174,6 +174,8 @@ class Batcher {
       merged.outputs.emplace_back(step.outputs[0]).reads = {
           merged.inputs.size(), merged.inputs.size() + step.inputs.size()};
       merged.inputs.insert(merged.inputs.end(), step.inputs.begin(), step.inputs.end());
+      // Such a step's kernel follows strides only if it says so.
+      merged.slabs.uses_library |= std::ranges::any_of(step.inputs, &PlanInput::gap);
       homes_[s] = first;
     }
 

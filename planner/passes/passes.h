@@ -31,7 +31,8 @@ struct Draft {
     int readers = 0;  // Once for each input of another vertex that it is.
     int level = 0;    // The most vertices on a way from it to a root.
     bool is_root = false;
-    bool is_kept_apart = false;  // It joins no fused kernel.
+    bool is_kept_apart = false;      // It joins no fused kernel.
+    bool is_read_by_stride = false;  // It is some columns of its input, and no step.
   };
 
   const Graph& graph;
@@ -52,6 +53,10 @@ void KeepDotsApart(Draft& draft);
 // of several if that moves fewer bytes than storing it, and kernels that read the same matrix
 // merge.
 void Fuse(Draft& draft);
+
+// Chooses the slices of columns that are not copied: those whose readers all follow a stride, and
+// have room for the whole matrix. A slice of such a slice is one too.
+void ReadSlicesInPlace(Draft& draft);
 
 // Makes a step of each group that a root needs, depth first.
 void MakeSteps(Draft& draft);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 #include "absl/container/flat_hash_map.h"
+#include "ops/moves.h"
 #include "planner/passes/lowering.h"
 #include "planner/rows.h"
 
@@ -15,6 +16,7 @@ class StepMaker {
       : graph_(draft.graph),
         slab_bytes_(draft.options.slab_bytes),
         poll_(draft.poll),
+        uses_(draft.uses),
         grouping_(draft.grouping),
         is_planned_(grouping_.groups.size()) {
     places_.reserve(graph_.vertices.size());
@@ -23,8 +25,7 @@ class StepMaker {
       int height = 0;
       for (int input : vertex.inputs) height = std::max(height, heights_[input] + 1);
       heights_.push_back(height);
-      places_.push_back(vertex.is_read_in_place() ? PlaceOfView(vertex)
-                                                  : PlanInput{v, 0, vertex.shape()});
+      places_.push_back(IsInPlace(v) ? PlaceOfView(vertex) : PlanInput{v, 0, vertex.shape()});
       if (vertex.op() == Op::kOutput && !vertex.claim) {
         results_[{vertex.inputs[0], vertex.node->attrs<OutputAttrs>().index}] = v;
       }
@@ -40,11 +41,20 @@ class StepMaker {
   }
 
  private:
+  bool IsInPlace(int v) const {
+    return graph_.vertices[v].is_read_in_place() || uses_[v].is_read_by_stride;
+  }
+
+  // Only a slice is taken of what has gaps.
   PlanInput PlaceOfView(const Vertex& view) const {
-    PlanInput place = places_[view.inputs[0]];
-    place.offset += *view.node->def().ViewOffset(*view.node) * SizeOf(place.shape.dtype);
-    place.shape = view.shape();
-    return place;
+    const PlanInput& whole = places_[view.inputs[0]];
+    const Shape& shape = view.shape();
+    const auto after = [&](int64_t cells) { return whole.offset + cells * SizeOf(shape.dtype); };
+    if (view.op() != Op::kSlice || shape.cells() == 0)
+      return {whole.vertex, after(*view.node->def().ViewOffset(*view.node)), shape};
+    const auto [top, left] = view.node->attrs<Offset>();
+    return {whole.vertex, after(top * whole.stride() + left), shape,
+            shape.rows > 1 ? whole.stride() - shape.cols : 0};
   }
 
   void PlanAllFor(int root) {
@@ -74,7 +84,7 @@ class StepMaker {
   void AddStep(const Group& group) {
     const Cluster& cluster = group.cluster;
     const Vertex& first = graph_.vertices[cluster.members[0]];
-    if (first.is_read_in_place() || first.op() == Op::kOutput) return;
+    if (IsInPlace(cluster.members[0]) || first.op() == Op::kOutput) return;
     PlanStep& step = plan_.steps.emplace_back();
     step.members = cluster.members;
     const bool is_bare = cluster.members.size() == 1 && first.op() == Op::kToDense;
@@ -93,7 +103,7 @@ class StepMaker {
       if (instruction.code != Instruction::Code::kLoad || instruction.extent != Extent::kFull) {
         continue;
       }
-      work.is_aligned &= step.inputs[instruction.vector.matrix].offset % 16 == 0;
+      work.is_aligned &= step.inputs[instruction.vector.matrix].is_aligned();
     }
     for (size_t i = 0; i < cluster.outputs.size(); ++i) {
       const int v = cluster.outputs[i];
@@ -133,6 +143,7 @@ class StepMaker {
   const Graph& graph_;
   const size_t slab_bytes_;
   CancellationPoll& poll_;
+  const std::vector<Draft::Uses>& uses_;
   const Grouping& grouping_;
   std::vector<bool> is_planned_;
   std::vector<PlanInput> places_;

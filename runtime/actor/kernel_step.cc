@@ -75,7 +75,7 @@ void KernelStep::SizeSparseOutputs() {
 size_t KernelStep::ScratchBytes() const {
   size_t stand_in = 0;
   for (const StepInput& input : inputs) {
-    if (input.is_missing) stand_in = std::max(stand_in, input.shape.bytes());
+    if (input.is_missing) stand_in = std::max(stand_in, input.span_bytes());
   }
   return VerdictBytes() + workspace_bytes_ + BlockBytes(stand_in);
 }
@@ -176,7 +176,8 @@ absl::Status KernelStep::Enqueue(Stream& stream, void* pinned) {
   absl::InlinedVector<Region, 4> reads;
   absl::InlinedVector<Region, 4> writes = {
       {static_cast<char*>(args_.workspace) - VerdictBytes(), ScratchBytes()}};
-  for (const View& input : args_.inputs) reads.push_back({input.data, input.bytes()});
+  for (size_t i = 0; i < inputs.size(); ++i)
+    reads.push_back({args_.inputs[i].data, inputs[i].span_bytes()});
   for (const View& output : args_.outputs) writes.push_back({output.data, output.bytes()});
   WEIR_RETURN_IF_ERROR(stream.Launch(reads, writes, [this](const StreamContext& context) {
     std::optional<BlockingGate::CountWaits> policy;

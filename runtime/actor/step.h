@@ -37,8 +37,11 @@ struct StepInput : StepOperand {
   using StepOperand::StepOperand;
   // Requires a lease on it.
   View view() const { return {shape, static_cast<char*>(Lease::DataOf(*value)) + offset}; }
+  // From its first cell to its last.
+  size_t span_bytes() const { return shape.bytes() + gap_bytes; }
 
   size_t offset = 0;
+  size_t gap_bytes = 0;     // Between its rows, in all.
   bool is_missing = false;  // It failed, and the step reads garbage in its place.
 };
 

@@ -54,6 +54,12 @@ bool IsSmall(const Graph& graph, const Plan& plan) {
 // fresh. Those vertices are returned. Nothing if it would hide any other.
 std::optional<std::vector<int>> DrawsToHide(const Graph& graph, const Plan& plan) {
   enum Origin : uint8_t { kConstants, kSeeds, kOldInputs, kFreshInputs };
+  std::vector<bool> is_stored(graph.vertices.size());
+  for (const PlanStep& step : plan.steps) {
+    for (const PlanOutput& output : step.outputs) {
+      if (output.vertex != PlanOutput::kUnasked) is_stored[output.vertex] = true;
+    }
+  }
   std::vector<Origin> origins;
   std::vector<int> draws;
   for (const Vertex& vertex : graph.vertices) {
@@ -64,9 +70,9 @@ std::optional<std::vector<int>> DrawsToHide(const Graph& graph, const Plan& plan
                                     : kConstants;
     for (int input : vertex.inputs) origin = std::max(origin, origins[input]);
     origins.push_back(origin);
-    const bool is_stored = !IsSource(*vertex.node) && (vertex.must_store || !IsView(*vertex.node));
+    const bool is_cached = is_stored[origins.size() - 1] && !IsSource(*vertex.node);
     const bool is_scalar = vertex.op() == Op::kCell && vertex.shape().cells() == 1;
-    if (origin == kFreshInputs || vertex.claim || !is_stored || is_scalar) continue;
+    if (origin == kFreshInputs || !is_cached || is_scalar) continue;
     if (origin != kSeeds || !graph.checkpoints.empty()) return std::nullopt;
     draws.push_back(static_cast<int>(origins.size()) - 1);
   }

@@ -11,8 +11,6 @@ namespace {
 
 using Shapes = absl::Span<const Shape>;
 
-bool IsAligned(const PlanInput& input) { return input.offset % 16 == 0; }
-
 // An operand that is cut by rows is not like the same one whole.
 size_t FirstAlike(const PlanStep& step, const PlanInput& input) {
   const size_t each = step.inputs.size() / step.members.size();
@@ -20,8 +18,7 @@ size_t FirstAlike(const PlanStep& step, const PlanInput& input) {
     return static_cast<size_t>(&some - step.inputs.data()) % each < step.slabs.cut_inputs;
   };
   const auto is_alike = [&](const PlanInput& other) {
-    return other.vertex == input.vertex && other.offset == input.offset &&
-           other.shape == input.shape && is_cut(other) == is_cut(input);
+    return other == input && is_cut(other) == is_cut(input);
   };
   return std::ranges::find_if(step.inputs, is_alike) - step.inputs.begin();
 }
@@ -30,16 +27,20 @@ SlabbedSpec ShapesOf(const PlanStep& step) {
   SlabbedSpec spec = {.slabs = step.slabs, .members = step.members.size()};
   for (const PlanInput& input : step.inputs) {
     spec.inputs.push_back(input.shape);
-    spec.misaligned.push_back(IsAligned(input) ? std::nullopt
-                                               : std::optional(FirstAlike(step, input)));
+    spec.strides.push_back(input.stride());
+    spec.irregular.push_back(input.is_aligned() && input.gap == 0
+                                 ? std::nullopt
+                                 : std::optional(FirstAlike(step, input)));
   }
   for (const PlanOutput& output : step.outputs) spec.outputs.push_back(output.shape);
   return spec;
 }
 
 // For each member, on operands of these shapes, which start at row `top` of the whole.
-std::vector<KernelSpec> SpecsOf(const PlanStep& step, Shapes inputs, Shapes outputs, int64_t top) {
-  const bool is_aligned = std::ranges::all_of(step.inputs, IsAligned);
+std::vector<KernelSpec> SpecsOf(const PlanStep& step, Shapes inputs, Shapes outputs, int64_t top,
+                                bool reads_copies) {
+  const bool is_aligned = reads_copies || std::ranges::all_of(step.inputs, &PlanInput::is_aligned);
+  absl::Span<const PlanInput> places = step.inputs;
   const size_t results = outputs.size() / step.members.size();
   std::vector<KernelSpec> specs;
   specs.reserve(step.members.size());
@@ -52,6 +53,11 @@ std::vector<KernelSpec> SpecsOf(const PlanStep& step, Shapes inputs, Shapes outp
                      .outputs = {outputs.begin(), outputs.begin() + results},
                      .slab_bytes = step.slabs.most_workspace,
                      .is_aligned = is_aligned});
+    if (!reads_copies && std::ranges::any_of(places.first(operands), &PlanInput::gap)) {
+      for (const PlanInput& place : places.first(operands))
+        specs.back().strides.push_back(place.stride());
+    }
+    places.remove_prefix(operands);
     inputs.remove_prefix(operands);
     outputs.remove_prefix(results);
   }
@@ -68,13 +74,14 @@ std::unique_ptr<Kernel> MakeKernel(PlanStep& step, const Backend& backend) {
   const OpWork& work = std::get<OpWork>(step.work);
   const Node& first = *work.nodes[0];
 
-  const auto make = [&](Shapes inputs, Shapes outputs, int64_t top) {
-    const BatchSpec batch = {SpecsOf(step, inputs, outputs, top)};
+  const auto make = [&](Shapes inputs, Shapes outputs, int64_t top, bool reads_copies) {
+    const BatchSpec batch = {SpecsOf(step, inputs, outputs, top, reads_copies)};
     return work.make_batch != nullptr ? work.make_batch(batch, backend.device)
                                       : first.def().MakeKernel(first, batch.members[0], backend);
   };
   SlabbedSpec spec = ShapesOf(step);
-  if (!step.slabs.uses_library && step.slabs.rows == 0) return make(spec.inputs, spec.outputs, 0);
+  if (!step.slabs.uses_library && step.slabs.rows == 0)
+    return make(spec.inputs, spec.outputs, 0, /*reads_copies=*/false);
   return MakeSlabbed(std::move(spec), make);
 }
 
@@ -82,7 +89,8 @@ std::string GeneratedSource(const PlanStep& step) {
   if (const auto* fused = std::get_if<FusedWork>(&step.work)) return CudaKernels(fused->program);
   const Node& first = *std::get<OpWork>(step.work).nodes[0];
   const SlabbedSpec spec = ShapesOf(step);
-  return first.def().Source(first, SpecsOf(step, spec.inputs, spec.outputs, 0)[0]);
+  return first.def().Source(first,
+                            SpecsOf(step, spec.inputs, spec.outputs, 0, /*reads_copies=*/false)[0]);
 }
 
 }  // namespace weir

@@ -266,6 +266,8 @@ void Request::CreateOutputs(const PlanStep& planned, KernelStep& step) {
 StepInput Request::InputAt(const PlanInput& place) const {
   StepInput input(graph_.vertices[place.vertex].claim, place.shape);
   input.offset = place.offset;
+  if (place.gap > 0)
+    input.gap_bytes = (place.shape.rows - 1) * place.gap * SizeOf(place.shape.dtype);
   return input;
 }
 

@@ -25,6 +25,14 @@ weir_test(
 )
 
 weir_test(
+    name = "strides_test",
+    deps = [
+        "//ops",
+        "//tests/support:runtime_test",
+    ],
+)
+
+weir_test(
     name = "user_ops_test",
     deps = ["//tests/support:runtime_test"],
 )
