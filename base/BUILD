@@ -5,6 +5,7 @@ package(default_visibility = ["//:base_users"])
 # Compiled for the device as well, so free of other libraries.
 SCALAR_HEADERS = [
     # do not sort
+    "cell_types.h",
     "cell_ops.h",
     "csr.h",
     "reducers.h",
@@ -12,12 +13,13 @@ SCALAR_HEADERS = [
 
 filegroup(
     name = "scalar_headers",
-    srcs = SCALAR_HEADERS,
+    srcs = ["//include:weir/half.h"] + SCALAR_HEADERS,
 )
 
 weir_library(
     name = "scalar",
     hdrs = SCALAR_HEADERS,
+    deps = ["//include:half"],
 )
 
 weir_library(

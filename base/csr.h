@@ -74,7 +74,7 @@ struct Csr {
   template <typename T>
   WEIR_INLINE T At(int64_t row, int64_t col) const {
     const int64_t entry = Find(row, col);
-    return IsAt(entry, row, col) ? Value<T>(entry) : 0;
+    return IsAt(entry, row, col) ? Value<T>(entry) : T();
   }
 
   // The same, but quicker if it is entry `likely`.

@@ -3,12 +3,14 @@
 #include <stdexcept>
 
 #include "absl/strings/str_cat.h"
+#include "base/cell_types.h"
 
 namespace weir {
 
-#define WEIR_CHECK_DTYPE_ROW(enumerator, T, ...)                       \
-  static_assert(InfoOf(DType::enumerator).dtype == DType::enumerator); \
-  static_assert(kDTypeOf<T> == DType::enumerator && SizeOf(DType::enumerator) == sizeof(T));
+#define WEIR_CHECK_DTYPE_ROW(enumerator, T, ...)                                             \
+  static_assert(InfoOf(DType::enumerator).dtype == DType::enumerator);                       \
+  static_assert(kDTypeOf<T> == DType::enumerator && SizeOf(DType::enumerator) == sizeof(T)); \
+  static_assert(InfoOf(DType::enumerator).compute_type == kDTypeOf<scalar::ComputeType<T>>);
 WEIR_DTYPES(WEIR_CHECK_DTYPE_ROW)
 #undef WEIR_CHECK_DTYPE_ROW
 

@@ -17,14 +17,18 @@ namespace weir {
 // X(enumerator, C++ type, name, kind, what it computes in, CUDA's code, DLPack's, NumPy's), in the
 // order of DType. An enumerator without a row fails to compile in WithTypeIn().
 // clang-format off
-#define WEIR_DTYPES(X)                                        \
-  X(kFloat,  float,   "float",  kFloating, kFloat,  0,  2, 'f') \
-  X(kDouble, double,  "double", kFloating, kDouble, 1,  2, 'f') \
-  X(kInt64,  int64_t, "int64",  kSigned,   kInt64,  24, 0, 'i')
+#define WEIR_DTYPES(X)                                            \
+  X(kFloat,    float,    "float",    kFloating, kFloat,  0,  2, 'f') \
+  X(kDouble,   double,   "double",   kFloating, kDouble, 1,  2, 'f') \
+  X(kInt64,    int64_t,  "int64",    kSigned,   kInt64,  24, 0, 'i') \
+  X(kHalf,     Half,     "half",     kFloating, kFloat,  2,  2, 'f') \
+  X(kBFloat16, BFloat16, "bfloat16", kFloating, kFloat,  14, 4, 0)   \
+  X(kInt32,    int32_t,  "int32",    kSigned,   kInt32,  10, 0, 'i') \
+  X(kUint8,    uint8_t,  "uint8",    kUnsigned, kInt32,  8,  1, 'u')
 // clang-format on
 
 struct DTypeInfo {
-  enum class Kind : uint8_t { kFloating, kSigned };
+  enum class Kind : uint8_t { kFloating, kSigned, kUnsigned };
 
   DType dtype;
   std::string_view name;
@@ -34,7 +38,7 @@ struct DTypeInfo {
   DType compute_type;
   int cuda;        // A cudaDataType.
   uint8_t dlpack;  // A DLDataTypeCode.
-  char numpy;      // The letter of its kind, as in "<f4".
+  char numpy;      // The letter of its kind, as in "<f4". 0 if NumPy has no such type.
 };
 
 inline constexpr std::array kDTypeTable = {
@@ -77,6 +81,13 @@ inline std::string ToString(const DTypeSet& set) { return set.ToString(); }
 
 // Those that every library and every numerical kernel takes.
 inline constexpr DTypeSet kFloatTypes = {DType::kFloat, DType::kDouble};
+inline constexpr DTypeSet kSixteenBitTypes = {DType::kHalf, DType::kBFloat16};
+inline constexpr DTypeSet kAllFloatingTypes = {DType::kFloat, DType::kDouble, DType::kHalf,
+                                               DType::kBFloat16};
+inline constexpr DTypeSet kIntegerTypes = {DType::kInt64, DType::kInt32, DType::kUint8};
+inline constexpr DTypeSet kIndexTypes = {DType::kInt64, DType::kInt32};
+// Those that reductions and scans work in. Any other is cast to the one of its kind that holds it.
+inline constexpr DTypeSet kReducedTypes = {DType::kFloat, DType::kDouble, DType::kInt64};
 
 #define WEIR_DTYPE_ENUMERATOR(dtype, ...) DType::dtype,
 inline constexpr DTypeSet kAllTypes = {WEIR_DTYPES(WEIR_DTYPE_ENUMERATOR)};
@@ -84,6 +95,11 @@ inline constexpr DTypeSet kAllTypes = {WEIR_DTYPES(WEIR_DTYPE_ENUMERATOR)};
 
 constexpr bool IsFloating(DType dtype) {
   return kAllTypes.Has(dtype) && InfoOf(dtype).kind == DTypeInfo::Kind::kFloating;
+}
+
+constexpr DType ReducedType(DType dtype) {
+  if (kSixteenBitTypes.Has(dtype)) return DType::kFloat;
+  return kIntegerTypes.Has(dtype) ? DType::kInt64 : dtype;
 }
 
 // For a type that an operator should have refused. It throws, which fails a kernel's step.
@@ -96,9 +112,9 @@ decltype(auto) WithTypeIn(DType dtype, Body&& body) {
 #pragma GCC diagnostic push
 #pragma GCC diagnostic error "-Wswitch"
   switch (dtype) {
-#define WEIR_DTYPE_CASE(enumerator, T, ...)                                    \
-  case DType::enumerator:                                                      \
-    if constexpr (kSet.Has(DType::enumerator)) return body(static_cast<T>(0)); \
+#define WEIR_DTYPE_CASE(enumerator, T, ...)                      \
+  case DType::enumerator:                                        \
+    if constexpr (kSet.Has(DType::enumerator)) return body(T()); \
     break;
     WEIR_DTYPES(WEIR_DTYPE_CASE)  // NOLINT(bugprone-branch-clone)
 #undef WEIR_DTYPE_CASE

@@ -33,8 +33,8 @@ std::vector<int64_t> Shown(int64_t size) {
 std::string CellText(const HostMatrix& matrix, int64_t row, int64_t col) {
   if (row == kGap || col == kGap) return "...";
   if (IsFloating(matrix.dtype())) return absl::StrFormat("%.6g", matrix.at(row, col));
-  return WithCellType(matrix.dtype(), [&]<typename T>(T) {
-    return absl::StrCat(matrix.values<T>()[row * matrix.cols() + col]);
+  return WithTypeIn<kIntegerTypes>(matrix.dtype(), [&]<typename T>(T) {
+    return absl::StrCat(int64_t{matrix.values<T>()[row * matrix.cols() + col]});
   });
 }
 

@@ -9,10 +9,10 @@ namespace {
 
 struct CellOpRow {
   std::string_view name;
-  bool takes_int64;
+  scalar::Takes takes;
 };
 
-#define WEIR_CELL_OP_ROW(name, takes_int64, expression) {#name, takes_int64},
+#define WEIR_CELL_OP_ROW(name, takes, expression) {#name, scalar::Takes::takes},
 #define WEIR_REDUCER_NAME(name, ...) #name,
 constexpr CellOpRow kCellOps[] = {WEIR_CELL_OPS(WEIR_CELL_OP_ROW)};
 constexpr std::string_view kReducers[] = {WEIR_REDUCERS(WEIR_REDUCER_NAME)};
@@ -21,7 +21,7 @@ constexpr std::string_view kReducers[] = {WEIR_REDUCERS(WEIR_REDUCER_NAME)};
 
 std::string_view Name(CellOp op) { return kCellOps[static_cast<int>(op)].name; }
 std::string_view Name(Reducer reducer) { return kReducers[static_cast<int>(reducer)]; }
-bool TakesInt64(CellOp op) { return kCellOps[static_cast<int>(op)].takes_int64; }
+scalar::Takes TypesOf(CellOp op) { return kCellOps[static_cast<int>(op)].takes; }
 
 ReducerInfo InfoOf(Reducer reducer) {
   using enum Reducer;
@@ -38,6 +38,10 @@ ReducerInfo InfoOf(Reducer reducer) {
     case kStandardDeviation:
     case kSampleStandardDeviation:
       return {.of_nothing = std::numeric_limits<double>::quiet_NaN(), .is_ordered = true};
+    case kIntegerSum:
+      return {.of_nothing = 0, .is_own_state = true};
+    case kIntegerProduct:
+      return {.of_nothing = 1, .is_own_state = true};
     case kMin:
     case kMax:
       return {.is_own_state = true};
@@ -50,15 +54,14 @@ ReducerInfo InfoOf(Reducer reducer) {
 }
 
 bool IsSpread(Reducer reducer) {
-  return WithReducer<float>(reducer, []<typename R>(R) {
-    return std::is_same_v<typename R::State, reducer::Moments<float>>;
-  });
+  return IsOrdered(reducer) && WithReducer<float>(reducer, []<typename R>(R) {
+           return std::is_same_v<typename R::State, reducer::Moments<float>>;
+         });
 }
 
 size_t StateBytes(Reducer reducer, DType operand) {
-  return WithFloatType(operand, [&]<typename T>(T) {
-    return WithReducer<T>(reducer, []<typename R>(R) { return sizeof(typename R::State); });
-  });
+  return WithReducerOf(reducer, operand,
+                       []<typename R>(R, auto) { return sizeof(typename R::State); });
 }
 
 DType ResultType(Reducer reducer, DType operand) {

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "base/cell_ops.h"
+#include "base/dtype.h"
 #include "base/reducers.h"
 #include "weir/types.h"
 
@@ -29,7 +30,7 @@ struct ReducerInfo {
 
 std::string_view Name(CellOp op);
 std::string_view Name(Reducer reducer);
-bool TakesInt64(CellOp op);
+scalar::Takes TypesOf(CellOp op);
 ReducerInfo InfoOf(Reducer reducer);
 inline bool IsOrdered(Reducer reducer) { return InfoOf(reducer).is_ordered; }
 // Whether it is a variance or a standard deviation.
@@ -37,17 +38,26 @@ bool IsSpread(Reducer reducer);
 size_t StateBytes(Reducer reducer, DType operand);
 DType ResultType(Reducer reducer, DType operand);
 
-// Calls `body` with an instance of the reducer's struct from base/reducers.h.
+// Calls `body` with an instance of the reducer's struct from base/reducers.h. It must take T.
 template <typename T, typename Body>
 decltype(auto) WithReducer(Reducer which, Body&& body) {
   switch (which) {
-#define WEIR_REDUCER_CASE(name, ...) \
-  case Reducer::k##name:             \
-    return body(reducer::name<T>{});
+#define WEIR_REDUCER_CASE(name, takes)                                                      \
+  case Reducer::k##name:                                                                    \
+    if constexpr (scalar::kTakes<scalar::Takes::takes, T>) return body(reducer::name<T>{}); \
+    break;
     WEIR_REDUCERS(WEIR_REDUCER_CASE)  // NOLINT(bugprone-branch-clone)
 #undef WEIR_REDUCER_CASE
   }
-  __builtin_unreachable();
+  ThrowUnexpectedType(kDTypeOf<T>, scalar::kIsInteger<T> ? kFloatTypes : kIntegerTypes);
+}
+
+// The same for an operand of one of kReducedTypes. `body` also gets a zero of that type.
+template <typename Body>
+decltype(auto) WithReducerOf(Reducer which, DType operand, Body&& body) {
+  return WithTypeIn<kReducedTypes>(operand, [&]<typename T>(T zero) {
+    return WithReducer<T>(which, [&](auto reducer) { return body(reducer, zero); });
+  });
 }
 
 // How a node adds up its terms, where its shapes alone do not say. It is part of the node's key,
@@ -79,8 +89,8 @@ struct Method {
 // The cell that the bits of a Fill stand for.
 template <CellType T>
 T FillValue(int64_t bits) {
-  if constexpr (std::same_as<T, int64_t>) {
-    return bits;
+  if constexpr (scalar::kIsInteger<T>) {
+    return static_cast<T>(bits);
   } else {
     return static_cast<T>(std::bit_cast<double>(bits));
   }

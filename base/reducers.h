@@ -12,21 +12,24 @@
 
 #include "base/cell_ops.h"
 
-// X(name). The rest of what is known of each is in InfoOf(), in op.cc.
-#define WEIR_REDUCERS(X)     \
-  X(Sum)                     \
-  X(SumOfSquares)            \
-  X(Product)                 \
-  X(Mean)                    \
-  X(Variance)                \
-  X(SampleVariance)          \
-  X(StandardDeviation)       \
-  X(SampleStandardDeviation) \
-  X(Min)                     \
-  X(Max)                     \
-  X(ArgMin)                  \
-  X(ArgMax)                  \
-  X(Dot)
+// X(name, the cell types that it Takes, among float, double and int64). The rest of what is known
+// of each is in InfoOf(), in op.cc.
+#define WEIR_REDUCERS(X)                \
+  X(Sum, kFloating)                     \
+  X(SumOfSquares, kFloating)            \
+  X(Product, kFloating)                 \
+  X(Mean, kFloating)                    \
+  X(Variance, kFloating)                \
+  X(SampleVariance, kFloating)          \
+  X(StandardDeviation, kFloating)       \
+  X(SampleStandardDeviation, kFloating) \
+  X(Min, kAny)                          \
+  X(Max, kAny)                          \
+  X(ArgMin, kAny)                       \
+  X(ArgMax, kAny)                       \
+  X(Dot, kFloating)                     \
+  X(IntegerSum, kIntegers)              \
+  X(IntegerProduct, kIntegers)
 
 namespace weir::reducer {
 
@@ -36,6 +39,16 @@ WEIR_INLINE double Infinity() {
 #else
   return HUGE_VAL;
 #endif
+}
+
+// The value of T that no other is above, or below.
+template <typename T, bool kLargest>
+WEIR_INLINE T Extreme() {
+  if constexpr (scalar::kIsInteger<T>) {
+    return kLargest ? scalar::kLargest<T> : scalar::kLeast<T>;
+  } else {
+    return static_cast<T>(kLargest ? Infinity() : -Infinity());
+  }
 }
 
 // The common case: the state is one number, and Self::Merge says how to join two.
@@ -156,20 +169,42 @@ struct Product {
   }
 };
 
+// These two wrap round, so no order of the cells shows.
+template <typename T>
+struct IntegerSum : Plain<IntegerSum<T>, T, T> {
+  static WEIR_INLINE T Start() { return 0; }
+  static WEIR_INLINE T Merge(T a, T b) { return scalar::Add(a, b); }
+};
+
+template <typename T>
+struct IntegerProduct : Plain<IntegerProduct<T>, T, T> {
+  static WEIR_INLINE T Start() { return 1; }
+  static WEIR_INLINE T Merge(T a, T b) { return scalar::Multiply(a, b); }
+};
+
+template <typename T>
+WEIR_INLINE bool HasMinus(T a) {
+  if constexpr (scalar::kIsInteger<T>) {
+    return a < 0;
+  } else {
+    return signbit(a);
+  }
+}
+
 // Of 0.0 and -0.0, Min gives -0.0 and Max 0.0, so that the order of the cells never shows.
 template <typename T>
 struct Min : Plain<Min<T>, T, T> {
-  static WEIR_INLINE T Start() { return static_cast<T>(Infinity()); }
+  static WEIR_INLINE T Start() { return Extreme<T, true>(); }
   static WEIR_INLINE T Merge(T a, T b) {
-    return a < b || scalar::IsNotANumber(a) || (a == b && signbit(a)) ? a : b;
+    return a < b || scalar::IsNotANumber(a) || (a == b && HasMinus(a)) ? a : b;
   }
 };
 
 template <typename T>
 struct Max : Plain<Max<T>, T, T> {
-  static WEIR_INLINE T Start() { return static_cast<T>(-Infinity()); }
+  static WEIR_INLINE T Start() { return Extreme<T, false>(); }
   static WEIR_INLINE T Merge(T a, T b) {
-    return a > b || scalar::IsNotANumber(a) || (a == b && signbit(b)) ? a : b;
+    return a > b || scalar::IsNotANumber(a) || (a == b && HasMinus(b)) ? a : b;
   }
 };
 
@@ -181,9 +216,7 @@ struct Arg {
     int64_t index;
   };
   using Result = int64_t;
-  static WEIR_INLINE State Start() {
-    return {static_cast<T>(kLargest ? -Infinity() : Infinity()), 0x7fffffffffffffff};
-  }
+  static WEIR_INLINE State Start() { return {Extreme<T, !kLargest>(), scalar::kLargest<int64_t>}; }
   static WEIR_INLINE bool Beats(T a, T b) {
     return (kLargest ? a > b : a < b) || (scalar::IsNotANumber(a) && !scalar::IsNotANumber(b));
   }

@@ -12,6 +12,19 @@ filegroup(
     ],
 )
 
+# Device code needs this one, and NVRTC its text.
+cc_library(
+    name = "half",
+    hdrs = ["weir/half.h"],
+    includes = ["."],
+    visibility = ["//base:__pkg__"],
+)
+
+exports_files(
+    ["weir/half.h"],
+    visibility = ["//base:__pkg__"],
+)
+
 # Each public header belongs to the layer that implements it, and is reached through that layer.
 [
     cc_library(

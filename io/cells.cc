@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <charconv>
+#include <cmath>
 #include <concepts>
 #include <cstdint>
 #include <cstring>
@@ -19,9 +20,7 @@
 namespace weir {
 namespace {
 
-// Stored types whose bits are not those of a C++ number. Value() gives the number.
-enum class Half : uint16_t {};
-enum class BrainFloat : uint16_t {};
+// Any bits but 0 are 1.
 enum class Bool : uint8_t {};
 
 struct LostCell {
@@ -29,18 +28,11 @@ struct LostCell {
   std::string value;
 };
 
-float Value(Half cell) {
-  const auto bits = static_cast<uint32_t>(cell);
-  const uint32_t exponent = bits >> 10 & 0x1f;
-  const uint32_t fraction = bits & 0x3ff;
-  const uint32_t float_exponent = exponent == 0x1f ? 0xff : exponent - 15 + 127;
-  const uint32_t magnitude = exponent == 0
-                                 ? std::bit_cast<uint32_t>(static_cast<float>(fraction) * 0x1p-24F)
-                                 : float_exponent << 23 | fraction << 13;
-  return std::bit_cast<float>((bits & 0x8000) << 16 | magnitude);
+// The number that a stored cell stands for.
+template <int kExponentBits>
+float Value(Float16<kExponentBits> cell) {
+  return cell;
 }
-
-float Value(BrainFloat cell) { return std::bit_cast<float>(static_cast<uint32_t>(cell) << 16); }
 
 int Value(Bool cell) { return cell == Bool{0} ? 0 : 1; }
 
@@ -63,9 +55,12 @@ bool MayConvert(From value) {
     return std::in_range<To>(value);
   } else if constexpr (std::integral<To>) {
     return InRange<To>(value) && static_cast<From>(static_cast<To>(value)) == value;
-  } else if constexpr (std::integral<From> && sizeof(From) >= sizeof(To)) {
-    const auto rounded = static_cast<To>(value);
+  } else if constexpr (std::integral<From>) {
+    if constexpr (std::numeric_limits<From>::digits <= std::numeric_limits<To>::digits) return true;
+    const auto rounded = Value(static_cast<To>(value));
     return InRange<From>(rounded) && static_cast<From>(rounded) == value;
+  } else if constexpr (kSixteenBitTypes.Has(kDTypeOf<To>)) {
+    return std::isinf(Value(static_cast<To>(value))) == std::isinf(value);
   } else {
     return true;
   }
@@ -94,7 +89,7 @@ std::optional<LostCell> ConvertAll(std::span<const std::byte> bytes, To* out) {
 template <typename Body>
 auto WithStoredType(const CellFormat& format, const Body& body) {
   if (format.kind == StoredKind::kBool) return body(Bool{});
-  if (format.kind == StoredKind::kBrainFloat) return body(BrainFloat{});
+  if (format.kind == StoredKind::kBrainFloat) return body(BFloat16{});
   if (format.kind == StoredKind::kFloat) {
     if (format.width == 2) return body(Half{});
     return format.width == 4 ? body(float{}) : body(double{});
@@ -138,8 +133,9 @@ DType DefaultDType(const CellFormat& format) {
 }
 
 bool IsNative(const CellFormat& format, DType dtype) {
-  return !format.swapped && format.width == SizeOf(dtype) &&
-         static_cast<char>(format.kind) == InfoOf(dtype).numpy;
+  const StoredKind kind =
+      dtype == DType::kBFloat16 ? StoredKind::kBrainFloat : StoredKind{InfoOf(dtype).numpy};
+  return !format.swapped && format.width == SizeOf(dtype) && format.kind == kind;
 }
 
 absl::Status CellReader::Read(int64_t first, int64_t count, void* out) {

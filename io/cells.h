@@ -44,8 +44,9 @@ struct StoredArray {
   uint64_t data_offset = 0;
 };
 
-// Reads runs of cells, numbered in the file's order, and converts them to one type. Double to float
-// rounds. Otherwise a cell whose value would change is OutOfRange.
+// Reads runs of cells, numbered in the file's order, and converts them to one type. One floating
+// type rounds to another, but not to a 16-bit infinity. Otherwise a cell whose value would change
+// is OutOfRange.
 class CellReader {
  public:
   // Its buffer holds at most this many cells, and so stays in the cache.

@@ -36,7 +36,9 @@ class LineWriter {
  private:
   static constexpr size_t kChunkBytes = size_t{1} << 16;
 
-  void Add(auto number) {
+  template <typename T>
+  void Add(T cell) {
+    const scalar::ComputeType<T> number = cell;
     std::array<char, 32> text = {};  // The longest, a double, takes 24.
     chunk_.append(text.data(), std::to_chars(text.data(), text.data() + text.size(), number).ptr);
     chunk_ += ' ';

@@ -94,6 +94,10 @@ absl::Status Write(const std::filesystem::path& path, const HostMatrix& matrix) 
     return absl::InvalidArgumentError(
         "the matrix is sparse, and an .npy file holds a dense array; use WriteMatrixMarket");
   }
+  if (InfoOf(matrix.dtype()).numpy == 0) {
+    return absl::InvalidArgumentError(absl::StrCat("NumPy has no ", Name(matrix.dtype()),
+                                                   "; use Cast to get float, or WriteSafetensors"));
+  }
   const std::string_view cells(static_cast<const char*>(matrix.cells().get()),
                                matrix.shape().bytes());
   return ReplaceFile(path, {npy::FormatHeader(matrix.shape()), cells});

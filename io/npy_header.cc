@@ -255,7 +255,7 @@ std::string FormatHeader(const Shape& shape) {
   std::string header(kMagic);
   header += {1, 0, kDictionaryBytes, 0};
   header += "{'descr': '";
-  header += {kNativeOrder, InfoOf(shape.dtype).numpy};
+  header += {SizeOf(shape.dtype) == 1 ? '|' : kNativeOrder, InfoOf(shape.dtype).numpy};
   absl::StrAppend(&header, SizeOf(shape.dtype), "', 'fortran_order': False, 'shape': (", shape.rows,
                   ", ", shape.cols, "), }");
   header.resize(kHeaderBytes, ' ');

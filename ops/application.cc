@@ -45,9 +45,7 @@ Application& Application::RequireType(DTypeSet types, uint64_t untyped) {
 
 void Application::RequireOneOf(DTypeSet types, DType dtype) {
   if (!ok() || types.Has(dtype)) return;
-  Require(false,
-          absl::StrCat(Name(dtype), IsFloating(dtype) ? " is not taken" : " is only for indices",
-                       "; use Cast to get ", ToString(types)));
+  Require(false, absl::StrCat(Name(dtype), " is not taken; use Cast to get ", ToString(types)));
 }
 
 Application& Application::With(std::shared_ptr<const void> payload, const Key& payload_key) {

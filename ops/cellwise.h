@@ -16,6 +16,9 @@ class CellwiseOp : public SteplessOp {
   Role FusionRole(const Node& /*node*/) const final { return Role::kCell; }
 };
 
+// 16-bit cells as floats, and any others as they are.
+Matrix Widened(const Matrix& x);
+
 }  // namespace weir
 
 #endif  // WEIR_OPS_CELLWISE_H_

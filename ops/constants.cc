@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <limits>
 #include <optional>
+#include <utility>
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "kernels/fused/program.h"
@@ -60,16 +62,18 @@ constexpr FillOp kFill;
 constexpr IndexOp kIndex;
 
 std::optional<int64_t> BitsOf(Number number, DType dtype) {
-  switch (dtype) {
-    case DType::kFloat:  // By way of a double, a large integer would be rounded twice.
-      return std::bit_cast<int64_t>(number.whole().has_value() ? static_cast<float>(*number.whole())
-                                                               : number.real());
-    case DType::kDouble:
-      return std::bit_cast<int64_t>(number.real());
-    case DType::kInt64:
-      return ExactInt64(number);
-  }
-  return 0;  // Not a type, as Build() will say.
+  if (!kAllTypes.Has(dtype)) return 0;  // Build() will say so.
+  return WithCellType(dtype, [&]<typename T>(T) -> std::optional<int64_t> {
+    if constexpr (scalar::kIsInteger<T>) {
+      const std::optional<int64_t> whole = ExactInt64(number);
+      return whole.has_value() && std::in_range<T>(*whole) ? whole : std::nullopt;
+    } else {
+      // By way of a double, a large integer would be rounded twice.
+      return std::bit_cast<int64_t>(number.whole().has_value()
+                                        ? static_cast<double>(static_cast<T>(*number.whole()))
+                                        : number.real());
+    }
+  });
 }
 
 }  // namespace
@@ -79,6 +83,17 @@ std::optional<int64_t> ExactInt64(Number number) {
   const double real = number.real();
   if (!(real >= -0x1p63 && real < 0x1p63 && std::trunc(real) == real)) return std::nullopt;
   return static_cast<int64_t>(real);
+}
+
+bool Fits(Number number, DType dtype) {
+  if (!kSixteenBitTypes.Has(dtype)) return BitsOf(number, dtype).has_value();
+  return WithTypeIn<kSixteenBitTypes>(dtype, [&]<typename T>(T) {
+    const double real = number.real();
+    if (const std::optional<int64_t> whole = ExactInt64(number))
+      return ExactInt64(static_cast<T>(*whole)) == whole;
+    return !std::isfinite(real) || (std::abs(real) >= std::numeric_limits<T>::min() &&
+                                    std::abs(real) <= std::numeric_limits<T>::max());
+  });
 }
 
 Matrix Constant(std::string_view name, const Shape& shape, Number number) {
@@ -114,11 +129,13 @@ Matrix Sequence(int64_t count, Number first, Number step, DType dtype) {
   const std::optional<int64_t> by = ExactInt64(step);
   if (int64_t last = 0; from.has_value() && by.has_value() &&
                         !__builtin_mul_overflow(*by, std::max<int64_t>(count, 1) - 1, &last) &&
-                        !__builtin_add_overflow(*from, last, &last)) {
-    return Indices("Sequence", count, 1, {*from, *by});
+                        !__builtin_add_overflow(*from, last, &last) && Fits(*from, dtype) &&
+                        Fits(last, dtype)) {
+    return Cast(Indices("Sequence", count, 1, {*from, *by}), dtype);
   }
-  return ErrorMatrix(absl::InvalidArgumentError(absl::StrCat(
-      "Sequence: int64 cannot hold ", count, " steps of ", step.real(), " from ", first.real())));
+  return ErrorMatrix(
+      absl::InvalidArgumentError(absl::StrCat("Sequence: ", Name(dtype), " cannot hold ", count,
+                                              " steps of ", step.real(), " from ", first.real())));
 }
 
 }  // namespace weir

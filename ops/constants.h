@@ -20,8 +20,12 @@ struct IndexAttrs {
   int64_t step = 1;
 };
 
-// `number` in every cell. For int64 it must be whole; `name` is the operator to blame.
+// `number` in every cell. An integer type must hold it; `name` is the operator to blame.
 Matrix Constant(std::string_view name, const Shape& shape, Number number);
+
+// An integer type must hold it exactly. For a 16-bit type it must be in the normal range, and exact
+// if it is whole. Float and double take any number.
+bool Fits(Number number, DType dtype);
 
 // Nothing unless an int64 holds `number` exactly.
 std::optional<int64_t> ExactInt64(Number number);

@@ -48,7 +48,7 @@ constexpr IndexingOp kOneHot({.name = "OneHot", .takes = kAllTypes, .untyped_inp
 
 Application& RequireIndices(Application& application, const Matrix& indices) {
   return application
-      .Require(indices.dtype() == DType::kInt64, "the indices must be int64; use Cast")
+      .Require(kIndexTypes.Has(indices.dtype()), "the indices must be int64 or int32; use Cast")
       .Require(IsVector(indices.shape()) || indices.shape().cells() == 0,
                "the indices must be one row or one column");
 }

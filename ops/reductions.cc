@@ -1,7 +1,10 @@
 #include "ops/reductions.h"
 
+#include <cmath>
+
 #include "kernels/fused/order.h"
 #include "ops/application.h"
+#include "ops/cellwise.h"
 #include "ops/constants.h"
 #include "ops/sparse.h"
 #include "weir/cellwise.h"
@@ -12,7 +15,8 @@ namespace {
 
 class ReduceOp final : public SteplessOp {
  public:
-  constexpr ReduceOp() : SteplessOp({.name = "Reduce", .kind = Op::kReduce}) {}
+  constexpr ReduceOp()
+      : SteplessOp({.name = "Reduce", .kind = Op::kReduce, .takes = kReducedTypes}) {}
 
   std::string_view Name(const Operator& op) const override {
     return weir::Name(op.attrs<ReduceAttrs>().reducer);
@@ -45,7 +49,8 @@ class ReduceOp final : public SteplessOp {
 
 constexpr ReduceOp kReduce;
 
-Matrix Reduce(Reducer reducer, const Matrix& x, Axis axis) {
+// For one of kReducedTypes that the reducer takes.
+Matrix ReduceAsItIs(Reducer reducer, const Matrix& x, Axis axis) {
   const Shape shape = {axis == Axis::kEachRow ? x.rows() : 1, axis == Axis::kEachCol ? x.cols() : 1,
                        ResultType(reducer, x.dtype())};
   Application application({kReduce, ReduceAttrs{reducer, axis}}, x);
@@ -56,6 +61,32 @@ Matrix Reduce(Reducer reducer, const Matrix& x, Axis axis) {
   }
   if (application.ok() && x.is_sparse()) return SparseReduce(reducer, x, axis);
   return application.Build(shape);
+}
+
+Matrix ReduceIntegers(Reducer reducer, const Matrix& x, Axis axis) {
+  if (IsSpread(reducer) || reducer == Reducer::kMean)
+    return ReduceAsItIs(reducer, Cast(x, DType::kDouble), axis);
+  const Matrix wide = Cast(x, DType::kInt64);
+  switch (reducer) {
+    case Reducer::kSum:
+      return ReduceAsItIs(Reducer::kIntegerSum, wide, axis);
+    case Reducer::kSumOfSquares:
+      return ReduceAsItIs(Reducer::kIntegerSum, wide * wide, axis);
+    case Reducer::kProduct:
+      return ReduceAsItIs(Reducer::kIntegerProduct, wide, axis);
+    default:
+      return Cast(ReduceAsItIs(reducer, wide, axis), ResultType(reducer, x.dtype()));
+  }
+}
+
+// The casts fuse with the reduction, so narrow cells are read as they are stored.
+Matrix Reduce(Reducer reducer, const Matrix& x, Axis axis) {
+  if (!IsFloating(x.dtype())) return ReduceIntegers(reducer, x, axis);
+  return Cast(ReduceAsItIs(reducer, Widened(x), axis), ResultType(reducer, x.dtype()));
+}
+
+absl::Status CheckFloating(std::string_view name, const Matrix& x) {
+  return Application(name, {NodeOf(x)}).RequireType(kAllFloatingTypes).status();
 }
 
 }  // namespace
@@ -83,13 +114,22 @@ Matrix StandardDeviation(const Matrix& x, Axis axis, Estimator estimator) {
                 x, axis);
 }
 
+Matrix LogSumExp(const Matrix& x, Axis axis) {
+  if (absl::Status bad = CheckFloating("LogSumExp", x); !bad.ok()) return ErrorMatrix(bad);
+  if (x.shape().cells() == 0) return Log(Sum(x, axis));
+  const Matrix cells = Widened(x);
+  const Matrix largest = Max(cells, axis);
+  // Taking away an infinity would give NaN.
+  const Matrix shift = Where(Abs(largest) < HUGE_VAL, largest, 0);
+  return Cast(Log(Sum(Exp(cells - shift), axis)) + shift, x.dtype());
+}
+
 Matrix Softmax(const Matrix& x, Axis axis) {
-  if (absl::Status bad = Application("Softmax", {NodeOf(x)}).RequireType(kFloatTypes).status();
-      !bad.ok())
-    return ErrorMatrix(bad);
+  if (absl::Status bad = CheckFloating("Softmax", x); !bad.ok()) return ErrorMatrix(bad);
   if (x.shape().cells() == 0) return x;
-  const Matrix weights = Exp(x - Max(x, axis));
-  return weights * (1 / Sum(weights, axis));
+  const Matrix cells = Widened(x);
+  const Matrix weights = Exp(cells - Max(cells, axis));
+  return Cast(weights * (1 / Sum(weights, axis)), x.dtype());
 }
 
 }  // namespace weir

@@ -124,13 +124,15 @@ Matrix OnPattern(const Operator& op, const Nodes& operands, const Node& lead, DT
 template <typename T>
 T Apply(CellOp op, const std::array<T, 3>& operands) {
   switch (op) {
-#define WEIR_CELL_CASE(name, ...) \
-  case CellOp::k##name:           \
-    return scalar::name(operands[0], operands[1], operands[2]);
-    WEIR_CELL_OPS(WEIR_CELL_CASE)
+#define WEIR_CELL_CASE(name, takes, expression)                   \
+  case CellOp::k##name:                                           \
+    if constexpr (scalar::kTakes<scalar::Takes::takes, T>)        \
+      return scalar::name(operands[0], operands[1], operands[2]); \
+    break;
+    WEIR_CELL_OPS(WEIR_CELL_CASE)  // NOLINT(bugprone-branch-clone)
 #undef WEIR_CELL_CASE
   }
-  __builtin_unreachable();
+  ThrowUnexpectedType(kDTypeOf<T>, kIntegerTypes);
 }
 
 bool IsFill(const NodePtr& node) { return node->kind() == Op::kFill; }
@@ -170,16 +172,10 @@ Matrix OverAll(Reducer reducer, const Matrix& x) {
     const States states(reducer, x.dtype());
     return states.Finish(states.Of(x, Axis::kEachRow), x.shape().cells(), /*joins_rows=*/true);
   }
-  if (x.shape().cells() > int64_t{1} << 53)
-    return ErrorMatrix(Application(Name(reducer), {NodeOf(x)})
-                           .Require(false, "there are more than 2^53 cells")
-                           .status());
   const Matrix row =
       Application({kReduceOp, ReduceAttrs{reducer, Axis::kAll}}, EachRow(*extreme, x))
           .Build({1, 1, DType::kInt64});
-  return Cast(Cast(row, DType::kDouble) * x.cols() +
-                  Cast(GatherRows(EachRow(reducer, x), row), DType::kDouble),
-              DType::kInt64);
+  return row * x.cols() + GatherRows(EachRow(reducer, x), row);
 }
 
 }  // namespace

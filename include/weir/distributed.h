@@ -71,7 +71,8 @@ class Group {
   int size() const;
   Transport transport() const;
 
-  // The sum of all ranks' matrices, which have one shape, of floats or doubles.
+  // The sum of all ranks' matrices, which are dense and have one shape. 16-bit cells are added as
+  // floats and rounded once. Integers keep their type, and wrap round.
   Matrix AllReduce(const Matrix& x, const SubmitOptions& options = {});
   // The root's matrix. On the other ranks `x` gives only the shape, and is not computed.
   Matrix Broadcast(const Matrix& x, int root, const SubmitOptions& options = {});

@@ -1,4 +1,5 @@
-// Operators for convolutional networks, with PyTorch's results. Float and double only.
+// Operators for convolutional networks, with PyTorch's results. Floating types only: 16-bit
+// cells are computed as floats, and each result is rounded to their type.
 //
 // They are in the Bazel target //:dnn, and in the package. cuDNN 9 is loaded when a GPU first runs
 // a convolution. Each gradient is that of Sum(output * dy), for a `dy` with the output's

@@ -34,8 +34,8 @@ struct MatrixMarketOptions {
 absl::StatusOr<HostMatrix> ReadMatrixMarket(const std::filesystem::path& path,
                                             const MatrixMarketOptions& options = {});
 
-// Writes a general matrix: coordinate if it is sparse and array if not, integer if it is int64 and
-// real if not. A value has the fewest digits that give the same bits when read as its own type,
+// Writes a general matrix: coordinate if it is sparse and array if not, integer for an integer type
+// and real if not. A value has the fewest digits that give the same bits when read as its own type,
 // except that a NaN keeps only its sign. `path` holds its old contents or the whole new file at
 // every moment, so its directory must be writable. Follows symbolic links, and keeps an existing
 // file's permissions. Independent of the locale, thread-safe, and never throws.

@@ -17,8 +17,8 @@ namespace weir {
 
 struct NpyOptions {
   // The cell type of the result. Without it, float16 and float32 give float, float64 gives double,
-  // and integers and bools give int64. Double to float rounds; every other conversion is exact or
-  // fails.
+  // and integers and bools give int64. One floating type rounds to another, but fails
+  // where a finite cell would become a 16-bit infinity. Every other conversion is exact or fails.
   std::optional<DType> dtype;
   // Reads only `rows` rows from `first_row` on, which must lie inside the array. By default, the
   // rest.
@@ -42,13 +42,13 @@ absl::StatusOr<HostMatrix> ReadNpy(const std::filesystem::path& path,
 // What ReadNpy would give by default, from the header alone.
 absl::StatusOr<Shape> ReadNpyShape(const std::filesystem::path& path);
 
-// Writes a 2-D float32, float64 or int64 array that numpy.load reads. `path` holds its old contents
+// Writes a 2-D array of the same cell type, which numpy.load reads. `path` holds its old contents
 // or the whole new file at every moment, so its directory must be writable. Follows symbolic
 // links, and keeps an existing file's permissions. Thread-safe, and never throws.
 //
-// Fails with the error that `matrix` carries, with InvalidArgument if it is sparse or `path` is
-// something other than a regular file, or with the system's error: ResourceExhausted for a full
-// disk.
+// Fails with the error that `matrix` carries, with InvalidArgument if it is sparse or bfloat16 or
+// `path` is something other than a regular file, or with the system's error: ResourceExhausted for
+// a full disk.
 absl::Status WriteNpy(const std::filesystem::path& path, const HostMatrix& matrix);
 
 }  // namespace weir

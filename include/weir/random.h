@@ -1,4 +1,4 @@
-// Random matrices. Float and double only, and not for cryptography.
+// Random matrices. Floating types only, and not for cryptography.
 //
 // A cell depends only on the options and its row-major position, and has the same bits on every
 // device. Without a seed, one is drawn when the Matrix is built: each call gives other cells, and

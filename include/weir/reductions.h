@@ -1,8 +1,12 @@
-// Operators that combine many cells into one. Float and double only.
+// Operators that combine many cells into one.
 //
 // The result is 1 x 1 for Axis::kAll, rows x 1 for kEachRow and 1 x cols for kEachCol. A NaN among
 // the cells gives NaN. Floats are summed in double and rounded once. No step overflows or
 // underflows unless the result does.
+//
+// 16-bit cells are reduced as floats, and the result is rounded to their type. To keep the float,
+// reduce Cast(x, DType::kFloat), which is not stored. Of integers, sums and products are int64 and
+// wrap round, and means and spreads are double.
 
 #ifndef WEIR_REDUCTIONS_H_
 #define WEIR_REDUCTIONS_H_
@@ -40,7 +44,11 @@ Matrix Max(const Matrix& x, Axis axis = Axis::kAll);
 Matrix ArgMin(const Matrix& x, Axis axis = Axis::kAll);
 Matrix ArgMax(const Matrix& x, Axis axis = Axis::kAll);
 
-// exp(x) scaled to sum to 1 along `axis`, without overflow. Has the shape of x.
+// log(sum(exp(x))), without overflow. Of no cells it is minus infinity. Floating types only.
+Matrix LogSumExp(const Matrix& x, Axis axis = Axis::kAll);
+
+// exp(x) scaled to sum to 1 along `axis`, without overflow. Has the shape of x. Floating types
+// only.
 Matrix Softmax(const Matrix& x, Axis axis = Axis::kEachRow);
 
 }  // namespace weir

@@ -210,7 +210,7 @@ class Runtime {
   Matrix Adopt(const Shape& shape, const CsrArrays& arrays, absl::AnyInvocable<void()> release,
                CUstream_st* ready_on = nullptr, const SubmitOptions& options = {});
 
-  // Takes over a contiguous tensor of float, double or int64, and calls its deleter even if it
+  // Takes over a contiguous tensor of any of Weir's cell types, and calls its deleter even if it
   // fails. Its first dimension gives the rows, and the rest the columns. Host memory must be
   // complete, and device memory must be once `stream` reaches this point. The call does not wait
   // for that, but a copy waits for room on the device.

@@ -49,6 +49,7 @@ class Safetensors {
 
   // Copies a tensor into memory. It converts as ReadNpy does, and takes BF16 as it takes F16. Fails
   // with NotFound for an unknown name, and with InvalidArgument for 8-bit floats and complex cells.
+  // To get F16, BF16, I32 or U8 cells as they are stored, ask for that type.
   absl::StatusOr<HostMatrix> Read(std::string_view name,
                                   std::optional<DType> dtype = std::nullopt) const;
 

@@ -1,8 +1,11 @@
-// Running totals. Float and double only.
+// Running totals.
 //
 // The result has the shape of x: each cell combines itself with those before it along `axis`. From
 // a NaN on, all are NaN. Floats are carried in double and rounded once. Cells are grouped in a way
 // that depends only on the shape and the kind of device, so a result repeats bit for bit.
+//
+// 16-bit cells are scanned as floats, and each result is rounded to their type. Sums and products
+// of integers are int64, and wrap round.
 
 #ifndef WEIR_SCANS_H_
 #define WEIR_SCANS_H_

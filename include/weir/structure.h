@@ -15,8 +15,8 @@ namespace weir {
 // Inside a cell-wise expression these three take no memory.
 Matrix Fill(int64_t rows, int64_t cols, Number value, DType dtype = DType::kDouble);
 Matrix Eye(int64_t size, DType dtype = DType::kDouble);
-// The column first, first + step, first + 2 * step... For int64, both must be whole, and
-// integers keep every digit.
+// The column first, first + step, first + 2 * step... For an integer type, both must be whole and
+// every cell must fit. Integers keep every digit.
 Matrix Sequence(int64_t count, Number first = 0, Number step = 1, DType dtype = DType::kDouble);
 
 // Free as an operand of MatMul, and for a vector.
@@ -50,9 +50,9 @@ Matrix ReplaceSlice(const Matrix& x, const Matrix& patch, int64_t top, int64_t l
 // and zeros elsewhere. Of any other, its main diagonal as a column.
 Matrix Diag(const Matrix& x);
 
-// These two give a row for each of `indices`, which is an int64 row or column, or has no cells. An
-// index that is negative or too large fails the request with InvalidArgument, which names the first
-// such index and its position, counted from 0.
+// These two give a row for each of `indices`, which is a row or column of int64 or int32, or has no
+// cells. An index that is negative or too large fails the request with InvalidArgument, which names
+// the first such index and its position, counted from 0.
 //
 // Row i is row indices[i] of x.
 Matrix GatherRows(const Matrix& x, const Matrix& indices);

@@ -9,25 +9,40 @@
 #include <optional>
 #include <string_view>
 
+#include "weir/half.h"
+
 #pragma GCC visibility push(default)
 namespace weir {
 
-// kInt64 is for indices: it can be stored, moved, gathered, compared and cast.
-enum class DType : uint8_t { kFloat, kDouble, kInt64 };
+// kHalf and kBFloat16 are stored in 16 bits and computed in float: an operator gives what it would
+// for the same cells as floats, rounded to the type. Arithmetic on integers wraps round.
+enum class DType : uint8_t { kFloat, kDouble, kInt64, kHalf, kBFloat16, kInt32, kUint8 };
 
 template <typename T>
-concept CellType = std::same_as<T, float> || std::same_as<T, double> || std::same_as<T, int64_t>;
+concept CellType = std::same_as<T, float> || std::same_as<T, double> || std::same_as<T, int64_t> ||
+                   std::same_as<T, Half> || std::same_as<T, BFloat16> || std::same_as<T, int32_t> ||
+                   std::same_as<T, uint8_t>;
 
 template <CellType T>
 inline constexpr DType kDTypeOf = [] {
   if constexpr (std::same_as<T, float>) return DType::kFloat;
   if constexpr (std::same_as<T, double>) return DType::kDouble;
   if constexpr (std::same_as<T, int64_t>) return DType::kInt64;
+  if constexpr (std::same_as<T, Half>) return DType::kHalf;
+  if constexpr (std::same_as<T, BFloat16>) return DType::kBFloat16;
+  if constexpr (std::same_as<T, int32_t>) return DType::kInt32;
+  if constexpr (std::same_as<T, uint8_t>) return DType::kUint8;
 }();
 
 constexpr size_t SizeOf(DType dtype) {
   switch (dtype) {
+    case DType::kUint8:
+      return 1;
+    case DType::kHalf:
+    case DType::kBFloat16:
+      return 2;
     case DType::kFloat:
+    case DType::kInt32:
       return 4;
     case DType::kDouble:
     case DType::kInt64:
@@ -36,7 +51,7 @@ constexpr size_t SizeOf(DType dtype) {
   return 0;
 }
 
-// "float", "double" or "int64".
+// "float", "double", "int64", "half", "bfloat16", "int32" or "uint8".
 std::string_view Name(DType dtype);
 
 // A parameter that takes any number, and keeps every digit of an integer.

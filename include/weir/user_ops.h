@@ -23,7 +23,8 @@ struct UserDefinition;
 #pragma GCC visibility push(default)
 namespace weir {
 
-// Side inputs have the main input's type, float or double, and scalars are converted to it.
+// Side inputs have the main input's type, which is a floating one. A body sees 16-bit cells as
+// floats, and its result is rounded to their type. Scalars are converted to the type that it sees.
 struct UserArguments {
   std::vector<Matrix> sides;    // At most 16.
   std::vector<double> scalars;  // At most 32. Changing one compiles nothing.

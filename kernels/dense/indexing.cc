@@ -1,5 +1,7 @@
 #include "kernels/dense/indexing.h"
 
+#include <cstring>
+
 #include "base/shape.h"
 #include "base/status.h"
 #include "kernels/dense/indexing_loops.h"
@@ -26,11 +28,18 @@ absl::Status Gather(const StreamContext& context, const IndexList& indices, cons
 
 absl::Status Encode(const StreamContext& context, const IndexList& indices, const View& to) {
   const size_t row_bytes = to.cols * SizeOf(to.dtype);
-  return WithCellType(to.dtype, [&]<typename T>(T) {
+  const uint64_t bits = WithCellType(to.dtype, []<typename T>(T) {
+    const auto one = static_cast<T>(1);
+    uint64_t word = 0;
+    std::memcpy(&word, &one, sizeof one);
+    return word;
+  });
+  return WithWord<8>(SizeOf(to.dtype), [&]<typename T>(T) {
+    const auto one = static_cast<T>(bits);
     if ((reinterpret_cast<uintptr_t>(to.data) | row_bytes) % 16 != 0)
-      return ForEach(context, to.rows, to.cols, EncodeCells<T>{indices, to.data});
+      return ForEach(context, to.rows, to.cols, EncodeCells<T>{indices, to.data, one});
     return ForEach(context, to.rows, static_cast<int64_t>(row_bytes / 16),
-                   EncodePacks<T>{indices, to.data});
+                   EncodePacks<T>{indices, to.data, one});
   });
 }
 
@@ -45,7 +54,8 @@ class Indexing final : public Kernel {
         first_position_(attrs.first_position) {}
 
   absl::Status Run(const StreamContext& context, const KernelArgs& args) const override {
-    const IndexList indices = {args.inputs[gathers_ ? 1 : 0].as<int64_t>(), count_, limit_};
+    const View& list = args.inputs[gathers_ ? 1 : 0];
+    const IndexList indices = {list.data, list.dtype == DType::kInt64, count_, limit_};
     auto* const words = reinterpret_cast<int64_t*>(args.verdict);
     WEIR_RETURN_IF_ERROR(ZeroBytes(context, words, sizeof(Verdict)));
     WEIR_RETURN_IF_ERROR(ForEach(context, 1, count_, FindBadIndex{indices, words + kFromEnd}));

@@ -15,11 +15,13 @@ WEIR_CUDA_LOOP(ReverseWords<uint16_t>);
 WEIR_CUDA_LOOP(ReverseWords<uint32_t>);
 WEIR_CUDA_LOOP(ReverseWords<uint64_t>);
 WEIR_CUDA_LOOP(ReverseWords<uint4>);
-WEIR_CUDA_LOOP(EncodeCells<float>);
-WEIR_CUDA_LOOP(EncodePacks<float>);
-WEIR_CUDA_LOOP(EncodeCells<double>);
-WEIR_CUDA_LOOP(EncodePacks<double>);
-WEIR_CUDA_LOOP(EncodeCells<int64_t>);
-WEIR_CUDA_LOOP(EncodePacks<int64_t>);
+WEIR_CUDA_LOOP(EncodeCells<uint8_t>);
+WEIR_CUDA_LOOP(EncodePacks<uint8_t>);
+WEIR_CUDA_LOOP(EncodeCells<uint16_t>);
+WEIR_CUDA_LOOP(EncodePacks<uint16_t>);
+WEIR_CUDA_LOOP(EncodeCells<uint32_t>);
+WEIR_CUDA_LOOP(EncodePacks<uint32_t>);
+WEIR_CUDA_LOOP(EncodeCells<uint64_t>);
+WEIR_CUDA_LOOP(EncodePacks<uint64_t>);
 
 }  // namespace weir

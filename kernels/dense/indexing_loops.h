@@ -12,10 +12,15 @@ namespace weir {
 
 // Indices that ought to lie in [0, limit).
 struct IndexList {
-  const int64_t* values;
+  const void* values;
+  bool is_wide;  // They are int64_t, and not int32_t.
   int64_t count;
   int64_t limit;
 
+  WEIR_INLINE int64_t operator[](int64_t i) const {
+    return is_wide ? static_cast<const int64_t*>(values)[i]
+                   : static_cast<const int32_t*>(values)[i];
+  }
   WEIR_INLINE bool Allows(int64_t index) const { return index >= 0 && index < limit; }
 };
 
@@ -25,7 +30,7 @@ struct FindBadIndex {
   int64_t* from_end;
 
   WEIR_INLINE void operator()(int64_t, int64_t i) const {
-    if (!indices.Allows(indices.values[i])) RaiseTo(from_end, indices.count - i);
+    if (!indices.Allows(indices[i])) RaiseTo(from_end, indices.count - i);
   }
 };
 
@@ -36,7 +41,7 @@ struct ReadBadIndex {
   int64_t* value;
 
   WEIR_INLINE void operator()(int64_t, int64_t) const {
-    if (*from_end != 0) *value = indices.values[indices.count - *from_end];
+    if (*from_end != 0) *value = indices[indices.count - *from_end];
   }
 };
 
@@ -51,7 +56,7 @@ struct GatherWords {
   const void* others;  // If not null, a result to take the rows outside those from.
 
   WEIR_INLINE void operator()(int64_t row, int64_t col) const {
-    const int64_t index = indices.values[row];
+    const int64_t index = indices[row];
     Word word = {};
     if (index >= top && index < bottom) {
       word = static_cast<const Word*>(from)[(index - top) * words + col];
@@ -77,7 +82,7 @@ struct ReverseWords {
   }
 };
 
-// Over the result, whose rows are whole words of kCells cells.
+// Over the result, whose rows are whole words of kCells cells. T is any type of a cell's size.
 template <typename T, int kCells>
 struct EncodeWords {
   struct alignas(kCells * sizeof(T)) Word {
@@ -86,11 +91,12 @@ struct EncodeWords {
 
   IndexList indices;
   void* to;
+  T one;
 
   WEIR_INLINE void operator()(int64_t row, int64_t col) const {
-    const int64_t index = indices.values[row];
+    const int64_t index = indices[row];
     Word word;
-    for (int i = 0; i < kCells; ++i) word.cells[i] = index == col * kCells + i ? 1 : 0;
+    for (int i = 0; i < kCells; ++i) word.cells[i] = index == col * kCells + i ? one : T{0};
     static_cast<Word*>(to)[row * (indices.limit / kCells) + col] = word;
   }
 };

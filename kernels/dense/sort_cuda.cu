@@ -144,5 +144,9 @@ cudaError_t CudaSort(cudaStream_t stream, const SortJob<T>& job, void* workspace
 template cudaError_t CudaSort(cudaStream_t, const SortJob<float>&, void*, size_t);
 template cudaError_t CudaSort(cudaStream_t, const SortJob<double>&, void*, size_t);
 template cudaError_t CudaSort(cudaStream_t, const SortJob<int64_t>&, void*, size_t);
+template cudaError_t CudaSort(cudaStream_t, const SortJob<Half>&, void*, size_t);
+template cudaError_t CudaSort(cudaStream_t, const SortJob<BFloat16>&, void*, size_t);
+template cudaError_t CudaSort(cudaStream_t, const SortJob<int32_t>&, void*, size_t);
+template cudaError_t CudaSort(cudaStream_t, const SortJob<uint8_t>&, void*, size_t);
 
 }  // namespace weir

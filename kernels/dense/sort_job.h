@@ -11,6 +11,11 @@
 
 namespace weir {
 
+template <typename T>
+using BitsOf =
+    std::conditional_t<sizeof(T) <= 2, std::conditional_t<sizeof(T) == 1, uint8_t, uint16_t>,
+                       std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>;
+
 // Ranks the cells of each line by key and then by position, and keeps the first `kept`.
 template <typename T>
 struct SortJob {
@@ -25,13 +30,15 @@ struct SortJob {
 
   // Has as many bits as a T. All NaNs share a key, and so do the two zeros.
   WEIR_INLINE uint64_t KeyAt(int64_t offset) const {
-    using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
-    constexpr Bits kSign = Bits{1} << (8 * sizeof(T) - 1);
+    using Bits = BitsOf<T>;
+    constexpr auto kSign = static_cast<Bits>(Bits{1} << (8 * sizeof(T) - 1));
     const T cell = cells[offset];
     const Bits bits = BitCast<Bits>(cell);
-    Bits key = bits ^ kSign;
-    if constexpr (std::is_floating_point_v<T>) {
-      key = scalar::IsNotANumber(cell) ? ~Bits{0} : cell < 0 ? ~bits : bits | kSign;
+    auto key = static_cast<Bits>(std::is_signed_v<T> ? bits ^ kSign : bits);
+    if constexpr (!scalar::kIsInteger<T>) {
+      key = static_cast<Bits>(scalar::IsNotANumber(cell) ? ~Bits{0}
+                              : cell < 0                 ? ~bits
+                                                         : bits | kSign);
     }
     return descending ? static_cast<Bits>(~key) : key;
   }

@@ -21,8 +21,8 @@ struct AddInto {
 // Over the results. Row i comes from `fold` rows of `states`, from i * fold on, and then from row i
 // of `later`, if there is one, whose indices count from `offset`.
 struct MergeStates {
-  int reducer;  // Its position in the table.
-  bool is_float;
+  int reducer;                // Its position in the table.
+  bool is_float, is_integer;  // If neither, doubles were reduced.
   const void* states;
   const void* later;
   void* results;
@@ -31,12 +31,20 @@ struct MergeStates {
 
   WEIR_INLINE void operator()(int64_t row, int64_t col) const {
     int position = 0;
-#define WEIR_REDUCER_TURN(name, ...)                                                           \
-  if (reducer == position++) {                                                                 \
-    is_float ? Merge<reducer::name<float>>(row, col) : Merge<reducer::name<double>>(row, col); \
-  }
+#define WEIR_REDUCER_TURN(name, takes) \
+  if (reducer == position++) MergeAs<reducer::name, scalar::Takes::takes>(row, col);
     WEIR_REDUCERS(WEIR_REDUCER_TURN)
 #undef WEIR_REDUCER_TURN
+  }
+
+  template <template <typename> typename R, scalar::Takes kWhich>
+  WEIR_INLINE void MergeAs(int64_t row, int64_t col) const {
+    if constexpr (scalar::kTakes<kWhich, int64_t>) {
+      if (is_integer) Merge<R<int64_t>>(row, col);
+    }
+    if constexpr (scalar::kTakes<kWhich, float>) {
+      if (!is_integer) is_float ? Merge<R<float>>(row, col) : Merge<R<double>>(row, col);
+    }
   }
 
   template <typename R>

@@ -25,7 +25,8 @@ inline absl::Status RunStates(MergeAttrs attrs, const StreamContext& context,
   const auto cols = static_cast<int64_t>(states.cols * SizeOf(states.dtype) /
                                          StateBytes(attrs.reducer, attrs.dtype));
   const MergeStates merge = {.reducer = static_cast<int>(attrs.reducer),
-                             .is_float = ByFloatType(attrs.dtype, true, false),
+                             .is_float = attrs.dtype == DType::kFloat,
+                             .is_integer = attrs.dtype == DType::kInt64,
                              .states = states.data,
                              .later = joins ? args.inputs[1].data : nullptr,
                              .results = args.outputs[0].data,

@@ -217,11 +217,9 @@ class CpuFused final : public Kernel {
     for (const Store& store : program_.stores) {
       const int64_t parts = grid_.parts()[static_cast<int>(store.axis)];
       if (!store.reducer.has_value() || store.vector.index > 0 || parts == 1) continue;
-      WithFloatType(program_.OperandType(store), [&]<typename T>(T) {
-        WithReducer<T>(*store.reducer, [&]<typename R>(R) {
-          JoinParts<R>(program_, grid_, store, PartialsOf(store, args),
-                       args.outputs[store.vector.matrix].data);
-        });
+      WithReducerOf(*store.reducer, program_.OperandType(store), [&]<typename R>(R, auto) {
+        JoinParts<R>(program_, grid_, store, PartialsOf(store, args),
+                     args.outputs[store.vector.matrix].data);
       });
     }
     return absl::OkStatus();
@@ -240,11 +238,11 @@ class CpuFused final : public Kernel {
         return std::make_unique<CopySink<T>>(piece, store, output.as<T>());
       });
     }
-    return WithFloatType(program_.OperandType(store), [&]<typename T>(T) {
-      return WithReducer<T>(*store.reducer, [&]<typename R>(R) -> std::unique_ptr<Sink> {
-        return std::make_unique<ReducingSink<R, T>>(piece, store, output, PartialsOf(store, args));
-      });
-    });
+    return WithReducerOf(*store.reducer, program_.OperandType(store),
+                         [&]<typename R, typename T>(R, T) -> std::unique_ptr<Sink> {
+                           return std::make_unique<ReducingSink<R, T>>(piece, store, output,
+                                                                       PartialsOf(store, args));
+                         });
   }
 
   void RunPiece(const Piece& piece, TileValues& values, const KernelArgs& args) const {

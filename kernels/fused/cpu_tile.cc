@@ -14,9 +14,9 @@ constexpr int kSlots = 3;
 template <typename T>
 void ApplyCellOp(CellOp op, T* __restrict out, const T* a, const T* b, const T* c, int64_t count) {
   switch (op) {
-#define WEIR_CELL_CASE(name, takes_int64, expression)                              \
+#define WEIR_CELL_CASE(name, takes, expression)                                    \
   case CellOp::k##name:                                                            \
-    if constexpr ((takes_int64) || !scalar::kIsInteger<T>) {                       \
+    if constexpr (scalar::kTakes<scalar::Takes::takes, T>) {                       \
       for (int64_t i = 0; i < count; ++i) out[i] = scalar::name(a[i], b[i], c[i]); \
     }                                                                              \
     return;
@@ -114,27 +114,24 @@ void TileValues::LookUp(const Instruction& instruction, void* out) const {
 
 void TileValues::Reduce(const Instruction& instruction, void* out) {
   const Operands& operands = instruction.operands;
-  WithFloatType(program_.instructions[operands[0]].dtype, [&]<typename T>(T) {
-    WithReducer<T>(instruction.reducer, [&]<typename R>(R) {
-      auto* results = static_cast<typename R::Result*>(out);
-      if (instruction.code == Code::kReduceRow) {
-        const T* cells =
-            static_cast<const T*>(Reduced(instruction.reducer, operands, Extent::kFull));
-        for (int64_t row = 0; row < tile_.rows; ++row) {
-          results[row] =
-              R::Finish(ReduceRow<R>(cells + row * tile_.cols, tile_.cols, 0), tile_.cols);
-        }
-        return;
+  const DType dtype = program_.instructions[operands[0]].dtype;
+  WithReducerOf(instruction.reducer, dtype, [&]<typename R, typename T>(R, T) {
+    auto* results = static_cast<typename R::Result*>(out);
+    if (instruction.code == Code::kReduceRow) {
+      const T* cells = static_cast<const T*>(Reduced(instruction.reducer, operands, Extent::kFull));
+      for (int64_t row = 0; row < tile_.rows; ++row) {
+        results[row] = R::Finish(ReduceRow<R>(cells + row * tile_.cols, tile_.cols, 0), tile_.cols);
       }
-      for (int64_t row = 0; row < tile_.Count(instruction.extent); ++row) {
-        typename R::State state = R::Start();
-        for (int i = 0; i < std::ssize(operands); ++i) {
-          const bool varies = VariesByRow(program_.instructions[operands[i]].extent);
-          R::Add(state, static_cast<const T*>(values_[operands[i]])[varies ? row : 0], i);
-        }
-        results[row] = R::Finish(R::Seal(state), std::ssize(operands));
+      return;
+    }
+    for (int64_t row = 0; row < tile_.Count(instruction.extent); ++row) {
+      typename R::State state = R::Start();
+      for (int i = 0; i < std::ssize(operands); ++i) {
+        const bool varies = VariesByRow(program_.instructions[operands[i]].extent);
+        R::Add(state, static_cast<const T*>(values_[operands[i]])[varies ? row : 0], i);
       }
-    });
+      results[row] = R::Finish(R::Seal(state), std::ssize(operands));
+    }
   });
 }
 

@@ -185,10 +185,10 @@ $1
     const std::string input =
         Word(StrCat("const ", type, "*"), ArgumentLayout::Input(vector.matrix));
     if (extent == Extent::kScalar) return Substitute("$0[$1]", input, vector.index);
-    return extent == Extent::kRow ? Substitute("turn.has_row[r] ? $0[$1] : 1", input,
-                                               OffsetIn(vector, "turn.row[r]", "a.rows"))
-                                  : Substitute("place.has_cols[e / kPack] ? $0[$1] : 1", input,
-                                               OffsetIn(vector, "place.Col(e)", "a.cols"));
+    return extent == Extent::kRow ? Substitute("turn.has_row[r] ? $0[$1] : $2(1)", input,
+                                               OffsetIn(vector, "turn.row[r]", "a.rows"), type)
+                                  : Substitute("place.has_cols[e / kPack] ? $0[$1] : $2(1)", input,
+                                               OffsetIn(vector, "place.Col(e)", "a.cols"), type);
   }
 
   void Define(int id) {

@@ -20,9 +20,9 @@
 
 namespace weir {
 
-// The cells of a pack.
+// The cells of a pack, for an operand of this type.
 inline int PackOf(int64_t cols, DType dtype) {
-  const int pack = static_cast<int>(16 / SizeOf(dtype));
+  const int pack = static_cast<int>(16 / SizeOf(ReducedType(dtype)));
   return cols % pack == 0 ? pack : 1;
 }
 

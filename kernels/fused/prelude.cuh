@@ -33,10 +33,36 @@ __device__ __forceinline__ T FromBits(int64_t bits) {
 }
 
 template <typename T>
-struct alignas(!kAligned                ? sizeof(T)
-               : sizeof(T) * kPack < 16 ? sizeof(T) * kPack
-                                        : 16) Pack {
+constexpr int kPackAlignment = !kAligned                ? sizeof(T)
+                               : sizeof(T) * kPack < 16 ? sizeof(T) * kPack
+                                                        : 16;
+
+template <typename T, bool kInWords = (sizeof(T) < 4 && kPackAlignment<T> >= 4)>
+struct alignas(kPackAlignment<T>) Pack {
+  __device__ __forceinline__ T Get(int v) const { return cells[v]; }
+  __device__ __forceinline__ void Set(int v, T cell) { cells[v] = cell; }
+
   T cells[kPack];
+};
+
+// Small cells share registers until they are used, so that nothing waits for a load before then.
+template <typename T>
+struct alignas(kPackAlignment<T>) Pack<T, true> {
+  static constexpr int kShared = 4 / sizeof(T);
+  static constexpr int kBits = 8 * sizeof(T);
+
+  __device__ __forceinline__ T Get(int v) const {
+    return FromBits<T>(words[v / kShared] >> (v % kShared * kBits));
+  }
+  // In ascending order.
+  __device__ __forceinline__ void Set(int v, T cell) {
+    uint32_t bits = 0;
+    memcpy(&bits, &cell, sizeof cell);
+    words[v / kShared] =
+        v % kShared == 0 ? bits : words[v / kShared] | bits << (v % kShared * kBits);
+  }
+
+  uint32_t words[kPack / kShared];
 };
 
 template <typename T, int kSize>
@@ -99,12 +125,12 @@ __device__ __forceinline__ void LoadCells(T (&to)[kRows][kCells], const T* from,
                                           const Turn& turn) {
   EACH(r, kRows) EACH(u, kPacks) {
     Pack<T> pack;
-    EACH(v, kPack) pack.cells[v] = 1;
+    EACH(v, kPack) pack.Set(v, T(1));
     if (turn.has[r][u]) {
       pack = *reinterpret_cast<const Pack<T>*>(from + turn.start[r] + place.first_col +
                                                place.PackOffset(u));
     }
-    EACH(v, kPack) to[r][u * kPack + v] = pack.cells[v];
+    EACH(v, kPack) to[r][u * kPack + v] = pack.Get(v);
   }
 }
 
@@ -113,7 +139,7 @@ __device__ __forceinline__ void StoreCells(T* to, const T (&from)[kRows][kCells]
                                            const Place& place, const Turn& turn) {
   EACH(r, kRows) EACH(u, kPacks) {
     Pack<T> pack;
-    EACH(v, kPack) pack.cells[v] = from[r][u * kPack + v];
+    EACH(v, kPack) pack.Set(v, from[r][u * kPack + v]);
     if (turn.has[r][u]) {
       *reinterpret_cast<Pack<T>*>(to + turn.start[r] + place.first_col + place.PackOffset(u)) =
           pack;

@@ -23,7 +23,7 @@ int CellsPerThread(int words, int block) {
 }
 
 struct Demands {
-  int widest_cell = 4;   // Bytes, among the full-size operands.
+  int widest_cell = 0;   // Bytes, among the full-size operands.
   int loaded_bytes = 0;  // For each cell.
   int words = 0;         // Registers for each cell.
   bool stores_cells = false;
@@ -63,7 +63,15 @@ Demands DemandsOf(const Program& program) {
     }
   }
   demands.words = std::max(demands.words, 1);
+  if (demands.widest_cell == 0) demands.widest_cell = 4;
   return demands;
+}
+
+// 16 bytes of cells, if the run is whole packs. Small cells can also go in fewer, down to four.
+int WidestPack(const Demands& demands, int64_t run) {
+  int pack = 16 / demands.widest_cell;
+  while (pack > 4 && (run % pack != 0 || pack > CellsPerThread(demands.words, 256))) pack /= 2;
+  return run % pack == 0 ? pack : 1;
 }
 
 // Groups may have any size, so a block reads whole rows end to end however narrow they are.
@@ -87,14 +95,16 @@ int GroupForTiles(int64_t threads, int block) {
 // Groups are a power of two or whole warps, for the shuffles.
 void TileRows(const Demands& demands, bool whole_rows, Tiling& tiling) {
   const int most = std::max(tiling.pack, CellsPerThread(demands.words, tiling.block));
-  const int segment = SegmentPacks(tiling.pack) * tiling.pack;
+  // No order of addition has packs of small cells, so those need not come in whole segments.
+  const int segment = std::min(SegmentPacks(tiling.pack) * tiling.pack, 16);
   // Several packs a thread mean fewer shuffles, and less repeating of what is done once a row.
   // But a thread that has a row to itself uses only a piece of each sector that it touches.
   const int sharers = !demands.reduces_rows ? kWarp : demands.stores_cells ? 4 : 1;
   const auto share = static_cast<int>(std::min<int64_t>(tiling.cols, 1 << 20));
   int cells = std::min({most, segment, std::max(tiling.pack, PowerOfTwoAtLeast(share) / sharers)});
   // A row that a warp can hold needs no barrier.
-  const int group = tiling.cols <= int64_t{most} * kWarp ? kWarp : 64 * demands.widest_cell;
+  const int group =
+      tiling.cols <= int64_t{most} * kWarp ? kWarp : 64 * std::max(demands.widest_cell, 4);
   while (whole_rows && cells < most && int64_t{cells} * group < tiling.cols) cells *= 2;
   if (int64_t{cells} * kWarp < tiling.cols) cells = std::max(cells, segment);
   while (whole_rows && int64_t{cells} * kLargestBlock < tiling.cols) cells *= 2;
@@ -127,8 +137,7 @@ Tiling ChooseTiling(const Program& program, bool is_aligned) {
   Tiling tiling = {.rows = program.rows, .cols = program.cols};
   const bool is_flat = program.IsFlat();
   const int64_t run = is_flat ? program.rows * program.cols : program.cols;
-  const int pack = 16 / demands.widest_cell;
-  tiling.pack = program.OrderedPack().value_or(is_aligned && run % pack == 0 ? pack : 1);
+  tiling.pack = program.OrderedPack().value_or(is_aligned ? WidestPack(demands, run) : 1);
   tiling.is_aligned = is_aligned || tiling.pack == 1;
   if (is_flat) {
     tiling.cols = int64_t{tiling.block} * tiling.pack;

@@ -43,8 +43,10 @@ template <typename T>
 void FetchAll(const Fetch& fetch, absl::Span<const View> inputs, absl::Span<const Entry> entries,
               T* out) {
   const View& input = inputs[fetch.input];
-  if (fetch.kind == Kind::kDot)
-    return Dots(input.as<T>(), inputs[fetch.input + 1].as<T>(), fetch.by_row, entries, out);
+  if constexpr (std::floating_point<T>) {
+    if (fetch.kind == Kind::kDot)
+      return Dots(input.as<T>(), inputs[fetch.input + 1].as<T>(), fetch.by_row, entries, out);
+  }
   const Csr csr = input.is_sparse() ? CsrOf(input) : Csr{};
   for (const auto& [index, row, col] : entries) {
     const int64_t offset = fetch.first + row * fetch.by_row + col * fetch.by_col;

@@ -33,7 +33,7 @@ absl::StatusOr<DType> DTypeOf(DLDataType type) {
                                                      : absl::StrCat("DLPack's type ", type.code);
   return absl::InvalidArgumentError(
       absl::StrCat("the cells are ", name, type.lanes == 1 ? "" : absl::StrCat("x", type.lanes),
-                   "; convert them to float32, float64 or int64"));
+                   "; convert them to float16, bfloat16, float32, float64, uint8, int32 or int64"));
 }
 
 absl::StatusOr<Shape> ShapeOf(Sizes sizes, DType dtype) {

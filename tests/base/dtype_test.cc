@@ -29,6 +29,10 @@ TEST(DTypeTest, RowsHaveTheLibrariesCodes) {
   EXPECT_THAT(codes(DType::kFloat), FieldsAre("float", 4, CUDA_R_32F, kDLFloat, 'f'));
   EXPECT_THAT(codes(DType::kDouble), FieldsAre("double", 8, CUDA_R_64F, kDLFloat, 'f'));
   EXPECT_THAT(codes(DType::kInt64), FieldsAre("int64", 8, CUDA_R_64I, kDLInt, 'i'));
+  EXPECT_THAT(codes(DType::kHalf), FieldsAre("half", 2, CUDA_R_16F, kDLFloat, 'f'));
+  EXPECT_THAT(codes(DType::kBFloat16), FieldsAre("bfloat16", 2, CUDA_R_16BF, kDLBfloat, 0));
+  EXPECT_THAT(codes(DType::kInt32), FieldsAre("int32", 4, CUDA_R_32I, kDLInt, 'i'));
+  EXPECT_THAT(codes(DType::kUint8), FieldsAre("uint8", 1, CUDA_R_8U, kDLUInt, 'u'));
 }
 
 TEST(DTypeTest, EachTypeIsDispatchedAsItself) {
@@ -56,7 +60,7 @@ TEST(DTypeTest, ANumberThatIsNoEnumeratorIsRefused) {
 TEST(DTypeTest, SetsNameTheirMembers) {
   EXPECT_EQ(ToString({DType::kInt64, DType::kInt64}), "int64");
   EXPECT_EQ(ToString(kFloatTypes), "float or double");
-  EXPECT_EQ(ToString(kAllTypes), "float, double or int64");
+  EXPECT_EQ(ToString(kAllTypes), "float, double, int64, half, bfloat16, int32 or uint8");
   EXPECT_FALSE(kFloatTypes.Has(DType::kInt64));
 }
 

@@ -68,8 +68,9 @@ TEST(CodegenTest, EveryScalarFunctionAndReducerCompilesForTheOldestCard) {
   for (DType dtype : {DType::kFloat, DType::kDouble}) {
     const Matrix x = Placeholder(3, 1, dtype);
     Matrix all = x;
-    for (auto unary : {Abs, Sign, Sqrt, Exp,  Log,  Log1p, Round, Floor,   Ceil, Sin, Cos,
-                       Tan, Asin, Acos, Atan, Sinh, Cosh,  Tanh,  Sigmoid, Relu, Not, IsNan}) {
+    for (auto unary :
+         {Abs,  Sign, Sqrt, Exp,  Log,  Log1p, Round,   Floor, Ceil, Sin,   Cos, Tan,
+          Asin, Acos, Atan, Sinh, Cosh, Tanh,  Sigmoid, Relu,  Not,  IsNan, Erf, Gelu}) {
       all = unary(all);
     }
     for (auto binary : {Pow, Mod, FloorDivide, Minimum, Maximum, Equal, NotEqual, Less, LessEqual,
@@ -84,6 +85,27 @@ TEST(CodegenTest, EveryScalarFunctionAndReducerCompilesForTheOldestCard) {
                        Min(wide, axis), ArgMax(wide, axis)},
                       75);
     }
+  }
+}
+
+TEST(CodegenTest, SmallCellsAndIntegersCompileForOldAndNewCards) {
+  for (const int capability : {75, 120}) {
+    for (const DType dtype : kSixteenBitTypes) {
+      const Matrix x = Placeholder(64, 48, dtype);
+      const Matrix mask = Placeholder(64, 1, DType::kUint8);
+      const Matrix shifted = Gelu(x + Placeholder(1, 48, dtype)) * Placeholder(64, 1, dtype);
+      ExpectToCompile({Where(mask, Erf(shifted), Cast(Placeholder(64, 48, DType::kInt64), dtype)),
+                       Softmax(Placeholder(9, 33, dtype)), Cast(x < 1e9, DType::kUint8)},
+                      capability);
+    }
+  }
+  for (const DType dtype : kIntegerTypes) {
+    const Matrix x = Placeholder(100, 32, dtype);
+    Matrix all = -Abs(Sign(Relu(BitNot(x)))) * x + 3;
+    for (auto binary : {Pow, Mod, FloorDivide, BitAnd, BitOr, BitXor, ShiftLeft, ShiftRight})
+      all = binary(all, x);
+    ExpectToCompile({all, Sum(x), Product(x, Axis::kEachRow), Min(x, Axis::kEachCol), ArgMax(x)},
+                    75);
   }
 }
 
