@@ -62,9 +62,11 @@ exports_files(
         "ops": [
             "cellwise",
             "linalg",
+            "norms",
             "random",
             "reductions",
             "scans",
+            "sequences",
             "sorting",
             "sparse",
             "user_ops",

@@ -17,6 +17,8 @@ weir_library(
         "//kernels/fused:dots",
         "//kernels/fused:program",
         "//kernels/fused:user_row",
+        "//kernels/norms",
+        "//kernels/sequences",
         "//kernels/solvers",
         "//kernels/sparse:entries",
         "//kernels/sparse:sampled_product",

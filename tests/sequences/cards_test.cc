@@ -1,0 +1,57 @@
+// The specialised kernels, for cards that may not be at hand. NVRTC needs no GPU.
+
+#include "kernels/compiler/nvrtc.h"
+#include "kernels/norms/norms.h"
+#include "kernels/sequences/attention.h"
+#include "kernels/sequences/segments.h"
+#include "tests/support/matchers.h"
+
+namespace weir {
+namespace {
+
+// The shared memory that a block may have, from the CUDA programming guide.
+struct Card {
+  int capability;
+  size_t shared_kib;
+};
+
+Specialization AttentionOn(const Card& card, DType dtype, int32_t rows, int64_t head_size,
+                           bool is_causal) {
+  const Shape x = {rows, 16 * head_size, dtype};
+  const AttentionAttrs attrs = {
+      .heads = 16, .key_heads = 16, .all_queries = rows, .is_causal = is_causal ? 1 : 0};
+  return SpecializeAttention({.attributes = Attributes(attrs), .inputs = {x, x, x}, .outputs = {x}},
+                             card.capability, /*multiprocessors=*/100);
+}
+
+class CardsTest : public testing::TestWithParam<Card> {};
+INSTANTIATE_TEST_SUITE_P(, CardsTest,
+                         testing::Values(Card{75, 64}, Card{80, 163}, Card{89, 99}, Card{90, 227},
+                                         Card{100, 227}, Card{120, 99}),
+                         [](const auto& info) { return std::to_string(info.param.capability); });
+
+TEST_P(CardsTest, EachKernelCompiles) {
+  const Shape x = {1000, 2050, DType::kBFloat16};
+  for (const Specialization& kernel :
+       {AttentionOn(GetParam(), DType::kBFloat16, 4096, 40, /*is_causal=*/true),
+        AttentionOn(GetParam(), DType::kFloat, 8, 6, /*is_causal=*/false),
+        SpecializeNorm({.inputs = {x, x, x}}),
+        SpecializeSegments(
+            {.attributes = Attributes(Reducer::kMean), .inputs = {x}, .outputs = {x}})}) {
+    EXPECT_OK(CompileCubin(kernel.Source().text, GetParam().capability)) << kernel.constants;
+  }
+}
+
+TEST_P(CardsTest, AttentionFitsSharedMemory) {
+  for (const DType dtype : kAllFloatingTypes) {
+    for (const int32_t rows : {1, 30, 100, 4096}) {
+      for (int64_t head_size = 1; head_size < 2000; head_size += 13) {
+        const Specialization kernel = AttentionOn(GetParam(), dtype, rows, head_size, true);
+        ASSERT_LE(kernel.shared_bytes, GetParam().shared_kib << 10) << kernel.constants;
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace weir
