@@ -27,5 +27,6 @@ weir_library(
         ":key",
         "//include:lineage",
         "//memory",
+        "@weir_env//:sodium",
     ],
 )

@@ -52,6 +52,13 @@ bool IsYounger(const Anchor& a, const Anchor& b) {
   return births(a) > births(b);
 }
 
+// A full list gives way only to a new youngest. Otherwise each weight of a model would make
+// another.
+bool StandsFor(const AnchorList& list, const AnchorList& others) {
+  if (list.size() == kMostAnchors) return !IsYounger(others.front(), list.front());
+  return std::ranges::includes(list, others, IsYounger);
+}
+
 bool IsLost(const Value& value) {
   return std::ranges::any_of(*value.provenance().anchors, [](const Anchor& anchor) {
     return anchor.origin->is_cut() && (anchor.copy == nullptr || anchor.copy->is_cut());
@@ -60,16 +67,18 @@ bool IsLost(const Value& value) {
 
 }  // namespace
 
-Anchors Join(const Anchors& a, const Anchors& b) {
-  if (b == nullptr || a == b) return a;
-  if (a == nullptr) return b;
-  if (std::ranges::includes(*a, *b, IsYounger)) return a;
-  if (std::ranges::includes(*b, *a, IsYounger)) return b;
+void Join(Anchors& anchors, const Anchors& others) {
+  if (others == nullptr || anchors == others) return;
+  if (anchors != nullptr && StandsFor(*anchors, *others)) return;
+  if (anchors == nullptr || StandsFor(*others, *anchors)) {
+    anchors = others;
+    return;
+  }
   auto both = std::make_shared<AnchorList>();
-  both->reserve(a->size() + b->size());
-  std::ranges::set_union(*a, *b, std::back_inserter(*both), IsYounger);
+  both->reserve(anchors->size() + others->size());
+  std::ranges::set_union(*anchors, *others, std::back_inserter(*both), IsYounger);
   both->resize(std::min(both->size(), kMostAnchors));
-  return both;
+  anchors = std::move(both);
 }
 
 // A cut that comes before the last line is seen there, and a later one finds the value.
@@ -88,7 +97,8 @@ AnchorOwner::AnchorOwner(Role role, const Anchors& others)
   auto own = std::make_shared<AnchorList>();
   if (role == Role::kOrigin) {
     own->push_back({liveness_});
-    anchors_ = Join(std::move(own), others);
+    anchors_ = std::move(own);
+    Join(anchors_, others);
     return;
   }
   for (const Anchor& anchor : *others) {

@@ -20,11 +20,12 @@ struct Anchor {
   std::shared_ptr<Liveness> copy;  // May be null.
 };
 
-// The youngest few that a value comes from, or null for none. With one left out, a value that is
-// lost with it is only found to be cold.
+// The youngest that a value comes from and a few others, or null for none. With one left out, a
+// value that is lost with it is only found to be cold.
 using Anchors = std::shared_ptr<const absl::InlinedVector<Anchor, 2>>;
 
-Anchors Join(const Anchors& a, const Anchors& b);
+// Adds `others` to `anchors`.
+void Join(Anchors& anchors, const Anchors& others);
 
 // Has `value` abandoned to its store once it loses an anchor. False if it has lost one already.
 bool Tie(const std::shared_ptr<Value>& value);

@@ -6,7 +6,7 @@
 
 namespace weir {
 
-// No digest will have 192 zero bits.
+// No hash will be so small a number.
 Key Key::Unique() {
   static std::atomic<uint64_t> issued = 0;
   return {{issued.fetch_add(1, std::memory_order_relaxed) + 1, 0, 0, 0}};

@@ -28,6 +28,13 @@ Key ContentKey(const HostMatrix& cells) {
       std::string_view(reinterpret_cast<const char*>(parts.data()), parts.size() * sizeof(Key)));
 }
 
+[[gnu::cold, gnu::noinline]] const NodePtr& UnsetNode() {
+  static const auto* const unset = new NodePtr(std::make_shared<Node>(Node::Description{
+      .key = Key(),
+      .status = absl::InvalidArgumentError("the Matrix was never assigned, or was moved from")}));
+  return *unset;
+}
+
 }  // namespace
 
 Matrix MatrixOf(NodePtr node) {
@@ -38,11 +45,7 @@ Matrix MatrixOf(NodePtr node) {
 }
 
 const NodePtr& NodeOf(const Matrix& matrix) {
-  if (matrix.node_ != nullptr) return matrix.node_;
-  static const auto* const unset = new NodePtr(std::make_shared<Node>(Node::Description{
-      .key = Key(),
-      .status = absl::InvalidArgumentError("the Matrix was never assigned, or was moved from")}));
-  return *unset;
+  return matrix.node_ != nullptr ? matrix.node_ : UnsetNode();
 }
 
 Nodes NodesOf(absl::Span<const Matrix> matrices) {
@@ -52,7 +55,7 @@ Nodes NodesOf(absl::Span<const Matrix> matrices) {
   return nodes;
 }
 
-Matrix MatrixOf(Node::Description description) {
+Matrix MatrixOf(Node::Description&& description) {
   return MatrixOf(std::make_shared<Node>(std::move(description)));
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "async/spin.h"
+#include "lineage/hasher.h"
 #include "lineage/value_store.h"
 
 namespace weir {
@@ -40,31 +41,28 @@ uint64_t TraitsOf(const Node& input) {
 std::pair<Key, uint64_t> Node::DeriveKey() const {
   const auto shapes = results().empty() ? absl::MakeConstSpan(&shape(), 1) : results();
   const absl::Span<const uint64_t> attributes = op().attributes.words();
-  absl::InlinedVector<uint64_t, 64> words = {
-      reinterpret_cast<uintptr_t>(&def()),
-      attributes.size() | Word(payload_key().has_value()) << 8 | Word(is_near_bind_) << 9 |
-          Word(shapes.size()) << 16};
-  words.reserve(10 + 3 * shapes.size() + 5 * inputs().size());
-  words.insert(words.end(), attributes.begin(), attributes.end());
-  for (const Shape& shape : shapes) {
-    words.insert(words.end(), {Word(shape.rows), Word(shape.cols),
-                               Word(shape.dtype) | Word(shape.entries + 1) << 8});
-  }
-  const auto add = [&](const Key& key) {
-    for (uint64_t word : key.words) words.push_back(word);
-  };
-  if (payload_key().has_value()) add(*payload_key());
+  // Each is read once, since another thread may be settling it.
+  absl::InlinedVector<const Key*, 4> keys;
+  if (payload_key().has_value()) keys.push_back(&*payload_key());
   uint64_t mix = 0;
-  for (const NodePtr& input : inputs()) {
-    const Key& key = input->key();
-    add(key);
-    mix = Mix(mix, key);
-    if (is_near_bind_) words.push_back(TraitsOf(*input));
+  for (const NodePtr& input : inputs()) mix = Mix(mix, *keys.emplace_back(&input->key()));
+  const bool are_narrow = std::ranges::all_of(keys, [](const Key* key) { return IsNarrow(*key); });
+
+  Hasher hasher;
+  hasher.Add(reinterpret_cast<uintptr_t>(&def()),
+             attributes.size() | Word(payload_key().has_value()) << 8 | Word(is_near_bind_) << 9 |
+                 Word(are_narrow) << 10 | Word(shapes.size()) << 16);
+  for (uint64_t word : attributes) hasher.Add(word);
+  for (const Shape& shape : shapes) hasher.AddShape(shape);
+  for (const Key* key : keys) {
+    hasher.Add(key->words[0], key->words[1]);
+    if (!are_narrow) hasher.Add(key->words[2], key->words[3]);
   }
-  return {Key::Digest(words), mix};
+  for (size_t i = 0; is_near_bind_ && i < inputs().size(); ++i) hasher.Add(TraitsOf(*inputs()[i]));
+  return {std::move(hasher).Finish(), mix};
 }
 
-Node::Node(Description description) : description_(std::move(description)) {
+Node::Node(Description&& description) : description_(std::move(description)) {
   const bool derives_key = !description_.key.has_value();
   if (derives_key && !shape().is_sparse() && shape().cells() > 0) parts_ = def().PartsOf(*this);
   is_near_bind_ = parts_ || std::ranges::any_of(inputs(), [](const NodePtr& input) {
@@ -82,8 +80,7 @@ Node::Node(Description description) : description_(std::move(description)) {
   for (const NodePtr& input : inputs()) {
     input->needs_.fetch_add(1, std::memory_order_relaxed);
     height_ = std::max(height_, input->height_ + 1);
-    if (kind() != Op::kCall && input->anchors() != anchors)
-      anchors = Join(anchors, input->anchors());
+    if (kind() != Op::kCall) Join(anchors, input->anchors());
   }
 
   if (description_.is_unique) {
@@ -159,8 +156,7 @@ Node::Description Node::On(const Operator& op, Nodes inputs) const {
           .payload_key = payload_key()};
 }
 
-NodePtr Node::stand_in() const {
-  if (!had_stand_in_.load(std::memory_order_relaxed)) return nullptr;
+NodePtr Node::LockedStandIn() const {
   const std::scoped_lock lock(mutex_);
   return stand_in_;
 }
@@ -211,6 +207,7 @@ void Node::DropHandle() {
 }
 
 void Node::StopNeedingInputs() {
+  if (!needs_inputs_) return;
   absl::InlinedVector<Node*, 8> pending = {this};
   while (!pending.empty()) {
     Node* node = pending.back();

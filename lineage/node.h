@@ -64,7 +64,7 @@ class Node {
     std::optional<Key> payload_key;  // What else decides the value.
   };
 
-  explicit Node(Description description);
+  explicit Node(Description&& description);
   // Takes a bounded stack, however long the chain that goes with it.
   ~Node();
 
@@ -109,7 +109,9 @@ class Node {
   const std::shared_ptr<Turn>& turn() const { return turn_; }
 
   // The kStandIn that new consumers take in its place, or null.
-  NodePtr stand_in() const;
+  NodePtr stand_in() const {
+    return had_stand_in_.load(std::memory_order_relaxed) ? LockedStandIn() : nullptr;
+  }
   void SetStandIn(NodePtr stand_in);
 
   const Anchors& anchors() const;
@@ -144,6 +146,7 @@ class Node {
 
   // The key under the usual method, and Mix() of the inputs' keys that went into it.
   std::pair<Key, uint64_t> DeriveKey() const;
+  NodePtr LockedStandIn() const;
   void AddHandle();
   void DropHandle();
   void StopNeedingInputs();
@@ -185,7 +188,7 @@ const NodePtr& NodeOf(const Matrix& matrix);
 Nodes NodesOf(absl::Span<const Matrix> matrices);
 
 // For a new node.
-Matrix MatrixOf(Node::Description description);
+Matrix MatrixOf(Node::Description&& description);
 Matrix ErrorMatrix(absl::Status status);
 // One result of an operator that has several.
 Matrix OutputOf(const NodePtr& step, size_t index);

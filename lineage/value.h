@@ -222,13 +222,17 @@ class Claim {
     value_.swap(other.value_);
     return *this;
   }
-  ~Claim();
+  ~Claim() {
+    if (value_ != nullptr) Release();
+  }
 
   explicit operator bool() const { return value_ != nullptr; }
   Value* operator->() const { return value_.get(); }
   const std::shared_ptr<Value>& value() const { return value_; }
 
  private:
+  void Release();
+
   std::shared_ptr<Value> value_;
 };
 

@@ -15,8 +15,8 @@ const Original& Value::original() {
   return original_.compare_exchange_strong(standing, made.get()) ? *made.release() : *standing;
 }
 
-Claim::~Claim() {
-  if (value_ == nullptr || --value_->claims_ > 0 || !value_->is_known_) return;
+void Claim::Release() {
+  if (--value_->claims_ > 0 || !value_->is_known_) return;
   value_->store_->on_unclaimed_(value_);
 }
 

@@ -40,6 +40,12 @@ absl::Span<const NodePtr> FirstResult(absl::Span<const NodePtr> roots) {
   return roots.first(count);
 }
 
+// A guess that saves growing the tables. A loop's graph is tall, though little of it is new.
+size_t LikelyVertices(absl::Span<const NodePtr> roots) {
+  constexpr int kPerLevel = 3;
+  return std::clamp(roots.empty() ? 0 : roots[0]->height(), 8, 128) * size_t{kPerLevel};
+}
+
 class Walk {
  public:
   Walk(const PlanOptions& options, Probe probe, size_t roots)
@@ -51,9 +57,10 @@ class Walk {
         allowance_(options.most_nodes, roots) {}
 
   Graph Run(absl::Span<const NodePtr> roots) && {
-    constexpr size_t kUsualVertices = 24;
-    graph_.vertices.reserve(kUsualVertices);
-    index_.reserve(kUsualVertices);
+    const size_t likely = LikelyVertices(roots);
+    graph_.vertices.reserve(likely);
+    index_.reserve(likely);
+    keeping_.Reserve(likely);
     for (absl::Span<const NodePtr> rest = roots; !rest.empty();) {
       const absl::Span<const NodePtr> result = FirstResult(rest);
       rest.remove_prefix(result.size());
@@ -81,7 +88,8 @@ class Walk {
     size_t walked_before;
     NodePtr replacement;
     bool takes_key = false;
-    size_t visited = 0;
+    absl::InlinedVector<int, 4>
+        visited;  // The vertices of its inputs so far, or of its replacement.
   };
 
   // Adds its roots to the graph, unless it fails.
@@ -139,24 +147,33 @@ class Walk {
       if (poll_.IsCancelled()) return poll_.status();
       Frame& frame = stack_.back();
       const Nodes& inputs = (*frame.node)->inputs();
-      if (frame.visited == (frame.replacement != nullptr ? 1 : inputs.size())) {
+      const size_t next = frame.visited.size();
+      if (next == (frame.replacement != nullptr ? 1 : inputs.size())) {
         if (IsTooLarge(frame)) return RefuseForSize();
-        Leave(frame);
+        const int vertex = Leave(frame);
         stack_.pop_back();
+        HandUp(vertex);
       } else if (frame.replacement != nullptr) {
-        ++frame.visited;
         WEIR_RETURN_IF_ERROR(Enter(frame.replacement));
       } else {
-        keeping_.NoteUse(**frame.node, *inputs[frame.visited]);
-        WEIR_RETURN_IF_ERROR(Enter(inputs[frame.visited++]));
+        keeping_.NoteUse(**frame.node, *inputs[next]);
+        WEIR_RETURN_IF_ERROR(Enter(inputs[next]));
       }
     }
     return absl::OkStatus();
   }
 
+  void HandUp(int vertex) {
+    if (!stack_.empty()) stack_.back().visited.push_back(vertex);
+  }
+
+  // Either it hands up the node's vertex, or it adds a frame that will.
   absl::Status Enter(const NodePtr& node) {
-    WEIR_RETURN_IF_ERROR(node->status());
-    if (index_.contains(node->key())) return absl::OkStatus();
+    if (!node->status().ok()) return node->status();
+    if (const auto found = index_.find(node->key()); found != index_.end()) {
+      HandUp(found->second);
+      return absl::OkStatus();
+    }
     if (!failures_.empty()) {
       if (const auto failure = failures_.find(IdentityOf(*node)); failure != failures_.end())
         return failure->second;
@@ -170,6 +187,7 @@ class Walk {
           Add({.node = node.get(), .claim = std::move(claim), .is_leased = is_leased});
       if (!node->inputs().empty()) keeping_.NoteNode(node, index);
       if (node->inputs().empty() && !graph_.rewritten.empty()) claimed_leaves_.push_back(node);
+      HandUp(index);
       return absl::OkStatus();
     }
     if (node->kind() == Op::kToDense && node->shape().bytes() > options_.whole_budget) {
@@ -178,14 +196,14 @@ class Walk {
           " matrix, which takes ", node->shape().bytes(), " bytes, and the device budget is ",
           options_.whole_budget));
     }
-    Frame frame = {.node = &node, .walked_before = walked_before};
-    if (const std::optional<Replacement> better = Replace(node)) {
+    const std::optional<Replacement> better = Replace(node);
+    Frame& frame = stack_.emplace_back(&node, walked_before);
+    if (better.has_value()) {
       frame.replacement = NodeOf(better->matrix);
       frame.takes_key = better->takes_key;
       for (const NodePtr& input : node->inputs()) keeping_.NoteUse(*node, *input);
       graph_.rewritten.push_back(frame.replacement);
     }
-    stack_.push_back(std::move(frame));
     return absl::OkStatus();
   }
 
@@ -226,21 +244,21 @@ class Walk {
     }
   }
 
-  void Leave(const Frame& frame) {
+  int Leave(const Frame& frame) {
     const NodePtr& node = *frame.node;
     int index = 0;
     if (frame.replacement != nullptr) {
-      index = index_[frame.replacement->key()];
+      index = frame.visited[0];
       index_[node->key()] = index;
       ++graph_.vertices[index].nodes;
       if (frame.takes_key) TakeKey(graph_.vertices[index], *node);
     } else {
-      Vertex vertex = {.node = node.get()};
-      for (const NodePtr& input : node->inputs()) vertex.inputs.push_back(index_[input->key()]);
+      Vertex vertex = {.node = node.get(), .inputs = {frame.visited.begin(), frame.visited.end()}};
       CopyViewsIfNeeded(vertex);
       index = Add(std::move(vertex));
     }
     keeping_.NoteNode(node, index);
+    return index;
   }
 
   // A result that is small beside its inputs is stored even if it could be fused, so that the next
@@ -254,7 +272,7 @@ class Walk {
         replaced.kind() != Op::kSlice && replaced.shape().bytes() <= input_bytes / 16;
   }
 
-  int Add(Vertex vertex) {
+  int Add(Vertex&& vertex) {
     const int index = static_cast<int>(graph_.vertices.size());
     index_[vertex.node->key()] = index;
     vertex.awaits_user =

@@ -17,6 +17,12 @@ int DistanceOf(const Node& node) {
 
 }  // namespace
 
+void Keeping::Reserve(size_t nodes) {
+  if (nodes <= nodes_.capacity()) return;
+  nodes_.reserve(nodes);
+  uses_.reserve(nodes);
+}
+
 void Keeping::NoteUse(const Node& consumer, const Node& input) {
   if (input.height() > kCheckpointDistance / kStepDistance && consumer.needs_inputs())
     ++uses_[&input];
@@ -50,9 +56,9 @@ void Keeping::Choose(const PlanOptions& options, Graph& graph) {
     // A larger dense value may exist only in panels, or inside a fused kernel.
     const bool is_due =
         vertex.distance > kCheckpointDistance && node.results().empty() &&
-        (node.shape().is_sparse() || node.shape().bytes() <= options.most_stacked_bytes()) &&
-        (!IsView(node) || Footprints(options).FitsAsCopy(node));
+        (node.shape().is_sparse() || node.shape().bytes() <= options.most_stacked_bytes());
     if (!is_due || !(node.has_handle() || node.needs() > uses_[&node])) continue;
+    if (IsView(node) && !Footprints(options).FitsAsCopy(node)) continue;
     vertex.distance = 0;
     chosen.push_back({std::move(visited.node), visited.vertex});
   }

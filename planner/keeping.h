@@ -16,6 +16,7 @@ namespace weir {
 // not a kept one, since it may be gone by then.
 class Keeping {
  public:
+  void Reserve(size_t nodes);
   void NoteUse(const Node& consumer, const Node& input);
   // Each after its inputs.
   void NoteNode(const NodePtr& node, int vertex) { nodes_.push_back({node, vertex}); }

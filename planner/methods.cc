@@ -148,17 +148,21 @@ class MethodChooser {
     hints_.Add(node.built_key().words[0], method);
   }
 
-  // A quick look, which spares a small request the rest.
+  // A quick look, which spares most requests the rest.
   static bool MayHaveCompany(absl::Span<const Node* const> products) {
-    if (products.size() >= kLeastApart) return true;
-    for (size_t i = 0; i < products.size(); ++i) {
-      for (const Node* other : products.first(i)) {
-        for (int operand = 0; operand < 2; ++operand) {
-          if (products[i]->inputs()[operand]->key() == other->inputs()[operand]->key()) return true;
-        }
+    if (products.size() < 2) return false;
+    size_t apart = 0;
+    absl::InlinedVector<uint64_t, 32> shared_names;
+    for (const Node* node : products) {
+      const ProductNode product(*node);
+      if (MayBeApart(product)) {
+        if (++apart == kLeastApart) return true;
+      } else if (const std::optional<int> shared = SharedInStack(product)) {
+        shared_names.push_back(product.operand(*shared)->key().words[0]);
       }
     }
-    return false;
+    std::ranges::sort(shared_names);
+    return std::ranges::adjacent_find(shared_names) != shared_names.end();
   }
 
   // Only products that are equally far from the results can share a launch.

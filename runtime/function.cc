@@ -35,7 +35,7 @@ Invocation InvocationOf(const Key& function, Anchors anchors, absl::Span<const M
   for (const Matrix& input : inputs) {
     const Node& node = *NodeOf(input);
     words.insert(words.end(), node.key().words.begin(), node.key().words.end());
-    anchors = Join(anchors, node.anchors());
+    Join(anchors, node.anchors());
   }
   return {Key::Digest(words), std::move(anchors)};
 }

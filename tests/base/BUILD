@@ -11,3 +11,11 @@ weir_test(
         "@weir_env//:dlpack",
     ],
 )
+
+weir_test(
+    name = "hasher_test",
+    deps = [
+        "//lineage",
+        "@weir_env//:sodium",
+    ],
+)
