@@ -63,6 +63,12 @@ struct OpWork {
 };
 
 struct PlanStep {
+  double effort() const {
+    double total = 0;
+    for (const PlanOutput& output : outputs) total += output.effort;
+    return total;
+  }
+
   std::variant<OpWork, FusedWork> work;
   absl::InlinedVector<int, 8> members;  // The vertices that it computes.
   absl::InlinedVector<PlanInput, 3> inputs;

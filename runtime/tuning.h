@@ -85,6 +85,13 @@ inline constexpr size_t kMostIdleThreads = 16;
 
 inline constexpr size_t kMostExecutables = 2048;
 inline constexpr size_t kMostExecutableVertices = 1 << 18;  // In the graphs of them all.
+// A request is packed into a routine if no step moves more than a GPU does in the time of a launch.
+inline constexpr double kMostBriefStepEffort = 32 << 20;
+// So is one of many steps that are short on average, since the actor would take about as long over
+// each as the device. Once started it cannot be cancelled or passed, so its time is bounded.
+inline constexpr size_t kLeastShortSteps = 8;
+inline constexpr double kMostShortStepSeconds = 250e-6;
+inline constexpr double kMostRoutineSeconds = kMostSecondsAhead / 2;
 // A routine holds all its memory at once. Step by step, a larger request needs less.
 constexpr size_t MostRoutineBytes(size_t budget) { return budget / 16; }
 // Routines of about one size get blocks of one size, which they can take over from each other.
@@ -99,6 +106,9 @@ constexpr size_t MostOptionalWorkspace(size_t budget) { return budget / 16; }
 // Each spins while it is busy, and its callers need cores too.
 constexpr int NormalLanes(int cores) { return std::clamp(cores / 2, 2, 8); }
 inline constexpr int kUrgentLanes = 2;
+// For routines that are not short, at normal priority: one runs while the other is answered and
+// filled again. The other priorities have one each.
+inline constexpr int kLongLanes = 2;
 // Under steady traffic too, a lease must end by itself.
 inline constexpr std::chrono::milliseconds kLongestKeptLease{50};
 // Any more go to the actor, which can give them another lane.

@@ -209,10 +209,14 @@ void ReplayLane::Report() {
 ReplayLanes::ReplayLanes(Device& device, Mailbox& actor, Timelines& timelines, Meter& meter,
                          bool may_capture) {
   using Urgency = StreamOptions::Urgency;
+  // By Kind::index().
   const std::tuple<const char*, int, Urgency> classes[] = {
       {"low-lane", 1, Urgency::kPlain},
+      {"low-long", 1, Urgency::kPlain},
       {"lane", NormalLanes(CoreCount()), Urgency::kShort},
-      {"fast-lane", kUrgentLanes, Urgency::kUrgent}};
+      {"long", kLongLanes, Urgency::kPlain},
+      {"fast-lane", kUrgentLanes, Urgency::kUrgent},
+      {"fast-long", 1, Urgency::kUrgent}};
   for (const auto& [prefix, count, urgency] : classes) {
     for (int i = 0; i < count; ++i) {
       entries_.emplace_back(device, actor, meter,
@@ -224,14 +228,14 @@ ReplayLanes::ReplayLanes(Device& device, Mailbox& actor, Timelines& timelines, M
 }
 
 // The first that is free has the most recordings, and is the likeliest to be awake.
-size_t ReplayLanes::FirstFree(Priority priority) const {
-  size_t lane = BeginOf(priority);
-  while (lane < EndOf(priority) && entries_[lane].is_taken) ++lane;
+size_t ReplayLanes::FirstFree(Kind kind) const {
+  size_t lane = BeginOf(kind);
+  while (lane < EndOf(kind) && entries_[lane].is_taken) ++lane;
   return lane;
 }
 
-size_t ReplayLanes::Take(Priority priority) {
-  const size_t lane = FirstFree(priority);
+size_t ReplayLanes::Take(Kind kind) {
+  const size_t lane = FirstFree(kind);
   entries_[lane].is_taken = true;
   return lane;
 }
@@ -263,15 +267,14 @@ void ReplayLanes::RecallAll() {
   for (size_t i = 0; kept_leases_ > 0 && i < entries_.size(); ++i) entries_[i].lane.Recall();
 }
 
-void ReplayLanes::RecallOne(Priority priority) {
+void ReplayLanes::RecallOne(Kind kind) {
   if (kept_leases_ == 0) return;
   const auto is_coming_back = [](const Entry& entry) {
     return !entry.keeps_lease || entry.is_recalled;
   };
-  if (std::any_of(entries_.begin() + BeginOf(priority), entries_.begin() + EndOf(priority),
-                  is_coming_back))
+  if (std::any_of(entries_.begin() + BeginOf(kind), entries_.begin() + EndOf(kind), is_coming_back))
     return;
-  Entry& last = entries_[EndOf(priority) - 1];
+  Entry& last = entries_[EndOf(kind) - 1];
   last.is_recalled = true;
   last.lane.Recall();
 }
@@ -288,18 +291,18 @@ void ReplayLanes::Report() {
 }
 
 bool ReplayLanes::TryHandingOver(StepPtr& step) {
-  const Priority priority = step->job->priority();
+  if (!CallOf(*step).routine->is_short()) return false;
+  const Kind kind = {step->job->priority(), /*is_short=*/true};
   const size_t inputs_hash = ReplayLane::HashOfInputs(*step);
   ReplayLane* best = nullptr;
   int shortest = 0;
-  for (size_t i = BeginOf(priority); i < EndOf(priority) && (best == nullptr || shortest > 0);
-       ++i) {
+  for (size_t i = BeginOf(kind); i < EndOf(kind) && (best == nullptr || shortest > 0); ++i) {
     const std::optional<int> queue = entries_[i].lane.QueueFor(inputs_hash);
     if (!queue.has_value() || (best != nullptr && *queue >= shortest)) continue;
     best = &entries_[i].lane;
     shortest = *queue;
   }
-  return best != nullptr && (shortest == 0 || !has_free(priority)) && best->TryAdding(step);
+  return best != nullptr && (shortest == 0 || !has_free(kind)) && best->TryAdding(step);
 }
 
 }  // namespace weir

@@ -101,13 +101,21 @@ class ReplayLane {
   std::optional<Worker> worker_;  // The actor's.
 };
 
-// Owned by a device's actor. Each priority has lanes of its own.
+// Owned by a device's actor. Each priority has lanes of its own, for short routines and for the
+// others.
 class ReplayLanes {
  public:
+  struct Kind {
+    size_t index() const { return 2 * static_cast<size_t>(priority) + (is_short ? 0 : 1); }
+
+    Priority priority;
+    bool is_short;
+  };
+
   ReplayLanes(Device& device, Mailbox& actor, Timelines& timelines, Meter& meter, bool may_capture);
 
-  bool has_free(Priority priority) const { return FirstFree(priority) < EndOf(priority); }
-  size_t Take(Priority priority);
+  bool has_free(Kind kind) const { return FirstFree(kind) < EndOf(kind); }
+  size_t Take(Kind kind);
   void Give(size_t lane);
 
   // It has no tickets. The number only tells the block pool which lane is asking.
@@ -123,8 +131,8 @@ class ReplayLanes {
   void LetKeepLeases(bool may_keep);
   bool keeps_any_lease() const { return kept_leases_ > 0; }
   void RecallAll();
-  // Unless one of that priority is on its way back already.
-  void RecallOne(Priority priority);
+  // Unless one of that kind is on its way back already.
+  void RecallOne(Kind kind);
 
   // Starts every lane. Each future completes on its lane.
   std::vector<Future<void>> OpenAll();
@@ -147,9 +155,9 @@ class ReplayLanes {
     size_t last_inputs_hash = 0;
   };
 
-  size_t BeginOf(Priority priority) const { return bounds_[static_cast<int>(priority)]; }
-  size_t EndOf(Priority priority) const { return bounds_[static_cast<int>(priority) + 1]; }
-  size_t FirstFree(Priority priority) const;
+  size_t BeginOf(Kind kind) const { return bounds_[kind.index()]; }
+  size_t EndOf(Kind kind) const { return bounds_[kind.index() + 1]; }
+  size_t FirstFree(Kind kind) const;
 
   std::deque<Entry> entries_;
   std::vector<size_t> bounds_ = {0};

@@ -5,6 +5,10 @@
 
 namespace weir {
 
+double RoutineStep::EstimateSeconds(const ActorParts& parts) const {
+  return TypicalSeconds(parts.device.rates(), call_.routine->effort());
+}
+
 absl::StatusOr<LeaseRequest> RoutineStep::Needs(const StreamContext& context, size_t budget) {
   absl::StatusOr<LeaseRequest> needs = Step::Needs(context, budget);
   WEIR_ASSIGN_OR_RETURN(needs->scratch_bytes, call_.routine->ScratchBytes(context, budget));
@@ -16,10 +20,12 @@ void RoutineStep::Start(Scheduler& scheduler, const StepPtr& self, Lease lease) 
   if (lease.allocations() > 0)
     meter.Add(job->label(), call_.routine->parts()[0].name, {.allocations = lease.allocations()});
   Routine::Places places = {.scratch = static_cast<char*>(lease.scratch())};
+  places.leased.reserve(inputs.size());
   for (const StepInput& input : inputs) places.leased.push_back(input.view().data);
   Events after = lease.Prerequisites(kNoStream);
-  // A direct call would not be traced, and would have users' tasks destroyed on the lane.
-  const bool may_keep_lease = !meter.is_tracing() && call_.tasks.empty();
+  // A direct call would not be traced, and would have users' tasks destroyed on the lane. Nor does
+  // it wait for its tenant's turn, which only short work may skip.
+  const bool may_keep_lease = is_short && !meter.is_tracing() && call_.tasks.empty();
   ReplayLanes& lanes = scheduler.runners().lanes();
   lanes.Run(self, std::move(places), std::move(after), may_keep_lease,
             [this, &scheduler, &lanes, self,

@@ -27,6 +27,7 @@ class RoutineStep final : public Step {
   const RoutineCall& call() const { return call_; }
 
   const std::string& name() const override { return call_.routine->name(); }
+  double EstimateSeconds(const ActorParts& parts) const override;
   // A routine names the kernel that failed by itself.
   absl::Status Blame(const absl::Status& failure) const override { return failure; }
   absl::StatusOr<LeaseRequest> Needs(const StreamContext& context, size_t budget) override;

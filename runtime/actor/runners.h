@@ -62,14 +62,15 @@ class Runners {
   bool Seek(Runner runner, Priority priority, bool is_short) {
     if (runner == Runner::kStream) return streams_.has_slot(priority, is_short);
     if (runner == Runner::kThread) return gate_.is_open();
-    if (lanes_.has_free(priority)) return true;
-    lanes_.RecallOne(priority);
+    if (lanes_.has_free({priority, is_short})) return true;
+    lanes_.RecallOne({priority, is_short});
     return false;
   }
 
   // Gives the runner's timeline, or kNoStream.
   int Take(Step& step) {
-    if (step.runner == Runner::kLane) return lanes_.line(step.lane = lanes_.Take(step.priority));
+    if (step.runner == Runner::kLane)
+      return lanes_.line(step.lane = lanes_.Take({step.priority, step.is_short}));
     if (step.runner == Runner::kThread) gate_.Enter();
     if (step.runner == Runner::kThread || !step.NeedsRunner(streams_)) return kNoStream;
     // A step follows the input that was last launched on a stream, so that a chain needs no event.

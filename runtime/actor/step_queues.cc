@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "runtime/actor/routine_step.h"
 #include "runtime/tuning.h"
 
 namespace weir {
@@ -26,7 +27,9 @@ bool MayOvertake(const Step& step) {
 }
 
 bool IsShort(const Step& step) {
-  if (step.runner != Runner::kStream) return step.runner == Runner::kLane;
+  if (const RoutineStep* routine = RoutineStep::From(step))
+    return routine->call().routine->is_short();
+  if (step.runner == Runner::kThread) return false;
   const auto is_slow = [](const StepInput& input) {
     const Value::Progress& progress = input.value->progress();
     return progress.stage == Value::Stage::kLaunched && !progress.is_short;

@@ -80,6 +80,7 @@ class ReadySteps {
  private:
   static constexpr std::pair<Runner, bool> kKinds[] = {{Runner::kStream, false},
                                                        {Runner::kStream, true},
+                                                       {Runner::kLane, false},
                                                        {Runner::kLane, true},
                                                        {Runner::kThread, false}};
 

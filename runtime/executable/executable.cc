@@ -35,17 +35,23 @@ bool MayBeInRoutine(const Vertex& vertex) {
 }
 
 // Whether the plan is small enough to pack, whatever its kernels are.
-bool IsSmall(const Graph& graph, const Plan& plan) {
+bool IsSmall(const Graph& graph, const Plan& plan, const PlanOptions& options) {
   if (plan.steps.size() > Routine::kMostSteps || plan.roots.size() > Routine::kMostResults)
     return false;
   for (size_t i = 0; i < plan.roots.size(); ++i) {
     if (!graph.roots[i].ok() || graph.vertices[plan.roots[i].vertex].claim) return false;
   }
-  return std::ranges::all_of(plan.steps, [](const PlanStep& step) {
-    double effort = 0;
-    for (const PlanOutput& output : step.outputs) effort += output.effort;
-    return effort <= Routine::kMostStepEffort && !HasSparsePort(step);
-  });
+  if (std::ranges::any_of(plan.steps, HasSparsePort)) return false;
+  double seconds = 0;
+  double most_effort = 0;
+  for (const PlanStep& step : plan.steps) {
+    seconds += step.effort() / options.effort_per_second;
+    most_effort = std::max(most_effort, step.effort());
+  }
+  const auto steps = static_cast<double>(plan.steps.size());
+  return most_effort <= kMostBriefStepEffort ||
+         (plan.steps.size() >= kLeastShortSteps &&
+          seconds <= std::min(steps * kMostShortStepSeconds, kMostRoutineSeconds));
 }
 
 // A routine caches nothing, so it may compute only what no earlier request can have asked for. That
@@ -146,7 +152,7 @@ const Executable::Packing* Executable::PackingFor(const Graph& graph, const Plan
   if (const Packing* found = find(); found != nullptr || next == kMostPackings) return found;
 
   auto packing = std::make_unique<Packing>(std::move(fresh));
-  if (IsSmall(graph, *plan_)) {
+  if (IsSmall(graph, *plan_, options)) {
     const std::optional<std::vector<int>> draws = options.reuse || !graph.checkpoints.empty()
                                                       ? DrawsToHide(graph, *plan_)
                                                       : std::vector<int>();
@@ -179,7 +185,7 @@ std::shared_ptr<Routine> Executable::MakeRoutine(const Graph& graph, const PlanO
       return nullptr;
     may_be_garbage |= traits.verdicts > 0;
   }
-  std::shared_ptr<Routine> routine = Routine::Build(graph, *plan_, kernels);
+  std::shared_ptr<Routine> routine = Routine::Build(graph, *plan_, options, kernels);
   return routine != nullptr && routine->least_bytes() <= most_bytes ? routine : nullptr;
 }
 

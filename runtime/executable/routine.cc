@@ -179,9 +179,9 @@ class Routine::Builder {
       ++part.steps;
       routine_.needs_capture_ |= call.kernel->traits().recording != Recording::kPlain;
       for (const Port& port : call.ports) part.bytes += port.shape.bytes();
-      double effort = kMostStepEffort / 8;  // Even a recorded launch takes a microsecond.
-
-      for (const PlanOutput& output : step.outputs) effort += output.effort;
+      routine_.effort_ += step.effort();
+      // Even a recorded launch takes a microsecond.
+      const double effort = step.effort() + kMostBriefStepEffort / 8;
       part.share += effort;
       total += effort;
       const Vertex& first = graph_.vertices[step.members[0]];
@@ -207,10 +207,12 @@ class Routine::Builder {
 };
 
 std::shared_ptr<Routine> Routine::Build(const Graph& graph, const Plan& plan,
+                                        const PlanOptions& options,
                                         absl::Span<const std::shared_ptr<const Kernel>> kernels) {
   auto routine = std::make_shared<Routine>();
   for (const std::shared_ptr<const Kernel>& kernel : kernels) routine->calls_.push_back({kernel});
   Builder(graph, plan, *routine).Lay();
+  routine->is_short_ = routine->effort_ <= kShortSeconds * options.effort_per_second;
   const bool fits = routine->outbox_bytes_ <= kBoxBytes &&
                     routine->inbox_bytes_ - routine->staged_bytes_ <= kBoxBytes;
   return fits ? routine : nullptr;

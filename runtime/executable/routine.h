@@ -32,8 +32,6 @@ class Routine {
  public:
   static constexpr size_t kMostSteps = 1 << 16;
   static constexpr size_t kMostResults = 64;
-  // What a GPU moves in about the time that a launch takes.
-  static constexpr double kMostStepEffort = 32 << 20;
   // Of the staged inputs, of the scalars, and of the outbox.
   static constexpr size_t kBoxBytes = size_t{256} << 10;
   static constexpr size_t kPinnedBytes = kBlockAlignment + 3 * kBoxBytes;
@@ -60,6 +58,7 @@ class Routine {
 
   // Takes a prepared kernel for each step. Null if the results or the scalars do not fit their box.
   static std::shared_ptr<Routine> Build(const Graph& graph, const Plan& plan,
+                                        const PlanOptions& options,
                                         absl::Span<const std::shared_ptr<const Kernel>> kernels);
 
   // The claimed vertices: those that go through the inbox, and those that are read where they are.
@@ -73,6 +72,9 @@ class Routine {
   const std::string& name() const { return name_; }
   // Whether it can be recorded only by capturing a stream.
   bool needs_capture() const { return needs_capture_; }
+  double effort() const { return effort_; }
+  // If not, it must take no lane or stream that short requests count on.
+  bool is_short() const { return is_short_; }
   size_t size() const { return calls_.size(); }
   size_t staged_bytes() const { return staged_bytes_; }
   size_t results() const { return results_.size(); }
@@ -133,6 +135,8 @@ class Routine {
   size_t values_bytes_ = 0;  // Both boxes, and the intermediates.
   size_t least_bytes_ = 0;
 
+  double effort_ = 0;
+  bool is_short_ = true;
   bool needs_capture_ = false;
   std::atomic<size_t> scratch_bytes_ = 0;
 };

@@ -42,8 +42,7 @@ Provenance ProvenanceOf(const Node& node, const PlanOutput& output, int distance
 }
 
 StepCost CostOf(const Graph& graph, const PlanStep& planned, const Kernel& kernel) {
-  StepCost cost;
-  for (const PlanOutput& output : planned.outputs) cost.effort += output.effort;
+  StepCost cost = {.effort = planned.effort()};
   const Node& first = NodeOfOutput(graph, planned, 0);
   const bool is_task = first.kind() == Op::kTask;
   cost.is_opaque = first.def().traits().runs_user_code && first.kind() != Op::kUserCell;
@@ -177,8 +176,9 @@ bool Request::IsPrivate() const { return job_->caller_event() != nullptr || clai
 void Request::MakeRoutineStep(RoutineCall call) {
   routine_ = call.routine;
   Step& step = *admission_.steps.emplace_back(std::make_shared<RoutineStep>(job_, std::move(call)));
+  step.inputs.reserve(routine_->leased().size());
   for (int v : routine_->leased())
-    step.inputs.push_back(InputAt({v, 0, graph_.vertices[v].shape()}));
+    step.inputs.emplace_back(std::move(graph_.vertices[v].claim), graph_.vertices[v].shape());
 }
 
 void Request::Commit() {

@@ -358,6 +358,58 @@ TEST_P(ReplayTest, BusyLanesMakeWayForOtherWeightsEvictionsAndStatistics) {
   }
 }
 
+// On a device with the rate below, each product is too long to be brief, and takes about 0.2 ms.
+class LongReplayTest : public testing::Test {
+ protected:
+  static constexpr int64_t kWidth = 1024;
+
+  static Matrix Products(const Matrix& w, int count, double cell, int64_t rows = 160) {
+    Matrix x = Uniformly(rows, kWidth, cell);
+    for (int i = 0; i < count; ++i) x = MatMul(x, w);
+    return Max(x);
+  }
+
+  const TestRuntime runtime_{
+      TestDevice::kChecked, {.device_memory = size_t{1} << 30}, 1, {.compute = 2e11}};
+  const Matrix w_ = Resident(runtime_, Fill(kWidth, kWidth, 1.0 / kWidth));
+};
+
+TEST_F(LongReplayTest, ManyShortStepsAreReplayedUnlessTheyAreLongTogether) {
+  for (const auto& [count, rows, is_replayed] :
+       {std::tuple(8, 160, true), {3, 160, false}, {8, 320, false}, {56, 160, false}}) {
+    const int64_t before = runtime_->stats().routines;
+    for (int round = 0; round < 2; ++round)
+      EXPECT_EQ(runtime_.Scalar(Products(w_, count, round, rows)), round);
+    EXPECT_EQ(runtime_->stats().routines > before, is_replayed)
+        << count << " of " << rows << " rows";
+  }
+}
+
+TEST_F(LongReplayTest, AShortRequestPassesLongRoutinesAndThoseThatWaitCanBeCancelled) {
+  const auto brief = [](int i) { return Sum(Uniformly(2, 2, i) * 3); };
+  ASSERT_OK(runtime_->Prepare({Products(w_, 8, 0)}, {.device = 0}).Get(kPatience));
+  ASSERT_OK(runtime_->Prepare({brief(0)}, {.device = 0}).Get(kPatience));
+  for (const char* lane : {"long0", "long1"}) runtime_.checker().Stall(lane);
+  std::stop_source stop;
+  std::vector<Future<HostMatrix>> waiting(12);
+  for (int i = 0; i < 12; ++i) {
+    waiting[i] = runtime_->Submit(
+        Products(w_, 8, i), {.device = 0, .stop = i < 3 ? std::stop_token() : stop.get_token()});
+  }
+  for (const char* lane : {"long0", "long1"}) runtime_.checker().AwaitStalled(lane);
+  for (int i = 0; i < kRounds; ++i)
+    EXPECT_EQ(runtime_->GetScalar(brief(i), {.device = 0}).value_or(-1), 12 * i);
+  stop.request_stop();
+  EXPECT_EQ(runtime_->stats().routines, kRounds);
+  for (const char* lane : {"long0", "long1"}) runtime_.checker().Resume(lane);
+  for (int i = 0; i < 12; ++i) {
+    const absl::StatusOr<HostMatrix> answer = waiting[i].Get(kPatience);
+    EXPECT_TRUE(i < 3 ? Near(CellsOf(*answer), {1.0 * i})
+                      : Fails(answer, StatusCode::kCancelled, ""));
+  }
+  EXPECT_EQ(runtime_->stats().routines, kRounds + 3);
+}
+
 TEST(ReplayFaultTest, ALaunchThatFailsFailsOneRequestAndALostDeviceAll) {
   const TestRuntime runtime(TestDevice::kChecked);
   const auto request = [] { return Sum(Uniformly(2, 2, 1) * 3); };
