@@ -10,6 +10,7 @@ package(default_visibility = [
 EXAMPLES = {
     "conjugate_gradients": [],
     "describe": [],
+    "embed": [":bert"],
     "features": ["//:dnn"],
     "kmeans": [],
     "least_squares": [],
@@ -54,6 +55,20 @@ cc_library(
         "stepwise.h",
     ],
     deps = ["//:weir"],
+)
+
+weir_library(
+    name = "bert",
+    srcs = ["bert_checkpoint.cc"],
+    hdrs = [
+        "bert.h",
+        "bert_checkpoint.h",
+    ],
+    deps = [
+        "//:weir",
+        "//io:safetensors",
+        "@weir_env//:json",
+    ],
 )
 
 weir_library(

@@ -28,12 +28,6 @@ ABSL_FLAG(bool, json, false, "Print one JSON object and nothing else");
 namespace examples {
 namespace {
 
-// `bazel run` starts the program somewhere else than where the user stands.
-std::filesystem::path UsersPath(const std::filesystem::path& path) {
-  const char* folder = std::getenv("BUILD_WORKING_DIRECTORY");
-  return folder != nullptr ? folder / path : path;
-}
-
 absl::Status SaveTrace(weir::Runtime& runtime, const std::string& name) {
   const absl::StatusOr<std::string> trace = runtime.StopTrace().Get();
   if (!trace.ok()) return trace.status();
@@ -85,6 +79,12 @@ void PrintText(const weir::DeviceInfo& device, const Report& report) {
     if (const auto* numbers = std::get_if<std::vector<double>>(&value)) {
       for (double number : *numbers) absl::PrintF(" %.10g", number);
     }
+    if (const auto* rows = std::get_if<std::vector<std::vector<double>>>(&value)) {
+      for (const std::vector<double>& row : *rows) {
+        absl::PrintF("\n ");
+        for (double number : row) absl::PrintF(" %.6g", number);
+      }
+    }
     absl::PrintF("\n");
   }
 }
@@ -117,6 +117,11 @@ int Main(int argc, char** argv, const std::string& usage,
     if (!data.ok()) return data.status();
     return TraceAndPrint(runtime, [&] { return body(runtime, weir::FromHost(*data)); });
   });
+}
+
+std::filesystem::path UsersPath(const std::filesystem::path& path) {
+  const char* folder = std::getenv("BUILD_WORKING_DIRECTORY");
+  return folder != nullptr ? folder / path : path;
 }
 
 std::filesystem::path DataPath() {

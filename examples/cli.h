@@ -18,8 +18,9 @@
 namespace examples {
 
 // Named results, printed in order or, under --json, as one JSON object.
-using Report = std::vector<std::pair<
-    std::string, std::variant<int64_t, double, std::vector<int64_t>, std::vector<double>>>>;
+using Report = std::vector<
+    std::pair<std::string, std::variant<int64_t, double, std::vector<int64_t>, std::vector<double>,
+                                        std::vector<std::vector<double>>>>>;
 
 // Seeded data: features and a last column that depends on them; a sparse graph of 100 nodes; and
 // the second difference on 100 points.
@@ -45,6 +46,8 @@ int Main(
 
 // The parts of Main(), for a program that reads its data in its own way.
 std::filesystem::path DataPath();  // Empty without --data.
+// `bazel run` starts the program somewhere else than where the user stands.
+std::filesystem::path UsersPath(const std::filesystem::path& path);
 absl::Status TraceAndPrint(weir::Runtime& runtime,
                            const std::function<absl::StatusOr<Report>()>& body);
 

@@ -15,3 +15,13 @@ architectures_flag(
     ],
     visibility = ["//visibility:public"],
 )
+
+filegroup(
+    name = "model_download",
+    srcs = [
+        "create_env",
+        "download_model",
+        "hub_client.yml",
+    ],
+    visibility = ["//tests/examples:__pkg__"],
+)

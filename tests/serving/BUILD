@@ -67,3 +67,11 @@ sh_test(
     data = [":lifetimes"],
     env = {"WEIR_LIFETIMES": "$(location :lifetimes)"},
 )
+
+weir_test(
+    name = "encoder_test",
+    deps = [
+        "//examples:bert",
+        "//tests/support:runtime_test",
+    ],
+)
