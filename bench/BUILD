@@ -36,6 +36,10 @@ BENCHMARKS = {
     "conv": ["//:dnn"],
     "devices": [],
     "dispatch": [":by_hand"],
+    "encoder": [
+        "//examples:bert",
+        "@weir_env//:openblas",
+    ],
     "first_call": [],
     "fused": [],
     "matmul": [

@@ -15,7 +15,7 @@ from typing import Any
 Row = dict[str, Any]
 
 # Workloads whose references are in peers.py, with the ratio that each should reach.
-PEER_TARGETS = {
+PEER_TARGETS: dict[str, float | None] = {
     "ridge_cv": 40.0,
     "cell_map": 0.97,
     "cell_sum": 0.97,
@@ -28,7 +28,20 @@ PEER_TARGETS = {
     "conv": 0.95,
     "logistic": 1.0,
     "kmeans": 1.0,
+    "matmul_half": 0.98,
+    "matmul_float": 2.0,
+    "encoder_1": 1.0,
+    "encoder_32": 1.0,
+    "encoder_32_float": 1.4,
+    # Their neighbours, by width x heads and sentences x tokens.
+    "encoder_128x2_1x16": None,
+    "encoder_312x12_7x77": None,
+    "encoder_384x12_8x512": None,
+    "encoder_768x12_32x128": None,
+    "encoder_1024x8_3x333": None,
 }
+# Those of them that have several cases, and report the worst.
+PEER_CASES = {"matmul_half": ["matmul_half/half", "matmul_half/bfloat16"]}
 # Workloads that time their own reference. Each has several cases, and reports its worst.
 OWN_REFERENCES = {
     "matmul": ("cuBLAS", 0.98),
@@ -102,25 +115,36 @@ def with_ratio(row: Row) -> Row:
     return row
 
 
+def worst_of(cases: dict[str, Row]) -> Row:
+    worst = min(cases.values(), key=lambda row: row.get("ratio", -1 if "error" in row else 0))
+    return worst | {"cases": cases}
+
+
 def against_peers(binary: Path, names: list[str], with_peers: bool) -> dict[str, Row]:
     if not names:
         return {}
-    rows = run_weir(binary, "|".join(names))
+    cases = [case for name in names for case in PEER_CASES.get(name, [name])]
+    rows = run_weir(binary, "|".join(cases))
     if with_peers:
         script = Path(__file__).with_name("peers.py")
-        peers = json.loads(output_of([sys.executable, str(script), *names]).splitlines()[-1])
+        peers = json.loads(output_of([sys.executable, str(script), *cases]).splitlines()[-1])
         for name, times in peers.items():
             if "error" not in rows[name]:
                 best = min((peer for peer in times if RESTRUCTURED not in peer), key=times.get)
                 rows[name] |= {"reference": best, "reference_ms": times[best], "peers": times}
-    return {name: with_ratio(rows[name]) | {"target": PEER_TARGETS[name]} for name in names}
+    results = {}
+    for name in names:
+        own = {case: with_ratio(rows[case]) for case in PEER_CASES.get(name, [name])}
+        results[name] = worst_of(own) if name in PEER_CASES else own[name]
+        if PEER_TARGETS[name] is not None:
+            results[name]["target"] = PEER_TARGETS[name]
+    return results
 
 
 def against_own_reference(binary: Path, name: str) -> Row:
     cases = {case: with_ratio(row) for case, row in run_weir(binary, name).items()}
     reference, target = OWN_REFERENCES[name]
-    worst = min(cases.values(), key=lambda row: row.get("ratio", 0))
-    return worst | {"reference": reference, "target": target, "cases": cases}
+    return worst_of(cases) | {"reference": reference, "target": target}
 
 
 def first_calls(binary: Path) -> Row:
@@ -188,7 +212,7 @@ def main() -> None:
         print_row(name, row)
         for case, figures in (
             row.get("cases", {}).items()
-            if name in ("matmul", "serve_no_reuse", "first_call")
+            if name in ("matmul", "matmul_half", "serve_no_reuse", "first_call")
             else ()
         ):
             print_row(f"  {case}", figures)

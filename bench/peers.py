@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import statistics
 import sys
 import time
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 # JAX would otherwise take most of the card before PyTorch gets any.
@@ -248,6 +250,70 @@ def kmeans() -> Times:
     return eager_and_compiled(moved_centres, train)
 
 
+def square_product(dtype: Any) -> Times:
+    torch.backends.cuda.matmul.allow_tf32 = False
+    a, b = (uniform(8192, 8192, dtype=torch.float32).to(dtype) for _ in range(2))
+
+    def multiply() -> None:
+        torch.mm(a, b)
+        torch.cuda.synchronize()
+
+    return {"cuBLAS": median_ms(multiply, 21)}
+
+
+def replayed(work: Callable[[], Any]) -> Callable[[], None]:
+    """`work` as a CUDA graph, which leaves Python out of the time."""
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(3):
+            work()
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        work()
+
+    def replay() -> None:
+        graph.replay()
+        torch.cuda.synchronize()
+
+    return replay
+
+
+def encoder(width: int, heads: int, sentences: int, tokens: int, dtype: Any = torch.half) -> Times:
+    """Unlike Weir's, it starts from embedded tokens on the card, and leaves its result there."""
+    functions = torch.nn.functional
+
+    def draw(*shape: int) -> Any:
+        return 0.05 * torch.randn(*shape, dtype=dtype, device="cuda")
+
+    def parameters() -> dict[str, tuple[Any, Any]]:
+        sizes = {"qkv": (3, 1), "mix": (1, 1), "widen": (4, 1), "narrow": (1, 4)}
+        dense = {k: (draw(o * width, i * width), draw(o * width)) for k, (o, i) in sizes.items()}
+        return dense | {norm: (1 + draw(width), draw(width)) for norm in ("mixed", "final")}
+
+    def layer(x: Any, own: dict[str, tuple[Any, Any]]) -> Any:
+        parts = functions.linear(x, *own["qkv"]).view(sentences, tokens, 3, heads, -1)
+        by_head = functions.scaled_dot_product_attention(*parts.permute(2, 0, 3, 1, 4).unbind())
+        mixed = functions.linear(by_head.transpose(1, 2).flatten(2), *own["mix"])
+        x = functions.layer_norm(x + mixed, (width,), *own["mixed"])
+        inner = functions.gelu(functions.linear(x, *own["widen"]))
+        narrowed = functions.linear(inner, *own["narrow"])
+        return functions.layer_norm(x + narrowed, (width,), *own["final"])
+
+    layers = [parameters() for _ in range(6)]
+    embedded = draw(sentences, tokens, width)
+
+    def embed(step: Formula) -> Any:
+        return functions.normalize(reduce(step, layers, embedded).mean(1), dim=1)
+
+    torch.compiler.reset()  # Or it would stop compiling after a few shapes.
+    steps = {"PyTorch eager": layer, "torch.compile": torch.compile(layer, dynamic=False)}
+    return {
+        f"{name} in a CUDA graph": median_ms(replayed(partial(embed, step)), 301)
+        for name, step in steps.items()
+    }
+
+
 PEERS: dict[str, Callable[[], Times]] = {
     peer.__name__: peer
     for peer in (
@@ -264,13 +330,26 @@ PEERS: dict[str, Callable[[], Times]] = {
         logistic,
         kmeans,
     )
+} | {
+    "matmul_half/half": partial(square_product, torch.half),
+    "matmul_half/bfloat16": partial(square_product, torch.bfloat16),
+    "matmul_float": partial(square_product, torch.float32),
+    "encoder_1": partial(encoder, 384, 12, 1, 128),
+    "encoder_32": partial(encoder, 384, 12, 32, 128),
+    "encoder_32_float": partial(encoder, 384, 12, 32, 128, torch.float32),
 }
+
+
+def times_of(name: str) -> Times:
+    if sizes := re.fullmatch(r"encoder_(\d+)x(\d+)_(\d+)x(\d+)", name):
+        return encoder(*map(int, sizes.groups()))
+    return PEERS[name]()
 
 
 def main() -> None:
     times = {}
     for name in sys.argv[1:]:
-        times[name] = PEERS[name]()
+        times[name] = times_of(name)
         torch.cuda.empty_cache()
     print(json.dumps(times))
 
