@@ -33,6 +33,7 @@ cuda_library(
 
 BENCHMARKS = {
     "algorithms": ["//examples:models"],
+    "attention": [],
     "conv": ["//:dnn"],
     "devices": [],
     "dispatch": [":by_hand"],
