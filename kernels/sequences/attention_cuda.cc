@@ -96,14 +96,14 @@ class TilingChooser {
     const int64_t warps = length <= 16 ? 1 : length <= 32 ? 2 : is_tall ? 8 : 4;
     const int64_t stages = length > kKeys && Fits(TensorBytes(warps, 2)) ? 2 : 1;
     const bool by_warpgroups = capability_ == 90 && warps >= 4;
-    const int64_t warps_at_once = width <= 32 ? 20 : width <= 64 || by_warpgroups ? 16 : 8;
+    int64_t warps_at_once = width <= 64 || by_warpgroups ? 16 : 8;
+    if (width <= 32 && capability_ == 90) warps_at_once = by_warpgroups && FillsCard(64) ? 24 : 20;
     AttentionTiling tiling = Tiling(16 * warps, TensorPart(), warps, warps_at_once,
                                     TensorBytes(warps, stages), "tensor attention", kTensorText);
     absl::StrAppendFormat(&tiling.kernel.constants,
                           "#define WEIR_PTX_TYPE \"%s\"\nconstexpr int kStages = %d;\n"
-                          "constexpr bool kByWarpgroups = %v, kKeepsQueries = %v;\n",
-                          sizes_.dtype == DType::kHalf ? "f16" : "bf16", stages, by_warpgroups,
-                          width <= (by_warpgroups ? 64 : 128));
+                          "constexpr bool kByWarpgroups = %v;\n",
+                          sizes_.dtype == DType::kHalf ? "f16" : "bf16", stages, by_warpgroups);
     return tiling;
   }
 

@@ -13,6 +13,8 @@ using ValueTile = Tile<kKeys, kPart>;
 using ResultTile = Tile<kRows, kPart>;  // In place of the others, in the end.
 
 constexpr int kSteps = kHeadSize == 0 ? 1 : (kHeadSize + 15) / 16;  // Of a score.
+// CUDA 13.0's assembler may overwrite a warpgroup's operand that a loop keeps in registers.
+constexpr bool kKeepsQueries = !kByWarpgroups && kHeadSize <= 128;
 constexpr int kStageBytes = KeyTile::kBytes + ValueTile::kBytes;
 constexpr int kMarkBytes = kIsCausal ? 2 * kPart * sizeof(int) : 0;
 static_assert(QueryTile::kBytes + kStages * kStageBytes + kMarkBytes <= kSharedBytes);
@@ -26,14 +28,16 @@ class TensorAttention {
   // A product cannot skip a hidden value, and 0 times NaN is not 0. So if a masked block's sums are
   // not finite, it goes again, with such values set aside.
   __device__ __forceinline__ void Run() {
-    for (bool is_careful = false;; is_careful = true) {
-      Attend(is_careful);
-      if (is_careful) RestoreValues();
+    Attend<false>();
+    if constexpr (kIsCausal) {
       bool is_spoilt = false;
-      if (kIsCausal && !is_careful) EACH(e, kPart / 2) is_spoilt |= !isfinite(sums_[e]);
-      if (!__syncthreads_or(is_spoilt) || !kIsCausal) break;
+      EACH(e, kPart / 2) is_spoilt |= !isfinite(sums_[e]);
+      if (!__syncthreads_or(is_spoilt)) return Store();
       for (int i = threadIdx.x; i < 2 * kPart; i += kThreads) Marks()[i] = job_.keys;
+      Attend<true>();
+      RestoreValues();
     }
+    __syncthreads();
     Store();
   }
 
@@ -57,14 +61,15 @@ class TensorAttention {
     return reinterpret_cast<int*>(shared + kSharedBytes - kMarkBytes);
   }
 
-  __device__ __forceinline__ void Attend(bool is_careful) {
+  template <bool kIsCareful>
+  __device__ __forceinline__ void Attend() {
     EACH(e, kPart / 2) sums_[e] = 0;
     EACH(r, 2) softmax_[r] = {};
     const int tiles = (job_.keys + kKeys - 1) / kKeys;
     if (tiles == 0) return;
     Queries().Load(job_.q, a_.q_stride, job_.queries, kHeadSize);
     if (kStages > 1) FetchTile(0);
-    AwaitTile(0, is_careful);
+    AwaitTile<kIsCareful>(0);
     if constexpr (kKeepsQueries) EACH(step, kSteps) LoadQueries(queries_[step], step);
     for (int tile = 0;;) {
       Score(tile);
@@ -74,7 +79,7 @@ class TensorAttention {
       Weigh(tile);
       AwaitProducts(sums_);
       if (++tile == tiles) break;
-      AwaitTile(tile, is_careful);
+      AwaitTile<kIsCareful>(tile);
     }
   }
 
@@ -84,14 +89,15 @@ class TensorAttention {
     Values(tile).Load(job_.v + first * a_.v_stride, a_.v_stride, job_.keys - first, job_.values);
   }
 
-  __device__ __forceinline__ void AwaitTile(int tile, bool is_careful) const {
+  template <bool kIsCareful>
+  __device__ __forceinline__ void AwaitTile(int tile) const {
     if constexpr (kStages == 1) {
       if (tile > 0) __syncthreads();
       FetchTile(tile);
     }
     AwaitFetches();
     ShareTiles();
-    if (is_careful) SetValuesAside(tile);
+    if (kIsCareful) SetValuesAside(tile);
   }
 
   __device__ __forceinline__ void LoadQueries(unsigned* to, int step) const {
@@ -103,12 +109,8 @@ class TensorAttention {
     if constexpr (kByWarpgroups) {
       BeginProducts(scores_);
       EACH(step, kSteps) {
-        const unsigned long right = keys.Descriptor(0, step * 16);
-        if constexpr (kKeepsQueries) {
-          WarpgroupProduct<kKeys, 0>(scores_, queries_[step], right, step);
-        } else {
-          WarpgroupProduct(scores_, Queries().Descriptor(group_row_, step * 16), right, step);
-        }
+        WarpgroupScores(scores_, Queries().Descriptor(group_row_, step * 16),
+                        keys.Descriptor(0, step * 16), step);
       }
       EndProducts();
     } else {
@@ -149,8 +151,8 @@ class TensorAttention {
       constexpr int kPanel = ValueTile::kPanel;
       BeginProducts(sums_);
       EACH(group, kKeys / 16) EACH(p, kPart / kPanel) {
-        WarpgroupProduct<kPanel, 1>(sums_ + p * kPanel / 2, weights_ + group * 4,
-                                    values.Descriptor(group * 16, p * kPanel), 1);
+        WarpgroupSums<kPanel>(sums_ + p * kPanel / 2, weights_ + group * 4,
+                              values.Descriptor(group * 16, p * kPanel));
       }
       EndProducts();
     } else {

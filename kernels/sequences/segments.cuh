@@ -22,7 +22,7 @@ constexpr int kDown = kWarp / kAcross;
 
 using State = R::State;
 using Cells = CellPack<T, kPack, kIsAligned ? kPack * sizeof(T) : sizeof(T)>;
-constexpr int kLoadsAtOnce = sizeof(Cells) > 4 ? 8 : 16;
+constexpr int kLoadsAtOnce = 8;
 using Results = CellPack<Result, kPack>;
 using States = CellPack<State, kPack>;
 
@@ -157,7 +157,7 @@ class SegmentWarp {
 
 constexpr int kThreads = kSegmentWarps * kWarp;
 
-extern "C" __global__ void __launch_bounds__(kThreads, 6)
+extern "C" __global__ void __launch_bounds__(kThreads)
     weir_main(const __grid_constant__ SegmentArguments a) {
   __shared__ int64_t words[kSegmentWarps];
   AwaitEarlierKernels();

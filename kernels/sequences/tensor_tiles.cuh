@@ -100,28 +100,26 @@ __device__ __forceinline__ void WarpProduct(float* sums, const unsigned* left,
   }
 }
 
-// Starts a product of 16 terms for kCols columns. With kTransposes, the terms are the tile's rows.
-template <int kCols, int kTransposes>
-__device__ __forceinline__ void WarpgroupProduct(float* sums, const unsigned* left,
-                                                 unsigned long right, int adds) {
+// Starts to add a product of 16 terms, which are a tile's rows, to kCols columns.
+template <int kCols>
+__device__ __forceinline__ void WarpgroupSums(float* sums, const unsigned* left,
+                                              unsigned long right) {
   if constexpr (kCols == 32) {
-    asm volatile(
-        "{.reg .pred p; setp.ne.b32 p, %21, 0; wgmma.mma_async.sync.aligned.m64n32k16" WEIR_TYPES
-        " {" WEIR_FIRST_16 "}, {%16, %17, %18, %19}, %20, p, 1, 1, %22;}"
-        : WEIR_SUMS_16(0)
-        : WEIR_LEFT, "l"(right), "r"(adds), "n"(kTransposes));
+    asm volatile("wgmma.mma_async.sync.aligned.m64n32k16" WEIR_TYPES " {" WEIR_FIRST_16
+                 "}, {%16, %17, %18, %19}, %20, 1, 1, 1, 1;"
+                 : WEIR_SUMS_16(0)
+                 : WEIR_LEFT, "l"(right));
   } else {
-    asm volatile(
-        "{.reg .pred p; setp.ne.b32 p, %37, 0; wgmma.mma_async.sync.aligned.m64n64k16" WEIR_TYPES
-        " {" WEIR_FIRST_32 "}, {%32, %33, %34, %35}, %36, p, 1, 1, %38;}"
-        : WEIR_SUMS_16(0), WEIR_SUMS_16(16)
-        : WEIR_LEFT, "l"(right), "r"(adds), "n"(kTransposes));
+    asm volatile("wgmma.mma_async.sync.aligned.m64n64k16" WEIR_TYPES " {" WEIR_FIRST_32
+                 "}, {%32, %33, %34, %35}, %36, 1, 1, 1, 1;"
+                 : WEIR_SUMS_16(0), WEIR_SUMS_16(16)
+                 : WEIR_LEFT, "l"(right));
   }
 }
 
-// The same for 64 columns, with the left operand in a tile too.
-__device__ __forceinline__ void WarpgroupProduct(float* sums, unsigned long left,
-                                                 unsigned long right, int adds) {
+// Starts a product of 16 terms, which are two tiles' columns, for 64 rows of each.
+__device__ __forceinline__ void WarpgroupScores(float* sums, unsigned long left,
+                                                unsigned long right, int adds) {
   asm volatile(
       "{.reg .pred p; setp.ne.b32 p, %34, 0; wgmma.mma_async.sync.aligned.m64n64k16" WEIR_TYPES
       " {" WEIR_FIRST_32 "}, %32, %33, p, 1, 1, 0, 0;}"

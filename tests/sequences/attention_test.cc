@@ -121,6 +121,14 @@ TEST_P(AttentionTest, TakesSixteenBitHeadsOfAnySize) {
   }
 }
 
+// Each pair of sizes is compiled apart, and gets other registers.
+TEST_P(AttentionTest, TakesSixteenBitValuesOfAnotherSize) {
+  for (const int64_t head_size : {16, 48, 64, 112}) {
+    for (const int64_t value_size : {32, 64, 96, 128})
+      Check({DType::kHalf, {140}, 1, head_size, value_size, (head_size + value_size) % 48 == 0});
+  }
+}
+
 TEST_P(AttentionTest, TakesFloatHeadsOfAnySize) {
   for (const int64_t size : {1, 7, 18, 40, 64, 80, 128, 301}) {
     for (const DType dtype : kFloatTypes)
