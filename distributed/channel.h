@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "absl/types/span.h"
+#include "base/dtype.h"
 #include "distributed/collective.h"
 #include "weir/types.h"
 
@@ -20,6 +21,14 @@ class Channel {
   virtual absl::Status Sum(const void* from, const View& to) = 0;
   virtual absl::Status Broadcast(const void* from, void* to, size_t bytes, int root) = 0;
 };
+
+// Chooses among a library's codes for a sum. Integers are added as unsigned, which wraps round.
+template <typename Code>
+Code BySummedType(DType dtype, Code for_float, Code for_double, Code for_uint32, Code for_uint64) {
+  if (dtype == DType::kInt32) return for_uint32;
+  if (dtype == DType::kInt64) return for_uint64;
+  return ByFloatType(dtype, for_float, for_double);
+}
 
 // The `calls` must have passed Judge().
 inline absl::Status Exchange(Channel& channel, absl::Span<const Collective> calls,

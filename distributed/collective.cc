@@ -14,7 +14,9 @@ using enum Collective::Kind;
 
 std::string Describe(const Collective& call) {
   if (call.kind == kAgree) return std::string(call.name());
-  return absl::StrCat(call.name(), " of ", ToString(call.input),
+  Shape given = call.input;
+  if (call.kind == kAllReduce) given.dtype = static_cast<DType>(call.argument);
+  return absl::StrCat(call.name(), " of ", ToString(given),
                       call.kind == kBroadcast   ? absl::StrCat(" from rank ", call.argument)
                       : call.kind == kAllGather ? absl::StrCat(" into ", call.argument, " rows")
                                                 : "");

@@ -37,7 +37,7 @@ struct Collective {
 
   Kind kind = Kind::kAgree;
   Shape input;
-  int64_t argument = 0;  // The root, or the total rows.
+  int64_t argument = 0;  // The root, the total rows, or the DType that a sum was asked of.
   SentStatus outcome;    // Of the call so far, and of its input.
 };
 

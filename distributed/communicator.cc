@@ -46,7 +46,8 @@ absl::Status Communicator::Sum(const void* from, const View& to) {
         connection_->Run(Piece("MPI_Iallreduce"), [&](MPI_Comm comm, MPI_Request* request) {
           return MPI_Iallreduce(
               static_cast<const char*>(from) + done, static_cast<char*>(to.data) + done, count,
-              ByFloatType(to.dtype, MPI_FLOAT, MPI_DOUBLE), MPI_SUM, comm, request);
+              BySummedType(to.dtype, MPI_FLOAT, MPI_DOUBLE, MPI_UINT32_T, MPI_UINT64_T), MPI_SUM,
+              comm, request);
         }));
   }
   return absl::OkStatus();

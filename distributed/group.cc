@@ -8,6 +8,7 @@
 #include "distributed/group_impl.h"
 #include "distributed/tuning.h"
 #include "ops/application.h"
+#include "weir/cellwise.h"
 #include "weir/sparse.h"
 
 namespace weir {
@@ -16,8 +17,6 @@ namespace {
 using Kind = Collective::Kind;
 
 absl::Status CheckCall(const Collective& call, int ranks) {
-  if (call.kind == Kind::kAllReduce && !kFloatTypes.Has(call.input.dtype))
-    return absl::InvalidArgumentError("the cells must be floats or doubles");
   if (call.kind == Kind::kBroadcast && (call.argument < 0 || call.argument >= ranks))
     return absl::InvalidArgumentError(
         absl::StrCat("the root is ", call.argument, ", and there are ", ranks, " ranks"));
@@ -213,7 +212,11 @@ Transport Group::transport() const {
 }
 
 Matrix Group::AllReduce(const Matrix& x, const SubmitOptions& options) {
-  return impl_->Start(Kind::kAllReduce, x, 0, options);
+  // MPI has no 16-bit types, NCCL rounds them at each rank, and some sums of bytes saturate.
+  const DType dtype = x.dtype();
+  const Matrix total = impl_->Start(Kind::kAllReduce, Cast(x, InfoOf(dtype).compute_type),
+                                    static_cast<int64_t>(dtype), options);
+  return Cast(dtype == DType::kUint8 ? BitAnd(total, 255) : total, dtype);
 }
 
 Matrix Group::Broadcast(const Matrix& x, int root, const SubmitOptions& options) {

@@ -169,7 +169,8 @@ absl::StatusOr<bool> NcclChannel::HasEnded() const {
 
 absl::Status NcclChannel::Sum(const void* from, const View& to) {
   return Check(ncclAllReduce(from, to.data, to.cells(),
-                             ByFloatType(to.dtype, ncclFloat, ncclDouble), ncclSum, nccl_, stream_),
+                             BySummedType(to.dtype, ncclFloat, ncclDouble, ncclUint32, ncclUint64),
+                             ncclSum, nccl_, stream_),
                "ncclAllReduce");
 }
 

@@ -7,6 +7,7 @@
 #include "base/shape.h"
 #include "distributed/group_impl.h"
 #include "ops/application.h"
+#include "ops/cellwise.h"
 #include "weir/cellwise.h"
 #include "weir/linalg.h"
 
@@ -27,13 +28,22 @@ double CountOf(const RowPartitioned& x, Axis axis) {
   return static_cast<double>(x.rows()) * static_cast<double>(axis == Axis::kAll ? x.cols() : 1);
 }
 
+DType MeanType(const RowPartitioned& x) {
+  return IsFloating(x.local().dtype()) ? x.local().dtype() : DType::kDouble;
+}
+
+// One row whose cells are all the largest that `dtype` has, or the least.
+Matrix Extremes(int64_t cols, bool are_largest, DType dtype) {
+  return Cast(Fill(1, cols, are_largest ? INFINITY : -INFINITY), dtype);
+}
+
 // Neither MPI nor NCCL promises to keep a NaN, so every rank gets each rank's extremes.
-Matrix Extreme(std::string_view name, Matrix (*reduce)(const Matrix&, Axis), double neutral,
+Matrix Extreme(std::string_view name, Matrix (*reduce)(const Matrix&, Axis), bool is_least,
                const RowPartitioned& x, Axis axis, const SubmitOptions& options) {
   const Matrix local = ToAggregate(name, x, axis);
   const bool has_nothing_to_add = local.status().ok() && local.rows() == 0 && x.rows() > 0;
   const Matrix own =
-      reduce(has_nothing_to_add ? Fill(1, x.cols(), neutral, local.dtype()) : local, axis);
+      reduce(has_nothing_to_add ? Extremes(x.cols(), is_least, local.dtype()) : local, axis);
   return reduce(x.group().AllGather(own, std::nullopt, options), axis);
 }
 
@@ -110,20 +120,24 @@ Matrix Gradient(const RowPartitioned& x, const Matrix& w,
 }
 
 Matrix Sum(const RowPartitioned& x, Axis axis, const SubmitOptions& options) {
-  return x.group().AllReduce(Sum(ToAggregate("Sum", x, axis), axis), options);
+  const Matrix local = ToAggregate("Sum", x, axis);
+  const Matrix total = x.group().AllReduce(Sum(Widened(local), axis), options);
+  return IsFloating(local.dtype()) ? Cast(total, local.dtype()) : total;
 }
 
 Matrix Mean(const RowPartitioned& x, Axis axis, const SubmitOptions& options) {
-  return Sum(x, axis, options) / CountOf(x, axis);
+  const DType dtype = MeanType(x);
+  const RowPartitioned wide = x.With(Cast(x.local(), InfoOf(dtype).compute_type));
+  return Cast(Sum(wide, axis, options) / CountOf(x, axis), dtype);
 }
 
 // Each rank's squares about its own mean, and that mean's distance from the whole's. Subtracting
 // from the cells would make a sparse matrix dense.
 Matrix Variance(const RowPartitioned& x, Axis axis, Estimator estimator,
                 const SubmitOptions& options) {
-  if (x.local().dtype() == DType::kFloat)
+  if (x.local().dtype() != DType::kDouble)
     return Cast(Variance(x.With(Cast(x.local(), DType::kDouble)), axis, estimator, options),
-                DType::kFloat);
+                MeanType(x));
   const Matrix mean = Mean(x, axis, options);
   const Matrix& local = x.local();
   const int64_t count = axis == Axis::kAll ? local.shape().cells() : local.rows();
@@ -134,11 +148,11 @@ Matrix Variance(const RowPartitioned& x, Axis axis, Estimator estimator,
 }
 
 Matrix Min(const RowPartitioned& x, Axis axis, const SubmitOptions& options) {
-  return Extreme("Min", Min, INFINITY, x, axis, options);
+  return Extreme("Min", Min, /*is_least=*/true, x, axis, options);
 }
 
 Matrix Max(const RowPartitioned& x, Axis axis, const SubmitOptions& options) {
-  return Extreme("Max", Max, -INFINITY, x, axis, options);
+  return Extreme("Max", Max, /*is_least=*/false, x, axis, options);
 }
 
 }  // namespace weir

@@ -1,8 +1,8 @@
 // Batch normalisation, as formulas that the planner fuses.
 //
-// Cells are computed in their own type, and each channel's numbers are columns of doubles. A
-// channel is measured in a unit of its own, so that no difference, square or sum leaves the type's
-// range.
+// Cells are computed in their own type or, if that has 16 bits, as floats, and each channel's
+// numbers are columns of doubles. A channel is measured in a unit of its own, so that no
+// difference, square or sum leaves the type's range.
 
 #include <cmath>
 #include <limits>
@@ -10,6 +10,7 @@
 
 #include "base/shape.h"
 #include "dnn/channels.h"
+#include "ops/cellwise.h"
 #include "weir/cellwise.h"
 #include "weir/reductions.h"
 #include "weir/structure.h"
@@ -29,7 +30,9 @@ double CellsPerChannel(const Tensor& x) {
 }
 
 Matrix Wide(const Matrix& vector) { return Cast(AsColumn(vector), DType::kDouble); }
-Matrix Rounded(const Tensor& x, const Matrix& column) { return Cast(column, x.matrix.dtype()); }
+Matrix Rounded(const Tensor& x, const Matrix& cells) { return Cast(cells, x.matrix.dtype()); }
+
+Tensor Widened(const Tensor& x) { return x.With(Widened(x.matrix)); }
 
 int MaxExponent(const Tensor& x) {
   return WithFloatType(x.matrix.dtype(),
@@ -115,8 +118,10 @@ Matrix InverseDeviation(const Moments& moments, const BatchNormOptions& options)
 
 Tensor Normalise(const Tensor& x, const Matrix& scale, const Matrix& bias, const Moments& moments,
                  const BatchNormOptions& options) {
-  return x.With(Scaled(x, moments.Centred(x), Wide(scale), InverseDeviation(moments, options)) +
-                OverChannels(x, bias));
+  const Tensor wide = Widened(x);
+  return x.With(Rounded(
+      x, Scaled(wide, moments.Centred(wide), Wide(scale), InverseDeviation(moments, options)) +
+             OverChannels(wide, bias)));
 }
 
 bool AreTheSame(const ChannelMoments& a, const ChannelMoments& b) {
@@ -130,7 +135,7 @@ Tensor BatchNorm(const Tensor& x, const Matrix& scale, const Matrix& bias,
                  const ChannelMoments& moments, const BatchNormOptions& options) {
   Application checks = CheckChannels("BatchNorm", x, {scale, bias, moments.mean, moments.variance});
   if (!RequireOptions(checks, options).ok()) return x.With(ErrorMatrix(checks.status()));
-  return Normalise(x, scale, bias, Given(x, moments), options);
+  return Normalise(x, scale, bias, Given(Widened(x), moments), options);
 }
 
 BatchNormResult BatchNormTraining(const Tensor& x, const Matrix& scale, const Matrix& bias,
@@ -144,7 +149,7 @@ BatchNormResult BatchNormTraining(const Tensor& x, const Matrix& scale, const Ma
     const Matrix error = ErrorMatrix(checks.status());
     return {x.With(error), {error, error}, {error, error}};
   }
-  const Moments moments = Measure(x, options);
+  const Moments moments = Measure(Widened(x), options);
   const auto blend = [&](const Matrix& old, const Matrix& share) {
     return Rounded(x, (1 - options.momentum) * Wide(old) + share);
   };
@@ -165,19 +170,20 @@ BatchNormGradients BatchNormGradient(const Tensor& x, const Matrix& scale,
     const Matrix error = ErrorMatrix(checks.status());
     return {x.With(error), error, error};
   }
+  const Tensor wide = Widened(x);
   // Rounding to x's type may have lost much of the batch's own moments, so those are taken whole.
-  Moments moments = Measure(x, options);
-  if (!AreTheSame(batch, moments.Unzoomed(x))) moments = Given(x, batch);
+  Moments moments = Measure(wide, options);
+  if (!AreTheSame(batch, moments.Unzoomed(x))) moments = Given(wide, batch);
   const Matrix inverse = InverseDeviation(moments, options);
-  const Matrix normal = Scaled(x, moments.Centred(x), Fill(x.channels, 1, 1), inverse);
-  const Matrix zoom = ZoomsFor(dy, LargestSizes(dy));
-  const Matrix zoomed = dy.matrix * OverChannels(x, zoom);
-  const Matrix by_bias = WideChannelSums(x, zoomed);
-  const Matrix by_scale = WideChannelSums(x, zoomed * normal);
+  const Matrix normal = Scaled(wide, moments.Centred(wide), Fill(x.channels, 1, 1), inverse);
+  const Matrix zoom = ZoomsFor(wide, LargestSizes(dy));
+  const Matrix zoomed = Widened(dy.matrix) * OverChannels(wide, zoom);
+  const Matrix by_bias = WideChannelSums(wide, zoomed);
+  const Matrix by_scale = WideChannelSums(wide, zoomed * normal);
   const double count = CellsPerChannel(x);
   const Matrix direct =
-      zoomed - OverChannels(x, by_bias / count) - normal * OverChannels(x, by_scale / count);
-  return {x.With(Scaled(x, direct, Wide(scale), inverse * (moments.zoom / zoom))),
+      zoomed - OverChannels(wide, by_bias / count) - normal * OverChannels(wide, by_scale / count);
+  return {x.With(Rounded(x, Scaled(wide, direct, Wide(scale), inverse * (moments.zoom / zoom)))),
           Rounded(x, by_scale / zoom), Rounded(x, by_bias / zoom)};
 }
 

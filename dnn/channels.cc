@@ -14,7 +14,7 @@ Application CheckChannels(std::string_view name, const Tensor& x,
   for (const Matrix& vector : vectors) operands.push_back(NodeOf(vector));
   if (dy != nullptr) operands.push_back(NodeOf(dy->matrix));
   Application checks(name, std::move(operands));
-  RequireTensor(checks.RequireType(kFloatTypes), x);
+  RequireTensor(checks.RequireType(kAllFloatingTypes), x);
   for (const Matrix& vector : vectors) {
     checks.Require(
         vector.shape().cells() == x.channels && (vector.rows() == 1 || vector.cols() == 1),

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <memory>
-#include <utility>
+#include <vector>
 
 #include "dnn/checks.h"
 #include "kernels/dnn/convolution.h"
 #include "kernels/dnn/pooling.h"
+#include "ops/cellwise.h"
+#include "weir/cellwise.h"
 #include "weir/structure.h"
 
 namespace weir {
@@ -125,11 +127,15 @@ class PoolingOp final : public OpDef {
 constexpr ConvolutionOp kConvolution;
 constexpr PoolingOp kPooling;
 
+// The kernels get 16-bit cells as floats.
 template <typename Payload>
-Matrix Build(const Operator& op, const Payload& payload, Nodes inputs, const Shape& shape) {
-  return Application(op, std::move(inputs))
-      .With(std::make_shared<const Payload>(payload), Key::Digest(ToString(payload)))
-      .Build(shape);
+Matrix Build(const Operator& op, const Payload& payload, const Nodes& inputs, const Shape& shape) {
+  std::vector<Matrix> wide;
+  for (const NodePtr& input : inputs) wide.push_back(Widened(MatrixOf(input)));
+  return Cast(Application(op, NodesOf(wide))
+                  .With(std::make_shared<const Payload>(payload), Key::Digest(ToString(payload)))
+                  .Build({shape.rows, shape.cols, wide[0].dtype()}),
+              shape.dtype);
 }
 
 // `dy` is null for the forward pass.
@@ -138,8 +144,8 @@ Tensor Convolve(ConvPass pass, const Tensor& x, const Tensor& filters, const Ten
   Nodes operands = {NodeOf(x.matrix), NodeOf(filters.matrix)};
   if (dy != nullptr) operands.push_back(NodeOf(dy->matrix));
   const Operator op(kConvolution, pass);
-  Application checks(op, operands);
-  RequireTensor(checks, x);
+  Application checks(Name(op), operands);
+  RequireTensor(checks.RequireType(kAllFloatingTypes), x);
   RequireTensor(checks, filters);
   checks
       .Require(filters.channels == x.channels,
@@ -175,15 +181,15 @@ Tensor Convolve(ConvPass pass, const Tensor& x, const Tensor& filters, const Ten
     shape = filters.matrix.shape();
   }
   if (images == 0) return result.With(Fill(shape.rows, shape.cols, 0, shape.dtype));
-  return result.With(Build(op, convolution, std::move(operands), shape));
+  return result.With(Build(op, convolution, operands, shape));
 }
 
 Tensor Pool(PoolPass pass, const Tensor& x, const Tensor* dy, const PoolOptions& options) {
   Nodes operands = {NodeOf(x.matrix)};
   if (dy != nullptr) operands.insert(operands.begin(), NodeOf(dy->matrix));
   const Operator op(kPooling, pass);
-  Application checks(op, operands);
-  RequireTensor(checks, x);
+  Application checks(Name(op), operands);
+  RequireTensor(checks.RequireType(kAllFloatingTypes), x);
   const auto& [window, stride, padding] = options;
   checks
       .Require(IsWithin(window, 1, kMostTensorCells) &&
@@ -202,7 +208,7 @@ Tensor Pool(PoolPass pass, const Tensor& x, const Tensor* dy, const PoolOptions&
   if (pass == PoolPass::kAverageGradient) operands.pop_back();
   const Tensor& result = dy != nullptr ? x : output;
   return result.With(
-      Build(op, geometry, std::move(operands),
+      Build(op, geometry, operands,
             {x.matrix.rows(), static_cast<int64_t>(ImageCells(result)), x.matrix.dtype()}));
 }
 

@@ -4,16 +4,20 @@
 #include "ops/application.h"
 #include "ops/plain_op.h"
 #include "ops/reductions.h"
+#include "weir/cellwise.h"
 
 namespace weir {
 namespace {
 
 class ScanOp final : public PlainOp {
  public:
-  using PlainOp::PlainOp;
+  constexpr ScanOp(std::string_view name, Factory factory)
+      : PlainOp({.name = name, .takes = kReducedTypes}, factory) {}
 
+  // In the type that x is scanned in.
   Matrix Of(const Matrix& x, Axis axis) const {
-    return Application({*this, axis}, x).Build(x.shape());
+    const Matrix wide = Cast(x, ReducedType(x.dtype()));
+    return Application({*this, axis}, wide).Build(wide.shape());
   }
 
   std::string Describe(const Node& node) const override {
@@ -24,16 +28,23 @@ class ScanOp final : public PlainOp {
   }
 };
 
-constexpr ScanOp kCumSum({.name = "CumSum"}, From<MakeScan, ScanKind::kSum>);
-constexpr ScanOp kCumProduct({.name = "CumProduct"}, From<MakeScan, ScanKind::kProduct>);
-constexpr ScanOp kCumMin({.name = "CumMin"}, From<MakeScan, ScanKind::kMin>);
-constexpr ScanOp kCumMax({.name = "CumMax"}, From<MakeScan, ScanKind::kMax>);
+constexpr ScanOp kCumSum("CumSum", From<MakeScan, ScanKind::kSum>);
+constexpr ScanOp kCumProduct("CumProduct", From<MakeScan, ScanKind::kProduct>);
+constexpr ScanOp kCumMin("CumMin", From<MakeScan, ScanKind::kMin>);
+constexpr ScanOp kCumMax("CumMax", From<MakeScan, ScanKind::kMax>);
+
+// Totals of integers stay int64.
+Matrix AsTotals(const Matrix& totals, DType dtype) {
+  return IsFloating(dtype) ? Cast(totals, dtype) : totals;
+}
 
 }  // namespace
 
-Matrix CumSum(const Matrix& x, Axis axis) { return kCumSum.Of(x, axis); }
-Matrix CumProduct(const Matrix& x, Axis axis) { return kCumProduct.Of(x, axis); }
-Matrix CumMin(const Matrix& x, Axis axis) { return kCumMin.Of(x, axis); }
-Matrix CumMax(const Matrix& x, Axis axis) { return kCumMax.Of(x, axis); }
+Matrix CumSum(const Matrix& x, Axis axis) { return AsTotals(kCumSum.Of(x, axis), x.dtype()); }
+Matrix CumProduct(const Matrix& x, Axis axis) {
+  return AsTotals(kCumProduct.Of(x, axis), x.dtype());
+}
+Matrix CumMin(const Matrix& x, Axis axis) { return Cast(kCumMin.Of(x, axis), x.dtype()); }
+Matrix CumMax(const Matrix& x, Axis axis) { return Cast(kCumMax.Of(x, axis), x.dtype()); }
 
 }  // namespace weir

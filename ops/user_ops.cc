@@ -7,6 +7,7 @@
 #include "ops/application.h"
 #include "ops/cellwise.h"
 #include "ops/constants.h"
+#include "weir/cellwise.h"
 #include "weir/reductions.h"
 #include "weir/user_ops.h"
 
@@ -42,7 +43,8 @@ void SignBody(const auto& body, AddWords add) {
 // Of (x, sides).
 class UserRowOp final : public OpDef {
  public:
-  constexpr UserRowOp() : OpDef({.name = "UserRow", .runs_user_code = true}) {}
+  constexpr UserRowOp()
+      : OpDef({.name = "UserRow", .takes = kAllFloatingTypes, .runs_user_code = true}) {}
 
   RowRule Rows(const Node& node, Side side) const override {
     if (side == Side::kCols) return {};
@@ -105,6 +107,7 @@ class UserCellOp final : public CellwiseOp {
 // Its types are checked before its indices are added.
 constexpr UserCellOp kUserCell({.name = "UserCell",
                                 .kind = Op::kUserCell,
+                                .takes = kAllFloatingTypes,
                                 .untyped_inputs = ~uint64_t{1},
                                 .runs_user_code = true});
 constexpr UserRowOp kUserRow;
@@ -127,12 +130,25 @@ Application Checked(const Operator& op, const Matrix& x, const UserArguments& ar
   return application;
 }
 
+// The arguments with floats for sides, if they and x are all of one 16-bit type.
+std::optional<UserArguments> AsFloats(const Matrix& x, const UserArguments& arguments) {
+  if (!kSixteenBitTypes.Has(x.dtype())) return std::nullopt;
+  UserArguments wide = arguments;
+  for (Matrix& side : wide.sides) {
+    if (side.dtype() != x.dtype()) return std::nullopt;
+    side = Widened(side);
+  }
+  return wide;
+}
+
 }  // namespace
 
 CellOperator::CellOperator(CellBody body)
     : definition_(std::make_shared<const UserDefinition<CellBody>>(std::move(body))) {}
 
 Matrix CellOperator::Apply(const Matrix& x, const UserArguments& arguments) const {
+  if (const std::optional<UserArguments> wide = AsFloats(x, arguments))
+    return Cast(Apply(Widened(x), *wide), x.dtype());
   const Operator op(kUserCell, UserCellAttrs{static_cast<int>(arguments.sides.size())});
   Application checks = Checked(op, x, arguments, definition_ != nullptr);
   for (const Matrix& side : arguments.sides) {
@@ -158,6 +174,8 @@ RowOperator::RowOperator(RowBody body)
 
 Matrix RowOperator::Apply(const Matrix& x, int64_t result_cols,
                           const UserArguments& arguments) const {
+  if (const std::optional<UserArguments> wide = AsFloats(x, arguments))
+    return Cast(Apply(Widened(x), result_cols, *wide), x.dtype());
   // The kernel can sum along either side. Summing everything starts with the columns.
   const Axis axis = arguments.sum == Axis::kEachRow ? Axis::kEachRow : Axis::kEachCol;
   const bool sums = arguments.sum.has_value();

@@ -159,6 +159,7 @@ std::vector<Range> Footprints::Cuts(const Node& node) const {
   size_t shared_bytes = is_summed ? node.shape().bytes() : 0;
   size_t spare = options_.budget;  // Beside the largest input that can only be loaded whole.
   Shape widest = {rows, 0};
+  size_t least_cell = sizeof(float);  // An input that is a cast is not stored.
   for (size_t i = 0; i < step.inputs().size(); ++i) {
     const Node& input = *step.inputs()[i];
     if (!rule.Cuts(i)) {
@@ -166,6 +167,9 @@ std::vector<Range> Footprints::Cuts(const Node& node) const {
     } else if (input.shape().rows == rows || op == Op::kSlice || op == Op::kRBind) {
       height = std::min(height, RowsPerPanel(input.shape()));
       widest.cols = std::max(widest.cols, input.shape().cols);
+      const Node& stored =
+          input.kind() == Op::kCast && !input.inputs().empty() ? *input.inputs()[0] : input;
+      least_cell = std::min(least_cell, SizeOf(stored.shape().dtype));
       if (const Node& base = BaseOf(input); !HasRows(base) && StoredBytes(base) < options_.budget)
         spare = std::min(spare, options_.budget - StoredBytes(base));
     }
@@ -184,7 +188,7 @@ std::vector<Range> Footprints::Cuts(const Node& node) const {
   // If not even a panel and its result fit, the many steps would only fail later.
   const Shape part =
       is_summed ? node.shape() : WithLength(node.shape(), Side::kRows, std::min(height, rows));
-  const size_t read = std::min(height, rows) * widest.cols * sizeof(float);
+  const size_t read = std::min(height, rows) * widest.cols * least_cell;
   if (BlockBytes(part.bytes()) + BlockBytes(read) > options_.whole_budget) return {};
   // A view of a streamed value is the one thing that a single panel changes.
   const bool is_view = op == Op::kSlice || IsView(node);

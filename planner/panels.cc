@@ -146,9 +146,11 @@ std::optional<Matrix> Splitter::GatherByPanels(const Node& node) {
   if (ranges.empty()) return std::nullopt;
   if (known.kind() == Op::kInput) {
     std::vector<bool> is_wanted(ranges.size());
-    for (int64_t index :
-         absl::MakeSpan(static_cast<const int64_t*>(known.payload().get()), known.shape().cells()))
-      is_wanted[std::clamp<int64_t>(index, 0, table->shape().rows - 1) / height] = true;
+    WithTypeIn<kIndexTypes>(known.shape().dtype, [&]<typename T>(T) {
+      for (int64_t index :
+           absl::MakeSpan(static_cast<const T*>(known.payload().get()), known.shape().cells()))
+        is_wanted[std::clamp<int64_t>(index, 0, table->shape().rows - 1) / height] = true;
+    });
     std::erase_if(ranges, [&](Range rows) { return !is_wanted[rows.begin / height]; });
   }
   const auto panels = Panels(ranges.size(), [&](size_t i) { return Ask(table, ranges[i]); });

@@ -113,22 +113,29 @@ class Scan final : public Kernel {
   const Lines lines_;
 };
 
+template <typename ForFloating, typename ForIntegers>
+std::unique_ptr<Kernel> MakeEither(const KernelSpec& spec) {
+  return WithTypeIn<kReducedTypes>(
+      spec.inputs[0].dtype, [&]<typename T>(T) -> std::unique_ptr<Kernel> {
+        using Scanner = std::conditional_t<scalar::kIsInteger<T>, ForIntegers, ForFloating>;
+        return std::make_unique<Scan<Scanner, T>>(spec);
+      });
+}
+
 }  // namespace
 
 std::unique_ptr<Kernel> MakeScan(const KernelSpec& spec, ScanKind kind) {
-  return WithFloatType(spec.inputs[0].dtype, [&]<typename T>(T) -> std::unique_ptr<Kernel> {
-    switch (kind) {
-      case ScanKind::kSum:
-        return std::make_unique<Scan<scanner::Sum, T>>(spec);
-      case ScanKind::kProduct:
-        return std::make_unique<Scan<scanner::Product, T>>(spec);
-      case ScanKind::kMin:
-        return std::make_unique<Scan<scanner::Min, T>>(spec);
-      case ScanKind::kMax:
-        return std::make_unique<Scan<scanner::Max, T>>(spec);
-    }
-    __builtin_unreachable();
-  });
+  switch (kind) {
+    case ScanKind::kSum:
+      return MakeEither<scanner::Sum, scanner::IntegerSum>(spec);
+    case ScanKind::kProduct:
+      return MakeEither<scanner::Product, scanner::IntegerProduct>(spec);
+    case ScanKind::kMin:
+      return MakeEither<scanner::Min, scanner::IntegerMin>(spec);
+    case ScanKind::kMax:
+      return MakeEither<scanner::Max, scanner::IntegerMax>(spec);
+  }
+  __builtin_unreachable();
 }
 
 }  // namespace weir

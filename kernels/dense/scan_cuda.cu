@@ -63,7 +63,8 @@ __device__ Place PlaceOf(const Tiling& tiling, int64_t first_line, int64_t stret
           line < lines.count && position < lines.length ? lines.OffsetOf(line, position) : -1};
 }
 
-__device__ double FromLaneBelow(double state, int distance) {
+template <typename Number>
+__device__ Number FromLaneBelow(Number state, int distance) {
   return __shfl_up_sync(~0U, state, distance);
 }
 
@@ -190,5 +191,9 @@ WEIR_SCAN(scanner::Min, float);
 WEIR_SCAN(scanner::Min, double);
 WEIR_SCAN(scanner::Max, float);
 WEIR_SCAN(scanner::Max, double);
+WEIR_SCAN(scanner::IntegerSum, int64_t);
+WEIR_SCAN(scanner::IntegerProduct, int64_t);
+WEIR_SCAN(scanner::IntegerMin, int64_t);
+WEIR_SCAN(scanner::IntegerMax, int64_t);
 
 }  // namespace weir

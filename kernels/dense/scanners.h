@@ -15,12 +15,12 @@ namespace weir::scanner {
 
 template <typename Reducer>
 struct Plain {
-  using State = double;
-  static WEIR_INLINE double Start() { return Reducer::Start(); }
-  static WEIR_INLINE double Merge(double a, double b) { return Reducer::Merge(a, b); }
-  static WEIR_INLINE double Lift(double cell) { return cell; }
+  using State = typename Reducer::State;
+  static WEIR_INLINE State Start() { return Reducer::Start(); }
+  static WEIR_INLINE State Merge(State a, State b) { return Reducer::Merge(a, b); }
+  static WEIR_INLINE State Lift(State cell) { return cell; }
   template <typename Cell>
-  static WEIR_INLINE Cell Lower(double state) {
+  static WEIR_INLINE Cell Lower(State state) {
     return static_cast<Cell>(state);
   }
 };
@@ -30,6 +30,11 @@ struct Sum : Plain<reducer::Total<double>> {
 };
 struct Min : Plain<reducer::Min<double>> {};
 struct Max : Plain<reducer::Max<double>> {};
+
+struct IntegerSum : Plain<reducer::IntegerSum<int64_t>> {};
+struct IntegerProduct : Plain<reducer::IntegerProduct<int64_t>> {};
+struct IntegerMin : Plain<reducer::Min<int64_t>> {};
+struct IntegerMax : Plain<reducer::Max<int64_t>> {};
 
 // A stretch of a line may overflow where no prefix does, as some of a reduction's cells may.
 struct Product : reducer::Product<double> {

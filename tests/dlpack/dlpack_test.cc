@@ -222,8 +222,8 @@ TEST_P(DLPackTest, ARefusedTensorIsDeletedAndItsFaultIsNamed) {
   using Tensor = DLManagedTensorVersioned;
   const std::pair<void (*)(Tensor&), std::string> faults[] = {
       {[](Tensor& t) { t.version.major = 2; }, "Import: the tensor has DLPack version 2"},
-      {[](Tensor& t) { t.dl_tensor.dtype = {kDLBfloat, 16, 1}; }, "bfloat16"},
-      {[](Tensor& t) { t.dl_tensor.dtype = {kDLInt, 32, 1}; }, "int32"},
+      {[](Tensor& t) { t.dl_tensor.dtype = {kDLComplex, 64, 1}; }, "complex64"},
+      {[](Tensor& t) { t.dl_tensor.dtype = {kDLUInt, 32, 1}; }, "uint32"},
       {[](Tensor& t) { t.dl_tensor.dtype.lanes = 4; }, "float64x4"},
       {[](Tensor& t) { t.dl_tensor.strides[0] = 4; }, "strides (4, 1) of the shape (2, 2)"},
       {[](Tensor& t) { t.dl_tensor.strides[0] = 0; }, "contiguous"},

@@ -83,10 +83,15 @@ class NumPyTest(ShimTest):
                 np.testing.assert_array_equal(product, a @ a.T, strict=True)
                 self.assertTrue(product.flags.writeable)
 
+    def test_small_cells_go_in_and_come_out(self):
+        for dtype in (np.float16, np.int32, np.uint8):
+            a = np.arange(200, 215, dtype=dtype).reshape(3, 5)
+            np.testing.assert_array_equal(np.from_dlpack(Request("probe", a.T)), a.T, strict=True)
+
     def test_what_cannot_be_read_is_named(self):
         for array, cause in [
             (np.ones((4, 4))[::2], "contiguous"),
-            (np.ones(2, np.float16), "float16"),
+            (np.ones(2, np.int16), "are int16"),
         ]:
             with self.assertRaisesRegex(ValueError, cause):
                 np.from_dlpack(Request("probe", array))
@@ -108,6 +113,11 @@ class PyTorchTest(ShimTest):
                 result = request.tensor()
                 self.assertEqual(request.numbers[:2], [x.data_ptr(), result.data_ptr()])
                 self.assertEqual((result.min().item(), result.max().item()), (value, value))
+
+    def test_small_cells_go_in_and_come_out(self):
+        for dtype in (torch.float16, torch.bfloat16, torch.int32, torch.uint8):
+            x = torch.arange(200, 215, device=DEVICE).view(3, 5).to(dtype)
+            torch.testing.assert_close(Request("probe", x).tensor(), x, rtol=0, atol=0)
 
     def compare(self, expected, name, *operands, numbers=(0,) * 6):
         operands = [operand.detach() for operand in operands]

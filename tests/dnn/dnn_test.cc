@@ -99,6 +99,44 @@ TEST_P(DnnTest, ConvolutionsOfRandomGeometryMatchTheDefinition) {
   }
 }
 
+TEST_P(DnnTest, SixteenBitCellsGiveWhatDoublesDoRoundedOnce) {
+  const auto results = [](DType stored, DType dtype) {
+    const auto tensor = [&](int64_t images, int64_t channels, Extent size, uint64_t seed) {
+      const Tensor x = RandomTensor(images, channels, size, seed, stored);
+      return x.With(Cast(x.matrix, dtype));
+    };
+    const Tensor x = tensor(3, 2, {5, 7}, 1);
+    const Tensor dy = tensor(3, 2, {5, 7}, 2);
+    const Tensor w = tensor(2, 2, {3, 3}, 3);
+    const Matrix v = Abs(tensor(1, 2, {1, 1}, 4).matrix);
+    const ConvOptions same = {.padding = {1, 1}};
+    const PoolOptions pool = {{3, 3}, Extent{1, 1}, {1, 1}};
+    const BatchNormResult trained = BatchNormTraining(x, v, v, {v, v});
+    const BatchNormGradients by = BatchNormGradient(x, v, trained.batch, dy);
+    return std::vector{Conv2d(x, w, same).matrix,
+                       Conv2dInputGradient(x, w, dy, same).matrix,
+                       Conv2dFilterGradient(x, w, dy, same).matrix,
+                       AveragePool(x, pool).matrix,
+                       MaxPoolGradient(x, dy, pool).matrix,
+                       BiasAdd(x, v).matrix,
+                       ChannelSums(x),
+                       BatchNorm(x, v, v, {v, v}).matrix,
+                       trained.output.matrix,
+                       trained.running.variance,
+                       by.x.matrix,
+                       by.scale};
+  };
+  for (const DType dtype : kSixteenBitTypes) {
+    const std::vector<Matrix> expected = results(dtype, DType::kDouble);
+    for (size_t i = 0; const Matrix& result : results(dtype, dtype)) {
+      EXPECT_EQ(result.dtype(), dtype);
+      EXPECT_TRUE(
+          Near(Cells(result), Cells(expected[i++]), dtype == DType::kHalf ? 0x1.1p-11 : 0x1.1p-8))
+          << i;
+    }
+  }
+}
+
 TEST_P(DnnTest, TheOutputHasPyTorchsDimensions) {
   const Tensor y = Conv2d(RandomTensor(2, 3, {10, 7}, 1), RandomTensor(5, 3, {3, 2}, 2),
                           {.stride = {2, 3}, .padding = {1, 0}, .dilation = {2, 1}});

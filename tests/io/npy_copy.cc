@@ -5,12 +5,13 @@
 #include "weir/npy.h"
 
 int main(int argc, char** argv) {
+  using enum weir::DType;
   weir::NpyOptions options;
-  for (weir::DType dtype : {weir::DType::kFloat, weir::DType::kDouble, weir::DType::kInt64}) {
+  for (weir::DType dtype : {kFloat, kDouble, kInt64, kHalf, kBFloat16, kInt32, kUint8}) {
     if (argc == 4 && weir::Name(dtype) == argv[3]) options.dtype = dtype;
   }
   if (argc != (options.dtype.has_value() ? 4 : 3)) {
-    std::fputs("usage: npy_copy FROM TO [float|double|int64]\n", stderr);
+    std::fputs("usage: npy_copy FROM TO [CELL_TYPE]\n", stderr);
     return 2;
   }
   const absl::StatusOr<weir::HostMatrix> matrix = weir::ReadNpy(argv[1], options);

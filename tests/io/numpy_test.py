@@ -14,7 +14,7 @@ import numpy as np
 
 CODES = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "b1"]
 LAYOUTS: list[Literal["C", "F"]] = ["C", "F"]
-WEIR_TYPES = {"float": "f4", "double": "f8", "int64": "i8"}
+WEIR_TYPES = {"float": "f4", "double": "f8", "int64": "i8", "half": "f2", "int32": "i4"}
 
 
 def saved(array: np.ndarray, version: tuple[int, int] | None = None) -> bytes:
@@ -80,6 +80,29 @@ class NumpyTest(unittest.TestCase):
     def test_double_rounds_to_float_as_astype_does(self) -> None:
         with np.errstate(over="ignore"):
             self.assert_gives(saved(sample("f8")), sample("f8").astype("f4"), "float")
+
+    def test_small_cells_are_read_and_written_as_they_are_stored(self) -> None:
+        for code, name in [("f2", "half"), ("i4", "int32"), ("u1", "uint8")]:
+            for order, layout in itertools.product("<>", LAYOUTS):
+                with self.subTest(dtype=order + code, layout=layout):
+                    cells = sample(code)
+                    self.assert_gives(saved(cells.astype(order + code, layout)), cells, name)
+
+    def test_double_rounds_to_half_as_astype_does(self) -> None:
+        random = np.random.default_rng(1)
+        cells = random.uniform(-1, 1, (99, 99)) * 2.0 ** random.integers(-26, 16, (99, 99))
+        self.assert_gives(saved(cells), cells.astype("f2"), "half")
+
+    def test_what_a_small_type_cannot_hold_is_refused(self) -> None:
+        for value, name, cause in [
+            (70000.0, "half", "which half cannot hold"),
+            (2049, "half", "which half cannot hold"),
+            (-1, "uint8", "which uint8 cannot hold"),
+            (2**31, "int32", "which int32 cannot hold"),
+            (1.0, "bfloat16", "NumPy has no bfloat16"),
+        ]:
+            with self.subTest(value=value, to=name):
+                self.assertIn(cause, self.copy(saved(np.array([value])), name).stderr)
 
     def test_every_float16_keeps_its_value(self) -> None:
         cells = np.arange(2**16, dtype="u2").view("f2").reshape(256, 256)

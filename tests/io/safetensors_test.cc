@@ -78,6 +78,26 @@ TEST_F(SafetensorsTest, ReadsEveryStoredType) {
   }
 }
 
+TEST_F(SafetensorsTest, SmallCellsAreReadAndWrittenAsTheyAreStored) {
+  for (const auto& [type, hex, dtype, value] : {std::tuple("F16", "00be", DType::kHalf, -1.5),
+                                                {"BF16", "c0bf", DType::kBFloat16, -1.5},
+                                                {"I32", "feffffff", DType::kInt32, -2},
+                                                {"U8", "fe", DType::kUint8, 254}}) {
+    SCOPED_TRACE(type);
+    const Safetensors file =
+        Open(Entry("x", type, "[]", 0, static_cast<int>(SizeOf(dtype))), hex).value();
+    const HostMatrix cell = file.Map("x", dtype).value();
+    EXPECT_EQ(cell.dtype(), dtype);
+    EXPECT_EQ(cell.at(0, 0), value);
+    EXPECT_THAT(file.Read("x", DType::kHalf).value().values<Half>(), ElementsAre(value));
+
+    ASSERT_OK(WriteSafetensors(folder_ / "copy", {{"x", cell}}));
+    const Safetensors copy = Safetensors::Open(folder_ / "copy").value();
+    EXPECT_EQ(copy.tensors()[0].stored_type, type);
+    EXPECT_EQ(copy.Read("x")->at(0, 0), value);
+  }
+}
+
 TEST_F(SafetensorsTest, TheFirstDimensionGivesTheRows) {
   const Safetensors file =
       Open(absl::StrCat(

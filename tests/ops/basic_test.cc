@@ -208,7 +208,7 @@ TEST_P(BasicOpsTest, ErrorsNameTheOperatorAndTheShapes) {
   refused(MatMul(x, x), "MatMul(3x4 double, 3x4 double): the inner sizes differ");
   refused(x + Transpose(x), "Add(3x4 double, 4x3 double)");
   refused(x * Uniformly(3, 4, 1, DType::kFloat), "the cell types differ");
-  refused(Uniformly(1, 1, 1, DType::kInt64) + 1, "int64 is only for indices");
+  refused(Exp(Uniformly(1, 1, 1, DType::kInt64)), "int64 is not taken; use Cast");
   refused(Solve(x, x), "must be square");
   refused(Slice(x, {2, 4}), "rows [2, 4)");
   refused(Slice(x, {0, 1}, {-1, 2}), "columns [-1, 2)");

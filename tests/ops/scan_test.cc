@@ -167,10 +167,5 @@ TEST_P(ScanTest, EmptyMatricesStayEmpty) {
   }
 }
 
-TEST(ScanShapeTest, Int64IsRefused) {
-  EXPECT_TRUE(Fails(CumMax(Fill(2, 3, 1, DType::kInt64)).status(), StatusCode::kInvalidArgument,
-                    "CumMax(2x3 int64): int64 is only for indices"));
-}
-
 }  // namespace
 }  // namespace weir

@@ -66,6 +66,42 @@ TEST_F(CollectivesTest, EachGivesEveryRankItsResult) {
   EXPECT_THAT(Cells(group_->AllReduce(Fill(0, 4, 1))), testing::IsEmpty());
 }
 
+TEST_F(CollectivesTest, EveryCellTypeIsAddedSentAndGathered) {
+  for (const DType dtype : kAllTypes) {
+    SCOPED_TRACE(Name(dtype));
+    const Matrix own = MatrixFrom({{1, 2, 3}}, dtype) * (rank_ + 1);
+    const int triangle = size_ * (size_ + 1) / 2;
+    const Matrix total = group_->AllReduce(own);
+    EXPECT_EQ(total.dtype(), dtype);
+    EXPECT_THAT(Cells(total), ElementsAre(triangle, 2 * triangle, 3 * triangle));
+    EXPECT_THAT(Cells(group_->Broadcast(own, size_ - 1)), ElementsAre(size_, 2 * size_, 3 * size_));
+    EXPECT_THAT(Cells(Sum(group_->AllGather(own))), ElementsAre(6 * triangle));
+
+    // The first rank has no rows, unless it is the only one.
+    const Matrix rows = MatrixFrom({{1, 100}, {4, 100}}, dtype);
+    const RowPartitioned x =
+        RowPartitioned::Create(*group_, Slice(rows, {0, rank_ > 0 || is_last_ ? 2 : 0})).value();
+    EXPECT_THAT(Cells(Sum(x, Axis::kEachCol)), ElementsAre(2.5 * x.rows(), 100 * x.rows()));
+    EXPECT_THAT(Cells(Mean(x, Axis::kEachCol)), ElementsAre(2.5, 100));
+    EXPECT_THAT(Cells(Variance(x, Axis::kEachCol)), ElementsAre(2.25, 0));
+    EXPECT_THAT(Cells(Min(x, Axis::kEachCol)), ElementsAre(1, 100));
+    EXPECT_THAT(Cells(Max(x, Axis::kEachCol)), ElementsAre(4, 100));
+  }
+}
+
+TEST_F(CollectivesTest, SumsOfHalvesAreRoundedOnceAndSumsOfIntegersWrapRound) {
+  const Matrix halves = Fill(1, 1, rank_ == 0 ? 2048 : 1, DType::kHalf);
+  EXPECT_THAT(Cells(group_->AllReduce(halves)),
+              ElementsAre(static_cast<double>(static_cast<_Float16>(2047 + size_))));
+  EXPECT_THAT(Cells(group_->AllReduce(Fill(1, 300, 200, DType::kUint8))), Each(200 * size_ % 256));
+  EXPECT_THAT(Cells(group_->AllReduce(Fill(1, 1, INT32_MIN, DType::kInt32))),
+              ElementsAre(size_ % 2 * INT32_MIN));
+  if (size_ == 1) return;
+  EXPECT_TRUE(
+      Fails(runtime_.Get(group_->AllReduce(Eye(2, is_last_ ? DType::kHalf : DType::kFloat))),
+            StatusCode::kInvalidArgument, last_ + " called AllReduce of 2x2 half"));
+}
+
 TEST_F(CollectivesTest, LargeMatricesGoInPieces) {
   const Matrix cells = Sequence(2500000);
   EXPECT_EQ(runtime_.Scalar(Max(Abs(group_->AllReduce(cells) - size_ * cells))), 0);
@@ -141,7 +177,6 @@ TEST_F(CollectivesTest, CallsThatAreWrongOrDoNotMatchFailOnAll) {
     EXPECT_TRUE(Fails(runtime_.Get(matrix), StatusCode::kInvalidArgument, cause));
   };
   refused(group_->Broadcast(Eye(2), size_), "the root is");
-  refused(group_->AllReduce(Eye(2, DType::kInt64)), "floats or doubles");
   refused(group_->AllGather(Eye(2), 1), "rows in all");
   if (size_ > 1) {
     refused(group_->AllReduce(Eye(is_last_ ? 3 : 2)), last_ + " called AllReduce of 3x3");
