@@ -75,8 +75,11 @@ Matrix ReduceIntegers(Reducer reducer, const Matrix& x, Axis axis) {
     case Reducer::kProduct:
       return ReduceAsItIs(Reducer::kIntegerProduct, wide, axis);
     default:
-      return Cast(ReduceAsItIs(reducer, wide, axis), ResultType(reducer, x.dtype()));
+      break;
   }
+  // A GPU compares floats in a quarter of the instructions, and they hold every byte.
+  const Matrix compared = x.dtype() == DType::kUint8 ? Cast(x, DType::kFloat) : wide;
+  return Cast(ReduceAsItIs(reducer, compared, axis), ResultType(reducer, x.dtype()));
 }
 
 // The casts fuse with the reduction, so narrow cells are read as they are stored.

@@ -325,7 +325,8 @@ size_t SharedBytesPerThread(const Program& program) {
 
 std::string SourceSignature(const Program& program, const Tiling& tiling) {
   return StrCat(tiling.pack, " ", tiling.packs, " ", tiling.rows_at_once, " ", tiling.block, " ",
-                tiling.is_aligned, TakesDeviceScalars(program), program.Signature());
+                tiling.is_aligned, tiling.is_ragged, TakesDeviceScalars(program),
+                program.Signature());
 }
 
 std::string CudaKernels(const Program& program) { return Writer(program).Write(); }
@@ -338,7 +339,8 @@ std::string CudaSource(const Program& program, const Tiling& tiling) {
                            tiling.rows_at_once, tiling.block, program.IsFlat(), tiling.is_aligned,
                            ArgumentLayout(program).size(), ArgumentLayout(program).FirstScalar(),
                            TakesDeviceScalars(program)),
-                kPrelude, CudaKernels(program));
+                "constexpr int kRagged = ", tiling.is_ragged, ";\n", kPrelude,
+                CudaKernels(program));
 }
 
 }  // namespace weir

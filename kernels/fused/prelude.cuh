@@ -1,5 +1,6 @@
 // What generated kernels are written in. NVRTC gets this as text, after the constants kPack,
-// kPacks, kSegment, kRows, kBlock, kFlat, kAligned, kArguments, kFirstScalar and kDeviceScalars.
+// kPacks, kSegment, kRows, kBlock, kFlat, kAligned, kRagged, kArguments, kFirstScalar and
+// kDeviceScalars.
 
 #include "base/csr.h"
 #include "base/reducers.h"
@@ -105,11 +106,13 @@ struct Place {
 
 // The rows that a thread works on in one turn, which is `down` rows into its stream.
 struct Turn {
-  __device__ __forceinline__ Turn(const Arguments& a, const Place& place, int64_t down) {
+  __device__ __forceinline__ Turn(const Arguments& a, const Place& place, int64_t down)
+      : short_cells(a.cells % kPack) {
     EACH(r, kRows) {
       row[r] = place.first_row + down + r * a.across;
       start[r] = row[r] * a.cols;
       has_row[r] = row[r] < place.bottom && (!kFlat || start[r] + place.first_col < a.cells);
+      is_short[r] = kRagged && start[r] + place.first_col + kPack > a.cells;
       leads[r] = has_row[r] && place.lane == 0;
       EACH(u, kPacks) has[r][u] = has_row[r] && place.has_cols[u];
     }
@@ -117,7 +120,22 @@ struct Turn {
 
   int64_t row[kRows], start[kRows];
   bool has_row[kRows], leads[kRows], has[kRows][kPacks];
+  bool is_short[kRows];  // Its one pack is the last, and has only `short_cells`.
+  int short_cells;
 };
+
+// One thread of a kernel calls these two, so they are kept out of the others' way.
+template <typename T>
+__device__ __noinline__ Pack<T> LoadShort(const T* cells, int count) {
+  Pack<T> pack;
+  EACH(v, kPack) pack.Set(v, v < count ? cells[v] : T(1));
+  return pack;
+}
+
+template <typename T>
+__device__ __noinline__ void StoreShort(T* cells, Pack<T> pack, int count) {
+  EACH(v, kPack) if (v < count) cells[v] = pack.Get(v);
+}
 
 // Cells outside the matrix are 1, which no operator takes a slow path for.
 template <typename T>
@@ -126,10 +144,9 @@ __device__ __forceinline__ void LoadCells(T (&to)[kRows][kCells], const T* from,
   EACH(r, kRows) EACH(u, kPacks) {
     Pack<T> pack;
     EACH(v, kPack) pack.Set(v, T(1));
-    if (turn.has[r][u]) {
-      pack = *reinterpret_cast<const Pack<T>*>(from + turn.start[r] + place.first_col +
-                                               place.PackOffset(u));
-    }
+    const T* const cells = from + turn.start[r] + place.first_col + place.PackOffset(u);
+    if (turn.has[r][u] && !turn.is_short[r]) pack = *reinterpret_cast<const Pack<T>*>(cells);
+    if (turn.has[r][u] && turn.is_short[r]) pack = LoadShort(cells, turn.short_cells);
     EACH(v, kPack) to[r][u * kPack + v] = pack.Get(v);
   }
 }
@@ -140,10 +157,9 @@ __device__ __forceinline__ void StoreCells(T* to, const T (&from)[kRows][kCells]
   EACH(r, kRows) EACH(u, kPacks) {
     Pack<T> pack;
     EACH(v, kPack) pack.Set(v, from[r][u * kPack + v]);
-    if (turn.has[r][u]) {
-      *reinterpret_cast<Pack<T>*>(to + turn.start[r] + place.first_col + place.PackOffset(u)) =
-          pack;
-    }
+    T* const cells = to + turn.start[r] + place.first_col + place.PackOffset(u);
+    if (turn.has[r][u] && !turn.is_short[r]) *reinterpret_cast<Pack<T>*>(cells) = pack;
+    if (turn.has[r][u] && turn.is_short[r]) StoreShort(cells, pack, turn.short_cells);
   }
 }
 

@@ -137,7 +137,11 @@ Tiling ChooseTiling(const Program& program, bool is_aligned) {
   Tiling tiling = {.rows = program.rows, .cols = program.cols};
   const bool is_flat = program.IsFlat();
   const int64_t run = is_flat ? program.rows * program.cols : program.cols;
-  tiling.pack = program.OrderedPack().value_or(is_aligned ? WidestPack(demands, run) : 1);
+  // Only a reduction would mind what fills up a short last pack.
+  const bool may_be_ragged = is_flat && !demands.has_setup;
+  tiling.pack =
+      program.OrderedPack().value_or(is_aligned ? WidestPack(demands, may_be_ragged ? 0 : run) : 1);
+  tiling.is_ragged = run % tiling.pack != 0;
   tiling.is_aligned = is_aligned || tiling.pack == 1;
   if (is_flat) {
     tiling.cols = int64_t{tiling.block} * tiling.pack;
@@ -154,7 +158,9 @@ Tiling ChooseTiling(const Program& program, bool is_aligned) {
   // Enough loads in flight to hide the memory's latency, without a long program growing longer.
   constexpr int kBytesInFlight = 128;
   constexpr int kLongestUnrolled = 512;
-  const int for_loads = kBytesInFlight / (cells * std::max(demands.loaded_bytes, 4));
+  // Where cells are stored too, fewer small ones keep the memory busy.
+  const int least_bytes = demands.stores_cells || demands.loaded_bytes == 0 ? 4 : 1;
+  const int for_loads = kBytesInFlight / (cells * std::max(demands.loaded_bytes, least_bytes));
   const int for_length = kLongestUnrolled / (cells * static_cast<int>(program.instructions.size()));
   tiling.rows_at_once =
       static_cast<int>(std::bit_floor<unsigned>(std::clamp(std::min(for_loads, for_length), 1, 8)));

@@ -19,6 +19,7 @@ struct Tiling {
   int rows_at_once = 1;
   int block = 256;  // The most threads that it is launched with.
   bool is_aligned = true;
+  bool is_ragged = false;  // The cells of a flat program end inside a pack.
 
   // Kernel arguments. A flat program is refolded into rows of one tile, the last of them short.
   int group = 1;
