@@ -75,6 +75,10 @@ std::string Digits(T value) {
 
 template <typename Stored, CellType To>
 std::optional<LostCell> ConvertAll(std::span<const std::byte> bytes, To* out) {
+  if constexpr (std::same_as<Stored, To>) {  // So that a NaN keeps its bits.
+    std::memcpy(out, bytes.data(), bytes.size());
+    return std::nullopt;
+  }
   for (size_t i = 0; i < bytes.size() / sizeof(Stored); ++i) {
     Stored cell;
     std::memcpy(&cell, &bytes[i * sizeof(cell)], sizeof(cell));
