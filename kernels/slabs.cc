@@ -40,15 +40,7 @@ class Slabbed final : public Kernel {
   Slabbed(SlabbedSpec spec, std::vector<std::unique_ptr<Kernel>> kernels)
       : Kernel(TraitsOfAll(kernels)), spec_(std::move(spec)), kernels_(std::move(kernels)) {}
 
-  std::optional<Future<void>> Prepare() override {
-    std::vector<Future<void>> pending;
-    for (const std::unique_ptr<Kernel>& kernel : kernels_) {
-      if (std::optional<Future<void>> compiled = kernel->Prepare())
-        pending.push_back(*std::move(compiled));
-    }
-    if (pending.empty()) return std::nullopt;
-    return pending.size() == 1 ? std::move(pending[0]) : WhenAll(std::move(pending));
-  }
+  std::optional<Future<void>> Prepare() override { return PrepareAll(kernels_); }
 
   absl::StatusOr<size_t> WorkspaceBytes(const StreamContext& context) const override {
     size_t most = 0;
@@ -148,6 +140,16 @@ std::vector<std::unique_ptr<Kernel>> MakeEach(const SlabbedSpec& spec, MakeSlabK
 }
 
 }  // namespace
+
+std::optional<Future<void>> PrepareAll(absl::Span<const std::unique_ptr<Kernel>> kernels) {
+  std::vector<Future<void>> pending;
+  for (const std::unique_ptr<Kernel>& kernel : kernels) {
+    if (std::optional<Future<void>> compiled = kernel->Prepare())
+      pending.push_back(*std::move(compiled));
+  }
+  if (pending.empty()) return std::nullopt;
+  return pending.size() == 1 ? std::move(pending[0]) : WhenAll(std::move(pending));
+}
 
 std::unique_ptr<Kernel> MakeSlabbed(SlabbedSpec spec, MakeSlabKernel make) {
   std::vector<std::unique_ptr<Kernel>> kernels = MakeEach(spec, make, /*reads_copies=*/false);

@@ -36,6 +36,9 @@ using MakeSlabKernel = absl::FunctionRef<std::unique_ptr<Kernel>(absl::Span<cons
                                                                  absl::Span<const Shape> outputs,
                                                                  int64_t top, bool reads_copies)>;
 
+// Prepare() for a kernel that is made of others.
+std::optional<Future<void>> PrepareAll(absl::Span<const std::unique_ptr<Kernel>> kernels);
+
 // A library gets always the same workspace, and aligned, contiguous inputs unless its kernel
 // `reads_any_layout`.
 std::unique_ptr<Kernel> MakeSlabbed(SlabbedSpec spec, MakeSlabKernel make);

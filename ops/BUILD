@@ -18,6 +18,7 @@ weir_library(
         "//kernels/fused:program",
         "//kernels/fused:user_row",
         "//kernels/norms",
+        "//kernels/products",
         "//kernels/sequences",
         "//kernels/solvers",
         "//kernels/sparse:entries",

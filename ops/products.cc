@@ -1,15 +1,19 @@
 #include "ops/products.h"
 
 #include <algorithm>
+#include "base/shape.h"
 #include "kernels/dense/batches.h"
-#include "kernels/dense/matmul.h"
 #include "kernels/dense/small_shapes.h"
 #include "kernels/fused/dots.h"
 #include "kernels/fused/order.h"
+#include "kernels/products/choice.h"
+#include "kernels/products/tiling.h"
 #include "kernels/sparse/sampled_product.h"
+#include "memory/block.h"
 #include "ops/application.h"
 #include "ops/sparse.h"
 #include "ops/tuning.h"
+#include "weir/cellwise.h"
 #include "weir/linalg.h"
 
 namespace weir {
@@ -19,7 +23,8 @@ using MethodKind = Method::Kind;
 
 class MatMulOp final : public OpDef {
  public:
-  constexpr MatMulOp() : OpDef({.name = "MatMul", .kind = Op::kMatMul}) {}
+  constexpr MatMulOp()
+      : OpDef({.name = "MatMul", .kind = Op::kMatMul, .takes = kAllFloatingTypes}) {}
 
   std::string Describe(const Node& node) const override {
     return ProductNode(node).allows_tf32() ? " in TF32" : "";
@@ -28,9 +33,7 @@ class MatMulOp final : public OpDef {
     return ProductNode(node).is_flipped(input) ? "'" : "";
   }
 
-  std::optional<double> Flops(const Node& node) const override {
-    return 2.0 * node.shape().cells() * ProductNode(node).terms();
-  }
+  std::optional<double> Flops(const Node& node) const override { return ProductFlops(node); }
 
   size_t WorkspaceBytes(const Node& node, int64_t slab_rows, size_t slab_bytes) const override {
     const ProductNode product(node);
@@ -40,6 +43,14 @@ class MatMulOp final : public OpDef {
     if (method.kind == MethodKind::kStacked && slab_rows > 0) {
       const int64_t longest = std::max(slab_rows, method.shares_left ? a.cols : b.cols);
       return 2 * longest * method.size * SizeOf(a.dtype);
+    }
+    if (product.is_sixteen_bit()) {
+      // The copy engine needs rows that start at multiples of 16 bytes, or else a copy.
+      const auto padded = [](const Shape& shape, int64_t rows) -> size_t {
+        return shape.cols % 8 == 0 ? 0 : BlockBytes(rows * RoundUp<int64_t>(shape.cols, 8) * 2);
+      };
+      const bool cuts_b = slab_rows > 0 && product.is_flipped(0);
+      return padded(a, slab_rows > 0 ? slab_rows : a.rows) + padded(b, cuts_b ? slab_rows : b.rows);
     }
     if (!product.is_generated()) return 0;
     if (!product.is_flipped(0)) return RowStateBytes(a);
@@ -65,6 +76,10 @@ class MatMulOp final : public OpDef {
             .needs_slabs = UsesLibrary(node)};
   }
 
+  bool ReadsColumnSlices(const Node& node, size_t /*input*/) const override {
+    return TakesEpilogue(node);
+  }
+
   Role FusionRole(const Node& node) const override {
     const ProductNode product(node);
     if (!product.is_generated()) return Role::kNone;
@@ -82,7 +97,7 @@ class MatMulOp final : public OpDef {
                       .shared_input = shared,
                       .place = {method.position, method.position + width}};
     }
-    if (method.kind == MethodKind::kSampled) return std::nullopt;
+    if (method.kind == MethodKind::kSampled || product.is_sixteen_bit()) return std::nullopt;
     if (IsDotProduct(node.attrs<MatMulAttrs>(), node.shape(), product.terms()))
       return Likeness{.make_kernel = MakeDots, .traits = {product.terms()}, .copies_inputs = false};
     return product.is_tiny() ? std::optional(Likeness{MakeSmallProducts}) : std::nullopt;
@@ -94,9 +109,9 @@ class MatMulOp final : public OpDef {
     if (spec.method.kind == MethodKind::kStacked)
       return MakeStackedProducts({{spec}}, backend.device);
     const auto attrs = spec.attrs<MatMulAttrs>();
-    return IsDotProduct(attrs, spec.outputs[0], attrs.Terms(spec.inputs[0]))
-               ? MakeDots({{spec}}, backend.device)
-               : MakeMatMul(spec, backend.device);
+    const bool is_dot = kFloatTypes.Has(spec.inputs[0].dtype) &&
+                        IsDotProduct(attrs, spec.outputs[0], attrs.Terms(spec.inputs[0]));
+    return is_dot ? MakeDots({{spec}}, backend.device) : MakeProduct(spec, backend);
   }
 
  private:
@@ -119,21 +134,52 @@ bool Untranspose(NodePtr& node) {
 
 constinit const OpDef& kMatMulOp = kMatMul;
 
+double ProductFlops(const Node& node) {
+  const Shape& a = node.inputs()[0]->shape();
+  return 2.0 * node.shape().cells() * node.attrs<MatMulAttrs>().Terms(a) /
+         (kSixteenBitTypes.Has(a.dtype) ? kSixteenBitSpeedup : 1);
+}
+
+Application& RequireResultType(Application& application, DType operands, DType result) {
+  return application.Require(
+      result == operands || (kSixteenBitTypes.Has(operands) && result == DType::kFloat),
+      "the result must have the operands' type, or be float if they have 16 bits");
+}
+
+bool TakesEpilogue(const Node& node) {
+  if (node.kind() != Op::kMatMul || !node.def().UsesLibrary(node)) return false;
+  const ProductNode product(node);
+  return product.method().kind != MethodKind::kStacked &&
+         SuitsTensorCores(node.attrs<MatMulAttrs>(), product.operand(0)->shape().dtype,
+                          node.shape(), product.terms());
+}
+
 Matrix MatMul(const Matrix& a, const Matrix& b, const MatMulOptions& options) {
+  const DType result = options.result.value_or(a.dtype());
   Application as_written(kMatMul, a, b);
-  if (!as_written.Require(a.cols() == b.rows(), "the inner sizes differ").ok())
+  as_written.Require(a.cols() == b.rows(), "the inner sizes differ");
+  if (!RequireResultType(as_written, a.dtype(), result).ok())
     return ErrorMatrix(as_written.status());
   if (as_written.has_sparse()) return SparseMatMul(a, b);
   Nodes stored = {NodeOf(a), NodeOf(b)};
   const MatMulAttrs attrs = {{Untranspose(stored[0]), Untranspose(stored[1])},
                              options.allow_tf32 && a.dtype() == DType::kFloat};
-  return Application({kMatMul, attrs}, std::move(stored)).Build({a.rows(), b.cols(), a.dtype()});
+  return BuildProduct({kMatMul, attrs}, std::move(stored), {a.rows(), b.cols(), result});
+}
+
+// A sum over stored rows may be taken in slabs, which must be added before they are rounded.
+Matrix BuildProduct(const Operator& op, Nodes operands, const Shape& shape) {
+  Application application(op, std::move(operands));
+  if (!op.attrs<MatMulAttrs>().is_flipped[0] || !kSixteenBitTypes.Has(shape.dtype))
+    return application.Build(shape);
+  return Cast(application.Build({shape.rows, shape.cols, DType::kFloat}), shape.dtype);
 }
 
 bool ProductNode::is_narrow() const {
   const Shape& a = operand(0)->shape();
   const Shape& b = operand(1)->shape();
-  if (a.cells() == 0 || b.cells() == 0 || (is_flipped(0) && is_flipped(1))) return false;
+  if (a.cells() == 0 || b.cells() == 0 || (is_flipped(0) && is_flipped(1)) || is_sixteen_bit())
+    return false;
   const int64_t narrow = is_flipped(0) ? std::min(a.cols, b.cols) : shape().cols;
   const int64_t wide = is_flipped(0) ? std::max(a.cols, b.cols) : a.cols;
   if (narrow == 1) return true;
@@ -165,6 +211,7 @@ Matrix ProductNode::Of(Nodes operands, const Method& method) const {
     operands[i] = NodePtr(operands[i]->inputs()[0]);
     attrs.is_flipped[i] = !attrs.is_flipped[i];
   }
+  if (is_sixteen_bit()) return BuildProduct({kMatMul, attrs, method}, std::move(operands), shape);
   return Reapply(node_, {kMatMul, attrs, method}, std::move(operands), shape);
 }
 

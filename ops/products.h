@@ -11,6 +11,19 @@ namespace weir {
 
 extern const OpDef& kMatMulOp;
 
+class Application;
+
+// A kMatMul of operands as they are stored, rounded once to the shape's type.
+Matrix BuildProduct(const Operator& op, Nodes operands, const Shape& shape);
+
+// Whether it is a product that a card may put on its tensor cores. It then reads slices of columns
+// in place, and can do the cell-wise work that follows it.
+bool TakesEpilogue(const Node& node);
+
+// These two are for batches of products as well.
+double ProductFlops(const Node& node);
+Application& RequireResultType(Application& application, DType operands, DType result);
+
 // A kMatMul, by its stored operands 0 and 1.
 class ProductNode {
  public:
@@ -22,6 +35,8 @@ class ProductNode {
   size_t bytes(int i) const { return operand(i)->shape().bytes(); }
   bool is_flipped(int i) const { return attrs_.is_flipped[i]; }
   bool allows_tf32() const { return attrs_.allows_tf32; }
+  // Of its operands. It then has only the usual method.
+  bool is_sixteen_bit() const { return kSixteenBitTypes.Has(operand(0)->shape().dtype); }
   // What two products must agree in to share operand i.
   int64_t flags(int i) const { return (is_flipped(i) ? 1 : 0) + (allows_tf32() ? 2 : 0); }
   // The side of an operand that the result has too, and the side that is summed over.

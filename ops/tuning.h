@@ -10,6 +10,8 @@ namespace weir {
 
 // The arithmetic that a GPU does in the time that it moves one byte.
 inline constexpr double kFlopsPerByte = 12;
+// Every card multiplies 16-bit cells about this much faster than floats, or more.
+inline constexpr double kSixteenBitSpeedup = 8;
 // Factorisations run this far below the peak of products, and spectral ones iterate besides.
 inline constexpr double kSolverPenalty = 10;
 inline constexpr double kSpectralPenalty = 20 * kSolverPenalty;

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "lineage/task_call.h"
+#include "ops/products.h"
 #include "planner/footprint.h"
 
 namespace weir {
@@ -69,6 +70,17 @@ void Keeping::Choose(const PlanOptions& options, Graph& graph) {
     graph.checkpoints.push_back(std::move(checkpoint));
   }
   std::ranges::reverse(graph.checkpoints);
+}
+
+void KeepReusableProducts(const PlanOptions& options, Graph& graph) {
+  if (!options.reuse) return;
+  absl::InlinedVector<bool, 256> is_fresh;
+  for (Vertex& vertex : graph.vertices) {
+    is_fresh.push_back(vertex.is_fresh ||
+                       std::ranges::any_of(vertex.inputs, [&](int v) { return is_fresh[v]; }));
+    if (!vertex.claim && TakesEpilogue(*vertex.node))
+      vertex.must_store |= !is_fresh.back() || vertex.known_as().has_handle();
+  }
 }
 
 }  // namespace weir

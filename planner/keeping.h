@@ -38,6 +38,10 @@ class Keeping {
   absl::flat_hash_map<const Node*, int> uses_;
 };
 
+// With reuse, has each product stored that a later request could ask for: all but those that come
+// from a fresh input, and that the program has no Matrix for. Only the rest get an epilogue.
+void KeepReusableProducts(const PlanOptions& options, Graph& graph);
+
 }  // namespace weir
 
 #endif  // WEIR_PLANNER_KEEPING_H_

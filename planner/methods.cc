@@ -40,7 +40,9 @@ class MethodChooser {
     const absl::flat_hash_map<Key, int64_t> sampled = SampledEntries();
     for (const NodePtr* node : fresh_.nodes) {
       if (poll_.IsCancelled()) return {};
-      if ((*node)->kind() != Op::kMatMul || (*node)->shape().cells() == 0) continue;
+      if ((*node)->kind() != Op::kMatMul || (*node)->shape().cells() == 0 ||
+          ProductNode(**node).is_sixteen_bit())
+        continue;
       const auto entries = sampled.find((*node)->built_key());
       if (const std::optional<Method> method =
               ChooseAlone(**node, entries != sampled.end() ? &entries->second : nullptr)) {

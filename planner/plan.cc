@@ -22,7 +22,7 @@ void CountUses(Draft& draft) {
 }
 
 constexpr Pass kPasses[] = {
-    CountUses,      KeepDotsApart,   Fuse,         ReadSlicesInPlace, MakeSteps,
+    CountUses,      KeepDotsApart,   Fuse,         ReadSlicesInPlace, MakeSteps, FuseEpilogues,
     HoistConsumers, EstimateEfforts, MergeBatches,
 };
 
@@ -41,6 +41,8 @@ absl::StatusOr<Plan> MakePlan(const Graph& graph, const PlanOptions& options) {
 PlanStep StepOn(const Graph& graph, PlanStep step) {
   if (auto* work = std::get_if<OpWork>(&step.work)) {
     for (int member : step.members) work->nodes.push_back(graph.vertices[member].node);
+  } else if (auto* product = std::get_if<ProductWork>(&step.work)) {
+    product->node = graph.vertices[step.members.back()].node;
   }
   return step;
 }

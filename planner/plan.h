@@ -62,6 +62,13 @@ struct OpWork {
   Likeness::MakeKernel make_batch = nullptr;
 };
 
+// A product, which is the last member and has the first two inputs, and the cell-wise work on it.
+struct ProductWork {
+  FusedWork epilogue;    // Its input 0 is the product, and the rest are the step's other inputs.
+  Shape shape;           // The product's.
+  Node* node = nullptr;  // Only StepOn() sets it.
+};
+
 struct PlanStep {
   double effort() const {
     double total = 0;
@@ -69,7 +76,7 @@ struct PlanStep {
     return total;
   }
 
-  std::variant<OpWork, FusedWork> work;
+  std::variant<OpWork, FusedWork, ProductWork> work;
   absl::InlinedVector<int, 8> members;  // The vertices that it computes.
   absl::InlinedVector<PlanInput, 3> inputs;
   absl::InlinedVector<PlanOutput, 1> outputs;

@@ -19,7 +19,8 @@ Replacement Joined(const Partition& partition) {
 
 // With an inner size of 1 it is cell-wise, and so fuses with the sum that it goes into.
 Matrix TermOf(const ProductNode& product, Nodes operands) {
-  if (Length(operands[0]->shape(), product.inner(0)) > 1) return product.Of(std::move(operands));
+  if (Length(operands[0]->shape(), product.inner(0)) > 1 || product.is_sixteen_bit())
+    return product.Of(std::move(operands));
   return Reshape(MatrixOf(operands[0]), product.shape().rows, 1) *
          Reshape(MatrixOf(operands[1]), 1, product.shape().cols);
 }
@@ -44,7 +45,7 @@ std::optional<Replacement> Rewriter::TurnRound(const ProductNode& product) const
   Method method = is_stacked ? product.method() : Method();
   if (!product.is_flipped(1)) {
     const Operator op(kMatMulOp, MatMulAttrs{{true, false}, product.allows_tf32()}, method);
-    return Replacement{Application(op, Transpose(a), b).Build(shape), /*takes_key=*/true};
+    return Replacement{BuildProduct(op, NodesOf({Transpose(a), b}), shape), /*takes_key=*/true};
   }
   method.shares_left = is_stacked;
   const Operator op(kMatMulOp, MatMulAttrs{{false, true}, product.allows_tf32()}, method);
@@ -123,6 +124,8 @@ std::optional<Replacement> Rewriter::SplitProduct(const ProductNode& product) {
 
 // [A; B]'[C; D] = A'C + B'D, and [A B][C; D] = AC + BD.
 std::optional<Replacement> Rewriter::SplitInner(const ProductNode& product) {
+  // Its terms would each be rounded.
+  if (kSixteenBitTypes.Has(product.shape().dtype)) return std::nullopt;
   std::array<const Partition*, 2> partitions = {};
   for (int i = 0; i < 2; ++i) partitions[i] = partitions_.Of(product.operand(i), product.inner(i));
   const int lead =

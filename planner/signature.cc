@@ -55,6 +55,7 @@ absl::StatusOr<Key> SignatureOf(const Graph& graph, const PlanOptions& options) 
 
 absl::Span<const int> ScalarSources(const PlanStep& step) {
   if (const auto* fused = std::get_if<FusedWork>(&step.work)) return fused->literals;
+  if (const auto* product = std::get_if<ProductWork>(&step.work)) return product->epilogue.literals;
   return step.members;
 }
 

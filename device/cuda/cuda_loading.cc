@@ -1,30 +1,12 @@
 #include "device/cuda/cuda_loading.h"
 
-#include <cuda.h>
-
 #include <vector>
 
 #include "base/status.h"
+#include "device/cuda/cuda_driver.h"
 #include "device/cuda/cuda_status.h"
 
 namespace weir {
-namespace {
-
-// libcuda is not linked, and a virtual GPU's driver may lack a function.
-template <typename Function, typename... Arguments>
-absl::Status CallDriver(const char* name, Arguments... arguments) {
-  void* address = nullptr;
-  WEIR_RETURN_IF_ERROR(ToStatus(
-      cudaGetDriverEntryPointByVersion(name, &address, CUDART_VERSION, cudaEnableDefault), name));
-  if (address == nullptr) return absl::UnimplementedError(absl::StrCat("the driver lacks ", name));
-  const CUresult result = reinterpret_cast<Function*>(address)(arguments...);
-  if (result == CUDA_SUCCESS) return absl::OkStatus();
-  return absl::InternalError(absl::StrCat(name, ": error ", static_cast<int>(result)));
-}
-
-#define WEIR_CALL_DRIVER(name, ...) CallDriver<decltype(name)>(#name, __VA_ARGS__)
-
-}  // namespace
 
 // To the driver, each file is a library. cudaKernel_t and CUkernel are one type.
 absl::StatusOr<int> LoadKernelsBeside(const void* kernel) {

@@ -1,8 +1,7 @@
 #include "device/cuda/cuda_status.h"
 
-#include <cuda.h>
-
 #include "absl/strings/str_cat.h"
+#include "device/cuda/cuda_driver.h"
 
 namespace weir {
 namespace {
@@ -12,20 +11,6 @@ absl::Status Failure(bool out_of_memory, std::string_view call, std::string_view
   return {out_of_memory ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
           absl::StrCat(call, ": ", cause)};
 }
-
-// libcuda is not linked. These are asked for only once the runtime has found a driver.
-template <typename Function>
-Function DriverCall(const char* name) {
-  void* address = nullptr;
-  cudaGetDriverEntryPointByVersion(name, &address, CUDART_VERSION, cudaEnableDefault);
-  return reinterpret_cast<Function>(address);
-}
-
-#define WEIR_DRIVER_CALL(name)                                         \
-  [] {                                                                 \
-    static const auto function = DriverCall<decltype(&(name))>(#name); \
-    return function;                                                   \
-  }()
 
 }  // namespace
 
@@ -53,9 +38,9 @@ absl::Status ToStatus(cusolverStatus_t error, std::string_view call) {
 // would replace a context of the caller's own.
 ScopedCudaThread::ScopedCudaThread(int ordinal) {
   CUcontext context = nullptr;
-  is_pushed_ = WEIR_DRIVER_CALL(cuDeviceGet)(&card_, ordinal) == CUDA_SUCCESS &&
-               WEIR_DRIVER_CALL(cuDevicePrimaryCtxRetain)(&context, card_) == CUDA_SUCCESS &&
-               WEIR_DRIVER_CALL(cuCtxPushCurrent)(context) == CUDA_SUCCESS;
+  is_pushed_ = WEIR_DRIVER_FUNCTION(cuDeviceGet)(&card_, ordinal) == CUDA_SUCCESS &&
+               WEIR_DRIVER_FUNCTION(cuDevicePrimaryCtxRetain)(&context, card_) == CUDA_SUCCESS &&
+               WEIR_DRIVER_FUNCTION(cuCtxPushCurrent)(context) == CUDA_SUCCESS;
   cudaThreadExchangeStreamCaptureMode(&mode_);
 }
 
@@ -63,8 +48,8 @@ ScopedCudaThread::~ScopedCudaThread() {
   cudaThreadExchangeStreamCaptureMode(&mode_);
   if (!is_pushed_) return;
   CUcontext context = nullptr;
-  WEIR_DRIVER_CALL(cuCtxPopCurrent)(&context);
-  WEIR_DRIVER_CALL(cuDevicePrimaryCtxRelease)(card_);
+  WEIR_DRIVER_FUNCTION(cuCtxPopCurrent)(&context);
+  WEIR_DRIVER_FUNCTION(cuDevicePrimaryCtxRelease)(card_);
 }
 
 }  // namespace weir

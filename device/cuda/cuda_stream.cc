@@ -79,6 +79,10 @@ class CudaStream final : public Stream {
     WEIR_RETURN_IF_ERROR(ToStatus(cublasCreate(&context_.blas), "cublasCreate"));
     blas_.reset(context_.blas);
     WEIR_RETURN_IF_ERROR(ToStatus(cublasSetStream(blas_.get(), stream_.get()), "cublasSetStream"));
+    // Or the parts of a 16-bit product's sum would each be rounded to 16 bits.
+    WEIR_RETURN_IF_ERROR(
+        ToStatus(cublasSetMathMode(blas_.get(), CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
+                 "cublasSetMathMode"));
     if (options.libraries == StreamOptions::Libraries::kBlas) return absl::OkStatus();
     WEIR_RETURN_IF_ERROR(ToStatus(cusolverDnCreate(&context_.solver), "cusolverDnCreate"));
     solver_.reset(context_.solver);

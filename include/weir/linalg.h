@@ -1,9 +1,10 @@
-// Products and solvers. Float and double only.
+// Products, of any floating type, and solvers, of float and double.
 
 #ifndef WEIR_LINALG_H_
 #define WEIR_LINALG_H_
 
 #include <cstdint>
+#include <optional>
 
 #include "weir/matrix.h"
 
@@ -11,12 +12,26 @@
 namespace weir {
 
 struct MatMulOptions {
-  // Lets a GPU round float operands to 10 bits of mantissa, and use its tensor cores.
+  // Lets a GPU round float operands to 10 bits of mantissa, which is faster still.
   bool allow_tf32 = false;
+  // By default the operands' type. 16-bit operands may ask for kFloat, the type of their sums.
+  std::optional<DType> result;
 };
 
-// The matrix product. A Transpose() of either operand is never built.
+// The matrix product. A Transpose() of either operand is never built. 16-bit cells are summed in
+// float, and rounded once.
 Matrix MatMul(const Matrix& a, const Matrix& b, const MatMulOptions& options = {});
+
+struct BatchMatMulOptions {
+  bool transpose_a = false;  // Each of its matrices, by itself.
+  bool transpose_b = false;
+  std::optional<DType> result;  // As in MatMulOptions.
+};
+
+// `batches` products at once. Each operand, and the result, is that many matrices of one shape, one
+// above another.
+Matrix BatchMatMul(const Matrix& a, const Matrix& b, int64_t batches,
+                   const BatchMatMulOptions& options = {});
 
 // The x for which a x = b, by LU with row pivoting, after rows and columns are scaled by powers of
 // two. The request fails with InvalidArgument if a or b holds a NaN or an infinity, or if a is

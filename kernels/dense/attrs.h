@@ -19,10 +19,12 @@ enum class BindLayout : uint8_t { kRows, kCols, kBlocks };
 
 struct MatMulAttrs {
   // The inner size, from the first operand as it is stored.
-  int64_t Terms(const Shape& a) const { return is_flipped[0] ? a.rows : a.cols; }
+  int64_t Terms(const Shape& a) const { return is_flipped[0] ? a.rows / batches : a.cols; }
 
   std::array<bool, 2> is_flipped = {};  // Whether each operand is stored transposed.
   bool allows_tf32 = false;
+  bool is_batch = false;  // Even if it is a batch of one.
+  int32_t batches = 1;    // The products, whose operands and results lie one above another.
 };
 
 }  // namespace weir

@@ -1,4 +1,4 @@
-// The dense product, on cuBLAS or OpenBLAS.
+// The dense product, or a batch of them, on cuBLAS or OpenBLAS.
 
 #ifndef WEIR_KERNELS_DENSE_MATMUL_H_
 #define WEIR_KERNELS_DENSE_MATMUL_H_
@@ -18,6 +18,9 @@ absl::Status SetBlasWorkspace(const StreamContext& context, void* workspace, siz
 inline constexpr size_t kBlasWorkspace = size_t{32} << 20;
 
 absl::Status RunMatMul(MatMulAttrs attrs, const StreamContext& context, const KernelArgs& args);
+
+// How many of a batch's products, with these operands and result, go to cuBLAS at once.
+int64_t MembersPerCall(MatMulAttrs attrs, const Shape& a, const Shape& b, const Shape& c);
 
 // Whether a GPU computes `c` with a kernel of Weir's own, and not with cuBLAS.
 bool IsSmallProduct(MatMulAttrs attrs, const Shape& a, const Shape& c);

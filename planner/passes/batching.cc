@@ -14,7 +14,7 @@ namespace {
 
 std::optional<Likeness> LikenessOf(const Vertex& vertex, const PlanStep& step) {
   // A result must not wait for a task that it does not depend on.
-  if (vertex.awaits_user || std::holds_alternative<FusedWork>(step.work) ||
+  if (vertex.awaits_user || !std::holds_alternative<OpWork>(step.work) ||
       vertex.shape().cells() == 0)
     return std::nullopt;
   std::optional<Likeness> likeness = vertex.node->def().LikenessOf(*vertex.node);

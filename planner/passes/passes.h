@@ -61,6 +61,10 @@ void ReadSlicesInPlace(Draft& draft);
 // Makes a step of each group that a root needs, depth first.
 void MakeSteps(Draft& draft);
 
+// Gives a product the cell-wise step that alone reads it, such as a bias, an activation and a
+// residual.
+void FuseEpilogues(Draft& draft);
+
 // Moves each step that frees as much as it writes up to where its inputs are ready. Depth first
 // alone would run the longer of two chains to its end, with every value waiting for the other.
 void HoistConsumers(Draft& draft);

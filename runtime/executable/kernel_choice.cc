@@ -5,6 +5,7 @@
 #include "kernels/fused/cpu_kernel.h"
 #include "kernels/fused/cuda_kernel.h"
 #include "kernels/fused/cuda_source.h"
+#include "kernels/products/choice.h"
 
 namespace weir {
 namespace {
@@ -64,13 +65,35 @@ std::vector<KernelSpec> SpecsOf(const PlanStep& step, Shapes inputs, Shapes outp
   return specs;
 }
 
+KernelSpec FirstSpecOf(const PlanStep& step) {
+  const SlabbedSpec spec = ShapesOf(step);
+  return SpecsOf(step, spec.inputs, spec.outputs, 0, /*reads_copies=*/false)[0];
+}
+
+std::unique_ptr<Kernel> MakeFused(FusedWork& work, const Backend& backend) {
+  if (backend.device == DeviceKind::kCpu) return MakeCpuFused(std::move(work.program));
+  return MakeCudaFused(std::move(work.program), work.is_aligned, *backend.modules);
+}
+
+std::unique_ptr<Kernel> MakeWithEpilogue(const PlanStep& step, ProductWork& work,
+                                         const Backend& backend) {
+  PlanStep bare = {.work = OpWork{{work.node}},
+                   .members = {step.members.back()},
+                   .inputs = {step.inputs[0], step.inputs[1]},
+                   .outputs = {{.shape = work.shape}},
+                   .slabs = step.slabs};
+  KernelSpec spec = FirstSpecOf(bare);
+  spec.is_aligned = std::ranges::all_of(step.inputs, &PlanInput::is_aligned);
+  if (auto fused = MakeFusedProduct(spec, work.epilogue.program, backend)) return fused;
+  return MakeProductThen(MakeKernel(bare, backend), work.shape, MakeFused(work.epilogue, backend));
+}
+
 }  // namespace
 
 std::unique_ptr<Kernel> MakeKernel(PlanStep& step, const Backend& backend) {
-  if (auto* fused = std::get_if<FusedWork>(&step.work)) {
-    if (backend.device == DeviceKind::kCpu) return MakeCpuFused(std::move(fused->program));
-    return MakeCudaFused(std::move(fused->program), fused->is_aligned, *backend.modules);
-  }
+  if (auto* fused = std::get_if<FusedWork>(&step.work)) return MakeFused(*fused, backend);
+  if (auto* product = std::get_if<ProductWork>(&step.work))
+    return MakeWithEpilogue(step, *product, backend);
   const OpWork& work = std::get<OpWork>(step.work);
   const Node& first = *work.nodes[0];
 
@@ -87,10 +110,10 @@ std::unique_ptr<Kernel> MakeKernel(PlanStep& step, const Backend& backend) {
 
 std::string GeneratedSource(const PlanStep& step) {
   if (const auto* fused = std::get_if<FusedWork>(&step.work)) return CudaKernels(fused->program);
+  if (const auto* product = std::get_if<ProductWork>(&step.work))
+    return CudaKernels(product->epilogue.program);
   const Node& first = *std::get<OpWork>(step.work).nodes[0];
-  const SlabbedSpec spec = ShapesOf(step);
-  return first.def().Source(first,
-                            SpecsOf(step, spec.inputs, spec.outputs, 0, /*reads_copies=*/false)[0]);
+  return first.def().Source(first, FirstSpecOf(step));
 }
 
 }  // namespace weir

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "lineage/task_call.h"
+#include "planner/keeping.h"
 #include "runtime/submit/destination.h"
 #include "runtime/submit/lookup.h"
 #include "runtime/tuning.h"
@@ -56,6 +57,7 @@ Graph Claimer::Gather(absl::Span<const NodePtr> roots, const PlanOptions& option
     vertex->is_fresh = vertex->node == *next;
     if (vertex->is_fresh) ++next;
   }
+  KeepReusableProducts(options, graph);
   return graph;
 }
 

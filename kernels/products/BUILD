@@ -1,0 +1,75 @@
+load("//tools:rules.bzl", "embedded_text", "weir_library")
+
+package(default_visibility = ["//:kernels_users"])
+
+embedded_text(
+    name = "prelude",
+    srcs = [
+        # do not sort
+        "//base:scalar_headers",
+        "//kernels:await",
+        "arguments.h",
+        "delivery.cuh",
+    ],
+)
+
+embedded_text(
+    name = "copied_tiles",
+    srcs = [
+        # do not sort
+        "hopper.cuh",
+        "copied_tiles.cuh",
+    ],
+)
+
+embedded_text(
+    name = "split_tiles",
+    srcs = [
+        "hopper.cuh",
+        "pieces.cuh",
+        "split_tiles.cuh",
+    ],
+)
+
+embedded_text(
+    name = "split_slabs",
+    srcs = [
+        "pieces.cuh",
+        "split_slabs.cuh",
+    ],
+)
+
+weir_library(
+    name = "tensor",
+    srcs = [
+        "source.cc",
+        "tensor_kernel.cc",
+        "tiling.cc",
+    ],
+    hdrs = [
+        "arguments.h",
+        "source.h",
+        "spec.h",
+        "tensor_kernel.h",
+        "tiling.h",
+    ],
+    deps = [
+        ":copied_tiles",
+        ":prelude",
+        ":split_slabs",
+        ":split_tiles",
+        "//kernels/compiler",
+        "//kernels/dense",
+        "//kernels/fused:program",
+    ],
+)
+
+weir_library(
+    name = "products",
+    srcs = ["choice.cc"],
+    hdrs = ["choice.h"],
+    deps = [
+        ":tensor",
+        "//kernels:slabs",
+    ],
+)

@@ -1,0 +1,216 @@
+// The product of 16-bit cells. One thread has the copy engine load 64 terms of each operand's tile
+// at a time, and one or two warpgroups multiply 64 rows each. A block takes tile after tile. In a
+// cluster of two, the blocks take tiles above one another, and share the second operand's loads.
+//
+// With kTakesTurns, each warpgroup has whole tiles to itself, and finishes one while the other
+// multiplies the next.
+//
+// A cell's terms are added 16 at a time, in order, so its bits do not depend on the tiling.
+// For NVRTC, as text.
+
+#include "kernels/products/hopper.cuh"
+
+namespace weir {
+
+constexpr int kDepth = 64;
+constexpr int kMultipliers = kTileRows > 64 ? 2 : 1;
+constexpr int kHalves = kTakesTurns ? 2 : 1;  // The runs of 64 rows that a multiplier has.
+constexpr bool kMovesRegisters = kMultipliers == 2 && kHalves * kTileCols > 128;
+
+// One operand's share of a buffer, in boxes of `kBox` lines.
+template <int kLines, int kBox, bool kIsAlongTerms>
+struct Tile {
+  static constexpr int kBytes = kLines * kDepth * 2;
+  static constexpr int kBoxBytes = kBox * kDepth * 2;
+  static constexpr int kSwizzle = kIsAlongTerms ? 128 : kBox * 2;
+
+  // The blocks of `kSharers` each load some of the boxes, for all.
+  template <int kSharers>
+  static DEVICE void Load(const TensorMap& map, Bits to, Barrier full, int line, int term,
+                          int batch) {
+    EACH(box, kLines / kBox) {
+      if (box % kSharers != blockIdx.x % kSharers) continue;
+      const int x = kIsAlongTerms ? term : line + box * kBox;
+      const int y = kIsAlongTerms ? line + box * kBox : term;
+#define WEIR_COPY(options, more)                                                            \
+  asm volatile(                                                                             \
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes" options \
+      " [%0], [%1, {%3, %4, %5}], [%2]" more ";" ::"r"(to + box * kBoxBytes),               \
+      "l"(&map), "r"(full.address), "r"(x), "r"(y), "r"(batch), "h"(short{3})               \
+      : "memory")
+      if constexpr (kSharers > 1) {
+        WEIR_COPY(".multicast::cluster", ", %6");
+      } else {
+        WEIR_COPY("", "");
+      }
+    }
+  }
+
+  // The 16 terms of step `step`.
+  static DEVICE int64_t Step(Bits at, int step) {
+    return Describe(at, kIsAlongTerms ? 16 : kBoxBytes, 8 * kSwizzle, kSwizzle) +
+           step * (kIsAlongTerms ? 2 : kSwizzle);
+  }
+};
+
+using Left = Tile<kTileRows, kBoxes[0], kIsAlongTerms[0]>;
+using Right = Tile<kTileCols, kBoxes[1], kIsAlongTerms[1]>;
+using Buffers = Ring<Left::kBytes + Right::kBytes>;
+
+template <typename Body>
+DEVICE void ForEachTile(const Arguments& a, Body body) {
+  const unsigned down = CeilDiv(Rows(a), kTileRows * kCluster);
+  const unsigned across = CeilDiv(Cols(a), kTileCols);
+  const unsigned count = down * across * a.layers;
+#pragma unroll 1
+  for (unsigned index = blockIdx.x / kCluster; index < count; index += gridDim.x / kCluster) {
+    const TilePlace<16 / kCluster> place(index, down, across);
+    body(Spot{place.layer, (place.row * kCluster + blockIdx.x % kCluster) * kTileRows,
+              place.col * kTileCols},
+         Terms(a, place.layer), /*is_last=*/index + gridDim.x / kCluster >= count);
+  }
+}
+
+DEVICE void LoadTiles(const Arguments& a, Buffers ring) {
+  Bits turn = 0;
+  ForEachTile(a, [&](Spot corner, Terms terms, bool) {
+    const int batch = kIsSplit ? 0 : corner.layer;
+#pragma unroll 1
+    for (int term = terms.begin; term < terms.end; term += kDepth, ++turn) {
+      ring.AwaitEmpty(turn);
+      const Barrier full = ring.Full(turn);
+      full.ArriveExpecting(Left::kBytes + Right::kBytes);
+      Left::Load<1>(a.maps[0], ring.Buffer(turn), full, corner.row, term, batch);
+      Right::Load<kCluster>(a.maps[1], ring.Buffer(turn) + Left::kBytes, full, corner.col, term,
+                            batch);
+    }
+  });
+}
+
+// Four threads hold two cells each of every eight columns. Afterwards, thread i holds the i'th
+// eight.
+DEVICE void ExchangeInQuad(Bits (&pairs)[4]) {
+  EACH(round, 2) {
+    const int bit = 1 << round;
+    const bool is_upper = (threadIdx.x & bit) != 0;
+    EACH(i, 4) {
+      if ((i & bit) != 0) continue;
+      const Bits given = __shfl_xor_sync(~0U, is_upper ? pairs[i] : pairs[i | bit], bit);
+      pairs[i] = is_upper ? given : pairs[i];
+      pairs[i | bit] = is_upper ? pairs[i | bit] : given;
+    }
+  }
+}
+
+using Sums = float[kHalves][kTileCols / 2];
+
+// A thread's packs lie in two rows of each half, by turns. Their epilogues are loaded a few
+// packs ahead.
+struct Packs {
+  using Sum = Delivery<Epilogue>::Sum;
+  static constexpr int kInHalf = kTileCols / 2 / kPack;
+  static constexpr int kCount = kHalves * kInHalf;
+  static constexpr int kGroup = kCount <= 8 ? kCount : 4;
+
+  DEVICE Spot At(int pack) const {
+    return {first.layer, first.row + pack / kInHalf * 64 + pack % 2 * 8,
+            first.col + pack % kInHalf / 2 * 4 * kPack};
+  }
+  DEVICE void Load(const Arguments& a) { EACH(pack, kGroup) group[pack].Load(a, At(pack)); }
+
+  static DEVICE Pack<Sum> Gather(const Sums& sums, int pack) {
+    Pack<Sum> cells;
+    EACH(e, kPack) {
+      const int eight = pack % kInHalf / 2 * (kPack / 2) + e / 2;
+      cells.cells[e] = scalar::Convert<Sum>(sums[pack / kInHalf][eight * 4 + pack % 2 * 2 + e % 2]);
+    }
+    if constexpr (kPack == 8) {
+      Bits pairs[4];
+      memcpy(pairs, &cells, sizeof pairs);
+      ExchangeInQuad(pairs);
+      memcpy(&cells, pairs, sizeof pairs);
+    }
+    return cells;
+  }
+
+  DEVICE void Put(const Arguments& a, const Sums& sums) {
+    EACH(pack, kCount) {
+      group[pack % kGroup].Put(a, At(pack), Gather(sums, pack));
+      if (pack % 2 == 0 || pack + kGroup >= kCount) continue;
+      EACH(i, 2) group[(pack - i) % kGroup].Load(a, At(pack - i + kGroup));
+    }
+  }
+
+  Spot first;
+  Delivery<Epilogue> group[kGroup];
+};
+
+// In a tile of fewer than 64 rows, the rest come from whatever follows it, and are dropped.
+DEVICE void MultiplyTiles(const Arguments& a, Buffers ring, int warp) {
+  const int lane = threadIdx.x % 32;
+  const int multiplier = warp / 4;
+  const int top = kTakesTurns ? 0 : multiplier * 64;
+  const int row = top + warp % 4 * 16 + lane / 4;
+  const auto release = [&](Bits turn) {
+    if (lane >= kCluster) return;
+    kCluster > 1 ? ring.Empty(turn).ArriveInBlock(lane) : ring.Empty(turn).Arrive();
+  };
+  Bits turn = 0;
+  int tiles = 0;
+  if (kTakesTurns && multiplier == 1) GiveTurn(0);
+  ForEachTile(a, [&](Spot corner, Terms terms, bool is_last) {
+    const int steps = CeilDiv(terms.end - terms.begin, kDepth);
+    if (kTakesTurns && tiles++ % 2 != multiplier) {
+      turn += steps;
+      return;
+    }
+    Packs packs = {{corner.layer, corner.row + row, corner.col + lane % 4 * kPack}};
+    packs.Load(a);
+    Sums sums;
+    if (kTakesTurns) AwaitTurn(multiplier);
+#pragma unroll 1
+    for (int done = 0; done < steps; ++done, ++turn) {
+      const Bits buffer = ring.Buffer(turn);
+      ring.AwaitFull(turn);
+      BeginProducts();
+      EACH(step, kDepth / 16) EACH(half, kHalves) {
+        Multiply(sums[half], Left::Step(buffer + (top + half * 64) * kDepth * 2, step),
+                 Right::Step(buffer + Left::kBytes, step), done > 0 || step > 0);
+      }
+      EndProducts();
+      AwaitProducts<1>();
+      if (done > 0) release(turn - 1);
+    }
+    if (kTakesTurns && !is_last) GiveTurn(1 - multiplier);
+    AwaitProducts<0>();
+    EACH(half, kHalves) Pin(sums[half]);
+    release(turn - 1);
+    if (warp * 16 < kTileRows) packs.Put(a, sums);
+  });
+}
+
+DEVICE void SyncCluster() {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+
+DEVICE void Main(const Arguments& a) {
+  const Buffers ring;
+  const int warp = WarpIndex();
+  if (threadIdx.x == 0) ring.Start(1, kMultipliers / kHalves * 4 * kCluster);
+  if (threadIdx.x / 2 == 16)
+    asm volatile("prefetch.tensormap [%0];" ::"l"(&a.maps[threadIdx.x % 2]));
+  kCluster > 1 ? SyncCluster() : __syncthreads();
+  AwaitEarlierKernels();
+  if (a.is_short) LetNextKernelStart();
+  if (warp >= kMultipliers * 4) {
+    if (kMovesRegisters) SetRegisters<40>();
+    if (threadIdx.x == kMultipliers * kWarpgroup) LoadTiles(a, ring);
+  } else {
+    if (kMovesRegisters) SetRegisters<232>();
+    MultiplyTiles(a, ring, warp);
+  }
+  // The other block may still be signalling this one.
+  if (kCluster > 1) SyncCluster();
+}
+
+}  // namespace weir

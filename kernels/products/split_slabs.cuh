@@ -1,0 +1,82 @@
+// The product of floats where tiles would be too few to fill the card. A block takes 16 columns of
+// up to 32 rows, and its warps share out the slabs. It gives the bits that split_tiles.cuh does.
+// For NVRTC, as text.
+
+#include "kernels/products/pieces.cuh"
+
+namespace weir {
+
+constexpr int kWarps = kBlock / 32;
+constexpr int kEights = kTileRows / 8;
+constexpr int kTileCells = kTileRows * kTileCols;
+constexpr int kOwnCells = (kTileCells + kBlock - 1) / kBlock;
+
+// The instruction's wider side is the result's columns.
+DEVICE void MultiplySlab(float (&sums)[4], const Pieces& row, const Pieces& even,
+                         const Pieces& odd) {
+  EACH(product, kProducts) EACH(step, 2) {
+    const int left = PieceOf(0, product);
+    const int right = PieceOf(1, product);
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7},"
+        "{%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(even.of[right][2 * step]), "r"(odd.of[right][2 * step]),
+          "r"(even.of[right][2 * step + 1]), "r"(odd.of[right][2 * step + 1]),
+          "r"(row.of[left][2 * step]), "r"(row.of[left][2 * step + 1]));
+  }
+}
+
+DEVICE void Main(const Arguments& a) {
+  extern __shared__ float2 slab_sums[];  // By warp, row and pair of columns.
+  const int warp = threadIdx.x / 32;
+  const int lane = threadIdx.x % 32;
+  const TilePlace<16> place(blockIdx.x, CeilDiv(Rows(a), kTileRows), CeilDiv(Cols(a), kTileCols));
+  const Spot corner = {place.layer, int64_t{place.row} * kTileRows, int64_t{place.col} * kTileCols};
+  const auto spot = [&](int i) {
+    const int cell = i * kBlock + threadIdx.x;
+    return Spot{corner.layer, corner.row + cell / kTileCols, corner.col + cell % kTileCols};
+  };
+  const bool has_cells = threadIdx.x < kTileCells;
+  const Terms terms(a, place.layer);
+  Share<0, 1> rows[kEights];
+  Share<1, 2> cols;
+  EACH(i, kEights) rows[i].Start({a, corner.layer}, corner.row + i * 8 + lane / 4, lane % 4);
+  cols.Start({a, corner.layer}, corner.col + lane / 4 * 2, lane % 4);
+  const auto load = [&](int64_t term) {
+    if (term >= terms.end) return;
+    cols.Load(term, terms.end);
+    EACH(i, kEights) rows[i].Load(term, terms.end);
+  };
+  AwaitEarlierKernels();
+  if (a.is_short) LetNextKernelStart();
+
+  load(terms.begin + warp * kSlab);
+  Delivery<Epilogue> deliveries[kOwnCells];
+  EACH(i, kOwnCells) deliveries[i].Load(a, spot(i));
+  float totals[kOwnCells] = {};
+#pragma unroll 1
+  for (int64_t first = terms.begin; first < terms.end; first += kWarps * kSlab) {
+    const int slabs = CeilDiv(min(terms.end - first, int64_t{kWarps * kSlab}), kSlab);
+    float sums[kEights][4] = {};
+    if (warp < slabs) {
+      const Pieces even(cols.cells[0]), odd(cols.cells[1]);
+      EACH(i, kEights) MultiplySlab(sums[i], Pieces(rows[i].cells[0]), even, odd);
+    }
+    load(first + (kWarps + warp) * kSlab);
+    if (first > terms.begin) __syncthreads();
+    EACH(i, kEights) EACH(r, 2) {
+      const int row = i * 8 + lane % 4 * 2 + r;
+      slab_sums[(warp * kTileRows + row) * 8 + lane / 4] = {sums[i][r], sums[i][2 + r]};
+    }
+    __syncthreads();
+    if (!has_cells) continue;
+    EACH(slab, kWarps) EACH(i, kOwnCells) {
+      const int cell = slab * kTileCells + i * kBlock + threadIdx.x;
+      if (slab < slabs) totals[i] += reinterpret_cast<const float*>(slab_sums)[cell];
+    }
+  }
+  if (!has_cells) return;
+  EACH(i, kOwnCells) deliveries[i].Put(a, spot(i), Unscaled(a, spot(i), {{totals[i]}}));
+}
+
+}  // namespace weir
