@@ -86,7 +86,7 @@ constexpr AttentionCase kAttentionCases[] = {
 const bool kRegistered = [] {
   for (const AttentionCase& c : kAttentionCases) {
     Register(absl::StrFormat("attention/%s/%dx%dx%dx%d%s", Name(c.dtype), c.sentences, c.length,
-                             c.heads, c.head_size, c.causal ? "/causal" : ""),
+                             c.heads, c.head_size, c.causal ? "_causal" : ""),
              11, [c](benchmark::State& state) { TimeAttention(state, c); });
   }
   return true;

@@ -39,9 +39,27 @@ PEER_TARGETS: dict[str, float | None] = {
     "encoder_384x12_8x512": None,
     "encoder_768x12_32x128": None,
     "encoder_1024x8_3x333": None,
+    "attention": None,
 }
 # Those of them that have several cases, and report the worst.
-PEER_CASES = {"matmul_half": ["matmul_half/half", "matmul_half/bfloat16"]}
+PEER_CASES = {
+    "matmul_half": ["matmul_half/half", "matmul_half/bfloat16"],
+    # By sentences x tokens x heads x head size.
+    "attention": [
+        "attention/half/1x128x12x32",
+        "attention/half/32x128x12x32",
+        "attention/half/32x100x12x26",
+        "attention/half/4096x8x12x64",
+        "attention/half/32x512x12x64",
+        "attention/bfloat16/16x577x16x80",
+        "attention/half/4x4096x16x64",
+        "attention/half/4x4096x16x128",
+        "attention/half/4x4096x16x128_causal",
+        "attention/float/32x128x12x32",
+        "attention/float/2x2048x16x64",
+        "attention/float/2x2048x16x128",
+    ],
+}
 # Workloads that time their own reference. Each has several cases, and reports its worst.
 OWN_REFERENCES = {
     "matmul": ("cuBLAS", 0.98),
@@ -212,7 +230,7 @@ def main() -> None:
         print_row(name, row)
         for case, figures in (
             row.get("cases", {}).items()
-            if name in ("matmul", "matmul_half", "serve_no_reuse", "first_call")
+            if name in ("matmul", *PEER_CASES, "serve_no_reuse", "first_call")
             else ()
         ):
             print_row(f"  {case}", figures)

@@ -314,6 +314,22 @@ def encoder(width: int, heads: int, sentences: int, tokens: int, dtype: Any = to
     }
 
 
+def attention(
+    dtype: Any, sentences: int, tokens: int, heads: int, size: int, causal: bool
+) -> Times:
+    """A chain of 16, each taking the one before as its queries."""
+    q, k, v = torch.randn(3, sentences, tokens, heads, size, dtype=dtype, device="cuda").transpose(
+        2, 3
+    )
+
+    def chain() -> None:
+        x = q
+        for _ in range(16):
+            x = torch.nn.functional.scaled_dot_product_attention(x, k, v, is_causal=causal)
+
+    return {"PyTorch in a CUDA graph": median_ms(replayed(chain), 11)}
+
+
 PEERS: dict[str, Callable[[], Times]] = {
     peer.__name__: peer
     for peer in (
@@ -343,6 +359,9 @@ PEERS: dict[str, Callable[[], Times]] = {
 def times_of(name: str) -> Times:
     if sizes := re.fullmatch(r"encoder_(\d+)x(\d+)_(\d+)x(\d+)", name):
         return encoder(*map(int, sizes.groups()))
+    if case := re.fullmatch(r"attention/(\w+)/([\dx]+)(_causal)?", name):
+        sentences, tokens, heads, size = map(int, case[2].split("x"))
+        return attention(getattr(torch, case[1]), sentences, tokens, heads, size, bool(case[3]))
     return PEERS[name]()
 
 

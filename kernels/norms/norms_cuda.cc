@@ -21,7 +21,7 @@ struct NormTiling {
     pack = std::gcd(x.cols, 16 / cell_bytes);
     const int64_t row_packs = std::max<int64_t>(x.cols / pack, 1);
     const int64_t most_packs = std::min<int64_t>(16, 64 / (pack * cell_bytes));  // 16 registers.
-    const uint64_t side_by_side = std::bit_floor<uint64_t>(std::min<int64_t>(row_packs, 8));
+    const auto side_by_side = std::bit_floor<uint64_t>(std::min<int64_t>(row_packs, 8));
     group = static_cast<int>(std::clamp<uint64_t>(
         std::bit_ceil<uint64_t>(CeilDiv(row_packs, most_packs)), side_by_side, 1024));
     packs = std::min(CeilDiv<int64_t>(row_packs, group), most_packs);
