@@ -60,19 +60,21 @@ void TimeAttention(benchmark::State& state, const AttentionCase& c) {
   const weir::Matrix v = operand(3);
   std::vector<int64_t> offsets(c.sentences + 1);
   for (int64_t i = 0; i <= c.sentences; ++i) offsets[i] = i * c.length;
-  const weir::AttentionOptions options = {
-      .heads = c.heads,
-      .offsets = Resident(*runtime,
-                          FromHost(weir::HostMatrix::Dense<int64_t>(c.sentences + 1, 1, offsets))),
-      .causal = c.causal};
-  const auto chain = [&] {
+  // The offsets are a new input each time, as a server's are, so there is nothing to reuse.
+  const auto layers = [&](int count) {
+    const weir::AttentionOptions options = {
+        .heads = c.heads,
+        .offsets = FromHost(weir::HostMatrix::Dense<int64_t>(c.sentences + 1, 1, offsets)),
+        .causal = c.causal};
     weir::Matrix x = q;
-    for (int layer = 0; layer < kLayers; ++layer) x = Attention(x, k, v, options);
-    Must(runtime->Submit(Slice(x, {0, 1})).Get());
+    for (int layer = 0; layer < count; ++layer) x = Attention(x, k, v, options);
+    return x;
   };
-  Measure(state, {OnWeir(*runtime, chain)});
+  const auto request = [&] { return Slice(layers(kLayers), {c.rows() - 1, c.rows()}); };
+  Must(runtime->Prepare({request()}).Get());
+  Measure(state, {{"weir_ms", [&] { Must(runtime->Submit(request()).Get()); }}});
   state.counters["layer_us"] = state.counters["weir_ms"] * 1e3 / kLayers;
-  CheckLastQuery(*runtime, c, q, k, v, Resident(*runtime, Attention(q, k, v, options)));
+  CheckLastQuery(*runtime, c, q, k, v, Resident(*runtime, layers(1)));
 }
 
 constexpr AttentionCase kAttentionCases[] = {
