@@ -109,7 +109,12 @@ Matrix Gram(const RowPartitioned& x, const SubmitOptions& options) {
 
 Matrix CrossProduct(const RowPartitioned& x, const RowPartitioned& y,
                     const SubmitOptions& options) {
-  return x.group().AllReduce(MatMul(Transpose(x.local()), y.local()), options);
+  const DType dtype = x.local().dtype();
+  // The ranks' parts of a 16-bit product are floats, so that it is rounded once.
+  const auto cells = [is_alike = dtype == y.local().dtype()](const RowPartitioned& operand) {
+    return is_alike ? Widened(operand.local()) : operand.local();
+  };
+  return Cast(x.group().AllReduce(MatMul(Transpose(cells(x)), cells(y)), options), dtype);
 }
 
 Matrix Gradient(const RowPartitioned& x, const Matrix& w,

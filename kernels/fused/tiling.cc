@@ -158,8 +158,9 @@ Tiling ChooseTiling(const Program& program, bool is_aligned) {
   // Enough loads in flight to hide the memory's latency, without a long program growing longer.
   constexpr int kBytesInFlight = 128;
   constexpr int kLongestUnrolled = 512;
-  // Where cells are stored too, fewer small ones keep the memory busy.
-  const int least_bytes = demands.stores_cells || demands.loaded_bytes == 0 ? 4 : 1;
+  // Small cells count as a word each where stores keep the memory busy, or registers are scarce.
+  const bool is_lean = !demands.stores_cells && cells * demands.words <= kMostCellsPerThread;
+  const int least_bytes = is_lean && demands.loaded_bytes > 0 ? 1 : 4;
   const int for_loads = kBytesInFlight / (cells * std::max(demands.loaded_bytes, least_bytes));
   const int for_length = kLongestUnrolled / (cells * static_cast<int>(program.instructions.size()));
   tiling.rows_at_once =

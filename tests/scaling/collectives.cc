@@ -93,6 +93,10 @@ TEST_F(CollectivesTest, SumsOfHalvesAreRoundedOnceAndSumsOfIntegersWrapRound) {
   const Matrix halves = Fill(1, 1, rank_ == 0 ? 2048 : 1, DType::kHalf);
   EXPECT_THAT(Cells(group_->AllReduce(halves)),
               ElementsAre(static_cast<double>(static_cast<_Float16>(2047 + size_))));
+  // The first rank's part is too large for a half, and the others' take it back.
+  const RowPartitioned x = RowPartitioned::Create(*group_, Fill(1, 1, 256, DType::kHalf)).value();
+  const RowPartitioned y = x.With(Fill(1, 1, rank_ == 0 ? 256 * (size_ - 1) : -256, DType::kHalf));
+  EXPECT_THAT(Cells(CrossProduct(x, y)), ElementsAre(0));
   EXPECT_THAT(Cells(group_->AllReduce(Fill(1, 300, 200, DType::kUint8))), Each(200 * size_ % 256));
   EXPECT_THAT(Cells(group_->AllReduce(Fill(1, 1, INT32_MIN, DType::kInt32))),
               ElementsAre(size_ % 2 * INT32_MIN));
