@@ -101,7 +101,7 @@ Matrix RandomUniform(int64_t rows, int64_t cols, const UniformOptions& options) 
                                             Name(options.dtype)));
     if (!unit.status().ok() || (low == 0 && high == 1 && unit.dtype() == options.dtype))
       return unit;
-    const double least = RoundedUp<T>(low);
+    const auto least = static_cast<double>(RoundedUp<T>(low));
     const double most = Next(RoundedUp<T>(high), /*is_up=*/false);
     return Cast(Minimum(least + (high - least) * unit, most), options.dtype);
   });

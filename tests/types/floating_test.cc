@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <set>
 
 #include "tests/types/exact.h"
@@ -22,7 +23,9 @@ Table Mapped(const Table& x, DType dtype, const std::function<Real(Real)>& f) {
   return Generate({x.rows, x.cols, dtype}, [&](int64_t i, int64_t j) { return f(x.at(i, j)); });
 }
 
-Real ExactGelu(Real x) { return x == -INFINITY ? 0 : x * std::erfc(-x / std::sqrt(2.0L)) / 2; }
+Real ExactGelu(Real x) {
+  return x == -INFINITY ? 0 : x * std::erfc(-x / std::numbers::sqrt2_v<Real>) / 2;
+}
 
 TEST(HalfTest, TheLimitsAreThoseOfTheFormats) {
   const auto limits = []<typename T>(T) {

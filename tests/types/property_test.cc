@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 #include <random>
 
@@ -310,7 +311,7 @@ class TypedGraph {
                 Generate(x.value,
                          [&](int64_t i, int64_t j) {
                            return x.value.at(i, j) *
-                                  std::erfc(-x.value.at(i, j) / std::sqrt(2.0L)) / 2;
+                                  std::erfc(-x.value.at(i, j) / std::numbers::sqrt2_v<Real>) / 2;
                          }),
                 spacings};
     }
