@@ -12,21 +12,36 @@
 namespace weir {
 namespace {
 
+// Runs a loop over a row for each index, and finds the first that is bad.
+template <typename Body>
+absl::Status ForEachAndCheck(const StreamContext& context, const ReadBadIndex& check, int64_t cols,
+                             const Body& body) {
+  constexpr int64_t kMostForOneBlock = 1 << 14;  // Beyond this, three more launches are faster.
+  const int64_t count = check.indices.count;
+  if (context.stream != nullptr && count <= kMostForOneBlock)
+    return ToStatus(CudaForEachAndCheck(context.stream, count, cols, body, check),
+                    "launching a kernel");
+  WEIR_RETURN_IF_ERROR(ZeroBytes(context, check.from_end, sizeof *check.from_end));
+  WEIR_RETURN_IF_ERROR(ForEach(context, 1, count, FindBadIndex{check.indices, check.from_end}));
+  WEIR_RETURN_IF_ERROR(ForEach(context, 1, 1, check));
+  return ForEach(context, count, cols, body);
+}
+
 // Moves the widest words that the addresses and the rows allow.
-absl::Status Gather(const StreamContext& context, const IndexList& indices, const View& to,
+absl::Status Gather(const StreamContext& context, const ReadBadIndex& check, const View& to,
                     const View& from, int64_t top, const void* others) {
   const size_t row_bytes = to.cols * SizeOf(to.dtype);
   const size_t all = reinterpret_cast<uintptr_t>(to.data) | reinterpret_cast<uintptr_t>(from.data) |
                      reinterpret_cast<uintptr_t>(others) | row_bytes;
   return WithWord<16>(all, [&]<typename Word>(Word) {
     const auto words = static_cast<int64_t>(row_bytes / sizeof(Word));
-    return ForEach(
-        context, to.rows, words,
-        GatherWords<Word>{indices, to.data, from.data, words, top, top + from.rows, others});
+    return ForEachAndCheck(
+        context, check, words,
+        GatherWords<Word>{check.indices, to.data, from.data, words, top, top + from.rows, others});
   });
 }
 
-absl::Status Encode(const StreamContext& context, const IndexList& indices, const View& to) {
+absl::Status Encode(const StreamContext& context, const ReadBadIndex& check, const View& to) {
   const size_t row_bytes = to.cols * SizeOf(to.dtype);
   const uint64_t bits = WithCellType(to.dtype, []<typename T>(T) {
     const auto one = static_cast<T>(1);
@@ -37,9 +52,9 @@ absl::Status Encode(const StreamContext& context, const IndexList& indices, cons
   return WithWord<8>(SizeOf(to.dtype), [&]<typename T>(T) {
     const auto one = static_cast<T>(bits);
     if ((reinterpret_cast<uintptr_t>(to.data) | row_bytes) % 16 != 0)
-      return ForEach(context, to.rows, to.cols, EncodeCells<T>{indices, to.data, one});
-    return ForEach(context, to.rows, static_cast<int64_t>(row_bytes / 16),
-                   EncodePacks<T>{indices, to.data, one});
+      return ForEachAndCheck(context, check, to.cols, EncodeCells<T>{check.indices, to.data, one});
+    return ForEachAndCheck(context, check, static_cast<int64_t>(row_bytes / 16),
+                           EncodePacks<T>{check.indices, to.data, one});
   });
 }
 
@@ -57,13 +72,10 @@ class Indexing final : public Kernel {
     const View& list = args.inputs[gathers_ ? 1 : 0];
     const IndexList indices = {list.data, list.dtype == DType::kInt64, count_, limit_};
     auto* const words = reinterpret_cast<int64_t*>(args.verdict);
-    WEIR_RETURN_IF_ERROR(ZeroBytes(context, words, sizeof(Verdict)));
-    WEIR_RETURN_IF_ERROR(ForEach(context, 1, count_, FindBadIndex{indices, words + kFromEnd}));
-    WEIR_RETURN_IF_ERROR(
-        ForEach(context, 1, 1, ReadBadIndex{indices, words + kFromEnd, words + kValue}));
-    return gathers_ ? Gather(context, indices, args.outputs[0], args.inputs[0], top_,
+    const ReadBadIndex check = {indices, words + kFromEnd, words + kValue};
+    return gathers_ ? Gather(context, check, args.outputs[0], args.inputs[0], top_,
                              args.inputs.size() > 2 ? args.inputs[2].data : nullptr)
-                    : Encode(context, indices, args.outputs[0]);
+                    : Encode(context, check, args.outputs[0]);
   }
 
   absl::Status Judge(const Verdict& verdict) const override {

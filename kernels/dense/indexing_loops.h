@@ -37,13 +37,18 @@ struct FindBadIndex {
 // Once, after FindBadIndex.
 struct ReadBadIndex {
   IndexList indices;
-  const int64_t* from_end;
+  int64_t* from_end;
   int64_t* value;
 
   WEIR_INLINE void operator()(int64_t, int64_t) const {
     if (*from_end != 0) *value = indices[indices.count - *from_end];
   }
 };
+
+// A loop and, in the same launch, what those two do. One block reads all the indices.
+template <typename Body>
+cudaError_t CudaForEachAndCheck(cudaStream_t stream, int64_t rows, int64_t cols, const Body& body,
+                                const ReadBadIndex& check);
 
 // Over the result, whose rows are `words` words long.
 template <typename Word>

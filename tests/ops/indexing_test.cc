@@ -97,14 +97,17 @@ TEST_P(IndexingTest, TheFirstBadIndexIsNamedAndNeverFollowed) {
   using Limits = std::numeric_limits<int64_t>;
   for (const int64_t bad :
        {int64_t{4}, int64_t{-1}, int64_t{1} << 32, Limits::max(), Limits::min()}) {
-    std::vector<int64_t> values(40000, 3);
-    values[700] = bad;
-    values[701] = values[39999] = 99;
-    const Matrix indices = IndexColumn(values);
-    const std::string text = "index " + std::to_string(bad) + " at position 700 is outside [0, 4)";
-    EXPECT_TRUE(
-        Fails(Get(GatherRows(Uniformly(4, 3, 1), indices)), StatusCode::kInvalidArgument, text));
-    EXPECT_TRUE(Fails(Get(OneHot(indices, 4)), StatusCode::kInvalidArgument, text));
+    for (const size_t count : {3000, 40000}) {  // A GPU checks a short list in another way.
+      std::vector<int64_t> values(count, 3);
+      values[700] = bad;
+      values[701] = values[956] = values.back() = 99;
+      const Matrix indices = IndexColumn(values);
+      const std::string text =
+          "index " + std::to_string(bad) + " at position 700 is outside [0, 4)";
+      EXPECT_TRUE(
+          Fails(Get(GatherRows(Uniformly(4, 3, 1), indices)), StatusCode::kInvalidArgument, text));
+      EXPECT_TRUE(Fails(Get(OneHot(indices, 4)), StatusCode::kInvalidArgument, text));
+    }
   }
 }
 
