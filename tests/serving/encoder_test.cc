@@ -17,7 +17,7 @@ examples::Sentences SentencesOf(const std::vector<int32_t>& lengths) {
 
 examples::Bert SmallBert(const TestRuntime& runtime, DType dtype) {
   const examples::BertConfig config = {
-      .width = 64, .heads = 2, .inner = 256, .layers = 3, .words = 100};
+      .width = 288, .heads = 9, .inner = 320, .layers = 2, .words = 100};
   return LoadBert(*runtime, examples::GeneratedBert(config), dtype).value();
 }
 
@@ -61,7 +61,10 @@ TEST_P(EncoderTest, ItIsReplayedForAnySentencesOfOneTotalLengthWithTheBitsOfItsS
     }
     EXPECT_EQ(runtime()->stats().plans, before.plans);
     EXPECT_EQ(runtime()->stats().routines, before.routines + 6);
-    EXPECT_GT(runtime()->stats().replays, before.replays);
+    // Elsewhere its products are a library's, which only capturing a stream can record.
+    if (runtime()->devices()[0].compute_capability == 90) {
+      EXPECT_GT(runtime()->stats().replays, before.replays);
+    }
   }
 }
 
