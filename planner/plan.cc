@@ -22,7 +22,7 @@ void CountUses(Draft& draft) {
 }
 
 constexpr Pass kPasses[] = {
-    CountUses,      KeepDotsApart,   Fuse,         ReadSlicesInPlace, MakeSteps, FuseEpilogues,
+    CountUses,      KeepDotsApart,   Fuse,         ReadByStrides, MakeSteps, FuseEpilogues,
     HoistConsumers, EstimateEfforts, MergeBatches,
 };
 

@@ -17,8 +17,9 @@ namespace weir {
 
 // Cells that lie in the stored value of `vertex`.
 struct PlanInput {
-  // The cells from the start of one row to the start of the next.
-  int64_t stride() const { return shape.cols + gap; }
+  bool is_contiguous() const { return gap == 0 && !is_transposed; }
+  // The cells from the start of one stored row to the start of the next.
+  int64_t stride() const { return is_transposed ? shape.rows : shape.cols + gap; }
   // Whether it starts at a multiple of 16 bytes and, if it has gaps, each row does.
   bool is_aligned() const {
     return offset % 16 == 0 && (gap == 0 || stride() * SizeOf(shape.dtype) % 16 == 0);
@@ -29,6 +30,8 @@ struct PlanInput {
   size_t offset = 0;  // Bytes.
   Shape shape;
   int64_t gap = 0;  // The cells between two rows, which a slice of columns leaves out.
+  bool is_transposed =
+      false;  // It is stored column by column. Only fused work reads such an input.
 };
 
 // The inputs of a step that can fail one of its outputs. By default, all.

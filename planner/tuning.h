@@ -100,13 +100,15 @@ inline constexpr int kShallow = 32;
 // A result this much narrower than its input costs little to store as well.
 inline constexpr int64_t kCachedNarrowing = 32;
 
-// ---- Slices of columns.
+// ---- Slices of columns, and transposes.
 
 // Memory comes in pieces of this size. A narrower slice of a large matrix is copied, so that it is
 // picked out only once and can be cached.
 inline constexpr size_t kLeastStridedRowBytes = 64;
-// A GPU reads this much in less time than a launch takes.
-inline constexpr size_t kMostNarrowlySlicedBytes = size_t{1} << 20;
+// Down more stored rows than these, a warp's loads of a transpose no longer share pieces.
+inline constexpr int64_t kWidestStridedTranspose = 8;
+// A GPU reads this much, in any order, in about the time that a launch takes.
+inline constexpr size_t kMostScatteredBytes = size_t{1} << 20;
 
 // ---- Steps.
 

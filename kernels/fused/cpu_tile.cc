@@ -25,6 +25,26 @@ void ApplyCellOp(CellOp op, T* __restrict out, const T* a, const T* b, const T* 
   }
 }
 
+// The input has several rows, and so its value varies by row or by column.
+template <typename T>
+const T* LoadByStride(const Instruction& load, InputLayout layout, const Tile& tile, const T* input,
+                      T* out) {
+  const bool parts_vectors = layout.PartsVectors(load.vector);
+  const int64_t along = parts_vectors ? 1 : layout.stride;
+  const int64_t across = parts_vectors ? layout.stride : 1;
+  const bool is_full = load.extent == Extent::kFull;
+  const bool by_row = VariesByRow(load.extent);
+  const T* const first = input + (by_row ? tile.top : tile.left) * along +
+                         (is_full ? tile.left : load.vector.index) * across;
+  const int64_t positions = by_row ? tile.rows : tile.cols;
+  const int64_t width = is_full ? tile.cols : 1;
+  if (positions == 1 && across == 1) return first;
+  for (int64_t i = 0; i < positions; ++i) {
+    for (int64_t j = 0; j < width; ++j) out[i * width + j] = first[i * along + j * across];
+  }
+  return out;
+}
+
 }  // namespace
 
 TileValues::TileValues(const Program& program, absl::Span<const View> inputs, int64_t width,
@@ -87,6 +107,8 @@ const void* TileValues::Reduced(Reducer reducer, const Operands& operands, Exten
 const void* TileValues::Load(const Instruction& instruction, void* out) const {
   return WithCellType(instruction.dtype, [&]<typename T>(T) -> const void* {
     const T* input = inputs_[instruction.vector.matrix].as<T>();
+    if (const InputLayout layout = program_.LayoutOf(instruction.vector.matrix); layout.stride > 0)
+      return LoadByStride(instruction, layout, tile_, input, static_cast<T*>(out));
     if (instruction.extent == Extent::kFull) return input + tile_.top * width_ + tile_.left;
     if (instruction.extent == Extent::kScalar) return input + instruction.vector.index;
     const bool by_row = instruction.extent == Extent::kRow;

@@ -91,6 +91,8 @@ class CudaFused final : public Kernel {
   void FillWords(const KernelArgs& args, const Partials& partials, int64_t* words) const {
     const ArgumentLayout layout(program_);
     for (int i = 0; i < program_.input_count; ++i) words[i] = TaggedAddress(args.inputs[i]);
+    for (int i = 0; i < std::ssize(program_.layouts); ++i)
+      words[layout.Stride(i)] = program_.layouts[i].stride;
     for (const Store& store : program_.stores) {
       const int output = store.vector.matrix;
       words[layout.Output(output)] = Word(args.outputs[output].data);

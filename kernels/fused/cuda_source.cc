@@ -30,6 +30,9 @@ constexpr std::string_view kSizes[] = {"", "[kRows]", "[kCells]", "[kRows][kCell
 constexpr std::string_view kSubscripts[] = {"", "[r]", "[e]", "[r][e]"};
 constexpr std::string_view kLoops[] = {"", "EACH(r, kRows) ", "EACH(e, kCells) ",
                                        "EACH(r, kRows) EACH(e, kCells) "};
+// Whether the position is inside the matrix.
+constexpr std::string_view kGuards[] = {"true", "turn.has_row[r]", "place.has_cols[e / kPack]",
+                                        "turn.has[r][e / kPack]"};
 
 std::string OffsetIn(const NarrowVector& vector, std::string_view position,
                      std::string_view length) {
@@ -130,8 +133,6 @@ $3}
                         operands.size() + 1, Uses(operands));
     };
     // A body may look things up by position, so it must never see one outside the matrix.
-    constexpr std::string_view kGuards[] = {"true", "turn.has_row[r]", "place.has_cols[e / kPack]",
-                                            "turn.has[r][e / kPack]"};
     return Substitute("$0 ? UserBody$1($2, $3, $4, $5) : 1",
                       kGuards[static_cast<int>(instruction.extent)], instruction.constant,
                       Use(all[0]), list({all.begin() + 1, scalars}), list({scalars, all.end() - 2}),
@@ -185,10 +186,23 @@ $1
     const std::string input =
         Word(StrCat("const ", type, "*"), ArgumentLayout::Input(vector.matrix));
     if (extent == Extent::kScalar) return Substitute("$0[$1]", input, vector.index);
-    return extent == Extent::kRow ? Substitute("turn.has_row[r] ? $0[$1] : $2(1)", input,
-                                               OffsetIn(vector, "turn.row[r]", "a.rows"), type)
-                                  : Substitute("place.has_cols[e / kPack] ? $0[$1] : $2(1)", input,
-                                               OffsetIn(vector, "place.Col(e)", "a.cols"), type);
+    return Substitute("$0 ? $1[$2] : $3(1)", kGuards[static_cast<int>(extent)], input,
+                      LoadOffset(instruction), type);
+  }
+
+  std::string StrideOf(const NarrowVector& vector) const {
+    return Substitute("a.words[$0]", layout_.Stride(vector.matrix));
+  }
+
+  std::string LoadOffset(const Instruction& load) const {
+    const NarrowVector& vector = load.vector;
+    const InputLayout layout = program_.LayoutOf(vector.matrix);
+    const bool by_row = VariesByRow(load.extent);
+    std::string position = by_row ? "turn.row[r]" : "place.Col(e)";
+    if (layout.stride == 0) return OffsetIn(vector, position, by_row ? "a.rows" : "a.cols");
+    std::string index = load.extent == Extent::kFull ? "place.Col(e)" : StrCat(vector.index);
+    if (layout.PartsVectors(vector)) position.swap(index);
+    return Substitute("$0 * $1 + $2", position, StrideOf(vector), index);
   }
 
   void Define(int id) {
@@ -199,10 +213,13 @@ $1
       VariesByRow(instruction.extent) ? Inside(text) : Line(before_, 1, text);
     };
     line(Substitute("$0 v$1$2;", type, id, kSizes[extent]));
-    if (instruction.code == Code::kLoad && instruction.extent == Extent::kFull) {
-      line(Substitute("LoadCells(v$0, $1, place, turn);", id,
-                      Word(StrCat("const ", type, "*"), instruction.vector.matrix)));
-      return;
+    const NarrowVector& vector = instruction.vector;
+    if (instruction.code == Code::kLoad && instruction.extent == Extent::kFull &&
+        !program_.LayoutOf(vector.matrix).is_transposed) {
+      return line(
+          Substitute("LoadCells(v$0, $1, $2, place, turn);", id,
+                     Word(StrCat("const ", type, "*"), vector.matrix),
+                     program_.LayoutOf(vector.matrix).stride > 0 ? StrideOf(vector) : "a.cols"));
     }
     if (instruction.code != Code::kReduceRow && instruction.code != Code::kFold) {
       return line(StrCat(kLoops[extent], Use(id), " = ", Expression(instruction), ";"));
@@ -306,7 +323,7 @@ $1
 }  // namespace
 
 bool TakesDeviceScalars(const Program& program) {
-  constexpr int64_t kMostCells = 1 << 23;  // 32 MiB of floats, the most that a replayed step moves.
+  constexpr int64_t kMostCells = 1 << 25;  // A step on more is seldom short enough to be replayed.
   return program.scalar_count > 0 && program.rows * program.cols <= kMostCells;
 }
 

@@ -16,17 +16,19 @@ class ArgumentLayout {
   explicit ArgumentLayout(const Program& program)
       : inputs_(program.input_count),
         outputs_(program.output_count),
-        scalars_(program.scalar_count) {}
+        scalars_(program.scalar_count),
+        strides_(static_cast<int>(program.layouts.size())) {}
 
   static int Input(int index) { return index; }
   int Output(int index) const { return inputs_ + 3 * index; }
   int States(int output) const { return Output(output) + 1; }
   int ReducedCount(int output) const { return Output(output) + 2; }
   int FirstScalar() const { return inputs_ + 3 * outputs_; }
-  int size() const { return FirstScalar() + scalars_; }
+  int Stride(int input) const { return FirstScalar() + scalars_ + input; }
+  int size() const { return Stride(strides_); }
 
  private:
-  int inputs_, outputs_, scalars_;
+  int inputs_, outputs_, scalars_, strides_;
 };
 
 // Whether its kernel can take its scalars from device memory as well as by value. That costs a

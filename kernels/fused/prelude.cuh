@@ -139,12 +139,12 @@ __device__ __noinline__ void StoreShort(T* cells, Pack<T> pack, int count) {
 
 // Cells outside the matrix are 1, which no operator takes a slow path for.
 template <typename T>
-__device__ __forceinline__ void LoadCells(T (&to)[kRows][kCells], const T* from, const Place& place,
-                                          const Turn& turn) {
+__device__ __forceinline__ void LoadCells(T (&to)[kRows][kCells], const T* from, int64_t stride,
+                                          const Place& place, const Turn& turn) {
   EACH(r, kRows) EACH(u, kPacks) {
     Pack<T> pack;
     EACH(v, kPack) pack.Set(v, T(1));
-    const T* const cells = from + turn.start[r] + place.first_col + place.PackOffset(u);
+    const T* const cells = from + turn.row[r] * stride + place.first_col + place.PackOffset(u);
     if (turn.has[r][u] && !turn.is_short[r]) pack = *reinterpret_cast<const Pack<T>*>(cells);
     if (turn.has[r][u] && turn.is_short[r]) pack = LoadShort(cells, turn.short_cells);
     EACH(v, kPack) to[r][u * kPack + v] = pack.Get(v);

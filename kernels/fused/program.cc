@@ -78,13 +78,14 @@ bool Program::IsFlat() const {
   const auto flat_store = [](const Store& store) {
     return store.domain == Extent::kFull && store.axis == Axis::kAll && !store.is_ordered();
   };
-  return std::ranges::all_of(instructions, flat_instruction) &&
+  return layouts.empty() && std::ranges::all_of(instructions, flat_instruction) &&
          std::ranges::all_of(stores, flat_store);
 }
 
 std::string Program::Signature() const {
   std::string text;
-  Append(text, input_count, output_count, instructions.size(), scalar_count);
+  Append(text, input_count, output_count, instructions.size(), scalar_count, layouts.size());
+  for (const InputLayout& layout : layouts) Append(text, layout.stride > 0, layout.is_transposed);
   for (const Instruction& step : instructions) {
     Append(text, step.code, step.dtype, step.extent, step.cell_op, step.reducer, step.constant);
     AppendPlaces(text, step.vector, step.operands);

@@ -40,6 +40,17 @@ struct NarrowVector {
   }
 };
 
+// Where the cells of an input lie, if it is some columns of a matrix, or a transpose.
+struct InputLayout {
+  // Whether the stride parts its vectors from each other, and not the cells of each.
+  bool PartsVectors(const NarrowVector& vector) const {
+    return vector.is_contiguous != is_transposed;
+  }
+
+  int64_t stride = 0;  // In cells, between the stored rows. 0 if it is contiguous.
+  bool is_transposed = false;
+};
+
 // Positions of earlier instructions.
 using Operands = absl::InlinedVector<int, 3>;
 
@@ -94,9 +105,12 @@ struct Program {
   std::vector<Instruction> instructions;
   std::vector<Store> stores;  // Those of one output are adjacent, and differ only in vector.
   std::vector<UserCode> bodies;
+  std::vector<InputLayout>
+      layouts;  // By input, or empty if all are contiguous. No bit depends on them.
   std::optional<RowOrder> order;  // Set if it has an ordered reduction down its rows.
   std::string name;               // For profiles and errors. Never part of the source.
 
+  InputLayout LayoutOf(int input) const { return layouts.empty() ? InputLayout() : layouts[input]; }
   DType OperandType(const Store& store) const { return instructions[store.operands[0]].dtype; }
   DType ResultType(const Store& store) const;
 

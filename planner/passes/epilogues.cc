@@ -32,8 +32,7 @@ class EpilogueFuser {
     for (PlanStep& step : steps_) {
       if (poll.IsCancelled()) return;
       const auto* const fused = std::get_if<FusedWork>(&step.work);
-      if (fused == nullptr || !CanBeEpilogue(fused->program) ||
-          std::ranges::any_of(step.inputs, &PlanInput::gap))
+      if (fused == nullptr || !CanBeEpilogue(fused->program) || !fused->program.layouts.empty())
         continue;
       // The last product to be computed has the least to wait for.
       std::optional<int> chosen;

@@ -32,7 +32,7 @@ struct Draft {
     int level = 0;    // The most vertices on a way from it to a root.
     bool is_root = false;
     bool is_kept_apart = false;      // It joins no fused kernel.
-    bool is_read_by_stride = false;  // It is some columns of its input, and no step.
+    bool is_read_by_stride = false;  // It is a slice or a transpose, and no step.
   };
 
   const Graph& graph;
@@ -54,9 +54,10 @@ void KeepDotsApart(Draft& draft);
 // merge.
 void Fuse(Draft& draft);
 
-// Chooses the slices of columns that are not copied: those whose readers all follow a stride, and
-// have room for the whole matrix. A slice of such a slice is one too.
-void ReadSlicesInPlace(Draft& draft);
+// Chooses the slices of columns and the transposes that are not copied: those whose readers all
+// follow a stride and have room for the whole matrix, unless a copy would be faster. Only fused
+// kernels read a transpose so.
+void ReadByStrides(Draft& draft);
 
 // Makes a step of each group that a root needs, depth first.
 void MakeSteps(Draft& draft);

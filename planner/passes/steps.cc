@@ -50,6 +50,8 @@ class StepMaker {
     const PlanInput& whole = places_[view.inputs[0]];
     const Shape& shape = view.shape();
     const auto after = [&](int64_t cells) { return whole.offset + cells * SizeOf(shape.dtype); };
+    if (view.op() == Op::kTranspose && !IsView(*view.node))
+      return {whole.vertex, whole.offset, shape, 0, /*is_transposed=*/true};
     if (view.op() != Op::kSlice || shape.cells() == 0)
       return {whole.vertex, after(*view.node->def().ViewOffset(*view.node)), shape};
     const auto [top, left] = view.node->attrs<Offset>();
@@ -99,11 +101,17 @@ class StepMaker {
     Lowered lowered = Lower(graph_, cluster, space, slab_bytes_);
     FusedWork work = {std::move(lowered.program), std::move(lowered.literals)};
     for (int input : cluster.inputs) step.inputs.push_back(places_[input]);
+    if (!std::ranges::all_of(step.inputs, &PlanInput::is_contiguous)) {
+      for (const PlanInput& input : step.inputs)
+        work.program.layouts.push_back(
+            {input.is_contiguous() ? 0 : input.stride(), input.is_transposed});
+    }
     for (const Instruction& instruction : work.program.instructions) {
       if (instruction.code != Instruction::Code::kLoad || instruction.extent != Extent::kFull) {
         continue;
       }
-      work.is_aligned &= step.inputs[instruction.vector.matrix].is_aligned();
+      const PlanInput& input = step.inputs[instruction.vector.matrix];
+      work.is_aligned &= input.is_transposed || input.is_aligned();
     }
     for (size_t i = 0; i < cluster.outputs.size(); ++i) {
       const int v = cluster.outputs[i];

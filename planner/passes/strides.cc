@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include "memory/block.h"
+#include "ops/moves.h"
 #include "planner/rows.h"
 
 namespace weir {
@@ -29,9 +30,9 @@ class StrideChooser {
     for (int v = count - 1; v >= 0; --v) {
       if (!IsPassedOn(v)) continue;
       const Vertex& vertex = graph_.vertices[v];
-      const bool takes_stride = !needs_copy_[v] && !uses_[v].is_root && vertex.op() == Op::kSlice;
-      uses_[v].is_read_by_stride = takes_stride && !vertex.is_read_in_place();
-      if (!takes_stride) needs_copy_[vertex.inputs[0]] = true;
+      const bool may_stride = !needs_copy_[v] && !uses_[v].is_root;
+      uses_[v].is_read_by_stride = may_stride && !vertex.is_read_in_place();
+      Read(vertex.inputs[0], /*follows_stride=*/may_stride && vertex.op() == Op::kSlice);
     }
   }
 
@@ -42,17 +43,30 @@ class StrideChooser {
     return graph_.vertices[v].is_leased ? 0 : BlockBytes(graph_.vertices[v].shape().bytes());
   }
 
-  // Of the matrices that it lies in, only those that exist anyway may be kept long for its sake.
   bool IsCandidate(int v) const {
+    const Vertex& vertex = graph_.vertices[v];
+    if (vertex.claim || vertex.must_store || vertex.shape().cells() == 0) return false;
+    if (vertex.op() == Op::kSlice) return IsWorthStriding(v);
+    return vertex.op() == Op::kTranspose && (vertex.shape().bytes() <= kMostScatteredBytes ||
+                                             vertex.shape().cols <= kWidestStridedTranspose);
+  }
+
+  bool IsWorthStriding(int v) const {
     const Vertex& slice = graph_.vertices[v];
-    if (slice.op() != Op::kSlice || slice.claim || slice.must_store || slice.shape().cells() == 0)
-      return false;
-    const int base = bases_[slice.inputs[0]];
-    const size_t bytes = graph_.vertices[base].shape().bytes();
-    if (RowBytes(slice.shape()) < kLeastStridedRowBytes && bytes > kMostNarrowlySlicedBytes)
-      return false;
-    return graph_.vertices[base].claim ||
-           bytes <= std::min(options_.budget / kLittleInBudget, options_.most_merged_bytes);
+    const Vertex& base = graph_.vertices[bases_[slice.inputs[0]]];
+    const size_t bytes = base.shape().bytes();
+    // The whole matrix must stay on the device for its readers' sake.
+    const bool is_little =
+        bytes <= std::min(options_.budget / kLittleInBudget, options_.most_merged_bytes);
+    const bool is_mostly_read = slice.shape().bytes() + kMostScatteredBytes >= bytes / 2;
+    if (!is_little && !(base.claim && is_mostly_read)) return false;
+    if (bytes <= kMostScatteredBytes) return true;
+    if (RowBytes(slice.shape()) < kLeastStridedRowBytes) return false;
+    // Rows that are not aligned are slower to read, so a copy pays if it may be read again.
+    const size_t left = slice.node->attrs<Offset>().left * SizeOf(slice.shape().dtype);
+    const size_t stride = RowBytes(graph_.vertices[slice.inputs[0]].shape());
+    return (left | stride | RowBytes(slice.shape())) % 16 == 0 ||
+           (!base.claim && uses_[v].readers == 1);
   }
 
   // With a copy of each slice too, which a library may need. Half the budget leaves room for the
@@ -68,26 +82,30 @@ class StrideChooser {
   void Consider(const Group& group) {
     const Cluster& cluster = group.cluster;
     if (std::ranges::none_of(cluster.inputs, [this](int v) { return IsPassedOn(v); })) return;
-    const bool may_stride = !group.space.has_value() && HasRoomForBases(cluster);
+    const bool has_room = HasRoomForBases(cluster);
+    if (has_room && group.space.has_value()) return;
     const Node& node = *graph_.vertices[cluster.members[0]].node;
-    for (size_t i = 0; i < cluster.inputs.size(); ++i) {
-      if (!may_stride || !node.def().ReadsColumnSlices(node, i))
-        needs_copy_[cluster.inputs[i]] = true;
-    }
+    for (size_t i = 0; i < cluster.inputs.size(); ++i)
+      Read(cluster.inputs[i], has_room && node.def().ReadsColumnSlices(node, i));
+  }
+
+  // By anything but a fused kernel.
+  void Read(int v, bool follows_stride) {
+    if (!follows_stride || graph_.vertices[v].op() == Op::kTranspose) needs_copy_[v] = true;
   }
 
   const Graph& graph_;
   const PlanOptions& options_;
   std::vector<Draft::Uses>& uses_;
   const Grouping& grouping_;
-  // By vertex: the one whose block it would lie in, if every slice that may were read in place.
+  // By vertex: the one whose block it would lie in, if all that may were read in place.
   std::vector<int> bases_;
   std::vector<bool> needs_copy_;  // Some reader takes only contiguous cells.
 };
 
 }  // namespace
 
-void ReadSlicesInPlace(Draft& draft) {
+void ReadByStrides(Draft& draft) {
   if (draft.options.fusion) StrideChooser(draft).Run();
 }
 

@@ -64,6 +64,15 @@ TEST(CodegenTest, EverySparseFetchAndSinkCompiles) {
       75);
 }
 
+TEST(CodegenTest, LoadsFromSlicesAndTransposesCompile) {
+  const auto slice = [](int64_t rows, int64_t cols) {
+    return Slice(Placeholder(rows, 64), {0, rows}, {4, 4 + cols});
+  };
+  ExpectToCompile({MatMul(slice(50, 20) * Transpose(Placeholder(20, 50)), slice(20, 3)) +
+                       slice(50, 3) + Transpose(Placeholder(3, 50)),
+                   MatMul(slice(50, 20), Transpose(slice(2, 20)))});
+}
+
 TEST(CodegenTest, EveryScalarFunctionAndReducerCompilesForTheOldestCard) {
   for (DType dtype : {DType::kFloat, DType::kDouble}) {
     const Matrix x = Placeholder(3, 1, dtype);

@@ -1,6 +1,8 @@
-// Slices of columns that are read where they lie.
+// Slices of columns and transposes that are read where they lie.
 
-#include "base/status.h"
+#include <cmath>
+#include <random>
+
 #include "kernels/dense/move.h"
 #include "kernels/function_kernel.h"
 #include "ops/application.h"
@@ -124,10 +126,81 @@ TEST_P(StridesTest, ASliceOfWhatDoesNotFitIsStillRead) {
   }
 }
 
+// Each way in which a fused kernel loads a matrix. `operand` makes one of the size that it is
+// given.
+std::vector<Matrix> FusedReaders(int64_t rows, int64_t cols,
+                                 const std::function<Matrix(int64_t, int64_t)>& operand) {
+  const Matrix x = operand(rows, cols);
+  std::vector<Matrix> results = {operand(rows, cols) * 2 + x,
+                                 ArgMax(operand(rows, cols)),
+                                 Sum(operand(rows, cols)),
+                                 Max(x, Axis::kEachRow),
+                                 Sum(operand(rows, cols), Axis::kEachCol),
+                                 operand(rows, cols) - operand(rows, 1)};
+  if (x.dtype() == DType::kUint8) return results;
+  results.push_back(Softmax(operand(rows, cols)));
+  if (x.dtype() == DType::kHalf || cols <= 3 || cols > 64) return results;
+  results.push_back(MatMul(x, operand(cols, 3)) + operand(rows, 3));
+  results.push_back(MatMul(x, Transpose(operand(2, cols))));
+  results.push_back(MatMul(Transpose(x), operand(rows, 2) * 2));
+  return results;
+}
+
+TEST_P(StridesTest, FusedKernelsReadSlicesAndTransposesWithTheBitsOfACopy) {
+  std::mt19937_64 random(1);
+  for (const DType dtype : {DType::kFloat, DType::kDouble, DType::kHalf, DType::kUint8}) {
+    for (const auto& [rows, cols] : {std::pair(37, 1), {300, 5}, {70, 32}, {3, 2064}, {2, 4099}}) {
+      // Both get the same cells, which the second has picked out on the host.
+      std::vector<Matrix> copies;
+      const auto in_place = [&](int64_t height, int64_t width) {
+        const bool is_transposed = random() % 3 == 0;
+        const int64_t left = is_transposed ? 0 : random() % 2 == 0 ? 16 : 3;
+        const HostMatrix drawn = is_transposed ? RandomHost(width, height, random())
+                                               : RandomHost(height, width + 32, random());
+        std::vector<double> all = CellsOf(drawn);
+        for (double& cell : all)
+          cell = dtype == DType::kUint8 ? std::floor(100 * cell + 100) : cell;
+        const HostMatrix whole = HostOf(drawn.rows(), drawn.cols(), all, dtype);
+        std::vector<double> cells;
+        for (int64_t i = 0; i < height; ++i) {
+          for (int64_t j = 0; j < width; ++j)
+            cells.push_back(is_transposed ? whole.at(j, i) : whole.at(i, left + j));
+        }
+        copies.push_back(FromHost(HostOf(height, width, cells, dtype)));
+        // A product looks through a transpose, and would then add in another order.
+        return is_transposed ? Transpose(FromHost(whole)) * 1
+                             : Slice(FromHost(whole), {0, height}, {left, left + width});
+      };
+      const std::vector<Matrix> actual = FusedReaders(rows, cols, in_place);
+      size_t next = 0;
+      const std::vector<Matrix> expected =
+          FusedReaders(rows, cols, [&](int64_t, int64_t) { return copies[next++]; });
+      for (size_t i = 0; i < actual.size(); ++i) {
+        SCOPED_TRACE(Explain(actual[i]));
+        const absl::StatusOr<HostMatrix> got = Get(actual[i]);
+        const absl::StatusOr<HostMatrix> wanted = Get(expected[i]);
+        ASSERT_OK(got);
+        ASSERT_OK(wanted);
+        EXPECT_TRUE(BitEqual(*got, *wanted));
+      }
+    }
+  }
+  EXPECT_EQ(runtime().Steps("Slice"), 0);
+  EXPECT_EQ(runtime().Steps("Transpose"), 0);
+}
+
+TEST(StridesPlanTest, ALargeMatrixIsCopiedWhereThatIsFaster) {
+  const Matrix x = Uniformly(4096, 64, 1);
+  EXPECT_THAT(Explain(Transpose(x) + 1), HasSubstr("Transpose"));
+  EXPECT_THAT(Explain(Transpose(Reshape(x, 4, 65536)) + 1), Not(HasSubstr("Transpose")));
+  EXPECT_THAT(Explain(Slice(x, {0, 4096}, {3, 20}) + 1), HasSubstr("Slice"));
+  EXPECT_THAT(Explain(Slice(Exp(x), {0, 4096}, {3, 20}) + 1), Not(HasSubstr("Slice")));
+}
+
 TEST(StridesPlanTest, OneColumnOfALargeMatrixIsPickedOutOnce) {
   const Matrix x = Uniformly(4096, 64, 1);
   EXPECT_THAT(Explain(Probe(Slice(x, {0, 4096}, {3, 4}))), HasSubstr("Slice"));
-  EXPECT_THAT(Explain(Probe(Slice(x, {0, 4096}, {3, 20}))), Not(HasSubstr("Slice")));
+  EXPECT_THAT(Explain(Probe(Slice(x, {0, 4096}, {4, 20}))), Not(HasSubstr("Slice")));
 }
 
 }  // namespace
