@@ -3,6 +3,7 @@
 #include <algorithm>
 #include "memory/block.h"
 #include "ops/moves.h"
+#include "ops/products.h"
 #include "planner/rows.h"
 
 namespace weir {
@@ -79,14 +80,26 @@ class StrideChooser {
     return bytes <= options_.budget / 2;
   }
 
+  // A product's kernel reads the other operands of its epilogue only if they are contiguous.
+  bool MayBeEpilogue(const Cluster& cluster) const {
+    const auto is_cell = [this](int v) { return RoleOf(graph_.vertices[v]) == Role::kCell; };
+    const auto is_passing_product = [this](int v) {
+      const Vertex& input = graph_.vertices[v];
+      return !input.claim && !input.must_store && TakesEpilogue(*input.node);
+    };
+    return std::ranges::all_of(cluster.members, is_cell) &&
+           std::ranges::any_of(cluster.inputs, is_passing_product);
+  }
+
   void Consider(const Group& group) {
     const Cluster& cluster = group.cluster;
     if (std::ranges::none_of(cluster.inputs, [this](int v) { return IsPassedOn(v); })) return;
     const bool has_room = HasRoomForBases(cluster);
-    if (has_room && group.space.has_value()) return;
+    if (has_room && group.space.has_value() && !MayBeEpilogue(cluster)) return;
     const Node& node = *graph_.vertices[cluster.members[0]].node;
     for (size_t i = 0; i < cluster.inputs.size(); ++i)
-      Read(cluster.inputs[i], has_room && node.def().ReadsColumnSlices(node, i));
+      Read(cluster.inputs[i],
+           has_room && !group.space.has_value() && node.def().ReadsColumnSlices(node, i));
   }
 
   // By anything but a fused kernel.

@@ -148,6 +148,8 @@ std::vector<Matrix> FusedReaders(int64_t rows, int64_t cols,
 
 TEST_P(StridesTest, FusedKernelsReadSlicesAndTransposesWithTheBitsOfACopy) {
   std::mt19937_64 random(1);
+  // All are started first, so that their kernels compile side by side.
+  std::vector<std::tuple<Matrix, Future<HostMatrix>, Future<HostMatrix>>> cases;
   for (const DType dtype : {DType::kFloat, DType::kDouble, DType::kHalf, DType::kUint8}) {
     for (const auto& [rows, cols] : {std::pair(37, 1), {300, 5}, {70, 32}, {3, 2064}, {2, 4099}}) {
       // Both get the same cells, which the second has picked out on the host.
@@ -175,15 +177,16 @@ TEST_P(StridesTest, FusedKernelsReadSlicesAndTransposesWithTheBitsOfACopy) {
       size_t next = 0;
       const std::vector<Matrix> expected =
           FusedReaders(rows, cols, [&](int64_t, int64_t) { return copies[next++]; });
-      for (size_t i = 0; i < actual.size(); ++i) {
-        SCOPED_TRACE(Explain(actual[i]));
-        const absl::StatusOr<HostMatrix> got = Get(actual[i]);
-        const absl::StatusOr<HostMatrix> wanted = Get(expected[i]);
-        ASSERT_OK(got);
-        ASSERT_OK(wanted);
-        EXPECT_TRUE(BitEqual(*got, *wanted));
-      }
+      for (size_t i = 0; i < actual.size(); ++i)
+        cases.emplace_back(actual[i], runtime()->Submit(actual[i]), runtime()->Submit(expected[i]));
     }
+  }
+  for (auto& [matrix, actual, expected] : cases) {
+    const absl::StatusOr<HostMatrix> got = actual.Get(kPatience);
+    const absl::StatusOr<HostMatrix> wanted = expected.Get(kPatience);
+    ASSERT_OK(got);
+    ASSERT_OK(wanted);
+    EXPECT_TRUE(BitEqual(*got, *wanted)) << Lineage(matrix);
   }
   EXPECT_EQ(runtime().Steps("Slice"), 0);
   EXPECT_EQ(runtime().Steps("Transpose"), 0);

@@ -95,7 +95,9 @@ TEST_P(ReplayTest, EveryOperatorThatIsReplayedGivesTheSameBitsAsStepByStep) {
             << "formula " << f << ", round " << round;
       }
       EXPECT_GT(replaying->stats().routines, before.routines) << "formula " << f;
-      EXPECT_EQ(replaying->stats().replays > before.replays, captures || f >= kWithLibraries)
+      const bool is_on_tensor_cores = f == 0 && replaying->devices()[0].compute_capability == 90;
+      EXPECT_EQ(replaying->stats().replays > before.replays,
+                captures || f >= kWithLibraries || is_on_tensor_cores)
           << "formula " << f;
     }
   }
