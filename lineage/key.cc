@@ -35,10 +35,4 @@ Key OutputKey(const Key& key, size_t index) {
   return output;
 }
 
-Key WithMethod(const Key& key, const Method& method) {
-  if (method == Method()) return key;
-  const auto& [a, b, c, d] = key.words;
-  return Key::Digest({a, b, c, d, method.Word(), static_cast<uint64_t>(method.size)});
-}
-
 }  // namespace weir

@@ -34,7 +34,11 @@ struct Key {
 // The key of result `index` of an operator that has several.
 Key OutputKey(const Key& key, size_t index);
 // The key of the same operator, computed by `method`.
-Key WithMethod(const Key& key, const Method& method);
+inline Key WithMethod(const Key& key, const Method& method) {
+  if (method == Method()) return key;
+  const auto& [a, b, c, d] = key.words;
+  return Key::Digest({a, b, c, d, method.Word(), static_cast<uint64_t>(method.size)});
+}
 // A quick summary of a list of keys, one at a time. Never a key itself.
 inline uint64_t Mix(uint64_t mix, const Key& key) {
   return (mix ^ key.words[0]) * 0x9e3779b97f4a7c15 + 1;

@@ -1,6 +1,7 @@
 #include "lineage/node.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "async/spin.h"
@@ -77,7 +78,16 @@ Node::Node(Description&& description) : description_(std::move(description)) {
   is_view_ = def().ViewOffset(*this).has_value();
   is_leaf_ = inputs().empty() ? kind() != Op::kStandIn : is_view_ && inputs()[0]->is_leaf_;
   Anchors& anchors = description_.anchors;
+  outline_ = reinterpret_cast<uintptr_t>(&def());
+  const auto sketch = [this](uint64_t word) {
+    outline_ = (std::rotl(outline_, 29) ^ word) * 0x9e3779b97f4a7c15;
+  };
+  sketch(shape().rows);
+  sketch(Word(shape().cols) << 8 | Word(shape().dtype));
+  // Those without inputs are constants and seeds, which may differ between requests of one form.
+  if (!inputs().empty()) std::ranges::for_each(op().attributes.words(), sketch);
   for (const NodePtr& input : inputs()) {
+    sketch(input->outline_);
     input->needs_.fetch_add(1, std::memory_order_relaxed);
     height_ = std::max(height_, input->height_ + 1);
     if (kind() != Op::kCall) Join(anchors, input->anchors());
@@ -120,15 +130,20 @@ void Node::Settle(const Method& method, std::shared_ptr<Turn> turn) {
   }
   key = WithMethod(key, method);
 
+  Stage expected = Stage::kNew;
+  if (key == built_key() && turn == nullptr &&
+      stage_.compare_exchange_strong(expected, Stage::kSettled))
+    return;
   const std::scoped_lock lock(mutex_);
-  if (is_settled()) return;
+  expected = Stage::kNew;
+  if (!stage_.compare_exchange_strong(expected, Stage::kSettling)) return;
   if (key != built_key()) {
     description_.op.method = method;
     settled_key_ = std::make_unique<const Key>(key);
     key_.store(settled_key_.get(), std::memory_order_release);
   }
   turn_ = std::move(turn);
-  is_settled_.store(true, std::memory_order_release);
+  stage_.store(Stage::kSettled, std::memory_order_release);
 }
 
 NodePtr Node::CopyOn(Nodes inputs) const {
@@ -228,6 +243,18 @@ std::shared_ptr<const Attachment> Node::FindAttachment(const ValueStore* store) 
     if (store == nullptr || &StoreOf(*attachment) == store) return attachment;
   }
   return nullptr;
+}
+
+Claim Node::ClaimIfSound(const ValueStore& store) const {
+  const auto is_sound = [](const Claim& claim) {
+    return claim->has_succeeded() && claim->CheckNotRevoked().ok();
+  };
+  const auto lock = LockSoon(mutex_);
+  for (const auto& attachment : attachments_) {
+    if (&StoreOf(*attachment) == &store && std::ranges::all_of(attachment->claims, is_sound))
+      return attachment->claims[0];
+  }
+  return {};
 }
 
 void Node::Attach(Attachment attachment) {

@@ -90,6 +90,8 @@ class Node {
 
   // The most operators on a path down to a leaf.
   int height() const { return height_; }
+  // A quick summary of the operators and shapes from it down. Never a key.
+  uint64_t outline() const { return outline_; }
   const Parts& parts() const { return parts_; }
   // Whether it, or one of its inputs, has parts.
   bool is_near_bind() const { return is_near_bind_; }
@@ -98,7 +100,7 @@ class Node {
   // Whether it is stored without being computed, or is a view of what is.
   bool is_leaf() const { return is_leaf_; }
 
-  bool is_settled() const { return is_settled_.load(std::memory_order_acquire); }
+  bool is_settled() const { return stage_.load(std::memory_order_acquire) == Stage::kSettled; }
   // Its inputs must be settled. Does nothing if it is settled already.
   void Settle(const Method& method, std::shared_ptr<Turn> turn);
   // The same operator, unsettled, on inputs with the same keys.
@@ -134,6 +136,9 @@ class Node {
 
   // The attachment for `store` or, if `store` is null, any. May be null.
   std::shared_ptr<const Attachment> FindAttachment(const ValueStore* store) const;
+  // The first claim of the attachment for `store`, if all of that has succeeded and none is
+  // revoked.
+  Claim ClaimIfSound(const ValueStore& store) const;
   // Replaces any for the same store or, on a task, which runs in one place, any at all.
   void Attach(Attachment attachment);
   // For an input: keeps any that there is for the same store, and gives the one that stands.
@@ -144,6 +149,8 @@ class Node {
   friend class Matrix;
   friend Matrix MatrixOf(NodePtr node);
 
+  enum class Stage : uint8_t { kNew, kSettling, kSettled };  // kSettling only under the mutex.
+
   // The key under the usual method, and Mix() of the inputs' keys that went into it.
   std::pair<Key, uint64_t> DeriveKey() const;
   NodePtr LockedStandIn() const;
@@ -153,12 +160,13 @@ class Node {
 
   Description description_;
   std::optional<uint64_t> inputs_mix_;  // If the key was derived.
+  uint64_t outline_ = 0;
   Parts parts_;
   int height_ = 0;
   bool is_view_ = false;
   bool is_near_bind_ = false;
   bool is_leaf_ = false;
-  std::atomic<bool> is_settled_ = false;
+  std::atomic<Stage> stage_ = Stage::kNew;
   std::atomic<bool> had_stand_in_ = false;
   std::atomic<bool> is_under_version_ = false;
   std::atomic<const Key*> key_ = nullptr;

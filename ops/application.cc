@@ -10,25 +10,32 @@ namespace weir {
 
 Application::Application(std::string_view name, Nodes inputs)
     : name_(name), inputs_(std::move(inputs)) {
-  for (NodePtr& input : inputs_) {
-    status_.Update(input->status());
-    if (NodePtr stand_in = input->stand_in()) input = std::move(stand_in);
-  }
+  CheckInputs();
 }
 
-Application::Application(const Operator& op, Nodes inputs, std::string_view name)
-    : Application(name.empty() ? Name(op) : name, std::move(inputs)) {
-  op_ = op;
-  const OpTraits& traits = op.def->traits();
+Application::Application(const Operator& op, Nodes&& inputs, std::string_view name)
+    : op_(op), name_(name), inputs_(std::move(inputs)) {
+  CheckInputs();
+  CheckTypes();
+}
+
+void Application::CheckTypes() {
+  const OpTraits& traits = op_.def->traits();
   takes_sparse_ = traits.takes_sparse;
   RequireType(traits.takes, traits.untyped_inputs);
 }
 
-Application& Application::Require(bool holds, std::string_view problem) {
-  if (ok() && !holds) {
-    status_ = absl::InvalidArgumentError(absl::StrCat(DescribeCall(name_, inputs_), ": ", problem));
+void Application::CheckInputs() {
+  for (NodePtr& input : inputs_) {
+    if (!input->status().ok()) status_.Update(input->status());
+    if (NodePtr stand_in = input->stand_in()) input = std::move(stand_in);
   }
-  return *this;
+}
+
+void Application::Fail(std::string_view problem) {
+  if (!ok()) return;
+  const std::string call = DescribeCall(name_.empty() ? Name(op_) : name_, inputs_);
+  status_ = absl::InvalidArgumentError(absl::StrCat(call, ": ", problem));
 }
 
 Application& Application::RequireType(DTypeSet types, uint64_t untyped) {
@@ -43,9 +50,8 @@ Application& Application::RequireType(DTypeSet types, uint64_t untyped) {
   return *this;
 }
 
-void Application::RequireOneOf(DTypeSet types, DType dtype) {
-  if (!ok() || types.Has(dtype)) return;
-  Require(false, absl::StrCat(Name(dtype), " is not taken; use Cast to get ", ToString(types)));
+void Application::RefuseType(DTypeSet types, DType dtype) {
+  Fail(absl::StrCat(Name(dtype), " is not taken; use Cast to get ", ToString(types)));
 }
 
 Application& Application::With(std::shared_ptr<const void> payload, const Key& payload_key) {
@@ -54,8 +60,9 @@ Application& Application::With(std::shared_ptr<const void> payload, const Key& p
   return *this;
 }
 
-Node::Description Application::Describe() {
+Node::Description Application::Describe(const Shape& shape) {
   return {.op = op_,
+          .shape = shape,
           .inputs = std::move(inputs_),
           .payload = std::move(payload_),
           .is_unique = is_unique_,
@@ -83,16 +90,14 @@ void Application::Complete(absl::Span<Shape> results) {
 Matrix Application::Build(Shape shape) {
   Complete({&shape, 1});
   if (!ok()) return ErrorMatrix(status_);
-  Node::Description description = Describe();
-  description.shape = shape;
-  return MatrixOf(std::move(description));
+  return MatrixOf(Describe(shape));
 }
 
 std::vector<Matrix> Application::BuildMany(std::vector<Shape> results) {
   Complete(absl::MakeSpan(results));
   std::vector<Matrix> outputs(results.size(), ErrorMatrix(status_));
   if (!ok()) return outputs;
-  Node::Description description = Describe();
+  Node::Description description = Describe({});
   description.results = std::move(results);
   const auto step = std::make_shared<Node>(std::move(description));
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = OutputOf(step, i);

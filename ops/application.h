@@ -21,15 +21,23 @@ class Application {
  public:
   // Starts out with the first error that an input carries, or with inputs of types that the
   // operator does not take. `name` is the one to blame, if not the operator's.
-  Application(const Operator& op, Nodes inputs, std::string_view name = {});
+  Application(const Operator& op, Nodes&& inputs, std::string_view name = {});
+  Application(const Operator& op, const Nodes& inputs, std::string_view name = {})
+      : Application(op, Nodes(inputs), name) {}
   template <std::same_as<Matrix>... Inputs>
-  explicit Application(const Operator& op, const Inputs&... inputs)
-      : Application(op, Nodes{NodeOf(inputs)...}) {}
+  explicit Application(const Operator& op, const Inputs&... inputs) : op_(op) {
+    (inputs_.push_back(NodeOf(inputs)), ...);
+    CheckInputs();
+    CheckTypes();
+  }
   // Only for the checks of a function that is made of other operators.
   Application(std::string_view name, Nodes inputs);
 
   // Unless `holds`, fails with the operator, the inputs' shapes and `problem`.
-  Application& Require(bool holds, std::string_view problem);
+  Application& Require(bool holds, std::string_view problem) {
+    if (!holds) Fail(problem);
+    return *this;
+  }
   // That the inputs, less those with a bit in `untyped`, have one of these types, all the same.
   Application& RequireType(DTypeSet types, uint64_t untyped = 0);
 
@@ -58,9 +66,15 @@ class Application {
   std::vector<Matrix> BuildMany(std::vector<Shape> results);
 
  private:
-  void RequireOneOf(DTypeSet types, DType dtype);
+  [[gnu::cold]] void Fail(std::string_view problem);
+  void CheckInputs();
+  void CheckTypes();
+  [[gnu::cold]] void RefuseType(DTypeSet types, DType dtype);
+  void RequireOneOf(DTypeSet types, DType dtype) {
+    if (!types.Has(dtype)) RefuseType(types, dtype);
+  }
   void Complete(absl::Span<Shape> results);
-  Node::Description Describe();
+  Node::Description Describe(const Shape& shape);
 
   Operator op_;
   std::string_view name_;

@@ -124,9 +124,11 @@ class MatMulOp final : public OpDef {
 constexpr MatMulOp kMatMul;
 
 // Looks through transposes to the matrix that is stored, and says whether it must be flipped.
-bool Untranspose(NodePtr& node) {
+bool AddUntransposed(const NodePtr& operand, Nodes& stored) {
+  const NodePtr* node = &operand;
   bool flipped = false;
-  for (; node->kind() == Op::kTranspose; flipped = !flipped) node = NodePtr(node->inputs()[0]);
+  for (; (*node)->kind() == Op::kTranspose; flipped = !flipped) node = (*node)->inputs().data();
+  stored.push_back(*node);
   return flipped;
 }
 
@@ -161,9 +163,10 @@ Matrix MatMul(const Matrix& a, const Matrix& b, const MatMulOptions& options) {
   if (!RequireResultType(as_written, a.dtype(), result).ok())
     return ErrorMatrix(as_written.status());
   if (as_written.has_sparse()) return SparseMatMul(a, b);
-  Nodes stored = {NodeOf(a), NodeOf(b)};
-  const MatMulAttrs attrs = {{Untranspose(stored[0]), Untranspose(stored[1])},
-                             options.allow_tf32 && a.dtype() == DType::kFloat};
+  Nodes stored;
+  const MatMulAttrs attrs = {
+      {AddUntransposed(NodeOf(a), stored), AddUntransposed(NodeOf(b), stored)},
+      options.allow_tf32 && a.dtype() == DType::kFloat};
   return BuildProduct({kMatMul, attrs}, std::move(stored), {a.rows(), b.cols(), result});
 }
 

@@ -131,7 +131,9 @@ std::optional<RoutineCall> Executable::Pack(const Graph& graph, const PlanOption
   bool recurs = false;
   for (int v : packing->draws) recurs |= drawn.Sight(absl::HashOf(graph.vertices[v].node->key()));
   if (recurs) return std::nullopt;
-  return RoutineCall(packing->routine, graph);
+  RoutineCall call(packing->routine, graph);
+  call.hides_draws = !packing->draws.empty();
+  return call;
 }
 
 const Executable::Packing* Executable::PackingFor(const Graph& graph, const PlanOptions& options,

@@ -149,6 +149,7 @@ struct RoutineCall {
   absl::InlinedVector<std::shared_ptr<const void>, 2> staged;
   ScalarWords scalars;
   std::vector<std::shared_ptr<const TaskDefinition>> tasks;
+  bool hides_draws = false;  // With the same seeds, the next such request would be no routine.
 };
 
 }  // namespace weir

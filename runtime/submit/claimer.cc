@@ -61,6 +61,15 @@ Graph Claimer::Gather(absl::Span<const NodePtr> roots, const PlanOptions& option
   return graph;
 }
 
+std::optional<Graph> Claimer::Recognise(absl::Span<const NodePtr> roots, const KnownGraph& known) {
+  std::optional<Graph> graph = known.Match(roots, store_);
+  for (size_t v = 0; graph.has_value() && v < graph->vertices.size(); ++v) {
+    Vertex& vertex = graph->vertices[v];
+    if (vertex.is_fresh) vertex.claim = ClaimInput(*vertex.node);
+  }
+  return graph;
+}
+
 // False if its step has been skipped for a cancelled request.
 bool Claimer::CountOn(const Claim& claim) {
   return claim->has_succeeded() || admission_.demands.emplace_back(claim.value());

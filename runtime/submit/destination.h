@@ -11,6 +11,7 @@
 #include "kernels/compiler/module_cache.h"
 #include "runtime/actor/device_actor.h"
 #include "runtime/executable/executable_cache.h"
+#include "runtime/submit/known_graphs.h"
 
 namespace weir {
 
@@ -24,6 +25,7 @@ struct Destination {
   std::unique_ptr<DeviceActor> actor;
   std::shared_ptr<ModuleCache> modules;  // Its card's. Null on the CPU.
   ExecutableCache executables;
+  KnownGraphs known_graphs;
 
   std::vector<Destination*> siblings;  // The runtime's other devices.
   DeviceSet readers;                   // Those that can copy straight from this one.

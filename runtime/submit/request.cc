@@ -62,8 +62,16 @@ Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
       job_(std::move(job)),
       share_(job_->share()),
       admission_{.job = job_},
-      claimer_(destination, UsesCache(), branches, admission_),
-      graph_(claimer_.Gather(roots, options)) {
+      claimer_(destination, UsesCache(), branches, admission_) {
+  // A routine would leave no small input on the device.
+  const bool only_prepares = job_->purpose() == Job::Purpose::kPrepare;
+  may_replay &= !only_prepares;
+  const Key name = may_replay
+                       ? KnownGraphs::NameOf(roots, options, job_->account().options().held_bytes)
+                       : Key();
+  if (may_replay && branches.empty() && TryRecognising(roots, name)) return;
+
+  graph_ = claimer_.Gather(roots, options);
   if (!graph_.cancellation.ok()) GiveUp(graph_.cancellation);
   if (std::ranges::none_of(graph_.roots, &absl::StatusOr<int>::ok)) return;
   awaits_defer_ = awaits_user() && std::ranges::any_of(graph_.vertices, [](const Vertex& vertex) {
@@ -73,7 +81,6 @@ Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
     return MakeKernel(step, {destination.info.kind, destination.modules.get(), borrows});
   };
   ExecutableCache& cache = destination.executables;
-  const bool only_prepares = job_->purpose() == Job::Purpose::kPrepare;
   const auto found = cache.For(graph_, options, make, /*will_recur=*/only_prepares);
   if (!found.ok()) {
     GiveUp(found.status());
@@ -85,9 +92,9 @@ Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
     graph_.Cancel(fits);
     return;
   }
-  // A routine would leave no small input on the device.
-  if (may_replay && !only_prepares) {
+  if (may_replay) {
     if (std::optional<RoutineCall> call = executable->Pack(graph_, options, make, cache.drawn())) {
+      destination.known_graphs.Add(name, KnownGraph::Of(graph_, *call));
       MakeRoutineStep(*std::move(call));
       return;
     }
@@ -97,6 +104,15 @@ Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
   if (plan_ == nullptr) return;
   FailUnfitRoots(graph_, *plan_, options.whole_budget,
                  [this](size_t step) -> const std::string& { return steps_[step]->name(); });
+}
+
+bool Request::TryRecognising(absl::Span<const NodePtr> roots, const Key& name) {
+  const std::shared_ptr<const KnownGraph> known = destination_.known_graphs.Find(name);
+  std::optional<Graph> graph = known != nullptr ? claimer_.Recognise(roots, *known) : std::nullopt;
+  if (!graph.has_value()) return false;
+  graph_ = *std::move(graph);
+  MakeRoutineStep(RoutineCall(known->routine(), graph_));
+  return true;
 }
 
 // Leaves it as a request whose roots are all errors.

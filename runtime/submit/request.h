@@ -52,6 +52,7 @@ class Request {
   size_t new_input_bytes() const { return claimer_.new_input_bytes(); }
 
  private:
+  bool TryRecognising(absl::Span<const NodePtr> roots, const Key& name);
   void GiveUp(const absl::Status& cause);
   void MakeSteps(const Executable& executable, Executable::MakeKernel make);
   void MakeRoutineStep(RoutineCall call);

@@ -513,6 +513,7 @@ void Submitter::Stop(absl::Duration drain) {
   for (Destination& destination : destinations_) {
     destination.actor->Stop();
     destination.executables.Clear();
+    destination.known_graphs.Clear();
     if (destination.modules != nullptr) destination.modules->Drain();
   }
   if (is_announced) policy->AfterWait();
