@@ -15,9 +15,8 @@ inline constexpr double kSixteenBitSpeedup = 8;
 // Factorisations run this far below the peak of products, and spectral ones iterate besides.
 inline constexpr double kSolverPenalty = 10;
 inline constexpr double kSpectralPenalty = 20 * kSolverPenalty;
-// A GPU's sort moves its cells about this many times, and keeps two copies with their positions.
+// A GPU's sort moves its cells about this many times.
 inline constexpr double kSortPasses = 16;
-inline constexpr size_t kSortBytesPerCell = 32;
 
 // Which products are narrow. Every thread of a row repeats the narrow work, so several columns pay
 // only while the narrow side stays in registers. These bear on bits.

@@ -1,10 +1,10 @@
-// Operators that put cells in order. They take every cell type, and at most 2^31 - 1 cells.
+// Operators that put cells in order. They take every cell type.
 //
 // NaN is larger than every number. All NaNs tie, and so do -0.0 and 0.0. Cells that tie stay in the
 // order that they had, and every cell keeps its bits.
 //
-// The workspace is 16 bytes a cell on the CPU. A GPU needs none to order runs of up to 2,048 cells,
-// and about 24 bytes a cell for longer ones.
+// Sort's workspace is 16 bytes a cell on the CPU. A GPU needs none to order runs of up to 2,048
+// cells, and about 24 bytes a cell for longer ones. TopK needs as much for 2k cells of each run.
 
 #ifndef WEIR_SORTING_H_
 #define WEIR_SORTING_H_
@@ -19,7 +19,7 @@ namespace weir {
 
 enum class SortOrder : uint8_t { kAscending, kDescending };
 
-// Has the shape of x.
+// Has the shape of x, which has at most 2^31 - 1 cells.
 Matrix Sort(const Matrix& x, Axis axis = Axis::kAll, SortOrder order = SortOrder::kAscending);
 
 // Both are k x 1 for Axis::kAll, rows x k for kEachRow and k x cols for kEachCol.
@@ -28,7 +28,8 @@ struct TopKResult {
   Matrix indices;  // int64 positions along the axis; row-major for kAll.
 };
 
-// The k largest cells, largest first. k runs from 0 to the number of cells along `axis`.
+// The k largest cells, largest first. k runs from 0 to the number of cells along `axis`, which is
+// below 2^31. The rest are not sorted, and most are read only once.
 TopKResult TopK(const Matrix& x, int64_t k, Axis axis = Axis::kAll);
 
 }  // namespace weir

@@ -102,9 +102,13 @@ weir_library(
 
 cuda_library(
     name = "sort_cuda",
-    srcs = ["sort_cuda.cu"],
+    srcs = [
+        "select_cuda.cu",
+        "sort_cuda.cu",
+    ],
     hdrs = [
         "lines.h",
+        "select_cuda.h",
         "sort_cuda.h",
         "sort_job.h",
     ],

@@ -14,6 +14,12 @@ struct SortAttrs {
   bool is_descending;
 };
 
+// The most cells of a line that either device puts in order, to keep `kept` of them.
+int64_t RankedCells(int64_t length, int64_t kept);
+
+// A bound for either device. `output` is the shape of the values that are kept.
+size_t SortWorkspaceBytes(Axis axis, const Shape& input, const Shape& output);
+
 std::unique_ptr<Kernel> MakeSort(const KernelSpec& spec);
 
 }  // namespace weir

@@ -5,29 +5,30 @@
 #include <bit>
 #include <cub/device/device_radix_sort.cuh>
 
+#include "kernels/await.cuh"
 #include "kernels/dense/sort_cuda.h"
 #include "kernels/launch.cuh"
 
 namespace weir {
 namespace {
 
-constexpr int kSlots = 2048;
+constexpr int kSlots = kLongestShortLine;
 
 // A bitonic network. Each line takes `span` slots, a power of two, and its spare ones sort last.
-template <typename T>
-__global__ void __launch_bounds__(kThreads) SortShortLines(SortJob<T> job, int span) {
+template <typename Bits>
+__global__ void __launch_bounds__(kThreads) SortShortLines(SortJob<Bits> job, int span) {
   __shared__ uint64_t keys[kSlots];
   __shared__ uint16_t positions[kSlots];
-  const Lines& lines = job.lines;
+  AwaitEarlierKernels();
+  const Lines lines = job.entrants();
   const int64_t per_block = kSlots / span;
   for (int64_t first = blockIdx.x * per_block; first < lines.count;
        first += gridDim.x * per_block) {
     const int slots = static_cast<int>(scalar::Minimum(per_block, lines.count - first)) * span;
     for (int slot = threadIdx.x; slot < slots; slot += kThreads) {
       const int position = slot & (span - 1);
-      keys[slot] = position < lines.length
-                       ? job.KeyAt(lines.OffsetOf(first + slot / span, position))
-                       : ~uint64_t{0};
+      keys[slot] =
+          position < lines.length ? job.KeyOf(first + slot / span, position) : ~uint64_t{0};
       positions[slot] = position;
     }
     __syncthreads();
@@ -59,10 +60,11 @@ __global__ void __launch_bounds__(kThreads) SortShortLines(SortJob<T> job, int s
   }
 }
 
-template <typename T>
-__global__ void KeyByCell(SortJob<T> job, uint64_t* keys, uint32_t* offsets) {
-  for (int64_t i = GridThread(); i < job.lines.cells(); i += GridThreads()) {
-    keys[i] = job.KeyAt(i);
+template <typename Bits>
+__global__ void KeyByCell(SortJob<Bits> job, uint64_t* keys, uint32_t* offsets) {
+  const Lines lines = job.entrants();
+  for (int64_t i = GridThread(); i < lines.cells(); i += GridThreads()) {
+    keys[i] = job.KeyOf(lines.LineAt(i), lines.PositionAt(i));
     offsets[i] = static_cast<uint32_t>(i);
   }
 }
@@ -73,13 +75,14 @@ __global__ void KeyByLine(Lines lines, uint64_t* keys, const uint32_t* offsets) 
   }
 }
 
-template <typename T>
-__global__ void EmitRanked(SortJob<T> job, const uint32_t* offsets) {
+template <typename Bits>
+__global__ void EmitRanked(SortJob<Bits> job, const uint32_t* offsets) {
+  const Lines lines = job.entrants();
   const Lines results = job.results();
   for (int64_t i = GridThread(); i < results.cells(); i += GridThreads()) {
     const int64_t line = results.LineAt(i);
     const int64_t rank = results.PositionAt(i);
-    job.Emit(line, rank, job.lines.PositionAt(offsets[line * job.lines.length + rank]));
+    job.Emit(line, rank, lines.PositionAt(offsets[line * lines.length + rank]));
   }
 }
 
@@ -90,10 +93,10 @@ size_t ArrayBytes(const Lines& lines) {
   return 2 * ArrayLength(lines) * (sizeof(uint64_t) + sizeof(uint32_t));
 }
 
-template <typename T>
-cudaError_t SortLongLines(cudaStream_t stream, const SortJob<T>& job, void* workspace,
+template <typename Bits>
+cudaError_t SortLongLines(cudaStream_t stream, const SortJob<Bits>& job, void* workspace,
                           size_t workspace_bytes) {
-  const Lines& lines = job.lines;
+  const Lines lines = job.entrants();
   const size_t length = ArrayLength(lines);
   auto* const key_arrays = static_cast<uint64_t*>(workspace);
   auto* const offset_arrays = reinterpret_cast<uint32_t*>(key_arrays + 2 * length);
@@ -108,7 +111,7 @@ cudaError_t SortLongLines(cudaStream_t stream, const SortJob<T>& job, void* work
 
   const unsigned blocks = BlocksFor(lines.cells());
   KeyByCell<<<blocks, kThreads, 0, stream>>>(job, keys.Current(), offsets.Current());
-  cudaError_t error = sort(8 * sizeof(T));
+  cudaError_t error = sort(8 * sizeof(Bits));
   if (error == cudaSuccess && lines.count > 1) {
     KeyByLine<<<blocks, kThreads, 0, stream>>>(lines, keys.Current(), offsets.Current());
     error = sort(std::bit_width(static_cast<uint64_t>(lines.count - 1)));
@@ -120,33 +123,31 @@ cudaError_t SortLongLines(cudaStream_t stream, const SortJob<T>& job, void* work
 
 }  // namespace
 
-cudaError_t CudaSortBytes(const Lines& lines, size_t& workspace_bytes) {
+cudaError_t CudaSortBytes(const Lines& entrants, size_t& workspace_bytes) {
   workspace_bytes = 0;
-  if (lines.length <= kSlots) return cudaSuccess;
+  if (entrants.length <= kSlots) return cudaSuccess;
   // Asked about all 64 bits, since fewer never need more.
   cub::DoubleBuffer<uint64_t> keys;
   cub::DoubleBuffer<uint32_t> offsets;
   const cudaError_t error = cub::DeviceRadixSort::SortPairs(nullptr, workspace_bytes, keys, offsets,
-                                                            static_cast<int>(lines.cells()));
-  workspace_bytes += ArrayBytes(lines);
+                                                            static_cast<int>(entrants.cells()));
+  workspace_bytes += ArrayBytes(entrants);
   return error;
 }
 
-template <typename T>
-cudaError_t CudaSort(cudaStream_t stream, const SortJob<T>& job, void* workspace,
+template <typename Bits>
+cudaError_t CudaSort(cudaStream_t stream, const SortJob<Bits>& job, void* workspace,
                      size_t workspace_bytes) {
-  if (job.lines.length > kSlots) return SortLongLines(stream, job, workspace, workspace_bytes);
-  const int span = static_cast<int>(std::bit_ceil(static_cast<uint64_t>(job.lines.length)));
-  SortShortLines<<<BlocksFor(job.lines.count, kSlots / span), kThreads, 0, stream>>>(job, span);
-  return cudaGetLastError();
+  const Lines lines = job.entrants();
+  if (lines.length > kSlots) return SortLongLines(stream, job, workspace, workspace_bytes);
+  const int span = static_cast<int>(std::bit_ceil(static_cast<uint64_t>(lines.length)));
+  return Launch<Start::kEarly>(stream, SortShortLines<Bits>, BlocksFor(lines.count, kSlots / span),
+                               kThreads, job, span);
 }
 
-template cudaError_t CudaSort(cudaStream_t, const SortJob<float>&, void*, size_t);
-template cudaError_t CudaSort(cudaStream_t, const SortJob<double>&, void*, size_t);
-template cudaError_t CudaSort(cudaStream_t, const SortJob<int64_t>&, void*, size_t);
-template cudaError_t CudaSort(cudaStream_t, const SortJob<Half>&, void*, size_t);
-template cudaError_t CudaSort(cudaStream_t, const SortJob<BFloat16>&, void*, size_t);
-template cudaError_t CudaSort(cudaStream_t, const SortJob<int32_t>&, void*, size_t);
 template cudaError_t CudaSort(cudaStream_t, const SortJob<uint8_t>&, void*, size_t);
+template cudaError_t CudaSort(cudaStream_t, const SortJob<uint16_t>&, void*, size_t);
+template cudaError_t CudaSort(cudaStream_t, const SortJob<uint32_t>&, void*, size_t);
+template cudaError_t CudaSort(cudaStream_t, const SortJob<uint64_t>&, void*, size_t);
 
 }  // namespace weir

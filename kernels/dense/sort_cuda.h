@@ -1,4 +1,4 @@
-// Sorting on a GPU, without waiting for it. There must be from 1 to 2^31 - 1 cells.
+// Sorting on a GPU, without waiting for it. There must be from 1 to 2^31 - 1 entrants.
 
 #ifndef WEIR_KERNELS_DENSE_SORT_CUDA_H_
 #define WEIR_KERNELS_DENSE_SORT_CUDA_H_
@@ -11,11 +11,14 @@
 
 namespace weir {
 
-cudaError_t CudaSortBytes(const Lines& lines, size_t& workspace_bytes);
+// Lines of up to this many entrants need no workspace, and no library.
+inline constexpr int kLongestShortLine = 2048;
+
+cudaError_t CudaSortBytes(const Lines& entrants, size_t& workspace_bytes);
 
 // `workspace` is aligned to 256 bytes.
-template <typename T>
-cudaError_t CudaSort(cudaStream_t stream, const SortJob<T>& job, void* workspace,
+template <typename Bits>
+cudaError_t CudaSort(cudaStream_t stream, const SortJob<Bits>& job, void* workspace,
                      size_t workspace_bytes);
 
 }  // namespace weir

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <random>
 
 #include "tests/support/runtime_test.h"
 
@@ -104,6 +105,45 @@ TEST_P(SortingTest, LinesOfEveryLengthAgreeWithAStableSort) {
   }
 }
 
+// A GPU chooses from a line of over 128 cells before it sorts: from 2,048 cells by groups if k is
+// small, and with several blocks if the lines are few and the candidates many.
+TEST_P(SortingTest, TopKOfAnyTypeOrderAndKAgreesWithAStableSort) {
+  std::mt19937_64 random(19);
+  const bool is_on_gpu = GetParam() == TestDevice::kCuda;
+  std::vector<std::array<int64_t, 3>> cases = {{5, 129, 1},     {3, 129, 64},    {1100, 200, 7},
+                                               {9, 2047, 3},    {9, 2048, 32},   {9, 2048, 33},
+                                               {2, 5001, 2049}, {1, 40001, 900}, {3, 70001, 1}};
+  if (is_on_gpu) cases.insert(cases.end(), {{2, 1000003, 4100}, {1, 5000011, 2}, {300, 9001, 10}});
+  int turn = 0;
+  for (const auto [count, length, k] : cases) {
+    for (int pattern = 0; pattern < (length < 1000000 ? 5 : 2); ++pattern, ++turn) {
+      const bool down = random() % 3 == 0;
+      const DType dtype = kAllTypes[turn % kAllTypes.count];
+      std::vector<double> cells(count * length);
+      for (int64_t i = 0; i < count * length; ++i) {
+        const double along = static_cast<double>(down ? i / count : i % length) / length;
+        const double draw = std::uniform_real_distribution(0.0, 1.0)(random);
+        const double patterns[] = {draw, along, 1 - along, std::floor(draw * 3) / 3, 0.5};
+        cells[i] = 250 * patterns[pattern] - (dtype == DType::kUint8 ? 0 : 240);
+      }
+      const HostMatrix x = HostOf(down ? length : count, down ? count : length, cells, dtype);
+      const TopKResult top = TopK(FromHost(x), k, down ? Axis::kEachCol : Axis::kEachRow);
+      const Ranked expected = PlainRanking(CellsOf(x), length, down, k, true);
+      ASSERT_TRUE(Near(Cells(top.indices), expected.indices)) << Lineage(top.indices) << pattern;
+      ASSERT_TRUE(Near(Cells(top.values), expected.values));
+    }
+  }
+}
+
+TEST_P(SortingTest, TopKNeedsLittleRoomBesideItsInput) {
+  const TestRuntime small(GetParam(), {.device_memory = 6 << 20});
+  std::vector<double> cells(1 << 20);
+  cells[777777] = 2;
+  cells[5] = 1;
+  const Matrix x = FromHost(HostOf(1, std::ssize(cells), cells, DType::kFloat));
+  EXPECT_THAT(small.Cells(TopK(x, 3).indices), ElementsAre(777777, 5, 0));
+}
+
 TEST_P(SortingTest, NanIsLargestZerosTieAndBitsAreKept) {
   for (DType dtype : kFloatTypes) {
     for (const int64_t padding : {0, 3000}) {
@@ -151,6 +191,8 @@ TEST(SortingShapeTest, ABadKOrTooManyCellsIsRefused) {
   refused(TopK(Fill(3, 4, 0), -1).indices, "k is -1");
   refused(Sort(Fill(1 << 16, 1 << 15, 0)), "at most 2^31 - 1 cells");
   refused(TopK(Fill(1 << 16, 1 << 15, 0), 1).values, "at most 2^31 - 1 cells");
+  EXPECT_OK(TopK(Fill(1 << 16, 1 << 15, 0), 10, Axis::kEachRow).values.status());
+  refused(TopK(Fill(1 << 16, 1 << 15, 0), 1 << 14, Axis::kEachRow).values, "fewer than 2^30");
 }
 
 }  // namespace
