@@ -52,6 +52,7 @@ BENCHMARKS = {
         "@weir_env//:openblas",
     ],
     "loops": [],
+    "search": [],
     "serve": [],
     "serve_small": [
         ":by_hand",

@@ -39,6 +39,21 @@ PEER_TARGETS: dict[str, float | None] = {
     "encoder_384x12_8x512": None,
     "encoder_768x12_32x128": None,
     "encoder_1024x8_3x333": None,
+    "top_k": 3.0,
+    # Its neighbours, by rows x columns and k.
+    "top_k_1x50000000_100": None,
+    "top_k_16x3000001_10000": None,
+    "top_k_1x20000000_1000000": None,
+    "top_k_1024x50257_50": None,
+    "top_k_100000x1000_10": None,
+    "top_k_1000000x64_4": None,
+    "search_1": 1.2,
+    "search_16": 1.4,
+    "search_256": 3.0,
+    "search_wide": 2.0,
+    "search_float": 2.5,
+    "search_filtered": 2.0,
+    "search_rare": 1.0,
     "attention": None,
 }
 # Those of them that have several cases, and report the worst.
@@ -78,6 +93,7 @@ OWN_REFERENCES = {
 }
 FIRST_CALLS = ["cell_map", "row_softmax", "logreg_gradient"]
 WITHOUT_TARGET = [
+    "matmul_shapes",
     "million_nodes",
     "million_steps",
     "flood",

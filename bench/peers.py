@@ -1,5 +1,6 @@
 """Times the workloads in PyTorch and JAX, and prints {workload: {peer: milliseconds}} as JSON."""
 
+import importlib.util
 import json
 import os
 import re
@@ -330,6 +331,41 @@ def attention(
     return {"PyTorch in a CUDA graph": median_ms(replayed(chain), 11)}
 
 
+def waited_ms(work: Callable[[], Any]) -> float:
+    return median_ms(lambda: (work(), torch.cuda.synchronize()), 15)
+
+
+def top_k(rows: int, cols: int, k: int) -> Times:
+    x = torch.randn(rows, cols, device="cuda")
+    return {"PyTorch eager": waited_ms(lambda: x.topk(k, 1))}
+
+
+def search(rows: int, width: int, count: int, dtype: Any = torch.half) -> Times:
+    """FlashLib takes part if it is installed. It would round floats to TF32."""
+    torch.backends.cuda.matmul.allow_tf32 = False
+    corpus, queries = (torch.randn(n, width, device="cuda", dtype=dtype) for n in (rows, count))
+    times = {"PyTorch eager": waited_ms(lambda: (queries @ corpus.T).topk(10, 1))}
+    if dtype == torch.half and importlib.util.find_spec("flashlib"):
+        flash_knn = importlib.import_module("flashlib").flash_knn
+        times["FlashLib"] = waited_ms(lambda: flash_knn(queries, corpus, 10))
+    return times
+
+
+def filtered_search(passing: int) -> Times:
+    rows, k = 15_500_000, 2000
+    corpus, queries = (torch.randn(n, 128, device="cuda", dtype=torch.half) for n in (rows, 16))
+    attribute = torch.randint(1000, (rows,), device="cuda", dtype=torch.int32)
+
+    def mask() -> Any:
+        return (queries @ corpus.T).masked_fill_(attribute >= passing, -torch.inf).topk(k, 1)
+
+    def gather() -> Any:
+        kept = torch.nonzero(attribute < passing).flatten()
+        return kept[(queries @ corpus[kept].T).topk(k, 1).indices]
+
+    return {"PyTorch, masking": waited_ms(mask), "PyTorch, gathering": waited_ms(gather)}
+
+
 PEERS: dict[str, Callable[[], Times]] = {
     peer.__name__: peer
     for peer in (
@@ -353,6 +389,14 @@ PEERS: dict[str, Callable[[], Times]] = {
     "encoder_1": partial(encoder, 384, 12, 1, 128),
     "encoder_32": partial(encoder, 384, 12, 32, 128),
     "encoder_32_float": partial(encoder, 384, 12, 32, 128, torch.float32),
+    "top_k": partial(top_k, 64, 1_000_000, 10),
+    "search_1": partial(search, 1_000_000, 384, 1),
+    "search_16": partial(search, 1_000_000, 384, 16),
+    "search_256": partial(search, 1_000_000, 384, 256),
+    "search_wide": partial(search, 10_000_000, 128, 256),
+    "search_float": partial(search, 1_000_000, 384, 256, torch.float32),
+    "search_filtered": partial(filtered_search, 110),
+    "search_rare": partial(filtered_search, 2),
 }
 
 
@@ -362,6 +406,8 @@ def times_of(name: str) -> Times:
     if case := re.fullmatch(r"attention/(\w+)/([\dx]+)(_causal)?", name):
         sentences, tokens, heads, size = map(int, case[2].split("x"))
         return attention(getattr(torch, case[1]), sentences, tokens, heads, size, bool(case[3]))
+    if sizes := re.fullmatch(r"top_k_(\d+)x(\d+)_(\d+)", name):
+        return top_k(*map(int, sizes.groups()))
     return PEERS[name]()
 
 

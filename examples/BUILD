@@ -25,6 +25,7 @@ EXAMPLES = {
         "//:distributed",
         "@weir_env//:cudart",
     ],
+    "search": [],
     "server": ["@weir_env//:httplib"],
     "stepwise": [],
     "svm": [":training"],

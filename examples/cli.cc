@@ -14,6 +14,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "weir/matrix_market.h"
 #include "weir/npy.h"
 
@@ -79,6 +80,9 @@ void PrintText(const weir::DeviceInfo& device, const Report& report) {
     if (const auto* numbers = std::get_if<std::vector<double>>(&value)) {
       for (double number : *numbers) absl::PrintF(" %.10g", number);
     }
+    if (const auto* rows = std::get_if<std::vector<std::vector<int64_t>>>(&value)) {
+      for (const std::vector<int64_t>& row : *rows) absl::PrintF("\n  %s", absl::StrJoin(row, " "));
+    }
     if (const auto* rows = std::get_if<std::vector<std::vector<double>>>(&value)) {
       for (const std::vector<double>& row : *rows) {
         absl::PrintF("\n ");
@@ -140,6 +144,12 @@ absl::Status TraceAndPrint(weir::Runtime& runtime,
   }
   absl::GetFlag(FLAGS_json) ? PrintJson(*report) : PrintText(runtime.devices()[0], *report);
   return absl::OkStatus();
+}
+
+absl::StatusOr<weir::DType> FloatOrHalf(const std::string& name) {
+  if (name == "float") return weir::DType::kFloat;
+  if (name == "half") return weir::DType::kHalf;
+  return absl::InvalidArgumentError("--dtype must be float or half, not " + name);
 }
 
 absl::StatusOr<Regression> SplitTarget(const weir::Matrix& data) {

@@ -19,8 +19,9 @@ namespace examples {
 
 // Named results, printed in order or, under --json, as one JSON object.
 using Report = std::vector<
-    std::pair<std::string, std::variant<int64_t, double, std::vector<int64_t>, std::vector<double>,
-                                        std::vector<std::vector<double>>>>>;
+    std::pair<std::string,
+              std::variant<int64_t, double, std::vector<int64_t>, std::vector<double>,
+                           std::vector<std::vector<int64_t>>, std::vector<std::vector<double>>>>>;
 
 // Seeded data: features and a last column that depends on them; a sparse graph of 100 nodes; and
 // the second difference on 100 points.
@@ -51,6 +52,9 @@ std::filesystem::path UsersPath(const std::filesystem::path& path);
 absl::Status TraceAndPrint(weir::Runtime& runtime,
                            const std::function<absl::StatusOr<Report>()>& body);
 
+// For a program that defines --dtype.
+absl::StatusOr<weir::DType> FloatOrHalf(const std::string& name);
+
 struct Regression {
   weir::Matrix x, y;
 };
@@ -76,6 +80,17 @@ class Progress {
 void SetDefaultBudget(uint64_t bytes);
 
 std::vector<double> CellsOf(const weir::HostMatrix& matrix);
+
+// Of a matrix of Ts.
+template <typename T, typename Figure = T>
+std::vector<std::vector<Figure>> RowsOf(const weir::HostMatrix& matrix) {
+  std::vector<std::vector<Figure>> rows;
+  for (int64_t row = 0; row < matrix.rows(); ++row) {
+    const auto cells = matrix.values<T>().subspan(row * matrix.cols(), matrix.cols());
+    rows.emplace_back(cells.begin(), cells.end());
+  }
+  return rows;
+}
 
 }  // namespace examples
 

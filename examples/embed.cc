@@ -74,25 +74,20 @@ absl::StatusOr<Report> EmbedAll(weir::Runtime& runtime, const Bert& bert,
   for (const Sentences& batch : batches) {
     const absl::StatusOr<weir::HostMatrix> rows = runtime.Submit(bert.Embed(batch)).Get();
     if (!rows.ok()) return rows.status();
-    for (int64_t row = 0; row < rows->rows(); ++row) {
-      const auto cells = rows->values<float>().subspan(row * rows->cols(), rows->cols());
-      embeddings.emplace_back(cells.begin(), cells.end());
-    }
+    std::ranges::move(RowsOf<float, double>(*rows), std::back_inserter(embeddings));
   }
   return Report{{"embeddings", std::move(embeddings)}};
 }
 
 absl::Status Run(weir::Runtime& runtime) {
-  const std::string dtype = absl::GetFlag(FLAGS_dtype);
-  if (dtype != "float" && dtype != "half")
-    return absl::InvalidArgumentError("--dtype must be float or half, not " + dtype);
+  const absl::StatusOr<weir::DType> dtype = FloatOrHalf(absl::GetFlag(FLAGS_dtype));
+  if (!dtype.ok()) return dtype.status();
   const std::string folder = absl::GetFlag(FLAGS_model);
   const absl::StatusOr<BertCheckpoint> checkpoint =
       folder.empty() ? GeneratedBert({.width = 32, .heads = 4, .inner = 128, .layers = 2})
                      : OpenBert(UsersPath(folder));
   if (!checkpoint.ok()) return checkpoint.status();
-  const absl::StatusOr<Bert> bert =
-      LoadBert(runtime, *checkpoint, dtype == "half" ? weir::DType::kHalf : weir::DType::kFloat);
+  const absl::StatusOr<Bert> bert = LoadBert(runtime, *checkpoint, *dtype);
   if (!bert.ok()) return bert.status();
 
   const absl::StatusOr<weir::HostMatrix> ids =

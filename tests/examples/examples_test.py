@@ -18,6 +18,35 @@ class TraceTest(ExampleTest):
         self.assert_refused(done, "No such file")
 
 
+class SearchTest(ExampleTest):
+    def search(self, corpus, queries, *flags):
+        np.save(self.folder / "queries.npy", queries)
+        return ("search", self.saved(corpus), f"--queries={self.folder / 'queries.npy'}", *flags)
+
+    def test_finds_what_numpy_finds_in_either_type_and_past_the_budget(self):
+        random = np.random.default_rng(2)
+        corpus, queries = random.integers(-3, 4, (30011, 100)), random.integers(-3, 4, (5, 100))
+        scores = queries @ corpus.T
+        best = np.argsort(-scores, axis=1, kind="stable")[:, :25]
+        for dtype in ("float", "half"):
+            for budget in (0, 4 << 20):
+                flags = ("--k=25", f"--dtype={dtype}", f"--device_memory={budget}")
+                got = report(*self.search(corpus, queries, *flags))
+                self.assertEqual(got["indices"], best.tolist())
+                self.assertEqual(got["scores"], np.take_along_axis(scores, best, 1).tolist())
+
+    def test_takes_one_flat_query_and_fewer_rows_than_k(self):
+        got = report(*self.search(np.eye(3), np.array([1.0, 3, 2])))
+        self.assertEqual(got, {"indices": [[1, 2, 0]], "scores": [[3, 2, 1]]})
+        self.assertEqual(np.shape(report("search")["indices"]), (3, 10))
+
+    def test_names_what_is_wrong(self):
+        self.assert_refused(run(*self.search(np.eye(3), np.eye(4))), "4 columns, and the data 3")
+        self.assert_refused(run(*self.search(np.eye(3), np.full((1, 3), np.nan))), "NaN")
+        self.assert_refused(run("search", "--k=0"), "--k must be")
+        self.assert_refused(run("search", "--dtype=double"), "float or half")
+
+
 class StepwiseTest(ExampleTest):
     def test_picks_what_numpy_picks_with_reuse_and_rewrites_on_and_off(self):
         random = np.random.default_rng(1)
