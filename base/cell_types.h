@@ -56,6 +56,7 @@ enum class Takes : uint8_t { kAny, kFloating, kIntegers };
 
 template <Takes kWhich, typename T>
 inline constexpr bool kTakes =
+    // NOLINTNEXTLINE(google-readability-casting,modernize-avoid-c-style-cast): there is no cast.
     kWhich == Takes::kAny || (kWhich == Takes::kIntegers) == kIsInteger<T>;
 
 template <typename T>

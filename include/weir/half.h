@@ -149,7 +149,7 @@ using BFloat16 = Float16<8>;
 #undef WEIR_HOST_DEVICE
 
 #ifndef __CUDACC_RTC__
-// NOLINTBEGIN(readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming,bugprone-std-namespace-modification)
 template <int kExponentBits>
 struct std::numeric_limits<weir::Float16<kExponentBits>> {
   using T = weir::Float16<kExponentBits>;
@@ -167,7 +167,7 @@ struct std::numeric_limits<weir::Float16<kExponentBits>> {
   static constexpr T lowest() { return T::FromBits(0x8000 | max().bits()); }
   static constexpr T quiet_NaN() { return T::FromBits(0x7fff); }
 };
-// NOLINTEND(readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming,bugprone-std-namespace-modification)
 #pragma GCC visibility pop
 #endif
 
