@@ -220,7 +220,12 @@ def print_row(name: str, row: Row) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--binary", type=Path, required=True, help="//bench:all_benchmarks")
+    parser.add_argument(
+        "--binary",
+        type=lambda name: Path(name).resolve(),
+        required=True,
+        help="//bench:all_benchmarks",
+    )
     parser.add_argument("--json", type=Path, help="also write the results here")
     parser.add_argument("--no-peers", action="store_true", help="leave out PyTorch and JAX")
     parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}; default all")

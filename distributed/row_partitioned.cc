@@ -111,10 +111,9 @@ Matrix CrossProduct(const RowPartitioned& x, const RowPartitioned& y,
                     const SubmitOptions& options) {
   const DType dtype = x.local().dtype();
   // The ranks' parts of a 16-bit product are floats, so that it is rounded once.
-  const auto cells = [is_alike = dtype == y.local().dtype()](const RowPartitioned& operand) {
-    return is_alike ? Widened(operand.local()) : operand.local();
-  };
-  return Cast(x.group().AllReduce(MatMul(Transpose(cells(x)), cells(y)), options), dtype);
+  const Matrix part =
+      MatMul(Transpose(x.local()), y.local(), {.result = InfoOf(dtype).compute_type});
+  return Cast(x.group().AllReduce(part, options), dtype);
 }
 
 Matrix Gradient(const RowPartitioned& x, const Matrix& w,

@@ -28,6 +28,11 @@ filegroup(
     srcs = ["await.cuh"],
 )
 
+filegroup(
+    name = "warpgroup",
+    srcs = ["warpgroup.cuh"],
+)
+
 weir_library(
     name = "anchors",
     srcs = ["anchors.cc"],

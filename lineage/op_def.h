@@ -44,6 +44,7 @@ enum class Op : uint8_t {
   kUserCell,
   kReduce,
   kMatMul,
+  kTopK,
   kSlice,
   kTranspose,
   kRBind,

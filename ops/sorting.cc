@@ -15,8 +15,8 @@ namespace {
 // With two results, values and positions, it keeps as many of each line as they have.
 class SortOp final : public PlainOp {
  public:
-  constexpr explicit SortOp(std::string_view name)
-      : PlainOp({.name = name, .takes = kAllTypes}, From<MakeSort>) {}
+  constexpr SortOp(std::string_view name, Op kind)
+      : PlainOp({.name = name, .kind = kind, .takes = kAllTypes}, From<MakeSort>) {}
 
   std::string Describe(const Node& node) const override {
     const auto [axis, is_descending] = node.attrs<SortAttrs>();
@@ -42,8 +42,8 @@ class SortOp final : public PlainOp {
   }
 };
 
-constexpr SortOp kSort("Sort");
-constexpr SortOp kTopK("TopK");
+constexpr SortOp kSort("Sort", Op::kOther);
+constexpr SortOp kTopK("TopK", Op::kTopK);
 
 // A GPU carries positions in 32 bits.
 constexpr int64_t kMostPositions = std::numeric_limits<int32_t>::max();

@@ -74,12 +74,21 @@ void Keeping::Choose(const PlanOptions& options, Graph& graph) {
 
 void KeepReusableProducts(const PlanOptions& options, Graph& graph) {
   if (!options.reuse) return;
+  std::vector<Vertex>& vertices = graph.vertices;
   absl::InlinedVector<bool, 256> is_fresh;
-  for (Vertex& vertex : graph.vertices) {
+  for (const Vertex& vertex : vertices) {
     is_fresh.push_back(vertex.is_fresh ||
                        std::ranges::any_of(vertex.inputs, [&](int v) { return is_fresh[v]; }));
-    if (!vertex.claim && TakesEpilogue(*vertex.node))
-      vertex.must_store |= !is_fresh.back() || vertex.known_as().has_handle();
+  }
+  absl::InlinedVector<bool, 256> is_score(vertices.size());
+  for (size_t v = vertices.size(); v-- > 0;) {
+    Vertex& vertex = vertices[v];
+    const Op op = vertex.op();
+    if (op == Op::kTopK || (is_score[v] && (op == Op::kCell || op == Op::kCast))) {
+      for (int input : vertex.inputs) is_score[input] = true;
+    }
+    if (!vertex.claim && !is_score[v] && TakesEpilogue(*vertex.node))
+      vertex.must_store |= !is_fresh[v] || vertex.known_as().has_handle();
   }
 }
 

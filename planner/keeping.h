@@ -39,7 +39,8 @@ class Keeping {
 };
 
 // With reuse, has each product stored that a later request could ask for: all but those that come
-// from a fresh input, and that the program has no Matrix for. Only the rest get an epilogue.
+// from a fresh input, and that the program has no Matrix for. Scores for a TopK are not
+// worth keeping either. Only products that need not be stored are fused.
 void KeepReusableProducts(const PlanOptions& options, Graph& graph);
 
 }  // namespace weir

@@ -22,8 +22,8 @@ void CountUses(Draft& draft) {
 }
 
 constexpr Pass kPasses[] = {
-    CountUses,      KeepDotsApart,   Fuse,         ReadByStrides, MakeSteps, FuseEpilogues,
-    HoistConsumers, EstimateEfforts, MergeBatches,
+    CountUses,     KeepDotsApart,  Fuse,           ReadByStrides,   MakeSteps,
+    FuseEpilogues, FuseSelections, HoistConsumers, EstimateEfforts, MergeBatches,
 };
 
 }  // namespace
@@ -43,6 +43,7 @@ PlanStep StepOn(const Graph& graph, PlanStep step) {
     for (int member : step.members) work->nodes.push_back(graph.vertices[member].node);
   } else if (auto* product = std::get_if<ProductWork>(&step.work)) {
     product->node = graph.vertices[step.members.back()].node;
+    product->first = graph.vertices[step.members[0]].node;
   }
   return step;
 }

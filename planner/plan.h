@@ -5,11 +5,13 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <variant>
 #include <vector>
 
 #include "kernels/fused/program.h"
 #include "kernels/kernel.h"
+#include "kernels/products/selection.h"
 #include "kernels/slabs.h"
 #include "planner/graph.h"
 
@@ -65,11 +67,16 @@ struct OpWork {
   Likeness::MakeKernel make_batch = nullptr;
 };
 
-// A product, which is the last member and has the first two inputs, and the cell-wise work on it.
+// A product, which is the last member and has the first two inputs, and what is done with it.
 struct ProductWork {
-  FusedWork epilogue;    // Its input 0 is the product, and the rest are the step's other inputs.
-  Shape shape;           // The product's.
-  Node* node = nullptr;  // Only StepOn() sets it.
+  const Program* program() const { return epilogue.has_value() ? &epilogue->program : nullptr; }
+
+  Shape shape;  // The product's.
+  // Its input 0 is the product, and the rest are the step's other inputs.
+  std::optional<FusedWork> epilogue;
+  std::optional<Selection> selection;  // Then the first member is a TopK.
+  Node* node = nullptr;                // Only StepOn() sets these two.
+  Node* first = nullptr;
 };
 
 struct PlanStep {

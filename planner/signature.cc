@@ -55,7 +55,10 @@ absl::StatusOr<Key> SignatureOf(const Graph& graph, const PlanOptions& options) 
 
 absl::Span<const int> ScalarSources(const PlanStep& step) {
   if (const auto* fused = std::get_if<FusedWork>(&step.work)) return fused->literals;
-  if (const auto* product = std::get_if<ProductWork>(&step.work)) return product->epilogue.literals;
+  if (const auto* product = std::get_if<ProductWork>(&step.work)) {
+    if (!product->epilogue.has_value()) return {};
+    return product->epilogue->literals;
+  }
   return step.members;
 }
 

@@ -74,15 +74,24 @@ weir_library(
     ],
 )
 
+weir_library(
+    name = "lines",
+    hdrs = ["lines.h"],
+    visibility = ["//kernels:__subpackages__"],
+    deps = ["//base:scalar"],
+)
+
 cuda_library(
     name = "scan_cuda",
     srcs = ["scan_cuda.cu"],
     hdrs = [
-        "lines.h",
         "scan_cuda.h",
         "scanners.h",
     ],
-    deps = ["//kernels:launch"],
+    deps = [
+        ":lines",
+        "//kernels:launch",
+    ],
 )
 
 weir_library(
@@ -107,12 +116,14 @@ cuda_library(
         "sort_cuda.cu",
     ],
     hdrs = [
-        "lines.h",
         "select_cuda.h",
         "sort_cuda.h",
         "sort_job.h",
     ],
-    deps = ["//kernels:launch"],
+    deps = [
+        ":lines",
+        "//kernels:launch",
+    ],
 )
 
 weir_library(

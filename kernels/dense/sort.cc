@@ -154,6 +154,15 @@ size_t SortWorkspaceBytes(Axis axis, const Shape& input, const Shape& output) {
          CudaSelectBytes(lines, kept, SizeOf(input.dtype));
 }
 
+absl::Status ChooseLargest(const StreamContext& context, const View& cells, const Lines& lines,
+                           int64_t kept, uint32_t* chosen, void* workspace) {
+  return WithWord<8>(SizeOf(cells.dtype), [&]<typename Bits>(Bits) {
+    const RankedLines<Bits> input = {lines, static_cast<const Bits*>(cells.data),
+                                     RankingOf<Bits>(cells.dtype, /*is_descending=*/true)};
+    return ToStatus(CudaSelect(context.stream, input, kept, chosen, workspace), "selecting");
+  });
+}
+
 std::unique_ptr<Kernel> MakeSort(const KernelSpec& spec) {
   const Axis axis = spec.attrs<SortAttrs>().axis;
   return std::make_unique<Sorter>(spec, LinesAlong(axis, spec.inputs[0]),

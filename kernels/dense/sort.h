@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "kernels/dense/lines.h"
 #include "kernels/kernel.h"
 
 namespace weir {
@@ -19,6 +20,10 @@ int64_t RankedCells(int64_t length, int64_t kept);
 
 // A bound for either device. `output` is the shape of the values that are kept.
 size_t SortWorkspaceBytes(Axis axis, const Shape& input, const Shape& output);
+
+// CudaSelect(), of the largest cells.
+absl::Status ChooseLargest(const StreamContext& context, const View& cells, const Lines& lines,
+                           int64_t kept, uint32_t* chosen, void* workspace);
 
 std::unique_ptr<Kernel> MakeSort(const KernelSpec& spec);
 

@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "embedded_text", "weir_library")
+load("//tools:rules.bzl", "cuda_library", "embedded_text", "weir_library")
 
 package(default_visibility = ["//:kernels_users"])
 
@@ -8,6 +8,7 @@ embedded_text(
         # do not sort
         "//base:scalar_headers",
         "//kernels:await",
+        "//kernels:warpgroup",
         "arguments.h",
         "delivery.cuh",
     ],
@@ -64,12 +65,31 @@ weir_library(
     ],
 )
 
+cuda_library(
+    name = "selection_cuda",
+    srcs = ["selection_cuda.cu"],
+    hdrs = ["selection_loops.h"],
+    deps = [
+        "//kernels:launch",
+        "//kernels/dense:lines",
+    ],
+)
+
 weir_library(
     name = "products",
-    srcs = ["choice.cc"],
-    hdrs = ["choice.h"],
+    srcs = [
+        "choice.cc",
+        "selection.cc",
+    ],
+    hdrs = [
+        "choice.h",
+        "selection.h",
+    ],
     deps = [
+        ":selection_cuda",
         ":tensor",
+        "//kernels:for_each",
         "//kernels:slabs",
+        "//kernels/dense:sort",
     ],
 )

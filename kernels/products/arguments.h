@@ -31,6 +31,8 @@ struct ProductArguments {
   int64_t layers, layer_terms;
   bool is_short;  // So the next kernel may start at once.
   float* parts;
+  const uint32_t* groups;  // For each row, `chosen` of them. Then a layer is one of these.
+  uint32_t chosen;
   void* result;
   const void* sides[kMostEpilogueInputs];
   const int64_t* device_scalars;  // If not null, in place of the next.

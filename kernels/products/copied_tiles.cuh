@@ -59,22 +59,19 @@ using Buffers = Ring<Left::kBytes + Right::kBytes>;
 
 template <typename Body>
 DEVICE void ForEachTile(const Arguments& a, Body body) {
-  const unsigned down = CeilDiv(Rows(a), kTileRows * kCluster);
-  const unsigned across = CeilDiv(Cols(a), kTileCols);
-  const unsigned count = down * across * a.layers;
+  const Tiles<16> tiles(a);
+  const unsigned clusters = gridDim.x / kCluster;
 #pragma unroll 1
-  for (unsigned index = blockIdx.x / kCluster; index < count; index += gridDim.x / kCluster) {
-    const TilePlace<16 / kCluster> place(index, down, across);
-    body(Spot{place.layer, (place.row * kCluster + blockIdx.x % kCluster) * kTileRows,
-              place.col * kTileCols},
-         Terms(a, place.layer), /*is_last=*/index + gridDim.x / kCluster >= count);
+  for (unsigned index = blockIdx.x / kCluster; index < tiles.count; index += clusters) {
+    const Spot corner = tiles.Corner(a, index);
+    body(corner, Terms(a, corner.layer), /*is_last=*/index + clusters >= tiles.count);
   }
 }
 
 DEVICE void LoadTiles(const Arguments& a, Buffers ring) {
   Bits turn = 0;
   ForEachTile(a, [&](Spot corner, Terms terms, bool) {
-    const int batch = kIsSplit ? 0 : corner.layer;
+    const int batch = corner.Member();
 #pragma unroll 1
     for (int term = terms.begin; term < terms.end; term += kDepth, ++turn) {
       ring.AwaitEmpty(turn);
@@ -89,13 +86,14 @@ DEVICE void LoadTiles(const Arguments& a, Buffers ring) {
 
 // Four threads hold two cells each of every eight columns. Afterwards, thread i holds the i'th
 // eight.
-DEVICE void ExchangeInQuad(Bits (&pairs)[4]) {
+template <typename Pair>
+DEVICE void ExchangeInQuad(Pair (&pairs)[4]) {
   EACH(round, 2) {
     const int bit = 1 << round;
     const bool is_upper = (threadIdx.x & bit) != 0;
     EACH(i, 4) {
       if ((i & bit) != 0) continue;
-      const Bits given = __shfl_xor_sync(~0U, is_upper ? pairs[i] : pairs[i | bit], bit);
+      const Pair given = __shfl_xor_sync(~0U, is_upper ? pairs[i] : pairs[i | bit], bit);
       pairs[i] = is_upper ? given : pairs[i];
       pairs[i | bit] = is_upper ? pairs[i | bit] : given;
     }
@@ -124,8 +122,8 @@ struct Packs {
       const int eight = pack % kInHalf / 2 * (kPack / 2) + e / 2;
       cells.cells[e] = scalar::Convert<Sum>(sums[pack / kInHalf][eight * 4 + pack % 2 * 2 + e % 2]);
     }
-    if constexpr (kPack == 8) {
-      Bits pairs[4];
+    if constexpr (kPack == 8 && Delivery<Epilogue>::kMindsColumns) {
+      Either<sizeof(Sum) == 2, Bits, uint64_t> pairs[4];
       memcpy(pairs, &cells, sizeof pairs);
       ExchangeInQuad(pairs);
       memcpy(&cells, pairs, sizeof pairs);

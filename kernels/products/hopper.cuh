@@ -1,6 +1,7 @@
 // The instructions of compute capability 9.0 that the tiled products use. For NVRTC, as text.
 
 #include "kernels/products/delivery.cuh"
+#include "kernels/warpgroup.cuh"
 
 namespace weir {
 
@@ -72,19 +73,6 @@ DEVICE int64_t Describe(Bits address, int leading_bytes, int stride_bytes, int s
   const int64_t mode = swizzle == 128 ? 1 : swizzle == 64 ? 2 : swizzle == 32 ? 3 : 0;
   return (address & 0x3ffff) >> 4 | leading_bytes >> 4 << 16 | int64_t{stride_bytes >> 4} << 32 |
          mode << 62;
-}
-
-// Keeps the compiler from moving uses of registers across the calls below.
-template <int kCount>
-DEVICE void Pin(float (&sums)[kCount]) {
-  EACH(i, kCount) asm volatile("" : "+f"(sums[i])::"memory");
-}
-
-DEVICE void BeginProducts() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-DEVICE void EndProducts() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
-template <int kLeft>
-DEVICE void AwaitProducts() {
-  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kLeft) : "memory");
 }
 
 // For two warpgroups, 0 and 1, that take turns on the tensor cores.

@@ -18,7 +18,7 @@ constexpr int kProducts = 6;
 
 // Which piece of an operand goes into a product.
 DEVICE constexpr int PieceOf(int operand, int product) {
-  return (operand == 0 ? 0x001102 : 0x010120) >> 4 * product & 3;
+  return (operand == (kIsMirrored ? 1 : 0) ? 0x001102 : 0x010120) >> 4 * product & 3;
 }
 
 // Tensor cores take a line's slab as four *chunks* of four pairs. The terms are dealt out so that a
@@ -54,10 +54,9 @@ template <int kOperand>
 struct Lines {
   static constexpr bool kIsAlong = kIsAlongTerms[kOperand];
 
-  DEVICE Lines(const Arguments& a, int64_t layer)
+  DEVICE Lines(const Arguments& a, Spot at)
       : factor(a.factors[kOperand]),
-        cells(static_cast<const float*>(factor.cells) +
-              (kIsSplit ? 0 : layer * factor.batch_stride)) {}
+        cells(static_cast<const float*>(factor.cells) + at.Member() * factor.batch_stride) {}
 
   // Past the last line, this is in the last line.
   DEVICE const float* At(int64_t line, int64_t term) const {
@@ -125,8 +124,8 @@ DEVICE bool IsFinite(float sum) { return fabsf(sum) <= 0x1.fffffep127F; }
 __device__ __noinline__ Pack<float> Mended(const Arguments& a, Spot at, Pack<float> scaled) {
   constexpr int kRun = 8;
   const Terms terms(a, at.layer);
-  const Lines<0> left(a, at.layer);
-  const Lines<1> right(a, at.layer);
+  const Lines<0> left(a, at);
+  const Lines<1> right(a, at);
   Pack<float> sums = {};
   bool is_open = at.row < Rows(a) && at.col < Cols(a);
   for (int64_t first = terms.begin; is_open && first < terms.end; first += kRun) {

@@ -45,6 +45,7 @@ std::string EpilogueOf(const ProductSpec& product, const Program* program) {
   std::string loads;
   std::string body;
   std::string result = "product";
+  bool varies_by_col = false;
   DType result_type = product.result_type;
   for (size_t id = 0; program != nullptr && id < program->instructions.size(); ++id) {
     const Instruction& instruction = program->instructions[id];
@@ -60,6 +61,7 @@ std::string EpilogueOf(const ProductSpec& product, const Program* program) {
       SubstituteAndAppend(&loads, "    $0 = ScalarOf<$1>(a, $2);\n", value, type,
                           instruction.constant);
     } else if (instruction.vector.matrix > 0) {
+      varies_by_col |= VariesByCol(instruction.extent);
       const auto [load, loaded_type] = LoadOf(instruction);
       SubstituteAndAppend(&fields, "  $0 side$1;\n", loaded_type, id);
       SubstituteAndAppend(&loads, "    side$0 = $1;\n", id, load);
@@ -74,6 +76,7 @@ std::string EpilogueOf(const ProductSpec& product, const Program* program) {
   return Substitute(R"(struct Epilogue {
   using Product = $0;
   using Result = $1;
+  static constexpr bool kIsEmpty = $6, kVariesByCol = $7;
   DEVICE void Load(const Arguments& a, Spot at) {
 $2  }
   DEVICE Result Apply(Product product, int e) const {
@@ -82,7 +85,7 @@ $3    return $4;
 $5};
 )",
                     TypeName(product.result_type), TypeName(result_type), loads, body, result,
-                    fields);
+                    fields, program == nullptr, varies_by_col);
 }
 
 // One wgmma over 16 terms. Its text names each of the sums, and so depends on the tile's width.
@@ -125,8 +128,8 @@ bool CanBeEpilogue(const Program& program) {
            instruction.code == Code::kConstant ||
            (instruction.code == Code::kLoad && instruction.vector.count == 1);
   };
-  return program.stores.size() == 1 && !program.stores[0].reducer.has_value() &&
-         program.stores[0].domain == Extent::kFull &&
+  return program.layouts.empty() && program.stores.size() == 1 &&
+         !program.stores[0].reducer.has_value() && program.stores[0].domain == Extent::kFull &&
          program.input_count <= 1 + kMostEpilogueInputs &&
          program.scalar_count <= kMostEpilogueScalars &&
          std::ranges::all_of(program.instructions, is_by_cell);
@@ -140,6 +143,7 @@ int BoxLines(const ProductSpec& product, const ProductTiling& tiling, int operan
 
 int PackOf(const ProductSpec& product, const ProductTiling& tiling) {
   if (tiling.kind != Kind::kCopiedTiles) return tiling.kind == Kind::kSplitTiles ? 4 : 1;
+  if (tiling.goal == ProductTiling::Goal::kBestOfGroups) return 8;
   const bool has_eights =
       SizeOf(product.result_type) == 2 && product.cols % 8 == 0 && !tiling.is_split();
   return has_eights ? 8 : 2;
@@ -159,6 +163,12 @@ ProductSource::ProductSource(const ProductSpec& product, const ProductTiling& ti
                       "constexpr bool kIsSplit = $0, kIsPacked = $1, kIsAlongTerms[] = {$2, $3};\n",
                       tiling.is_split(), product.is_aligned && product.cols % pack == 0,
                       product.factors[0].is_along_terms, product.factors[1].is_along_terms);
+  SubstituteAndAppend(&constants,
+                      "constexpr bool kScans = $0, kHasGroups = $1, kIsMirrored = $2;\n"
+                      "constexpr int kGroupCells = $3;\n",
+                      tiling.goal == ProductTiling::Goal::kBestOfGroups,
+                      tiling.goal == ProductTiling::Goal::kChosenGroups, product.is_mirrored,
+                      GroupCells(product.operand_type));
   if (tiling.kind == Kind::kCopiedTiles) {
     SubstituteAndAppend(&constants, "constexpr int kBoxes[] = {$0, $1};\n",
                         BoxLines(product, tiling, 0), BoxLines(product, tiling, 1));

@@ -32,7 +32,8 @@ struct ProductSpec {
   DType operand_type, result_type;
   int64_t batches, rows, cols, terms;
   std::array<Factor, 2> factors;
-  bool is_aligned;  // As in KernelSpec.
+  bool is_aligned;           // As in KernelSpec.
+  bool is_mirrored = false;  // It is B'A', and must have the bits of A B.
 };
 
 inline ProductSpec ProductSpec::Of(const KernelSpec& spec) {

@@ -30,25 +30,24 @@ DEVICE void Main(const Arguments& a) {
   extern __shared__ float2 slab_sums[];  // By warp, row and pair of columns.
   const int warp = threadIdx.x / 32;
   const int lane = threadIdx.x % 32;
-  const TilePlace<16> place(blockIdx.x, CeilDiv(Rows(a), kTileRows), CeilDiv(Cols(a), kTileCols));
-  const Spot corner = {place.layer, int64_t{place.row} * kTileRows, int64_t{place.col} * kTileCols};
+  AwaitEarlierKernels();
+  if (a.is_short) LetNextKernelStart();
+  const Spot corner = Tiles<16>(a).Corner(a, blockIdx.x);
+  const Terms terms(a, corner.layer);
   const auto spot = [&](int i) {
     const int cell = i * kBlock + threadIdx.x;
     return Spot{corner.layer, corner.row + cell / kTileCols, corner.col + cell % kTileCols};
   };
   const bool has_cells = threadIdx.x < kTileCells;
-  const Terms terms(a, place.layer);
   Share<0, 1> rows[kEights];
   Share<1, 2> cols;
-  EACH(i, kEights) rows[i].Start({a, corner.layer}, corner.row + i * 8 + lane / 4, lane % 4);
-  cols.Start({a, corner.layer}, corner.col + lane / 4 * 2, lane % 4);
+  EACH(i, kEights) rows[i].Start({a, corner}, corner.row + i * 8 + lane / 4, lane % 4);
+  cols.Start({a, corner}, corner.col + lane / 4 * 2, lane % 4);
   const auto load = [&](int64_t term) {
     if (term >= terms.end) return;
     cols.Load(term, terms.end);
     EACH(i, kEights) rows[i].Load(term, terms.end);
   };
-  AwaitEarlierKernels();
-  if (a.is_short) LetNextKernelStart();
 
   load(terms.begin + warp * kSlab);
   Delivery<Epilogue> deliveries[kOwnCells];

@@ -28,8 +28,7 @@ DEVICE void SplitColumns(const Arguments& a, Buffers ring, Spot corner, Terms te
   const int lane = threadIdx.x % 32;
   const int group = warp % kGroups;
   Share<1, 4, kIsChunk> share;
-  share.Start({a, corner.layer},
-              corner.col + group * 32 + FirstLineOf(kIsChunk ? lane % 8 : lane / 4),
+  share.Start({a, corner}, corner.col + group * 32 + FirstLineOf(kIsChunk ? lane % 8 : lane / 4),
               kIsChunk ? lane / 8 : lane % 4);
   Bits turn = warp / kGroups;
   int64_t term = terms.begin + turn * kSlab;
@@ -55,7 +54,7 @@ DEVICE void SplitColumns(const Arguments& a, Buffers ring, Spot corner, Terms te
         WEIR_STORE("stmatrix.sync.aligned.m8n8.x4.shared.b16");
       }
     }
-    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    ShowToProducts();
     __syncwarp();
     if (lane == 0) ring.Full(turn).Arrive();
   }
@@ -67,7 +66,7 @@ DEVICE void MultiplyTile(const Arguments& a, Buffers ring, Spot corner, Terms te
   const int multiplier = warp / 4;
   const int64_t row = corner.row + warp * 16 + lane / 4 * 2;
   Share<0, 2> share;
-  share.Start({a, corner.layer}, row, lane % 4);
+  share.Start({a, corner}, row, lane % 4);
   share.Load(terms.begin, terms.end);
   float totals[kTileCols / 2] = {};
   float sums[kTileCols / 2];
@@ -117,12 +116,11 @@ DEVICE void Main(const Arguments& a) {
   const Buffers ring;
   const int warp = WarpIndex();
   if (threadIdx.x == 0) ring.Start(kGroups, kMultipliers * 4);
-  const TilePlace<12> place(blockIdx.x, CeilDiv(Rows(a), kTileRows), CeilDiv(Cols(a), kTileCols));
-  const Spot corner = {place.layer, int64_t{place.row} * kTileRows, int64_t{place.col} * kTileCols};
-  const Terms terms(a, place.layer);
   __syncthreads();
   AwaitEarlierKernels();
   if (a.is_short) LetNextKernelStart();
+  const Spot corner = Tiles<12>(a).Corner(a, blockIdx.x);
+  const Terms terms(a, corner.layer);
   if (warp >= kMultipliers * 4) {
     if (kMovesRegisters) SetRegisters<104>();
     SplitColumns(a, ring, corner, terms, warp % 4);

@@ -67,6 +67,10 @@ class TensorProduct final : public Kernel {
                                   .is_short = product().flops() < kShortFlops,
                                   .parts = spares.parts,
                                   .result = args.outputs[0].data};
+    if (tiling().goal == ProductTiling::Goal::kChosenGroups) {
+      arguments.groups = static_cast<const uint32_t*>(args.outputs[1].data);
+      arguments.chosen = static_cast<uint32_t>(tiling().chosen);
+    }
     for (int i = 0; i < 2; ++i)
       WEIR_RETURN_IF_ERROR(SetFactor(context, i, args.inputs[i].data, spares.padded[i], arguments));
     std::ranges::transform(args.inputs.subspan(2), arguments.sides, &View::data);

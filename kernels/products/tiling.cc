@@ -105,6 +105,13 @@ double Cost(const ProductSpec& product, const ProductTiling& tiling, int multipr
                            Real(std::min<int64_t>(tiles, multiprocessors)));
 }
 
+ProductTiling Cheapest(const std::vector<ProductTiling>& all, const ProductSpec& product,
+                       const ProductCard& card) {
+  return std::ranges::min(all, {}, [&](const ProductTiling& tiling) {
+    return Cost(product, tiling, card.multiprocessors);
+  });
+}
+
 // Where rows may be stacked, the parts depend on the second operand alone, and are so long that
 // they come to an eighth of the first one's bytes. Otherwise they fill the card.
 int64_t LayerTerms(const ProductSpec& product, const ProductTiling& tiling,
@@ -130,6 +137,7 @@ int64_t ProductTiling::Layers(const ProductSpec& product) const {
 }
 
 int64_t ProductTiling::Tiles(const ProductSpec& product) const {
+  if (goal == Goal::kChosenGroups) return product.rows * chosen;
   return Layers(product) * RoundUp<int64_t>(CeilDiv<int64_t>(product.rows, rows), cluster) *
          CeilDiv<int64_t>(product.cols, cols);
 }
@@ -170,9 +178,25 @@ std::optional<ProductTiling> ChooseTiling(const ProductSpec& product, const Prod
     return std::nullopt;
   std::vector<ProductTiling> all = Candidates(product, card.multiprocessors);
   for (ProductTiling& tiling : all) tiling.layer_terms = LayerTerms(product, tiling, card);
-  return std::ranges::min(all, {}, [&](const ProductTiling& tiling) {
-    return Cost(product, tiling, card.multiprocessors);
-  });
+  return Cheapest(all, product, card);
+}
+
+ProductTiling TilingForScan(const ProductSpec& product, const ProductCard& card) {
+  ProductTiling tiling = Cheapest(Candidates(product, card.multiprocessors), product, card);
+  tiling.goal = ProductTiling::Goal::kBestOfGroups;
+  return tiling;
+}
+
+// A tile is a group wide and as low as may be, and many share a multiprocessor.
+ProductTiling TilingForGroups(const ProductSpec& product, int64_t chosen) {
+  const bool is_float = product.operand_type == DType::kFloat;
+  const int least_rows = product.attrs.is_flipped[0] ? 64 : 16;
+  return {.kind = is_float ? Kind::kSplitSlabs : Kind::kCopiedTiles,
+          .rows = is_float ? 8 : least_rows,
+          .cols = GroupCells(product.operand_type),
+          .depth = 4,
+          .goal = ProductTiling::Goal::kChosenGroups,
+          .chosen = chosen};
 }
 
 }  // namespace weir

@@ -15,6 +15,12 @@ struct ProductTiling {
   // Each is the kernel in the .cuh file of its name.
   enum class Kind : uint8_t { kCopiedTiles, kSplitTiles, kSplitSlabs };
 
+  enum class Goal : uint8_t {
+    kAllCells,
+    kBestOfGroups,  // The largest of each GroupCells() of a row, stored group by group.
+    kChosenGroups,  // The cells of `chosen` groups of each row, which the second output lists.
+  };
+
   bool is_split() const { return layer_terms > 0; }
   int64_t Layers(const ProductSpec& product) const;
   // The number of tiles, over all layers. Those of a cluster count even if they are past the edge.
@@ -28,6 +34,8 @@ struct ProductTiling {
   int cluster = 1;           // Blocks.
   int64_t layer_terms = 0;   // If not 0, so many terms are added apart, and those sums in order.
   bool takes_turns = false;  // Its two multiplying warpgroups do.
+  Goal goal = Goal::kAllCells;
+  int64_t chosen = 0;
 };
 
 // Whether a card that has Weir's kernels would use them for a product, or for each of a batch.
@@ -43,6 +51,11 @@ struct ProductCard {
 // Nothing where a library is faster, or the card lacks the instructions. Unless the first operand
 // is flipped, a row's bits do not depend on the number of rows.
 std::optional<ProductTiling> ChooseTiling(const ProductSpec& product, const ProductCard& card);
+
+// For a product whose own tiling is not split, or its mirror image. See selection.h.
+inline int GroupCells(DType operands) { return operands == DType::kFloat ? 16 : 32; }
+ProductTiling TilingForScan(const ProductSpec& product, const ProductCard& card);
+ProductTiling TilingForGroups(const ProductSpec& product, int64_t chosen);
 
 }  // namespace weir
 

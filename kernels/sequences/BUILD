@@ -21,6 +21,7 @@ embedded_text(
     name = "attention_tensor_text",
     srcs = ATTENTION + [
         # do not sort
+        "//kernels:warpgroup",
         "tensor_tiles.cuh",
         "attention_tensor.cuh",
     ],

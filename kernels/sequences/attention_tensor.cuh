@@ -74,10 +74,10 @@ class TensorAttention {
     for (int tile = 0;;) {
       Score(tile);
       if (kStages > 1 && tile + 1 < tiles) FetchTile(tile + 1);
-      AwaitProducts(scores_);
+      AwaitProductsInto(scores_);
       TakeScores(tile);
       Weigh(tile);
-      AwaitProducts(sums_);
+      AwaitProductsInto(sums_);
       if (++tile == tiles) break;
       AwaitTile<kIsCareful>(tile);
     }
@@ -107,7 +107,7 @@ class TensorAttention {
   __device__ __forceinline__ void Score(int tile) {
     const KeyTile keys = Keys(tile);
     if constexpr (kByWarpgroups) {
-      BeginProducts(scores_);
+      BeginProductsInto(scores_);
       EACH(step, kSteps) {
         WarpgroupScores(scores_, Queries().Descriptor(group_row_, step * 16),
                         keys.Descriptor(0, step * 16), step);
@@ -149,7 +149,7 @@ class TensorAttention {
     const ValueTile values = Values(tile);
     if constexpr (kByWarpgroups) {
       constexpr int kPanel = ValueTile::kPanel;
-      BeginProducts(sums_);
+      BeginProductsInto(sums_);
       EACH(group, kKeys / 16) EACH(p, kPart / kPanel) {
         WarpgroupSums<kPanel>(sums_ + p * kPanel / 2, weights_ + group * 4,
                               values.Descriptor(group * 16, p * kPanel));

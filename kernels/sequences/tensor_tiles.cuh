@@ -7,6 +7,7 @@
 // together (compute capability 9.0), which also give the same bits.
 
 #include "kernels/sequences/attention_block.cuh"
+#include "kernels/warpgroup.cuh"
 
 namespace weir {
 
@@ -127,33 +128,23 @@ __device__ __forceinline__ void WarpgroupScores(float* sums, unsigned long left,
       : "l"(left), "l"(right), "r"(adds));
 }
 
-// Keeps the compiler from moving any use of these registers past this point.
 template <int kCount>
-__device__ __forceinline__ void Pin(float (&sums)[kCount]) {
-  EACH(i, kCount) asm volatile("" : "+f"(sums[i])::"memory");
-}
-
-template <int kCount>
-__device__ __forceinline__ void BeginProducts(float (&sums)[kCount]) {
+__device__ __forceinline__ void BeginProductsInto(float (&sums)[kCount]) {
   Pin(sums);
-  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-}
-
-__device__ __forceinline__ void EndProducts() {
-  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+  BeginProducts();
 }
 
 template <int kCount>
-__device__ __forceinline__ void AwaitProducts(float (&sums)[kCount]) {
+__device__ __forceinline__ void AwaitProductsInto(float (&sums)[kCount]) {
   if constexpr (kByWarpgroups) {
-    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+    AwaitProducts<0>();
     Pin(sums);
   }
 }
 
 // A barrier, after which products may read what the block has written.
 __device__ __forceinline__ void ShareTiles() {
-  if constexpr (kByWarpgroups) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+  if constexpr (kByWarpgroups) ShowToProducts();
   __syncthreads();
 }
 

@@ -66,6 +66,9 @@ void MakeSteps(Draft& draft);
 // residual.
 void FuseEpilogues(Draft& draft);
 
+// Gives a product, with any epilogue, the TopK that alone reads it, where that is faster.
+void FuseSelections(Draft& draft);
+
 // Moves each step that frees as much as it writes up to where its inputs are ready. Depth first
 // alone would run the longer of two chains to its end, with every value waiting for the other.
 void HoistConsumers(Draft& draft);

@@ -6,6 +6,7 @@
 #include "kernels/fused/cuda_kernel.h"
 #include "kernels/fused/cuda_source.h"
 #include "kernels/products/choice.h"
+#include "ops/products.h"
 
 namespace weir {
 namespace {
@@ -75,17 +76,36 @@ std::unique_ptr<Kernel> MakeFused(FusedWork& work, const Backend& backend) {
   return MakeCudaFused(std::move(work.program), work.is_aligned, *backend.modules);
 }
 
-std::unique_ptr<Kernel> MakeWithEpilogue(const PlanStep& step, ProductWork& work,
-                                         const Backend& backend) {
+std::unique_ptr<Kernel> MakeProductStep(const PlanStep& step, ProductWork& work,
+                                        const Backend& backend) {
   PlanStep bare = {.work = OpWork{{work.node}},
                    .members = {step.members.back()},
                    .inputs = {step.inputs[0], step.inputs[1]},
                    .outputs = {{.shape = work.shape}},
                    .slabs = step.slabs};
-  KernelSpec spec = FirstSpecOf(bare);
-  spec.is_aligned = std::ranges::all_of(step.inputs, &PlanInput::is_aligned);
-  if (auto fused = MakeFusedProduct(spec, work.epilogue.program, backend)) return fused;
-  return MakeProductThen(MakeKernel(bare, backend), work.shape, MakeFused(work.epilogue, backend));
+  ProductStep whole = {"MatMul", FirstSpecOf(bare), step.slabs.rows > 0, work.program()};
+  whole.spec.is_aligned = std::ranges::all_of(step.inputs, &PlanInput::is_aligned);
+  if (whole.epilogue != nullptr) whole.name += "+" + whole.epilogue->name;
+  const auto make_scores = [&] {
+    std::unique_ptr<Kernel> kernel = MakeWholeProduct(whole, backend);
+    if (kernel != nullptr) return kernel;
+    kernel = MakeKernel(bare, backend);
+    if (!work.epilogue.has_value()) return kernel;
+    return MakeChain(whole.name, std::move(kernel), 2, work.shape,
+                     MakeFused(*work.epilogue, backend));
+  };
+  if (!work.selection.has_value()) return make_scores();
+
+  ProductStep search = whole;
+  search.name += "+TopK";
+  search.selection = work.selection;
+  if (std::unique_ptr<Kernel> kernel = MakeWholeProduct(search, backend)) return kernel;
+  PlanStep top_k = {.work = OpWork{{work.first}},
+                    .members = {step.members[0]},
+                    .inputs = {{.shape = work.selection->scores}},
+                    .outputs = step.outputs};
+  return MakeChain(search.name, make_scores(), step.inputs.size(), work.selection->scores,
+                   MakeKernel(top_k, backend));
 }
 
 }  // namespace
@@ -93,9 +113,13 @@ std::unique_ptr<Kernel> MakeWithEpilogue(const PlanStep& step, ProductWork& work
 std::unique_ptr<Kernel> MakeKernel(PlanStep& step, const Backend& backend) {
   if (auto* fused = std::get_if<FusedWork>(&step.work)) return MakeFused(*fused, backend);
   if (auto* product = std::get_if<ProductWork>(&step.work))
-    return MakeWithEpilogue(step, *product, backend);
+    return MakeProductStep(step, *product, backend);
   const OpWork& work = std::get<OpWork>(step.work);
   const Node& first = *work.nodes[0];
+  if (step.slabs.rows > 0 && TakesEpilogue(first)) {
+    if (auto whole = MakeWholeProduct({"MatMul", FirstSpecOf(step), /*has_slabs=*/true}, backend))
+      return whole;
+  }
 
   const auto make = [&](Shapes inputs, Shapes outputs, int64_t top, bool reads_copies) {
     const BatchSpec batch = {SpecsOf(step, inputs, outputs, top, reads_copies)};
@@ -111,7 +135,7 @@ std::unique_ptr<Kernel> MakeKernel(PlanStep& step, const Backend& backend) {
 std::string GeneratedSource(const PlanStep& step) {
   if (const auto* fused = std::get_if<FusedWork>(&step.work)) return CudaKernels(fused->program);
   if (const auto* product = std::get_if<ProductWork>(&step.work))
-    return CudaKernels(product->epilogue.program);
+    return product->epilogue.has_value() ? CudaKernels(*product->program()) : "";
   const Node& first = *std::get<OpWork>(step.work).nodes[0];
   return first.def().Source(first, FirstSpecOf(step));
 }

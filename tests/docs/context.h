@@ -10,6 +10,8 @@
 #include <stop_token>
 #include <vector>
 
+#include <limits>
+
 #include "weir/distributed.h"
 #include "weir/dnn.h"
 #include "weir/matrix_market.h"

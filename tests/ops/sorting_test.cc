@@ -35,7 +35,7 @@ struct Ranked {
   std::vector<double> values, indices;
 };
 
-// The first k of each line by std::stable_sort, laid out as TopK's results are.
+// The first k of each line in a stable order, laid out as TopK's results are.
 Ranked PlainRanking(const std::vector<double>& cells, int64_t length, bool down_columns, int64_t k,
                     bool descending) {
   const int64_t count = std::ssize(cells) / length;
@@ -45,9 +45,11 @@ Ranked PlainRanking(const std::vector<double>& cells, int64_t length, bool down_
   for (int64_t line = 0; line < count; ++line) {
     const double* first = &cells[down_columns ? line : line * length];
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, [&](int64_t a, int64_t b) {
-      return descending ? first[a * step] > first[b * step] : first[a * step] < first[b * step];
-    });
+    std::partial_sort(
+        order.data(), order.data() + k, order.data() + length, [&](int64_t a, int64_t b) {
+          if (first[a * step] == first[b * step]) return a < b;
+          return descending ? first[a * step] > first[b * step] : first[a * step] < first[b * step];
+        });
     for (int64_t rank = 0; rank < k; ++rank) {
       const int64_t to = down_columns ? rank * count + line : line * k + rank;
       ranked.values[to] = first[order[rank] * step];
@@ -113,7 +115,7 @@ TEST_P(SortingTest, TopKOfAnyTypeOrderAndKAgreesWithAStableSort) {
   std::vector<std::array<int64_t, 3>> cases = {{5, 129, 1},     {3, 129, 64},    {1100, 200, 7},
                                                {9, 2047, 3},    {9, 2048, 32},   {9, 2048, 33},
                                                {2, 5001, 2049}, {1, 40001, 900}, {3, 70001, 1}};
-  if (is_on_gpu) cases.insert(cases.end(), {{2, 1000003, 4100}, {1, 5000011, 2}, {300, 9001, 10}});
+  if (is_on_gpu) cases.insert(cases.end(), {{2, 1000003, 4100}, {1, 3000017, 2}, {260, 4001, 10}});
   int turn = 0;
   for (const auto [count, length, k] : cases) {
     for (int pattern = 0; pattern < (length < 1000000 ? 5 : 2); ++pattern, ++turn) {

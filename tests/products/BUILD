@@ -4,6 +4,7 @@ TESTS = [
     "accuracy",
     "batch",
     "epilogue",
+    "search",
     "tiling",
 ]
 

@@ -68,6 +68,19 @@ TEST(ProductTilingTest, EveryKindOfKernelCompiles) {
       kinds.emplace(tiling.kind, tiling.is_split());
       EXPECT_OK(CompileCubin(ProductSource(product, tiling, &epilogue).Whole(), 90));
     }
+    for (const int64_t queries : {3, 300}) {
+      ProductSpec search = ProductOf(dtype, queries, 99999, 96, false, true);
+      search.result_type = DType::kFloat;
+      const Program boost = {
+          .instructions = {{.dtype = DType::kFloat, .extent = Extent::kFull},
+                           {.dtype = DType::kFloat, .extent = Extent::kCol, .vector = {1}},
+                           {.code = Code::kCell, .dtype = DType::kFloat, .operands = {0, 1}}},
+          .stores = {{.operands = {2}}}};
+      for (const ProductTiling& tiling :
+           {TilingForScan(search, kH100), TilingForGroups(search, 11)})
+        EXPECT_OK(CompileCubin(
+            ProductSource(search, tiling, queries > 3 ? &boost : nullptr).Whole(), 90));
+    }
   }
   EXPECT_EQ(kinds.size(), 5);
 }

@@ -1,0 +1,8 @@
+#include "kernels/for_each.cuh"
+#include "kernels/products/selection_loops.h"
+
+namespace weir {
+
+WEIR_CUDA_LOOP(PlaceWinners);
+
+}  // namespace weir
