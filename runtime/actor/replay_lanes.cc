@@ -138,6 +138,9 @@ std::optional<int> ReplayLane::QueueFor(size_t inputs_hash) const {
 bool ReplayLane::TryAdding(StepPtr& step) {
   const Routine& routine = *CallOf(*step).routine;
   const size_t scratch_bytes = routine.scratch_bytes();
+  // The kept lease covers them. If the lane let go of them, the caller's next request would have to
+  // fetch each one's counts back from that core.
+  decltype(step->inputs) inputs;
   const auto lock = LockSoon(handover_mutex_);
   if (inputs_hash_ == 0 || scratch_bytes == 0 || scratch_bytes > scratch_bytes_ ||
       !std::ranges::equal(step->inputs, inputs_, {}, ValueOf))
@@ -146,6 +149,7 @@ bool ReplayLane::TryAdding(StepPtr& step) {
   const bool is_staged =
       pending_++ == 0 && pinned_ != nullptr && routine.staged_bytes() <= kMostStagedByCaller;
   if (is_staged) routine.Stage(CallOf(*step), static_cast<char*>(pinned_.get()));
+  inputs.swap(step->inputs);
   direct_calls_.Post([this, is_staged, step = std::move(step)] {
     if (step->job->cancellation() != nullptr) return End(*step, /*has_answers=*/false);
     meter_.NoteFirstLaunch(*step->job);
@@ -291,8 +295,7 @@ void ReplayLanes::Report() {
 }
 
 bool ReplayLanes::TryHandingOver(StepPtr& step) {
-  if (!CallOf(*step).routine->is_short()) return false;
-  const Kind kind = {step->job->priority(), /*is_short=*/true};
+  const Kind kind = {step->job->priority(), CallOf(*step).routine->is_short()};
   const size_t inputs_hash = ReplayLane::HashOfInputs(*step);
   ReplayLane* best = nullptr;
   int shortest = 0;
@@ -302,7 +305,9 @@ bool ReplayLanes::TryHandingOver(StepPtr& step) {
     best = &entries_[i].lane;
     shortest = *queue;
   }
-  return best != nullptr && (shortest == 0 || !has_free(kind)) && best->TryAdding(step);
+  // A direct call does not wait for its tenant's turn, so long ones must not queue up.
+  return best != nullptr && (shortest == 0 || (kind.is_short && !has_free(kind))) &&
+         best->TryAdding(step);
 }
 
 }  // namespace weir

@@ -139,7 +139,7 @@ class ReplayLanes {
   void Report();
 
   // For any thread: hands a routine's step to a lane that has its inputs, unless that one is busy
-  // and the actor has a lane to spare. Takes `step` only if so.
+  // and the routine is long or the actor has a lane to spare. Takes `step` only if so.
   bool TryHandingOver(StepPtr& step);
 
  private:

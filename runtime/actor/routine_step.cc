@@ -23,9 +23,8 @@ void RoutineStep::Start(Scheduler& scheduler, const StepPtr& self, Lease lease) 
   places.leased.reserve(inputs.size());
   for (const StepInput& input : inputs) places.leased.push_back(input.view().data);
   Events after = lease.Prerequisites(kNoStream);
-  // A direct call would not be traced, and would have users' tasks destroyed on the lane. Nor does
-  // it wait for its tenant's turn, which only short work may skip.
-  const bool may_keep_lease = is_short && !meter.is_tracing() && call_.tasks.empty();
+  // A direct call would not be traced, and would have users' tasks destroyed on the lane.
+  const bool may_keep_lease = !meter.is_tracing() && call_.tasks.empty();
   ReplayLanes& lanes = scheduler.runners().lanes();
   lanes.Run(self, std::move(places), std::move(after), may_keep_lease,
             [this, &scheduler, &lanes, self,
