@@ -159,4 +159,25 @@ Matrix Max(const RowPartitioned& x, Axis axis, const SubmitOptions& options) {
   return Extreme("Max", Max, /*is_least=*/false, x, axis, options);
 }
 
+TopKResult TopK(const RowPartitioned& x, int64_t k, const SubmitOptions& options) {
+  const Matrix local =
+      Checked("TopK", x.local(), k >= 0 && k <= x.rows(), "k must be from 0 to all ranks' rows");
+  const TopKResult own = TopK(local, std::min(k, local.rows()), Axis::kEachCol);
+  // A rank with fewer rows fills up with cells that have no index.
+  const auto gather = [&](const Matrix& best, double filler) {
+    const Matrix rest = Cast(Fill(k - best.rows(), best.cols(), filler), best.dtype());
+    return x.group().AllGather(RBind({best, rest}), std::nullopt, options);
+  };
+  const Matrix values = gather(own.values, -INFINITY);
+  const Matrix indices = gather(own.indices + x.local_rows().begin, -1);
+  // Those go last, so that they lose every tie.
+  const Matrix order = TopK(Sum(indices >= 0, Axis::kEachRow), indices.rows()).indices;
+  const TopKResult best = TopK(GatherRows(values, order), k, Axis::kEachCol);
+  const Matrix places =
+      best.indices * x.cols() + Transpose(Sequence(x.cols(), 0, 1, DType::kInt64));
+  const auto as_column = [](const Matrix& some) { return Reshape(some, some.shape().cells(), 1); };
+  return {best.values, Reshape(GatherRows(as_column(GatherRows(indices, order)), as_column(places)),
+                               k, x.cols())};
+}
+
 }  // namespace weir

@@ -15,6 +15,7 @@
 #include "absl/types/span.h"
 #include "weir/reductions.h"
 #include "weir/runtime.h"
+#include "weir/sorting.h"
 #include "weir/structure.h"
 
 #pragma GCC visibility push(default)
@@ -142,6 +143,10 @@ Matrix Variance(const RowPartitioned& x, Axis axis = Axis::kAll,
                 Estimator estimator = Estimator::kPopulation, const SubmitOptions& options = {});
 Matrix Min(const RowPartitioned& x, Axis axis = Axis::kAll, const SubmitOptions& options = {});
 Matrix Max(const RowPartitioned& x, Axis axis = Axis::kAll, const SubmitOptions& options = {});
+
+// The k largest cells of each column, as TopK() of the whole matrix gives them. Only k rows leave
+// each rank.
+TopKResult TopK(const RowPartitioned& x, int64_t k, const SubmitOptions& options = {});
 
 }  // namespace weir
 #pragma GCC visibility pop

@@ -233,6 +233,29 @@ TEST_F(CollectivesTest, APartitionedMatrixAgreesWithTheWholeOne) {
   }
 }
 
+// The products are small integers, and many tie. Some shards have fewer rows than k, or none.
+TEST_F(CollectivesTest, AShardedSearchFindsWhatAWholeOneDoes) {
+  const auto vectors = [](int64_t rows, uint64_t seed) {
+    return Round(2 * FromHost(RandomHost(rows, 16, seed, DType::kHalf)));
+  };
+  const Matrix queries = vectors(3, 1);
+  for (const auto& [rows, k] : {std::pair{1001, 12}, {9, 7}, {5, 5}, {5, 0}}) {
+    const Matrix corpus = vectors(rows, 2);
+    const auto score = [&](const Matrix& some) {
+      const Matrix products = MatMul(some, Transpose(queries));
+      return Where(products > 0, products, -INFINITY);
+    };
+    const RowPartitioned shards = Partition(corpus);
+    const TopKResult best = TopK(shards.With(score(shards.local())), k);
+    const TopKResult expected = TopK(score(corpus), k, Axis::kEachCol);
+    EXPECT_EQ(Cells(best.indices), Cells(expected.indices));
+    EXPECT_EQ(Cells(best.values), Cells(expected.values));
+  }
+  EXPECT_TRUE(Fails(runtime_.Get(TopK(Partition(queries), 4).indices), StatusCode::kInvalidArgument,
+                    "k must be from 0 to all ranks' rows"));
+  ExpectUsable();
+}
+
 TEST_F(CollectivesTest, APartitionedMatrixCarriesOneRanksMistakeToAll) {
   const RowPartitioned x = Partition(Fill(6, 2, 1));
   EXPECT_TRUE(Fails(runtime_.Get(Variance(is_last_ ? x.With(Fill(7, 2, 1)) : x)),
