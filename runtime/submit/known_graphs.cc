@@ -54,8 +54,10 @@ bool KnownGraph::HasForm(const Node& node, const Form& form) {
   size_t matched = 0;
   bool agrees = true;
   node.def().Sign(node, [&](absl::Span<const uint64_t> words) {
-    for (const uint64_t word : words)
-      agrees = agrees && matched < form.signed_words.size() && word == form.signed_words[matched++];
+    for (const uint64_t word : words) {
+      agrees &= matched < form.signed_words.size() && word == form.signed_words[matched];
+      ++matched;
+    }
   });
   return agrees && matched == form.signed_words.size();
 }

@@ -34,7 +34,7 @@ TEST_P(ReplayTest, EveryOperatorThatIsReplayedGivesTheSameBitsAsStepByStep) {
   const RowOperator row(
       WEIR_ROW_BODY(return [=](int64_t j) { return x[cols - 1 - j] + scalar[0]; };));
   const auto rows = [](const Matrix& q) { return ArgMax(q, Axis::kEachRow); };
-  constexpr size_t kWithLibraries = 4;
+  constexpr size_t kWithLibraries = 3;
   const std::vector<Formula> formulas = {
       [](auto& q, auto& w) {
         const Matrix tall = Reshape(q, 1920, 1) * Slice(w, {0, 1});
@@ -42,6 +42,9 @@ TEST_P(ReplayTest, EveryOperatorThatIsReplayedGivesTheSameBitsAsStepByStep) {
       },
       [](auto& q, auto&) {
         return std::vector{CumSum(q, Axis::kEachRow), CumMax(q, Axis::kEachCol)};
+      },
+      [](auto& q, auto& w) {
+        return std::vector{Sort(Reshape(q, 1920, 1) * Slice(w, {0, 1}, {0, 2}))};
       },
       [](auto& q, auto&) { return std::vector{Sort(q), Sort(q, Axis::kEachRow)}; },
       [](auto& q, auto& w) {
