@@ -64,7 +64,7 @@ class Service {
 
   void Run() {
     first_seed_ += std::ssize(served_);
-    products_before_ = runtime_->stats().operators["MatMul"].steps;
+    products_before_ = Products();
     weir::Variable w1(FromHost(w1s_[0]));
     const Matrix w2 = FromHost(w2_);
     std::atomic<int64_t> next = 0;
@@ -97,7 +97,7 @@ class Service {
   // Checks the last run on the host: both ends of an answer must come from one version of W1 that
   // was current during its request. Gives the large products for each distinct (matrix, version).
   double Check() {
-    const int64_t products = runtime_->stats().operators["MatMul"].steps - products_before_;
+    const int64_t products = Products() - products_before_;
     std::set<std::pair<int, int64_t>> pairs;
     for (const Served& request : served_) Must(request.status);
     for (int64_t i = 0; i < std::ssize(served_); i += shift_ == Shift::kNone ? 1 : 50) {
@@ -119,6 +119,11 @@ class Service {
     absl::Status status;
     std::array<double, 2> cells = {};
   };
+
+  int64_t Products() const {
+    weir::RuntimeStats stats = runtime_->stats();
+    return stats.operators["MatMul"].steps + stats.operators["MatMul+Relu"].steps;
+  }
 
   HostMatrix QueryOf(int64_t request) const {
     return HostVector(kNarrow, 1, first_seed_ + request);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "absl/hash/hash.h"
 #include "lineage/task_call.h"
 #include "ops/products.h"
 #include "planner/footprint.h"
@@ -72,14 +73,9 @@ void Keeping::Choose(const PlanOptions& options, Graph& graph) {
   std::ranges::reverse(graph.checkpoints);
 }
 
-void KeepReusableProducts(const PlanOptions& options, Graph& graph) {
+void KeepReusableProducts(const PlanOptions& options, Sightings& computed, Graph& graph) {
   if (!options.reuse) return;
   std::vector<Vertex>& vertices = graph.vertices;
-  absl::InlinedVector<bool, 256> is_fresh;
-  for (const Vertex& vertex : vertices) {
-    is_fresh.push_back(vertex.is_fresh ||
-                       std::ranges::any_of(vertex.inputs, [&](int v) { return is_fresh[v]; }));
-  }
   absl::InlinedVector<bool, 256> is_score(vertices.size());
   for (size_t v = vertices.size(); v-- > 0;) {
     Vertex& vertex = vertices[v];
@@ -87,8 +83,11 @@ void KeepReusableProducts(const PlanOptions& options, Graph& graph) {
     if (op == Op::kTopK || (is_score[v] && (op == Op::kCell || op == Op::kCast))) {
       for (int input : vertex.inputs) is_score[input] = true;
     }
-    if (!vertex.claim && !is_score[v] && TakesEpilogue(*vertex.node))
-      vertex.must_store |= !is_fresh[v] || vertex.known_as().has_handle();
+    if (vertex.claim || is_score[v] || !TakesEpilogue(*vertex.node)) continue;
+    // A 16-bit sum over rows is kept once it is rounded.
+    const ProductNode product(*vertex.node);
+    vertex.must_store |= (product.is_flipped(0) && !product.is_sixteen_bit()) ||
+                         computed.Sight(absl::HashOf(vertex.node->key()));
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
+#include "base/sightings.h"
 #include "planner/graph.h"
 
 namespace weir {
@@ -38,10 +39,10 @@ class Keeping {
   absl::flat_hash_map<const Node*, int> uses_;
 };
 
-// With reuse, has each product stored that a later request could ask for: all but those that come
-// from a fresh input, and that the program has no Matrix for. Scores for a TopK are not
-// worth keeping either. Only products that need not be stored are fused.
-void KeepReusableProducts(const PlanOptions& options, Graph& graph);
+// Only a product that need not be stored is fused with what reads it. With reuse, this has those
+// stored that later requests are likely to ask for: sums over rows, such as X'X, and any that an
+// earlier request computed too. Scores for a TopK are never worth it.
+void KeepReusableProducts(const PlanOptions& options, Sightings& computed, Graph& graph);
 
 }  // namespace weir
 

@@ -85,6 +85,8 @@ inline constexpr size_t kMostIdleThreads = 16;
 
 inline constexpr size_t kMostExecutables = 2048;
 inline constexpr size_t kMostExecutableVertices = 1 << 18;  // In the graphs of them all.
+// The recent products that a device remembers, so as to store one that is asked for again.
+inline constexpr size_t kSightedProducts = 1 << 16;
 // Matching a graph against a known one is not cancelled, so it must be brief.
 inline constexpr size_t kMostKnownVertices = 1 << 13;
 // A request is packed into a routine if no step moves more than a GPU does in the time of a launch.

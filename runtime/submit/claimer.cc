@@ -57,7 +57,7 @@ Graph Claimer::Gather(absl::Span<const NodePtr> roots, const PlanOptions& option
     vertex->is_fresh = vertex->node == *next;
     if (vertex->is_fresh) ++next;
   }
-  KeepReusableProducts(options, graph);
+  KeepReusableProducts(options, destination_.products, graph);
   return graph;
 }
 

@@ -8,10 +8,12 @@
 #include <mutex>
 #include <vector>
 
+#include "base/sightings.h"
 #include "kernels/compiler/module_cache.h"
 #include "runtime/actor/device_actor.h"
 #include "runtime/executable/executable_cache.h"
 #include "runtime/submit/known_graphs.h"
+#include "runtime/tuning.h"
 
 namespace weir {
 
@@ -26,6 +28,7 @@ struct Destination {
   std::shared_ptr<ModuleCache> modules;  // Its card's. Null on the CPU.
   ExecutableCache executables;
   KnownGraphs known_graphs;
+  Sightings products{kSightedProducts};
 
   std::vector<Destination*> siblings;  // The runtime's other devices.
   DeviceSet readers;                   // Those that can copy straight from this one.

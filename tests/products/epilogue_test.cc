@@ -57,21 +57,23 @@ TEST_P(EpilogueTest, FusingChangesNoBit) {
 TEST_P(EpilogueTest, AProductThatOthersNeedIsStored) {
   const Matrix p = MatMul(Input(64, 64, 1), Input(64, 64, 2));
   EXPECT_THAT(runtime()->Explain(MatMul(Relu(p), p)), Not(HasSubstr("fused")));
-  ASSERT_OK(Get(p + 1));
-  ASSERT_OK(Get(p * 2));
-  EXPECT_EQ(runtime().Steps("MatMul"), 1);
 }
 
-TEST_P(EpilogueTest, AProductOfKnownInputsIsStillReusedByOtherRequests) {
-  const Matrix x = Input(300, 64, 1);
-  const Matrix w = Input(64, 64, 2);
-  ASSERT_OK(Get(Sum(x) + Sum(w)));
-  for (const double shift : {1, 2, 3}) {
-    const Matrix y = MatMul(x, w) + shift;
-    ASSERT_OK(Get(y));
-  }
+TEST_P(EpilogueTest, AProductIsFusedUntilASecondRequestAsksForIt) {
+  const Matrix x = runtime()->Materialize(Input(300, 64, 1));
+  const Matrix w = runtime()->Materialize(Input(64, 64, 2));
+  ASSERT_OK(Get(MatMul(x, w) + 1));
+  EXPECT_EQ(runtime().Steps("MatMul+Add"), 1);
+  for (const double shift : {1, 2, 3, 4}) ASSERT_OK(Get(MatMul(x, w) + shift));
   EXPECT_EQ(runtime().Steps("MatMul"), 1);
-  EXPECT_EQ(runtime().Steps("MatMul+Add"), 0);
+  EXPECT_EQ(runtime().Steps("MatMul+Add"), 1);
+}
+
+TEST_P(EpilogueTest, ASumOverRowsIsComputedOnceWhateverFollowsIt) {
+  const Matrix x = Input(300, 64, 1, DType::kFloat);
+  for (const double count : {299, 300}) ASSERT_OK(Get(MatMul(Transpose(x), x) / count));
+  EXPECT_EQ(runtime().Steps("MatMul"), 1);
+  EXPECT_EQ(runtime().Steps("MatMul+Divide"), 0);
 }
 
 TEST_P(EpilogueTest, ALayerIsReplayedUnderDefaultOptionsWithEachRequestsNumbers) {

@@ -47,7 +47,7 @@ TEST_P(FusedSearchTest, GivesWhatSelectingFromStoredScoresDoes) {
 
     const auto search = [&](const Matrix& vectors) {
       Matrix product = is_down ? MatMul(vectors, Transpose(queries), options)
-                                     : MatMul(queries, Transpose(vectors), options);
+                               : MatMul(queries, Transpose(vectors), options);
       const Matrix of_row = Draw(is_down ? rows : 1, is_down ? 1 : rows, product.dtype(), 5);
       const Matrix of_query = Draw(is_down ? 1 : count, is_down ? count : 1, product.dtype(), 6);
       const std::function<Matrix()> scores[] = {
