@@ -4,6 +4,7 @@
 #include <cuda_runtime_api.h>
 
 #include <cmath>
+#include <limits>
 
 #include "absl/strings/str_cat.h"
 #include "bench/cuda_calls.h"
@@ -75,8 +76,13 @@ void MatMul(benchmark::State& state, Sides sides) {
   const weir::HostMatrix ours = Must(runtime->Submit(weir::MatMul(a, b)).Get());
   const double error = state.counters["error"] = ErrorOf<T>(ours.values<T>(), host_a, host_b);
   const double their_error = state.counters["reference_error"] = ErrorOf<T>(theirs, host_a, host_b);
-  // In the other types both sides round alike, and either may be ahead by chance.
-  CheckNear(error, 0, their_error * (std::same_as<T, float> ? 1 : 1.25));
+  // In the other types both sides round alike, and either may be ahead by chance. For a few rows
+  // of floats, cuBLAS can have the smaller error.
+  if constexpr (std::same_as<T, float>) {
+    CheckNear(error, 0, rows < 64 ? 8 * std::numeric_limits<float>::epsilon() : their_error);
+  } else {
+    CheckNear(error, 0, 1.25 * their_error);
+  }
 }
 
 template <typename T>
