@@ -74,7 +74,7 @@ void Keeping::Choose(const PlanOptions& options, Graph& graph) {
 }
 
 void KeepReusableProducts(const PlanOptions& options, Sightings& computed, Graph& graph) {
-  if (!options.reuse) return;
+  if (!options.reuse || !graph.cancellation.ok()) return;
   std::vector<Vertex>& vertices = graph.vertices;
   absl::InlinedVector<bool, 256> is_score(vertices.size());
   for (size_t v = vertices.size(); v-- > 0;) {

@@ -75,7 +75,10 @@ std::vector<ProductTiling> Candidates(const ProductSpec& product, int multiproce
 double CopiedCost(const ProductSpec& product, const ProductTiling& tiling, double rounds,
                   double steps, double blocks) {
   const auto lines_read = [&](int operand, double lines) {
-    return product.factors[operand].stride % 64 == 0 ? lines : 1.8 * lines;
+    const ProductSpec::Factor& factor = product.factors[operand];
+    // The tiling of A'B decides where its sum is cut, which no plan's strides may change.
+    const int64_t stride = product.attrs.is_flipped[0] ? factor.stored_cols : factor.stride;
+    return stride % 64 == 0 ? lines : 1.8 * lines;
   };
   const double loading =
       (lines_read(0, tiling.rows) + lines_read(1, Real(tiling.cols) / tiling.cluster)) /

@@ -34,6 +34,21 @@ TEST(ProductTilingTest, TheOrderOfARowsSumDoesNotDependOnTheNumberOfRows) {
   }
 }
 
+TEST(ProductTilingTest, TheOrderOfASumIsTheSameForASliceOfColumnsAndForItsCopy) {
+  for (const DType dtype : kTensorTypes) {
+    for (int64_t side = 56; side < 1024; side += 8) {
+      for (const bool is_over_rows : {false, true}) {
+        const ProductSpec copy = ProductOf(dtype, side, side, 4096, is_over_rows, false);
+        ProductSpec slice = copy;
+        for (ProductSpec::Factor& factor : slice.factors)
+          factor.stride = side % 64 == 0 ? 4104 : 8192;
+        ASSERT_EQ(ChooseTiling(slice, kH100)->layer_terms, ChooseTiling(copy, kH100)->layer_terms)
+            << side;
+      }
+    }
+  }
+}
+
 TEST(ProductTilingTest, ASumOverRowsFillsTheCardWithinItsWorkspace) {
   const ProductSpec gram = ProductOf(DType::kFloat, 256, 256, 1 << 20, true, false);
   EXPECT_GT(ChooseTiling(gram, kH100)->Tiles(gram), 100);
