@@ -66,7 +66,7 @@ __device__ __forceinline__ void WithJob(const AttentionArguments& a, Attend atte
   job.v = static_cast<const T*>(a.v) + sentence.begin * a.v_stride + key_head * kValueSize +
           part * kPart;
   job.result = static_cast<T*>(a.result) + (sentence.begin + top) * job.result_stride +
-               head * kValueSize + part * kPart;
+               int64_t{head} * kValueSize + part * kPart;
   job.queries = min(sentence.length - top, int64_t{kRows});
   job.diagonal = a.diagonal + top;
   job.keys = sentence.length + a.more_keys;
