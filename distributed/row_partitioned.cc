@@ -8,6 +8,7 @@
 #include "distributed/group_impl.h"
 #include "ops/application.h"
 #include "ops/cellwise.h"
+#include "ops/indexing.h"
 #include "weir/cellwise.h"
 #include "weir/linalg.h"
 
@@ -173,11 +174,7 @@ TopKResult TopK(const RowPartitioned& x, int64_t k, const SubmitOptions& options
   // Those go last, so that they lose every tie.
   const Matrix order = TopK(Sum(indices >= 0, Axis::kEachRow), indices.rows()).indices;
   const TopKResult best = TopK(GatherRows(values, order), k, Axis::kEachCol);
-  const Matrix places =
-      best.indices * x.cols() + Transpose(Sequence(x.cols(), 0, 1, DType::kInt64));
-  const auto as_column = [](const Matrix& some) { return Reshape(some, some.shape().cells(), 1); };
-  return {best.values, Reshape(GatherRows(as_column(GatherRows(indices, order)), as_column(places)),
-                               k, x.cols())};
+  return {best.values, GatherInColumns(GatherRows(indices, order), best.indices)};
 }
 
 }  // namespace weir

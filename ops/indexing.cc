@@ -1,11 +1,13 @@
 // Operators that take indices.
 
-#include "kernels/dense/indexing.h"
+#include "ops/indexing.h"
 
+#include "kernels/dense/indexing.h"
 #include "ops/application.h"
 #include "ops/moves.h"
 #include "ops/plain_op.h"
 #include "ops/sparse.h"
+#include "weir/cellwise.h"
 #include "weir/structure.h"
 
 namespace weir {
@@ -59,6 +61,12 @@ Matrix GatherRows(const Matrix& x, const Matrix& indices) {
   Application application({kGatherRows, IndexingAttrs()}, x, indices);
   if (RequireIndices(application, indices).ok() && x.is_sparse()) return SparseGather(x, indices);
   return application.Build({indices.shape().cells(), x.cols(), x.dtype()});
+}
+
+Matrix GatherInColumns(const Matrix& x, const Matrix& rows) {
+  const auto as_column = [](const Matrix& some) { return Reshape(some, some.shape().cells(), 1); };
+  const Matrix places = rows * x.cols() + Transpose(Sequence(x.cols(), 0, 1, DType::kInt64));
+  return Reshape(GatherRows(as_column(x), as_column(places)), rows.rows(), rows.cols());
 }
 
 Matrix OneHot(const Matrix& indices, int64_t classes, DType dtype) {

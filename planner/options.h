@@ -24,6 +24,7 @@ struct PlanOptions {
   // The runtime's smallest budget over kSlabsInBudget. Orders of addition depend on it, so it is
   // the same for all of a runtime's requests. See rows.h.
   size_t slab_bytes = budget / kSlabsInBudget;
+  size_t largest_budget = whole_budget;  // Of the runtime's devices. It too can bear on an order.
   // The slowest device's Rates::compute. It decides what is cut for its length, and no bit either.
   double effort_per_second = std::numeric_limits<double>::infinity();
   // Fusing and batching keep more computed values alive at once, but no more than this. A tenant's

@@ -4,15 +4,18 @@
 #include <bit>
 #include "base/shape.h"
 #include "base/status.h"
+#include "kernels/dense/attrs.h"
 #include "kernels/dense/indexing.h"
 #include "lineage/stand_in.h"
 #include "ops/application.h"
 #include "ops/binds.h"
+#include "ops/indexing.h"
 #include "ops/reductions.h"
 #include "ops/states.h"
 #include "planner/long_steps.h"
 #include "planner/rows.h"
 #include "weir/cellwise.h"
+#include "weir/sorting.h"
 
 namespace weir {
 namespace {
@@ -62,6 +65,7 @@ std::optional<Replacement> Splitter::Split(const NodePtr& node) {
 
 std::optional<Matrix> Splitter::SplitForRoom(const NodePtr& node) {
   const Form form = FormOf(*node);
+  if (form == Form::kWhole && StepOf(*node).kind() == Op::kTopK) return SelectByPanels(*node);
   if (form == Form::kWhole || (IsView(*node) && !footprints_.HasRows(*node))) return std::nullopt;
   // One that is too large to stack may yet fit once it is fused.
   if (form == Form::kByRows && node->shape().bytes() > options_.whole_budget / 32 * 15)
@@ -166,6 +170,31 @@ std::optional<Matrix> Splitter::GatherByPanels(const Node& node) {
     gathered = Reapply(node, {node.def(), attrs}, std::move(inputs), node.shape());
   }
   return gathered;
+}
+
+// The best cells so far come before each panel's, and so win their ties.
+std::optional<Matrix> Splitter::SelectByPanels(const Node& output) {
+  const Node& top_k = StepOf(output);
+  const NodePtr& x = top_k.inputs()[0];
+  const Axis axis = top_k.attrs<SortAttrs>().axis;
+  const int64_t k = output.shape().rows;
+  const int64_t in_row = axis == Axis::kAll ? x->shape().cols : 1;
+  const int64_t height = footprints_.RowsPerPanel(x->shape());
+  const std::vector<Range> ranges = Footprints::Runs(x->shape().rows, height);
+  // Only while a panel has more cells than are kept is every step below smaller than this one.
+  if (ranges.size() < 3 || height * in_row < k || RequestReadBy(output) != nullptr)
+    return std::nullopt;
+  const auto panels = Panels(ranges.size(), [&](size_t i) { return Ask(x, ranges[i]); });
+  if (!panels.ok()) return ErrorMatrix(panels.status());
+  TopKResult best = TopK((*panels)[0], k, axis);
+  for (size_t i = 1; i < ranges.size(); ++i) {
+    if (poll_.IsCancelled()) return ErrorMatrix(poll_.status());
+    const TopKResult own = TopK((*panels)[i], std::min(k, Length(ranges[i]) * in_row), axis);
+    const TopKResult both = TopK(Stack({best.values, own.values}), k, Axis::kEachCol);
+    const Matrix indices = Stack({best.indices, own.indices + ranges[i].begin * in_row});
+    best = {both.values, GatherInColumns(indices, both.indices)};
+  }
+  return output.attrs<OutputAttrs>().index == 0 ? best.values : best.indices;
 }
 
 // Whether it is large, or comes row by row from something large within `reach` operators.

@@ -43,6 +43,7 @@ class Splitter {
                                 Asking asking);
   absl::StatusOr<Matrix> Sum(const Node& node, const std::vector<Range>& ranges, Asking asking);
   std::optional<Matrix> GatherByPanels(const Node& node);
+  std::optional<Matrix> SelectByPanels(const Node& output);
   Matrix Answer(NodePtr node, Range rows, Asking asking);
   bool IsWorthRecomputing(const Node& node, int reach) const;
   bool WouldFuse(const Node& node, int reach) const;

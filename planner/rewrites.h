@@ -32,6 +32,8 @@ class Rewriter {
  private:
   std::optional<Replacement> TakeApart(const Node& node);
   std::optional<Replacement> TurnRound(const ProductNode& product) const;
+  std::optional<Matrix> Transposed(const Node& scores, int reach) const;
+  std::optional<Replacement> TurnSelectionRound(const Node& output) const;
   NodePtr HeadOf(const Partition& partition);
   std::optional<Replacement> Flatten(const Node& bind);
   std::optional<Replacement> SplitProduct(const ProductNode& product);

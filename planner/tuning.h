@@ -100,6 +100,10 @@ inline constexpr int kShallow = 32;
 // A result this much narrower than its input costs little to store as well.
 inline constexpr int64_t kCachedNarrowing = 32;
 
+// The cell-wise operators, one on another, through which a TopK follows a product that is turned
+// round. Shared operands are visited again, so the walk grows fast with this.
+inline constexpr int kMostTurnedOperators = 6;
+
 // ---- Slices of columns, and transposes.
 
 // Memory comes in pieces of this size. A narrower slice of a large matrix is copied, so that it is

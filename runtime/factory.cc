@@ -172,6 +172,7 @@ absl::StatusOr<std::unique_ptr<Runtime>> RuntimeFactory::Create(ChosenDevices ch
                       .reuse = options.reuse,
                       .most_nodes = options.max_graph_nodes};
   plan.slab_bytes = std::ranges::min(budgets) / kSlabsInBudget;
+  plan.largest_budget = std::ranges::max(budgets);
   for (const Destination& destination : destinations)
     plan.effort_per_second = std::min(plan.effort_per_second, destination.rates.compute);
   auto submitter = std::make_shared<Submitter>(

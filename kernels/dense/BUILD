@@ -135,6 +135,7 @@ weir_library(
     hdrs = ["sort.h"],
     visibility = ["//:kernels_users"],
     deps = [
+        ":small_shapes",
         ":sort_cuda",
         "//device/cuda",
         "//kernels:kernel",

@@ -17,6 +17,11 @@ struct Offset {
 
 enum class BindLayout : uint8_t { kRows, kCols, kBlocks };
 
+struct SortAttrs {
+  Axis axis;
+  bool is_descending;
+};
+
 struct MatMulAttrs {
   // The inner size, from the first operand as it is stored.
   int64_t Terms(const Shape& a) const { return is_flipped[0] ? a.rows / batches : a.cols; }

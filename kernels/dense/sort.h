@@ -5,15 +5,11 @@
 
 #include <memory>
 
+#include "kernels/dense/attrs.h"
 #include "kernels/dense/lines.h"
 #include "kernels/kernel.h"
 
 namespace weir {
-
-struct SortAttrs {
-  Axis axis;
-  bool is_descending;
-};
 
 // The most cells of a line that either device puts in order, to keep `kept` of them.
 int64_t RankedCells(int64_t length, int64_t kept);

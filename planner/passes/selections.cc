@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <utility>
-#include "kernels/dense/sort.h"
+#include "kernels/dense/attrs.h"
 #include "ops/moves.h"
 #include "ops/products.h"
 #include "planner/passes/merging.h"

@@ -92,6 +92,40 @@ TEST_P(FusedSearchTest, ScoresAreStoredWhereThatIsFasterOrOthersReadThem) {
               Not(HasSubstr("fused MatMul")));
 }
 
+// The scores are small integers, which every order of addition gives exactly, and many tie.
+TEST_P(FusedSearchTest, ACorpusAndScoresLargerThanTheBudgetAreStreamed) {
+  constexpr int64_t kRows = 40009;
+  constexpr int64_t kWidth = 24;
+  constexpr size_t kBudget = 1 << 20;
+  const auto whole = [](int64_t rows, int64_t cols, uint64_t seed, DType dtype) {
+    std::vector<double> cells = CellsOf(RandomHost(rows, cols, seed));
+    for (double& cell : cells) cell = std::round(3 * cell);
+    return FromHost(HostOf(rows, cols, cells, dtype));
+  };
+  for (const DType dtype : {DType::kHalf, DType::kFloat}) {
+    const Matrix corpus = whole(kRows, kWidth, 1, dtype);
+    const Matrix boosts = whole(kRows, 1, 2, dtype);
+    for (const auto& [count, k] : {std::pair{1, 100}, {7, 1}, {40, 25}}) {
+      const TestRuntime small(GetParam(), {.device_memory = kBudget, .reuse = false});
+      const Matrix queries = whole(count, kWidth, 3, dtype);
+      const Matrix across = MatMul(queries, Transpose(corpus));
+      const Matrix down = MatMul(corpus, Transpose(queries));
+      std::vector<TopKResult> searches = {
+          TopK(across, k, Axis::kEachRow), TopK(down, k, Axis::kEachCol), TopK(down + boosts, k),
+          TopK(Where(Transpose(boosts) > 0, 2 * across - Transpose(boosts), -kInfinity), k,
+               count == 1 ? Axis::kAll : Axis::kEachRow)};
+      for (const auto& [values, indices] : searches) {
+        const auto streamed = WhenAll(small->Submit({values, indices})).Get(kPatience);
+        ASSERT_OK(streamed) << Lineage(indices);
+        EXPECT_EQ(CellsOf((*streamed)[0]), Cells(values));
+        EXPECT_EQ(CellsOf((*streamed)[1]), Cells(indices)) << Lineage(indices);
+      }
+      // The corpus is not read again for each few queries.
+      EXPECT_LT(small->stats().uploaded_bytes, 2 * searches.size() * corpus.shape().bytes());
+    }
+  }
+}
+
 // A library would get the rows a slab at a time.
 TEST_P(FusedSearchTest, AProductOfManySlabsHasTheBitsOfItsPanels) {
   const TestRuntime small(GetParam(), {.device_memory = 32 << 20, .reuse = false});
