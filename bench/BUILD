@@ -53,6 +53,7 @@ BENCHMARKS = {
     ],
     "loops": [],
     "search": [],
+    "search_live": [],
     "serve": [],
     "serve_small": [
         ":by_hand",

@@ -81,6 +81,7 @@ OWN_REFERENCES = {
     "sweep": ("unfused plan", 1.0),
     "serve_reuse": ("reuse off", 5.0),
     "serve_no_reuse": ("reuse off", 0.97),
+    "search_live": ("no writer", 0.9),
     "stepwise": ("reuse and rewrites off", 10.0),
     "sparse_outer": ("cuSPARSE", 1.0),
     "spill": ("pinned download", 0.85),
@@ -94,6 +95,7 @@ OWN_REFERENCES = {
 FIRST_CALLS = ["cell_map", "row_softmax", "logreg_gradient"]
 WITHOUT_TARGET = [
     "matmul_shapes",
+    "search_live_neighbours",
     "million_nodes",
     "million_steps",
     "flood",
@@ -112,6 +114,8 @@ OTHER_COUNTERS = (
     "_per_pair",
     "_client_ms",
     "captured_ms",
+    "plain_matrix_ms",
+    "load_ms",
     "_graphs_ms",
     "_us",
     "_percent",

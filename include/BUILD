@@ -84,5 +84,6 @@ exports_files(
             "tenant",
         ],
         "runtime/stats": ["stats"],
+        "runtime/tables": ["table"],
     }.items()
 ]

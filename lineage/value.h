@@ -114,7 +114,9 @@ class Value final : public Resident {
   const Provenance& provenance() const { return provenance_; }
   const ValueStore& store() const { return *store_; }
   // Whether its one claim is the only way to it, and its memory is Weir's to write.
-  bool is_private() const { return !is_listed_ && claims_ == 1 && !has_source() && !is_adopted(); }
+  bool is_private() const {
+    return !is_listed_ && claims_ == 1 && !has_source() && !is_adopted() && !is_in_history();
+  }
   bool is_claimed() const { return claims_.load() > 0; }
 
   // For any thread.

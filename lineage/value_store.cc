@@ -68,6 +68,13 @@ Claim ValueStore::CreateInput(const Key& key, const Shape& shape, std::shared_pt
   return claim;
 }
 
+Claim ValueStore::CreateVersion(const Key& key, const Shape& shape) {
+  Claim claim = CreateInput(key, shape, nullptr, /*listed=*/false);
+  claim->MarkKnown();
+  claim->MarkInHistory();
+  return claim;
+}
+
 void ValueStore::List(const std::shared_ptr<Value>& value) {
   const auto lock = LockSoon(mutex_);
   value->is_listed_ = !closed_ && values_.emplace(value->key_, value).second;

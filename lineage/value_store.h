@@ -41,6 +41,9 @@ class ValueStore : public std::enable_shared_from_this<ValueStore> {
   Claim CreateInput(const Key& key, const Shape& shape, std::shared_ptr<const void> cells,
                     bool listed, std::shared_ptr<Share> share = nullptr);
 
+  // A settled value for an actor to add to a History, before any step reads it.
+  Claim CreateVersion(const Key& key, const Shape& shape);
+
   // A settled value that stands for one which cannot be had.
   Claim CreateFailed(absl::Status failure);
 

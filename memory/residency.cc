@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "memory/tuning.h"
@@ -18,7 +19,8 @@ Future<Lease> Residency::Acquire(LeaseRequest request) {
   if (queue_.empty()) tiers_.ResetObstacle();
   auto [promise, future] = Promise<Lease>::Create();
   Waiter waiter = {.request = std::move(request), .promise = std::move(promise)};
-  if (waiter.request.is_short && may_be_passed()) {
+  if (waiter.request.is_short && may_be_passed() &&
+      std::ranges::none_of(waiter.request.reads, &Resident::is_in_history)) {
     const auto sizes = Missing(waiter.request);
     const size_t wanted = std::reduce(sizes.begin(), sizes.end());
     waiter.is_passing =
@@ -30,8 +32,10 @@ Future<Lease> Residency::Acquire(LeaseRequest request) {
 }
 
 bool Residency::may_be_passed() const {
-  return queue_.size() == 1 && !queue_.front().request.is_short && tiers_.is_copying() &&
-         queue_.front().passed_bytes < MostPassingBytes(pool_.budget());
+  if (queue_.size() != 1) return false;
+  const Waiter& head = queue_.front();
+  return (head.revision != nullptr || (!head.request.is_short && tiers_.is_copying())) &&
+         head.passed_bytes < MostPassingBytes(pool_.budget());
 }
 
 std::optional<Lease> Residency::TryAcquire(LeaseRequest request) {
@@ -49,7 +53,9 @@ std::optional<Lease> Residency::TryAcquire(LeaseRequest request) {
 bool Residency::Pump() {
   bool served = false;
   while (!queue_.empty()) {
-    const Outcome outcome = Serve(queue_.front());
+    Outcome outcome = Revise(queue_.front());
+    if (outcome == Outcome::kReserved) outcome = Serve(queue_.front());
+    if (outcome == Outcome::kPreceded) continue;
     if (outcome == Outcome::kWait) break;
     Waiter waiter = std::move(queue_.front());
     queue_.pop_front();
@@ -74,6 +80,32 @@ absl::InlinedVector<size_t, 6> Residency::Missing(const LeaseRequest& request) {
     if (!read->on_device()) sizes.push_back(BlockBytes(read->bytes()));
   }
   return sizes;
+}
+
+// The holder keeps its block if this request reads that too, or if users' code may do so for as
+// long as it likes.
+Residency::Outcome Residency::Revise(Waiter& waiter) {
+  if (waiter.revision != nullptr) {
+    const std::optional<absl::Status> ended = waiter.revision->Advance();
+    if (!ended.has_value()) return Outcome::kWait;
+    waiter.revision = nullptr;
+    waiter.revised = *ended;
+    if (!ended->ok()) return Outcome::kStuck;
+  }
+  const Residents& reads = waiter.request.reads;
+  const auto is_away = [](const auto& read) { return &read->holder() != read.get(); };
+  const auto* const version = std::ranges::find_if(reads, is_away);
+  if (version == reads.end()) return Outcome::kReserved;
+  Resident& holder = (*version)->holder();
+  if (holder.ending_leases_ > 0 && holder.ending_leases_ == holder.open_leases_) {
+    waiter.copies_after = waiter.copies_after.value_or(Clock::now() + kEndedLeasePatience);
+    if (Clock::now() < waiter.copies_after) return Outcome::kWait;
+  }
+  const bool copies =
+      holder.open_leases_ > 0 || absl::c_linear_search(reads, holder.shared_from_this());
+  waiter.revision = std::make_unique<Revision>(tiers_, swapper_, *version, copies);
+  queue_.push_front({.request = waiter.revision->Needs(), .promise = waiter.revision->Expect()});
+  return Outcome::kPreceded;
 }
 
 // A read in a block larger than it needs may be all that keeps a request from fitting. It is then
@@ -193,6 +225,7 @@ void Residency::Grant(Waiter waiter) {
 }
 
 void Residency::Unreserve(Waiter& waiter) {
+  waiter.revision = nullptr;
   for (Block& block : std::exchange(waiter.taken, {})) pool_.Give(std::move(block));
   if (!std::exchange(waiter.has_pins, false)) return;
   for (const auto& read : waiter.request.reads) tiers_.Unpin(*read);
@@ -200,6 +233,7 @@ void Residency::Unreserve(Waiter& waiter) {
 
 void Residency::Refuse(Waiter waiter) {
   Unreserve(waiter);
+  if (!waiter.revised.ok()) return waiter.promise.Set(waiter.revised);
   absl::Status cause = tiers_.obstacle();
   cause.Update(waiter.refusal);
   if (open_leases_ > 0) {

@@ -10,6 +10,7 @@
 
 #include "memory/block_pool.h"
 #include "memory/lease.h"
+#include "memory/revision.h"
 #include "memory/tiers.h"
 #include "weir/future.h"
 
@@ -21,11 +22,19 @@ namespace weir {
 // of the queue. Short ones may pass a head that is waiting for copies, but take little from it.
 // Every lease that is not open-ended ends by itself. So the head is served if it fits
 // the budget and the lower tiers can take what must leave; otherwise it fails. It never hangs.
+//
+// Before it reserves anything, the head has a Revision for each version that it reads and that is
+// not its history's holder.
 class Residency {
  public:
   // It keeps `open_bytes` at what the open-ended leases take.
-  Residency(Timelines& timelines, BlockPool& pool, Tiers& tiers, std::atomic<size_t>& open_bytes)
-      : timelines_(timelines), pool_(pool), tiers_(tiers), open_bytes_(open_bytes) {}
+  Residency(Timelines& timelines, BlockPool& pool, Tiers& tiers, RowSwapper& swapper,
+            std::atomic<size_t>& open_bytes)
+      : timelines_(timelines),
+        pool_(pool),
+        tiers_(tiers),
+        swapper_(swapper),
+        open_bytes_(open_bytes) {}
 
   // Grants all of the request or none. The future completes on the actor, once every read's upload
   // is enqueued. Unavailable means that it might succeed once an open-ended lease has ended.
@@ -62,9 +71,13 @@ class Residency {
     size_t passed_bytes = 0;   // Written by the requests that have passed it.
     bool is_passing = false;
     absl::Status refusal;  // The last that the device gave it.
+    std::unique_ptr<Revision> revision;
+    absl::Status revised;                           // How the last one ended.
+    std::optional<Clock::time_point> copies_after;  // Set once it has waited for an ended lease.
   };
-  enum class Outcome : uint8_t { kReserved, kWait, kStuck };
+  enum class Outcome : uint8_t { kReserved, kWait, kStuck, kPreceded };
 
+  Outcome Revise(Waiter& waiter);
   Outcome Serve(Waiter& waiter);
   Outcome Reserve(Waiter& waiter);
   static absl::InlinedVector<size_t, 6> Missing(const LeaseRequest& request);
@@ -78,6 +91,7 @@ class Residency {
   Timelines& timelines_;
   BlockPool& pool_;
   Tiers& tiers_;
+  RowSwapper& swapper_;
   std::atomic<size_t>& open_bytes_;
   std::deque<Waiter> queue_;
   int closed_leases_ = 0;

@@ -23,6 +23,8 @@
 
 namespace weir {
 
+class History;
+
 // A value's copy in the host cache or on disk, while it is being read there.
 struct LentCopy {
   std::optional<Pieces> on_host;
@@ -36,7 +38,8 @@ struct LentCopy {
 
 // Any thread may create one, by shared_ptr. After that only its device's actor touches it.
 //
-// Once written, it has a block or a clean copy or both, until it is discarded.
+// Once written, it has a block or a clean copy or both, until it is discarded. A version of a
+// table has them only while it is its History's holder.
 class Resident : public std::enable_shared_from_this<Resident> {
  public:
   // `source`, if given, is an unchanging copy in host memory.
@@ -72,6 +75,12 @@ class Resident : public std::enable_shared_from_this<Resident> {
   }
   // For any thread: the share whose closing may fail it.
   const Share* owner() const { return owner_.load(std::memory_order_relaxed); }
+  // Before any other thread knows of it: it is to be a version in a History.
+  void MarkInHistory() { is_in_history_ = true; }
+  bool is_in_history() const { return is_in_history_; }  // For any thread.
+  // The one whose memory a lease on it would start from. Mostly itself.
+  Resident& holder();
+
   bool has_copy() const { return host_copy_.has_value() || disk_copy_.has_value(); }
   bool is_adopted() const { return is_adopted_; }
   // What it takes of the budget while on the device.
@@ -85,8 +94,10 @@ class Resident : public std::enable_shared_from_this<Resident> {
   virtual bool TryForget() { return false; }
 
  private:
+  friend class History;
   friend class Lease;
   friend class Residency;
+  friend class Revision;
   friend class Tiers;
 
   struct Listing {
@@ -104,6 +115,7 @@ class Resident : public std::enable_shared_from_this<Resident> {
   const std::shared_ptr<const void> source_;
   std::shared_ptr<void> adopted_;
   bool is_adopted_ = false;
+  bool is_in_history_ = false;
   bool is_spilling_ = false;
   std::atomic<bool> seems_on_device_ = false;
   std::atomic<int> open_leases_ = 0;
@@ -112,7 +124,9 @@ class Resident : public std::enable_shared_from_this<Resident> {
   std::optional<Block> block_;
   std::optional<Pieces> host_copy_;
   std::optional<DiskCopy> disk_copy_;
-  std::shared_ptr<LentCopy> loan_;  // Null unless its copy has borrowers.
+  std::shared_ptr<LentCopy> loan_;    // Null unless its copy has borrowers.
+  std::shared_ptr<History> history_;  // Of a version or a holder.
+  uint64_t version_ = 0;              // Its number there. 0 if it is none.
   Ticket last_upload_;
   int64_t uploads_ = 0;
   int pins_ = 0;               // Leases and copies under way. A pinned block stays where it is.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "memory/history.h"
 #include "memory/tuning.h"
 
 namespace weir {
@@ -343,7 +344,21 @@ void Tiers::EndSpill(Resident& resident, const absl::Status& status) {
   Unpin(resident);
 }
 
+// Says whether it has. A holder stays, as no version, while others need its block.
+bool Tiers::LeaveHistory(Resident& resident) {
+  History& history = *resident.history_;
+  history.Remove(resident);
+  if (&history.holder() == &resident) {
+    if (!history.empty()) return false;
+  } else if (history.empty()) {
+    Discard(history.holder());
+  }
+  resident.history_ = nullptr;
+  return true;
+}
+
 void Tiers::Discard(Resident& resident) {
+  if (resident.history_ != nullptr && !LeaveHistory(resident)) return;
   resident.is_discarded_ = true;
   resident.worth_.reset();
   if (resident.pins_ > 0) return;

@@ -138,6 +138,7 @@ class Tiers {
   void Spill(Resident& resident, Target target);
   void EndSpill(Resident& resident, const absl::Status& status);
 
+  bool LeaveHistory(Resident& resident);
   void DropBlock(Resident& resident);
   void DropCopy(Resident& resident);
   void ReleaseCopy(LentCopy& copy);

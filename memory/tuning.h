@@ -4,6 +4,7 @@
 #define WEIR_MEMORY_TUNING_H_
 
 #include <algorithm>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 
@@ -44,6 +45,16 @@ constexpr bool DeservesPinnedCopy(size_t bytes, int64_t uploads, size_t host_use
                                   size_t host_budget) {
   return uploads >= 3 && bytes >= size_t{1} << 20 && host_used + bytes <= host_budget / 2;
 }
+
+// Changing a table's rows.
+
+// The actor fills a slot in some tens of microseconds. Each changed column of a request takes one.
+inline constexpr size_t kSwapSlotBytes = size_t{512} << 10;
+inline constexpr size_t kSwapSlots = 8;
+inline constexpr size_t kMostSwappedRowBytes = kSwapSlotBytes / 2;
+// How long the queue waits for the stream of a lease that its user has ended, to spare a copy of
+// the block. That stream may never finish.
+inline constexpr std::chrono::milliseconds kEndedLeasePatience{20};
 
 // Evicting.
 

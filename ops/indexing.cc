@@ -38,6 +38,24 @@ class IndexingOp final : public PlainOp {
   }
 };
 
+// Of (x, indices, rows). A piece has some of x, and checks all the indices.
+class ScatterOp final : public PlainOp {
+ public:
+  using PlainOp::PlainOp;
+
+  size_t WorkspaceBytes(const Node& node, int64_t, size_t) const override {
+    return ScatterWorkspaceBytes(node.shape());
+  }
+  RowRule Rows(const Node&, Side side) const override {
+    return side == Side::kRows ? RowRule{.form = Form::kByRows, .cut = 0b1} : RowRule{};
+  }
+  Attributes Shifted(const Node& node, int64_t skipped) const override {
+    auto attrs = node.attrs<IndexingAttrs>();
+    attrs.table_top += skipped;
+    return Attributes(attrs);
+  }
+};
+
 // Of (table, indices, and any earlier result).
 constexpr IndexingOp kGatherRows({.name = "GatherRows",
                                   .kind = Op::kGatherRows,
@@ -47,6 +65,8 @@ constexpr IndexingOp kGatherRows({.name = "GatherRows",
                                  From<MakeGatherRows>);
 constexpr IndexingOp kOneHot({.name = "OneHot", .takes = kAllTypes, .untyped_inputs = 0b1},
                              From<MakeOneHot>);
+constexpr ScatterOp kScatterRows(
+    {.name = "ScatterRows", .takes = kAllTypes, .untyped_inputs = 0b10}, From<MakeScatterRows>);
 
 Application& RequireIndices(Application& application, const Matrix& indices) {
   return application
@@ -61,6 +81,14 @@ Matrix GatherRows(const Matrix& x, const Matrix& indices) {
   Application application({kGatherRows, IndexingAttrs()}, x, indices);
   if (RequireIndices(application, indices).ok() && x.is_sparse()) return SparseGather(x, indices);
   return application.Build({indices.shape().cells(), x.cols(), x.dtype()});
+}
+
+Matrix ScatterRows(const Matrix& x, const Matrix& indices, const Matrix& rows) {
+  Application application({kScatterRows, IndexingAttrs{.table_rows = x.rows()}}, x, indices, rows);
+  return RequireIndices(application, indices)
+      .Require(rows.rows() == indices.shape().cells() && rows.cols() == x.cols(),
+               "there must be a row, as wide as the matrix, for each index")
+      .Build(AsDense(x.shape()));
 }
 
 Matrix GatherInColumns(const Matrix& x, const Matrix& rows) {

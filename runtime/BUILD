@@ -8,6 +8,7 @@ ROOMS = [
     "actor",
     "submit",
     "interop",
+    "tables",
 ]
 
 [
@@ -47,6 +48,7 @@ weir_library(
         "//kernels/loading",
         "//runtime/interop",
         "//runtime/submit",
+        "//runtime/tables",
     ],
 )
 

@@ -10,6 +10,7 @@
 #include "runtime/interop/lease_call.h"
 #include "runtime/runtime_impl.h"
 #include "runtime/submit/lookup.h"
+#include "runtime/tables/table_state.h"
 #include "weir/runtime.h"
 
 namespace weir {
@@ -44,6 +45,13 @@ absl::StatusOr<HostMatrix> Runtime::MakePinned(const Shape& shape,
   return HostMatrix::Shared(shape, MarkPinned(std::move(cells)));
 }
 
+absl::StatusOr<LiveTable> Runtime::CreateTable(const TableOptions& options) {
+  absl::StatusOr<std::shared_ptr<LiveTable::State>> state =
+      LiveTable::State::Create(impl_->submitter, options);
+  if (!state.ok()) return Annotate(state.status(), "CreateTable");
+  return LiveTable(*std::move(state));
+}
+
 Future<DeviceLease> Runtime::Acquire(std::vector<Matrix> reads, std::vector<Variable> modifies,
                                      const LeaseOptions& options) {
   return LeaseCall::Acquire(impl_->submitter, std::move(reads), std::move(modifies), options,
@@ -73,7 +81,8 @@ Future<Location> Runtime::Locate(const Matrix& matrix, const SubmitOptions& opti
   auto [actor, found] = FirstValueOf(matrix, *candidates, *impl_->submitter->own_account());
   return actor->Query([value = std::move(found), is_input = NodeOf(matrix)->kind() == Op::kInput] {
     if (value == nullptr) return Location{.on_host = is_input};
-    return Location{value->on_device(), value->on_host(), value->on_disk(), value->is_pinned()};
+    const Resident& holder = value->holder();
+    return Location{holder.on_device(), holder.on_host(), holder.on_disk(), holder.is_pinned()};
   });
 }
 
@@ -84,7 +93,7 @@ Future<void> Runtime::Evict(const Matrix& matrix, const SubmitOptions& options) 
   auto [actor, found] = FirstValueOf(matrix, *candidates, *impl_->submitter->own_account());
   return actor->RunAction([value = std::move(found), has_tried = false](
                               Tiers& tiers, BlockPool&) mutable -> ActionResult {
-    return value == nullptr ? absl::OkStatus() : tiers.Evict(*value, has_tried);
+    return value == nullptr ? absl::OkStatus() : tiers.Evict(value->holder(), has_tried);
   });
 }
 

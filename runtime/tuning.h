@@ -43,6 +43,8 @@ constexpr size_t MostFetchedBytes(size_t budget) { return budget / 2; }
 inline constexpr double kLeastBranchSeconds = 500e-6;
 inline constexpr double kLeastBranchCopies = 4;
 constexpr size_t MostBranchBytes(size_t budget) { return budget / 16; }
+// A copy of a table serves one version only, so its readers go to it however long they must wait.
+inline constexpr double kTableCopySeconds = 1e6;
 // The pace follows about the last 20 requests, and one compilation must not set it.
 inline constexpr double kPaceFade = 0.95;
 inline constexpr double kMostPaceSurprise = 8;
@@ -119,6 +121,20 @@ inline constexpr std::chrono::milliseconds kLongestKeptLease{50};
 inline constexpr int kMostPendingOnLane = 8;
 // A caller that copies its own inputs holds the lane's mutex meanwhile.
 inline constexpr size_t kMostStagedByCaller = size_t{64} << 10;
+
+// Tables.
+
+// Room that is spare is scanned too, and with its bookkeeping must stay within a quarter of the
+// table. Each row is copied about eight times as a table grows.
+constexpr int64_t GrownCapacity(int64_t rows) { return rows + std::max<int64_t>(rows / 8, 8); }
+// A larger column is kept in panels, or no step that read it would have room for a result.
+constexpr size_t MostWholeColumnBytes(size_t budget) { return budget / 8 * 7; }
+// A writer lets this many changed rows pile up on the host. Sending them may reload the table, so
+// they are a fixed part of it, with about this much to index each. Fewer are not worth a request.
+constexpr size_t MostUnsentRows(size_t rows, size_t row_bytes) {
+  constexpr size_t kIndexBytes = 64;
+  return std::max<size_t>(rows * row_bytes / 64, 64 << 10) / (row_bytes + kIndexBytes);
+}
 
 // Housekeeping.
 

@@ -29,6 +29,7 @@
 #include "weir/matrix.h"
 #include "weir/stats.h"
 #include "weir/submit_options.h"
+#include "weir/table.h"
 #include "weir/tenant.h"
 
 namespace weir {
@@ -174,6 +175,9 @@ class Runtime {
                                            absl::Span<const Matrix> inputs,
                                            absl::Span<const double> scalars = {},
                                            const SubmitOptions& options = {});
+
+  // An empty table, which this runtime holds. It waits until the device has made room for it.
+  absl::StatusOr<LiveTable> CreateTable(const TableOptions& options);
 
   // ---- Leasing a matrix's memory ----
 

@@ -59,6 +59,11 @@ Matrix GatherRows(const Matrix& x, const Matrix& indices);
 // Row i has `classes` cells: 1 at indices[i], and 0 elsewhere.
 Matrix OneHot(const Matrix& indices, int64_t classes, DType dtype = DType::kDouble);
 
+// A copy of x in which row indices[i] is row i of `rows`, which has x's width and type. Where an
+// index is repeated, its last row counts. Indices are checked as for those two. To change a few
+// rows of a large matrix again and again, use a LiveTable.
+Matrix ScatterRows(const Matrix& x, const Matrix& indices, const Matrix& rows);
+
 }  // namespace weir
 #pragma GCC visibility pop
 

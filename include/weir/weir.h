@@ -26,6 +26,7 @@
 #include "weir/stats.h"
 #include "weir/structure.h"
 #include "weir/submit_options.h"
+#include "weir/table.h"
 #include "weir/task.h"
 #include "weir/tenant.h"
 #include "weir/user_ops.h"

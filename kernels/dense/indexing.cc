@@ -27,18 +27,31 @@ absl::Status ForEachAndCheck(const StreamContext& context, const ReadBadIndex& c
   return ForEach(context, count, cols, body);
 }
 
-// Moves the widest words that the addresses and the rows allow.
-absl::Status Gather(const StreamContext& context, const ReadBadIndex& check, const View& to,
-                    const View& from, int64_t top, const void* others) {
+// Has `run` loop over the widest words that the addresses and the rows allow.
+template <typename Run>
+absl::Status Gather(const IndexList& indices, const View& to, const View& from, int64_t top,
+                    const void* others, const Run& run) {
   const size_t row_bytes = to.cols * SizeOf(to.dtype);
   const size_t all = reinterpret_cast<uintptr_t>(to.data) | reinterpret_cast<uintptr_t>(from.data) |
                      reinterpret_cast<uintptr_t>(others) | row_bytes;
   return WithWord<16>(all, [&]<typename Word>(Word) {
     const auto words = static_cast<int64_t>(row_bytes / sizeof(Word));
-    return ForEachAndCheck(
-        context, check, words,
-        GatherWords<Word>{check.indices, to.data, from.data, words, top, top + from.rows, others});
+    return run(words,
+               GatherWords<Word>{indices, to.data, from.data, words, top, top + from.rows, others});
   });
+}
+
+// Each row of the result is gathered from the last that names it, or else from x.
+absl::Status Scatter(const StreamContext& context, const ReadBadIndex& check,
+                     const KernelArgs& args, int64_t top) {
+  const View& x = args.inputs[0];
+  auto* const last = static_cast<int64_t*>(args.workspace);
+  WEIR_RETURN_IF_ERROR(ZeroBytes(context, last, ScatterWorkspaceBytes(x)));
+  WEIR_RETURN_IF_ERROR(
+      ForEachAndCheck(context, check, 1, FindLastIndex{check.indices, top, top + x.rows, last}));
+  return Gather(
+      {.values = last, .is_wide = true}, args.outputs[0], args.inputs[2], /*top=*/1, x.data,
+      [&](int64_t words, const auto& body) { return ForEach(context, x.rows, words, body); });
 }
 
 absl::Status Encode(const StreamContext& context, const ReadBadIndex& check, const View& to) {
@@ -60,22 +73,34 @@ absl::Status Encode(const StreamContext& context, const ReadBadIndex& check, con
 
 class Indexing final : public Kernel {
  public:
-  Indexing(const KernelSpec& spec, IndexingAttrs attrs, bool gathers)
+  enum class Kind : uint8_t { kGather, kScatter, kOneHot };
+
+  Indexing(const KernelSpec& spec, IndexingAttrs attrs, Kind kind)
       : Kernel({.name = std::string(spec.name), .verdicts = 1}),
-        gathers_(gathers),
-        count_(spec.outputs[0].rows),
-        limit_(gathers_ ? std::max(spec.inputs[0].rows, attrs.table_rows) : spec.outputs[0].cols),
+        kind_(kind),
+        count_(spec.inputs[list_].cells()),
+        limit_(kind == Kind::kOneHot ? spec.outputs[0].cols
+                                     : std::max(spec.inputs[0].rows, attrs.table_rows)),
         top_(attrs.table_top),
-        first_position_(attrs.first_position) {}
+        first_position_(attrs.first_position),
+        workspace_bytes_(kind == Kind::kScatter ? ScatterWorkspaceBytes(spec.inputs[0]) : 0) {}
+
+  absl::StatusOr<size_t> WorkspaceBytes(const StreamContext&) const override {
+    return workspace_bytes_;
+  }
 
   absl::Status Run(const StreamContext& context, const KernelArgs& args) const override {
-    const View& list = args.inputs[gathers_ ? 1 : 0];
+    const View& list = args.inputs[list_];
     const IndexList indices = {list.data, list.dtype == DType::kInt64, count_, limit_};
     auto* const words = reinterpret_cast<int64_t*>(args.verdict);
     const ReadBadIndex check = {indices, words + kFromEnd, words + kValue};
-    return gathers_ ? Gather(context, check, args.outputs[0], args.inputs[0], top_,
-                             args.inputs.size() > 2 ? args.inputs[2].data : nullptr)
-                    : Encode(context, check, args.outputs[0]);
+    if (kind_ == Kind::kOneHot) return Encode(context, check, args.outputs[0]);
+    if (kind_ == Kind::kScatter) return Scatter(context, check, args, top_);
+    return Gather(indices, args.outputs[0], args.inputs[0], top_,
+                  args.inputs.size() > 2 ? args.inputs[2].data : nullptr,
+                  [&](int64_t cols, const auto& body) {
+                    return ForEachAndCheck(context, check, cols, body);
+                  });
   }
 
   absl::Status Judge(const Verdict& verdict) const override {
@@ -89,11 +114,13 @@ class Indexing final : public Kernel {
   // Words of the verdict, about the first bad index.
   enum Word : uint8_t { kFromEnd, kValue };
 
-  const bool gathers_;
+  const Kind kind_;
+  const size_t list_ = kind_ == Kind::kOneHot ? 0 : 1;  // The input that has the indices.
   const int64_t count_;
   const int64_t limit_;
   const int64_t top_;  // Of a panel of the table.
   const int64_t first_position_;
+  const size_t workspace_bytes_;
 };
 
 }  // namespace
@@ -115,11 +142,29 @@ absl::Status RunReverse(Axis axis, const StreamContext& context, const KernelArg
 }
 
 std::unique_ptr<Kernel> MakeGatherRows(const KernelSpec& spec) {
-  return std::make_unique<Indexing>(spec, spec.attrs<IndexingAttrs>(), /*gathers=*/true);
+  return std::make_unique<Indexing>(spec, spec.attrs<IndexingAttrs>(), Indexing::Kind::kGather);
 }
 
 std::unique_ptr<Kernel> MakeOneHot(const KernelSpec& spec) {
-  return std::make_unique<Indexing>(spec, spec.attrs<IndexingAttrs>(), /*gathers=*/false);
+  return std::make_unique<Indexing>(spec, spec.attrs<IndexingAttrs>(), Indexing::Kind::kOneHot);
+}
+
+std::unique_ptr<Kernel> MakeScatterRows(const KernelSpec& spec) {
+  return std::make_unique<Indexing>(spec, spec.attrs<IndexingAttrs>(), Indexing::Kind::kScatter);
+}
+
+// The CPU starts no threads for it, and so cannot fail.
+absl::Status SwapRows(const StreamContext& context, void* matrix, size_t row_bytes,
+                      absl::Span<const int64_t> rows, void* cells) {
+  return WithWord<16>(row_bytes, [&]<typename Word>(Word) {
+    const auto words = static_cast<int64_t>(row_bytes / sizeof(Word));
+    const SwapWords<Word> swap = {matrix, rows.data(), cells, words};
+    if (context.stream != nullptr) return ForEach(context, std::ssize(rows), words, swap);
+    for (int64_t row = 0; row < std::ssize(rows); ++row) {
+      for (int64_t col = 0; col < words; ++col) swap(row, col);
+    }
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace weir

@@ -44,6 +44,12 @@ cudaError_t CudaForEachAndCheck(cudaStream_t stream, int64_t rows, int64_t cols,
 
 WEIR_CUDA_LOOP(FindBadIndex);
 WEIR_CUDA_LOOP(ReadBadIndex);
+WEIR_CUDA_INDEXING(FindLastIndex);
+WEIR_CUDA_LOOP(SwapWords<uint8_t>);
+WEIR_CUDA_LOOP(SwapWords<uint16_t>);
+WEIR_CUDA_LOOP(SwapWords<uint32_t>);
+WEIR_CUDA_LOOP(SwapWords<uint64_t>);
+WEIR_CUDA_LOOP(SwapWords<uint4>);
 WEIR_CUDA_INDEXING(GatherWords<uint8_t>);
 WEIR_CUDA_INDEXING(GatherWords<uint16_t>);
 WEIR_CUDA_INDEXING(GatherWords<uint32_t>);

@@ -87,6 +87,36 @@ struct ReverseWords {
   }
 };
 
+// Over count x 1. For each row from `top` up to `bottom`, raises its `last` to 1 + each position at
+// which it is named.
+struct FindLastIndex {
+  IndexList indices;
+  int64_t top, bottom;
+  int64_t* last;
+
+  WEIR_INLINE void operator()(int64_t i, int64_t) const {
+    const int64_t index = indices[i];
+    if (index >= top && index < bottom) RaiseTo(last + (index - top), i + 1);
+  }
+};
+
+// Over `cells`, whose rows are `words` words long.
+template <typename Word>
+struct SwapWords {
+  void* matrix;
+  const int64_t* rows;
+  void* cells;
+  int64_t words;
+
+  WEIR_INLINE void operator()(int64_t row, int64_t col) const {
+    Word& inside = static_cast<Word*>(matrix)[rows[row] * words + col];
+    Word& outside = static_cast<Word*>(cells)[row * words + col];
+    const Word old = inside;
+    inside = outside;
+    outside = old;
+  }
+};
+
 // Over the result, whose rows are whole words of kCells cells. T is any type of a cell's size.
 template <typename T, int kCells>
 struct EncodeWords {

@@ -10,6 +10,7 @@
 #include "base/fork.h"
 #include "base/status.h"
 #include "base/trace.h"
+#include "kernels/dense/indexing.h"
 #include "memory/residency.h"
 #include "memory/tuning.h"
 #include "runtime/tuning.h"
@@ -47,6 +48,7 @@ struct DeviceActor::State {
   std::unique_ptr<BlockPool> pool;
   std::unique_ptr<Transfers> transfers;
   std::unique_ptr<Tiers> tiers;
+  std::unique_ptr<RowSwapper> swapper;
   std::unique_ptr<Residency> residency;
   std::unique_ptr<CacheKeeper> cache;
   std::unique_ptr<Runners> runners;
@@ -100,8 +102,9 @@ absl::Status DeviceActor::Open() {
           .host_cached_bytes = MostCachedOnHost(options_.host_budget, options_.cache_budget),
           .cached_values = kMostCachedValues,
           .policy = options_.eviction});
-  state.residency =
-      std::make_unique<Residency>(state.timelines, *state.pool, *state.tiers, leased_bytes_);
+  state.swapper = std::make_unique<RowSwapper>(*device_, state.timelines, SwapRows);
+  state.residency = std::make_unique<Residency>(state.timelines, *state.pool, *state.tiers,
+                                                *state.swapper, leased_bytes_);
   state.cache = std::make_unique<CacheKeeper>(
       CacheKeeper::Parts{state.timelines, *state.tiers, *store_, state.tracer, *options_.disposal},
       Appraiser(options_.cache_policy, options_.cache_budget, kMostCachedValues),
@@ -199,6 +202,13 @@ void DeviceActor::Ask(Promise<void> promise, absl::AnyInvocable<void(Promise<voi
   if (!mailbox_->Post([shared, work = std::move(work)]() mutable { work(std::move(*shared)); })) {
     shared->Set(ShutDownError());
   }
+}
+
+void DeviceActor::Extend(Claim before, Claim after, RowSet rows) {
+  Ask({}, [before = std::move(before), after = std::move(after),
+           rows = std::move(rows)](Promise<void>) mutable {
+    History::Extend(*before.value(), *after.value(), std::move(rows));
+  });
 }
 
 void DeviceActor::WhenSettled(const Claim& claim, Promise<void> promise) {

@@ -11,6 +11,7 @@
 #include "async/mailbox.h"
 #include "device/device.h"
 #include "lineage/value_store.h"
+#include "memory/row_set.h"
 #include "memory/tiers.h"
 #include "runtime/actor/blocking_gate.h"
 #include "runtime/actor/cache_keeper.h"
@@ -65,6 +66,9 @@ class DeviceActor {
   Receiver ReceiverFor(const std::shared_ptr<FetchStep>& fetch) const;
   // For a job that is to be admitted here. It may be called after the actor is gone.
   Job::Withdraw Withdrawer() const;
+
+  // As History::Extend(), and before whatever is admitted next.
+  void Extend(Claim before, Claim after, RowSet rows);
 
   // `promise` gets the value's status once it is settled.
   void WhenSettled(const Claim& claim, Promise<void> promise);

@@ -13,7 +13,7 @@ namespace {
 size_t BytesToLoad(const Step& step) {
   size_t bytes = 0;
   for (const StepInput& input : step.inputs)
-    bytes += input.value->on_device() ? 0 : input.value->bytes();
+    bytes += input.value->holder().on_device() ? 0 : input.value->bytes();
   return bytes;
 }
 

@@ -279,6 +279,7 @@ class Placer {
     if (datum.holders[to.index]) return 0;
     if (datum.value == nullptr) return UploadSeconds(to, bytes);
     Value& value = *datum.value;
+    if (value.is_in_history()) return kTableCopySeconds;
     double seconds = value.has_source() ? UploadSeconds(to, bytes)
                                         : CopySeconds(destinations_[datum.holder], to, bytes);
     if (datum.is_cached) {

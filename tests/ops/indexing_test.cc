@@ -1,7 +1,9 @@
-// Diag, GatherRows, ReplaceSlice and OneHot.
+// Diag, GatherRows, ScatterRows, ReplaceSlice and OneHot.
 
 #include <array>
+#include <cmath>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "tests/support/runtime_test.h"
@@ -82,6 +84,48 @@ TEST_P(IndexingTest, GatherRowsReachesARowThatFloatCannotNumber) {
   EXPECT_THAT(Cells(GatherRows(x, IndexColumn({kRow, kRow - 1, kRow + 1}))), ElementsAre(0, -1, 1));
 }
 
+TEST_P(IndexingTest, ScatterRowsWritesTheLastRowForEachIndexIntoACopy) {
+  for (const DType dtype : {DType::kUint8, DType::kHalf, DType::kBFloat16, DType::kInt32,
+                            DType::kFloat, DType::kInt64, DType::kDouble}) {
+    // A GPU checks a long list in another way.
+    for (const auto [cols, count] : {std::array<int64_t, 2>{1, 20000}, {3, 30}, {16, 300}}) {
+      const auto random = [&](int64_t rows, uint64_t seed) {
+        std::vector<double> cells = CellsOf(RandomHost(rows, cols, seed));
+        for (double& cell : cells) cell = std::floor((cell + 1) * 50);
+        return cells;
+      };
+      const std::vector<double> before = random(37, 1);
+      const std::vector<double> rows = random(count, 2);
+      std::vector<double> indices(count);
+      std::vector<double> after = before;
+      for (int64_t i = 0; i < count; ++i) {
+        indices[i] = static_cast<double>(i * i % 37);
+        std::copy_n(&rows[i * cols], cols, &after[i * i % 37 * cols]);
+      }
+      const Matrix x = FromHost(HostOf(37, cols, before, dtype));
+      const Matrix list =
+          FromHost(HostOf(1, count, indices, cols == 3 ? DType::kInt32 : DType::kInt64));
+      EXPECT_EQ(Cells(ScatterRows(x, list, FromHost(HostOf(count, cols, rows, dtype)))), after);
+      EXPECT_EQ(Cells(x), before);
+    }
+  }
+}
+
+TEST_P(IndexingTest, ScatterRowsRunsInPanels) {
+  const TestRuntime small(GetParam(), {.device_memory = 256 << 10});
+  const HostMatrix x = RandomHost(20000, 4, 1);
+  const auto scatter = [&](int64_t last) {
+    return ScatterRows(FromHost(x), IndexColumn({12345, 0, 12345, last}),
+                       Numbered(4, 4, DType::kDouble));
+  };
+  std::vector<double> expected = CellsOf(x);
+  for (const auto [row, first] : {std::array{0, 4}, {12345, 8}, {19999, 12}})
+    std::iota(&expected[row * size_t{4}], &expected[row * size_t{4}] + 4, first);
+  EXPECT_EQ(small.Cells(scatter(19999)), expected);
+  EXPECT_TRUE(Fails(small.Get(scatter(20000)), StatusCode::kInvalidArgument,
+                    "index 20000 at position 3 is outside [0, 20000)"));
+}
+
 TEST_P(IndexingTest, OneHotMarksOneClassInEachRow) {
   for (DType dtype : kCellTypes) {
     EXPECT_THAT(Cells(OneHot(IndexColumn({2, 0, 2}), 3, dtype)),
@@ -107,6 +151,8 @@ TEST_P(IndexingTest, TheFirstBadIndexIsNamedAndNeverFollowed) {
       EXPECT_TRUE(
           Fails(Get(GatherRows(Uniformly(4, 3, 1), indices)), StatusCode::kInvalidArgument, text));
       EXPECT_TRUE(Fails(Get(OneHot(indices, 4)), StatusCode::kInvalidArgument, text));
+      EXPECT_TRUE(Fails(Get(ScatterRows(Uniformly(4, 3, 1), indices, Fill(indices.rows(), 3, 2))),
+                        StatusCode::kInvalidArgument, text));
     }
   }
 }
@@ -136,9 +182,12 @@ TEST_P(IndexingTest, EmptyMatricesGoThrough) {
     EXPECT_EQ(Scalar(Sum(ReplaceSlice(Uniformly(5, 5, 1), x, 5 - rows, 5 - cols))), 25);
   }
   EXPECT_THAT(Cells(GatherRows(Uniformly(5, 0, 1), IndexColumn({4}))), IsEmpty());
+  EXPECT_THAT(Cells(ScatterRows(Uniformly(2, 1, 7), IndexColumn({}), Uniformly(0, 1, 1))),
+              ElementsAre(7, 7));
   for (const Matrix& result :
        {GatherRows(Uniformly(5, 0, 1), IndexColumn({5})),
-        GatherRows(Uniformly(0, 5, 1), IndexColumn({0})), OneHot(IndexColumn({0}), 0)}) {
+        GatherRows(Uniformly(0, 5, 1), IndexColumn({0})), OneHot(IndexColumn({0}), 0),
+        ScatterRows(Uniformly(0, 5, 1), IndexColumn({0}), Uniformly(1, 5, 1))}) {
     EXPECT_TRUE(Fails(Get(result), StatusCode::kInvalidArgument, "at position 0")) << result;
   }
 }
@@ -152,6 +201,12 @@ TEST(IndexingShapeTest, BadShapesAndTypesAreRefused) {
           "GatherRows(3x4 double, 2x1 double): the indices must be int64");
   refused(OneHot(Fill(2, 2, 0, DType::kInt64), 3), "one row or one column");
   refused(OneHot(IndexColumn({0}), -1), "negative");
+  refused(ScatterRows(x, IndexColumn({0}), Fill(2, 4, 0)),
+          "a row, as wide as the matrix, for each");
+  refused(ScatterRows(x, IndexColumn({0}), Fill(1, 3, 0)),
+          "a row, as wide as the matrix, for each");
+  refused(ScatterRows(x, IndexColumn({0}), Fill(1, 4, 0, DType::kFloat)), "the cell types differ");
+  refused(ScatterRows(x, Fill(1, 1, 0), Fill(1, 4, 0)), "the indices must be int64");
   refused(ReplaceSlice(x, Fill(2, 2, 0), 2, 0), "does not fit at row 2, column 0");
   refused(ReplaceSlice(x, Fill(2, 2, 0), 0, -1), "does not fit");
   refused(ReplaceSlice(x, Fill(2, 2, 0), 0, std::numeric_limits<int64_t>::max()), "does not fit");

@@ -1,15 +1,11 @@
 // Long runs: their memory and their work.
 
-#include <malloc.h>
-
 #include <cmath>
 
 #include "tests/support/runtime_test.h"
 
 namespace weir {
 namespace {
-
-size_t HeapBytes() { return mallinfo().uordblks + mallinfo().hblkhd; }
 
 class LoopsTest : public RuntimeTest {
  protected:

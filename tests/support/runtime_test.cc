@@ -1,5 +1,7 @@
 #include "tests/support/runtime_test.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -104,6 +106,8 @@ TestRuntime& RuntimeTest::runtime() {
 std::string TestDeviceName(const testing::TestParamInfo<TestDevice>& info) {
   return std::array{"Cpu", "Checked", "Cuda"}[static_cast<int>(info.param)];
 }
+
+size_t HeapBytes() { return mallinfo().uordblks + mallinfo().hblkhd; }
 
 HostMatrix HostOf(int64_t rows, int64_t cols, const std::vector<double>& cells, DType dtype) {
   return WithCellType(dtype, [&]<typename T>(T) {

@@ -83,6 +83,9 @@ std::string TestDeviceName(const testing::TestParamInfo<TestDevice>& info);
 
 inline constexpr absl::Duration kPatience = absl::Seconds(120);
 
+// What malloc has handed out. 0 if a sanitizer has replaced it.
+size_t HeapBytes();
+
 // `cells` are converted to `dtype`.
 HostMatrix HostOf(int64_t rows, int64_t cols, const std::vector<double>& cells,
                   DType dtype = DType::kDouble);

@@ -2,7 +2,6 @@
 
 #include "tests/support/runtime_test.h"
 
-#include <malloc.h>
 #include <functional>
 #include "tests/support/tasks.h"
 
@@ -10,8 +9,6 @@ namespace weir {
 namespace {
 
 constexpr size_t kMiB = size_t{1} << 20;
-
-size_t HeapInUse() { return mallinfo().uordblks + mallinfo().hblkhd; }
 
 size_t BytesMoved(const TestRuntime& runtime) {
   size_t bytes = 0;
@@ -33,14 +30,14 @@ class GrowthTest : public RuntimeTest {
     size_t early = 0;
     for (int i = 1; i <= 300 && !HasFatalFailure(); ++i) {
       turn(runtime, i);
-      if (i == 60) early = HeapInUse();
+      if (i == 60) early = HeapBytes();
     }
     // Another thread frees old turns, and on a busy host it lags.
     const auto held = [&] { return runtime->stats().device_bytes - runtime->stats().cached_bytes; };
     const absl::Time deadline = absl::Now() + kPatience;
-    while ((HeapInUse() >= early + 40 * kMiB || held() >= 40 * kMiB) && absl::Now() < deadline)
+    while ((HeapBytes() >= early + 40 * kMiB || held() >= 40 * kMiB) && absl::Now() < deadline)
       absl::SleepFor(absl::Milliseconds(10));
-    EXPECT_LT(HeapInUse(), early + 40 * kMiB);
+    EXPECT_LT(HeapBytes(), early + 40 * kMiB);
     EXPECT_LT(held(), 40 * kMiB);
 
     EXPECT_EQ(runtime->stats().host_bytes - runtime->stats().host_cached_bytes, 0);
@@ -205,9 +202,9 @@ TEST_P(GrowthTest, ALoopOverTinyValuesLetsGoOfItsNodes) {
   for (int turn = 1; turn <= 30000; ++turn) {
     x = x + 1;
     ASSERT_EQ(Scalar(Max(x)), turn);
-    if (turn == 6000) early = HeapInUse();
+    if (turn == 6000) early = HeapBytes();
   }
-  EXPECT_LT(HeapInUse(), early + 4 * kMiB);
+  EXPECT_LT(HeapBytes(), early + 4 * kMiB);
 }
 
 TEST_P(GrowthTest, ALoopTakesLinearWorkWhateverTheSizeOfItsState) {
