@@ -31,6 +31,7 @@ class Attributes {
   }
 
   absl::Span<const uint64_t> words() const { return {words_.data(), size_}; }
+  friend bool operator==(const Attributes&, const Attributes&) = default;
 
  private:
   std::array<uint64_t, 4> words_ = {};

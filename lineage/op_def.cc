@@ -40,6 +40,14 @@ Attributes OpDef::Shifted(const Node& node, int64_t /*skipped*/) const {
   return node.op().attributes;
 }
 
+std::optional<StackRule> OpDef::Stacking(const Node& node, int /*capability*/) const {
+  const RowRule rule = Rows(node, Side::kRows);
+  if (rule.form != Form::kByRows || !rule.is_aligned || rule.needs_slabs ||
+      Shifted(node, 1) != node.op().attributes)
+    return std::nullopt;
+  return StackRule{rule};
+}
+
 // The inputs that go by rows must have parts on one side, or be cut for nothing. The exception is
 // a cell-wise operator's smaller operands, which are cheap to copy.
 Parts OpDef::PartsOf(const Node& node) const {

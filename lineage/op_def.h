@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -121,6 +122,16 @@ struct RowRule {
   bool needs_slabs = false;
 };
 
+// How one step can take the rows of many requests, one below another, and give each the bits that
+// it would get alone.
+struct StackRule {
+  RowRule rows;  // Its `cut` has the inputs whose rows are stacked. The requests share the others.
+  std::optional<size_t> offsets;  // The input that cuts those rows into segments.
+  bool gives_segments = false;    // The result has a row for each segment, and not for each row.
+  int64_t most_rows = std::numeric_limits<int64_t>::max();  // With more, the bits would change.
+  bool takes_any_rewrite = false;  // They are the same however the planner turns it or splits it.
+};
+
 // Some rows of a node that are wanted, and where the rows of its inputs come from.
 struct Cut {
   Side side;
@@ -206,6 +217,9 @@ class OpDef {
   virtual Matrix Piece(const Node& node, const Cut& cut) const;
   // Its attributes for a piece or a slab that starts after `skipped` rows.
   virtual Attributes Shifted(const Node& node, int64_t skipped) const;
+  // On a card of this compute capability, or with 0 on the CPU. By default this follows from
+  // Rows(). There is no rule if it runs on slabs, or if it is Shifted().
+  virtual std::optional<StackRule> Stacking(const Node& node, int capability) const;
   // For a node that is being built.
   virtual Parts PartsOf(const Node& node) const;
 

@@ -36,6 +36,11 @@ class IndexingOp final : public PlainOp {
     attrs.first_position += skipped;
     return Attributes(attrs);
   }
+  // A position shows only in an error, and a request that fails is run again alone.
+  std::optional<StackRule> Stacking(const Node& node, int) const override {
+    const RowRule rule = Rows(node, Side::kRows);
+    return rule.is_aligned ? std::optional(StackRule{rule}) : std::nullopt;
+  }
 };
 
 // Of (x, indices, rows). A piece has some of x, and checks all the indices.

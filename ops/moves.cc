@@ -90,6 +90,10 @@ class SliceOp final : public PlainOp {
         cut.rows_of(node.inputs()[0], {along.begin + cut.range.begin, along.begin + cut.range.end});
     return SliceAlong(lines, Other(cut.side), across);
   }
+  std::optional<StackRule> Stacking(const Node& node, int) const override {
+    if (node.shape().rows != node.inputs()[0]->shape().rows) return std::nullopt;
+    return StackRule();
+  }
   Parts PartsOf(const Node& node) const override { return Above(node.inputs()[0]->parts()); }
 };
 

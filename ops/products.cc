@@ -3,6 +3,7 @@
 #include <algorithm>
 #include "base/shape.h"
 #include "kernels/dense/batches.h"
+#include "kernels/dense/matmul.h"
 #include "kernels/dense/small_shapes.h"
 #include "kernels/fused/dots.h"
 #include "kernels/fused/order.h"
@@ -74,6 +75,31 @@ class MatMulOp final : public OpDef {
     return {.form = product.is_flipped(0) ? Form::kSummed : Form::kByRows,
             .cut = RowRule::First(product.is_flipped(0) ? 2 : 1),
             .needs_slabs = UsesLibrary(node)};
+  }
+
+  // A library's order depends on the number of rows, and that of Weir's own kernels does not.
+  std::optional<StackRule> Stacking(const Node& node, int capability) const override {
+    const ProductNode product(node);
+    if (product.is_flipped(0) || product.method() != Method()) return std::nullopt;
+    StackRule rule = {Rows(node, Side::kRows)};
+    if (product.is_generated()) return rule;
+    if (HasTensorKernels(capability) && product.suits_tensor_cores()) {
+      const auto has_inner_parts = [&](int i) {
+        return product.operand(i)->parts() && product.operand(i)->parts().side == product.inner(i);
+      };
+      rule.takes_any_rewrite = product.is_sixteen_bit() && product.is_flipped(1) &&
+                               product.terms() <= kNeverSplitTerms && !has_inner_parts(0) &&
+                               !has_inner_parts(1);
+      return rule;
+    }
+    const auto is_small = [&](int64_t rows) {
+      return IsSmallProduct(node.attrs<MatMulAttrs>(), product.operand(0)->shape(),
+                            WithLength(node.shape(), Side::kRows, rows));
+    };
+    if (capability == 0 || node.shape().cells() == 0 || !is_small(node.shape().rows))
+      return std::nullopt;
+    for (rule.most_rows = 1; is_small(2 * rule.most_rows);) rule.most_rows *= 2;
+    return rule;
   }
 
   bool ReadsColumnSlices(const Node& node, size_t /*input*/) const override {
@@ -151,9 +177,7 @@ Application& RequireResultType(Application& application, DType operands, DType r
 bool TakesEpilogue(const Node& node) {
   if (node.kind() != Op::kMatMul || !node.def().UsesLibrary(node)) return false;
   const ProductNode product(node);
-  return product.method().kind != MethodKind::kStacked &&
-         SuitsTensorCores(node.attrs<MatMulAttrs>(), product.operand(0)->shape().dtype,
-                          node.shape(), product.terms());
+  return product.method().kind != MethodKind::kStacked && product.suits_tensor_cores();
 }
 
 Matrix MatMul(const Matrix& a, const Matrix& b, const MatMulOptions& options) {
@@ -191,7 +215,13 @@ bool ProductNode::is_narrow() const {
          narrow * wide * static_cast<int64_t>(SizeOf(a.dtype)) <= kMostNarrowSideBytes;
 }
 
-bool ProductNode::is_tiny() const { return IsTinyProduct(shape(), terms()); }
+bool ProductNode::is_tiny() const {
+  return IsTinyProduct(shape(), terms()) && !suits_tensor_cores();
+}
+
+bool ProductNode::suits_tensor_cores() const {
+  return SuitsTensorCores(attrs_, operand(0)->shape().dtype, shape(), terms());
+}
 
 std::optional<int> ProductNode::shared_operand() const {
   const size_t copied = std::min(bytes(0), bytes(1)) + shape().bytes();

@@ -44,11 +44,12 @@ class ProductNode {
   Side inner(int i) const { return Other(outer(i)); }
   int64_t terms() const { return Length(operand(0)->shape(), inner(0)); }
 
-  // These three go by the shapes alone. A *narrow* product is X W or X'P, where the other side is
+  // These four go by the shapes alone. A *narrow* product is X W or X'P, where the other side is
   // so narrow that a generated kernel keeps pace with a library. The number of rows plays no part.
   bool is_narrow() const;
   bool is_dot() const { return shape().cells() == 1 && terms() > 0; }
   bool is_tiny() const;
+  bool suits_tensor_cores() const;
   bool is_gram() const { return operand(0)->key() == operand(1)->key() && outer(0) == outer(1); }
   // The operand that is worth sharing with other products: the other one and the result are copied,
   // so must be far smaller.

@@ -41,8 +41,9 @@ class AttentionOp final : public OpDef {
     const Shape& q = inputs[0]->shape();
     const double sentences =
         inputs.size() > 3 ? std::max<int64_t>(inputs[3]->shape().cells() - 1, 1) : 1;
-    const double hidden = attrs.is_causal != 0 ? attrs.all_queries / 2.0 : 0;
-    const double keys = (static_cast<double>(inputs[1]->shape().rows) - hidden) / sentences;
+    const auto all_keys = static_cast<double>(inputs[1]->shape().rows);
+    const double hidden = attrs.is_causal != 0 ? (all_keys - attrs.extra_keys) / 2 : 0;
+    const double keys = (all_keys - hidden) / sentences;
     return 2 * keys * static_cast<double>(q.cells() + node.shape().cells());
   }
 
@@ -55,6 +56,10 @@ class AttentionOp final : public OpDef {
     auto attrs = node.attrs<AttentionAttrs>();
     attrs.first_query += static_cast<int32_t>(skipped);
     return Attributes(attrs);
+  }
+  std::optional<StackRule> Stacking(const Node& node, int) const override {
+    if (node.inputs().size() == 3) return std::nullopt;
+    return StackRule{.rows = {.cut = RowRule::First(3)}, .offsets = 3};
   }
   bool ReadsColumnSlices(const Node&, size_t input) const override { return input < 3; }
 
@@ -79,6 +84,9 @@ class SegmentOp final : public OpDef {
 
   size_t WorkspaceBytes(const Node& node, int64_t, size_t) const override {
     return SegmentStateBytes(node.attrs<Reducer>(), node.inputs()[0]->shape());
+  }
+  std::optional<StackRule> Stacking(const Node&, int) const override {
+    return StackRule{.rows = {.cut = RowRule::First(1)}, .offsets = 1, .gives_segments = true};
   }
   bool ReadsColumnSlices(const Node&, size_t input) const override { return input == 0; }
 
@@ -107,7 +115,7 @@ Matrix Attention(const Matrix& q, const Matrix& k, const Matrix& v,
   const AttentionAttrs attrs = {.scale_bits = std::bit_cast<int64_t>(scale),
                                 .heads = static_cast<int32_t>(heads),
                                 .key_heads = static_cast<int32_t>(key_heads),
-                                .all_queries = static_cast<int32_t>(q.rows()),
+                                .extra_keys = static_cast<int32_t>(k.rows() - q.rows()),
                                 .is_causal = options.causal ? 1 : 0};
   Nodes inputs = {NodeOf(q), NodeOf(k), NodeOf(v)};
   if (options.offsets.has_value()) inputs.push_back(NodeOf(*options.offsets));

@@ -5,14 +5,12 @@
 #include <vector>
 #include "base/dtype.h"
 #include "base/shape.h"
-#include "kernels/dense/small_shapes.h"
 
 namespace weir {
 namespace {
 
 using Kind = ProductTiling::Kind;
 
-constexpr int kHopper = 90;
 // Below these, a product of floats is bound by memory or by its launch, and SGEMM is as fast.
 constexpr int64_t kLeastFloatLines = 48;
 constexpr int64_t kLeastFloatTerms = 64;
@@ -20,7 +18,7 @@ constexpr int64_t kLeastFloatTerms = 64;
 constexpr int64_t kLeastMemberSide = 32;
 // The copy engine's coordinates, and the numbers of tiles, are 32 bits.
 constexpr int64_t kMostCount = std::numeric_limits<int32_t>::max() - (1 << 20);
-constexpr int64_t kLeastLayerTerms = 512;
+constexpr int64_t kLeastLayerTerms = kNeverSplitTerms / 4;
 constexpr int64_t kLayerUnit = 64;
 
 double Real(int64_t count) { return static_cast<double>(count); }
@@ -167,12 +165,13 @@ bool SuitsTensorCores(MatMulAttrs attrs, DType operands, const Shape& result, in
   if (operands != DType::kFloat) return kSixteenBitTypes.Has(operands);
   const bool is_stackable = !attrs.is_flipped[0] && !attrs.is_batch;
   return result.cols >= kLeastFloatLines && terms >= kLeastFloatTerms &&
-         (is_stackable || result.rows >= kLeastFloatLines) && !IsTinyProduct(result, terms);
+         (is_stackable || result.rows >= kLeastFloatLines);
 }
 
 std::optional<ProductTiling> ChooseTiling(const ProductSpec& product, const ProductCard& card) {
-  if (card.capability != kHopper || !SuitsTensorCores(product.attrs, product.operand_type,
-                                                      {product.rows, product.cols}, product.terms))
+  if (!HasTensorKernels(card.capability) ||
+      !SuitsTensorCores(product.attrs, product.operand_type, {product.rows, product.cols},
+                        product.terms))
     return std::nullopt;
   // A batch has no room set aside for padded copies.
   const auto is_odd = [](const ProductSpec::Factor& factor) { return factor.stored_cols % 8 != 0; };

@@ -38,6 +38,10 @@ struct ProductTiling {
   int64_t chosen = 0;
 };
 
+inline bool HasTensorKernels(int capability) { return capability == 90; }
+// Unless the first operand is flipped, a sum of no more terms is never split, whatever the shapes.
+inline constexpr int64_t kNeverSplitTerms = 2048;
+
 // Whether a card that has Weir's kernels would use them for a product, or for each of a batch.
 bool SuitsTensorCores(MatMulAttrs attrs, DType operands, const Shape& result, int64_t terms);
 

@@ -20,7 +20,8 @@ struct AttentionAttrs {
 
   int64_t scale_bits = 0;
   int32_t heads = 1, key_heads = 1;
-  int32_t first_query = 0, all_queries = 0;  // A panel has only some.
+  int32_t first_query = 0;  // Of a panel.
+  int32_t extra_keys = 0;   // How many more there are than queries, in all panels.
   int64_t is_causal = 0;
 };
 

@@ -47,7 +47,8 @@ class TileAttention {
 
   void Run(const QueryTile& tile, int64_t head) {
     const Segment& sentence = tile.sentence;
-    const int64_t all_queries = sizes_.has_offsets ? sentence.length : sizes_.all_queries;
+    const int64_t all_queries =
+        sizes_.has_offsets ? sentence.length : sizes_.keys - sizes_.extra_keys;
     const int64_t all_keys = sizes_.has_offsets ? sentence.length : sizes_.keys;
     rows_ = std::min(kSide, all_queries - tile.top);
     diagonal_ = sizes_.is_causal != 0 ? all_keys - all_queries + tile.top : all_keys;

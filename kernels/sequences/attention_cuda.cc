@@ -164,23 +164,22 @@ class CudaAttention final : public SpecializedKernel {
     const double scores = static_cast<double>(sizes_.heads * sizes_.queries) *
                           static_cast<double>(sizes_.keys) /
                           static_cast<double>(sizes_.sentences.segments);
-    AttentionArguments arguments = {
-        .offsets = sizes_.SentencesIn(args),
-        .q = args.inputs[0].data,
-        .k = args.inputs[1].data,
-        .v = args.inputs[2].data,
-        .result = args.outputs[0].data,
-        .verdict = sizes_.has_offsets ? args.verdict->data() : nullptr,
-        .q_stride = sizes_.q_stride,
-        .k_stride = sizes_.k_stride,
-        .v_stride = sizes_.v_stride,
-        .scale = sizes_.scale(),
-        .tiles = static_cast<int>(tiles_),
-        .heads = sizes_.heads,
-        .heads_per_key = sizes_.heads / sizes_.key_heads,
-        .more_keys = static_cast<int>(sizes_.keys - sizes_.queries),
-        .diagonal = static_cast<int>(sizes_.keys - sizes_.all_queries + sizes_.first_query),
-        .is_short = scores <= kShortKernelScores ? 1 : 0};
+    AttentionArguments arguments = {.offsets = sizes_.SentencesIn(args),
+                                    .q = args.inputs[0].data,
+                                    .k = args.inputs[1].data,
+                                    .v = args.inputs[2].data,
+                                    .result = args.outputs[0].data,
+                                    .verdict = sizes_.has_offsets ? args.verdict->data() : nullptr,
+                                    .q_stride = sizes_.q_stride,
+                                    .k_stride = sizes_.k_stride,
+                                    .v_stride = sizes_.v_stride,
+                                    .scale = sizes_.scale(),
+                                    .tiles = static_cast<int>(tiles_),
+                                    .heads = sizes_.heads,
+                                    .heads_per_key = sizes_.heads / sizes_.key_heads,
+                                    .more_keys = static_cast<int>(sizes_.keys - sizes_.queries),
+                                    .diagonal = sizes_.extra_keys + sizes_.first_query,
+                                    .is_short = scores <= kShortKernelScores ? 1 : 0};
     return Launch(context, CudaModule::kMain,
                   (sizes_.has_offsets ? 1 : 0) + tiles_ * sizes_.heads * parts_, &arguments);
   }

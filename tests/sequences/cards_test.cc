@@ -18,8 +18,7 @@ struct Card {
 Specialization AttentionOn(const Card& card, DType dtype, int32_t rows, int64_t head_size,
                            bool is_causal) {
   const Shape x = {rows, 16 * head_size, dtype};
-  const AttentionAttrs attrs = {
-      .heads = 16, .key_heads = 16, .all_queries = rows, .is_causal = is_causal ? 1 : 0};
+  const AttentionAttrs attrs = {.heads = 16, .key_heads = 16, .is_causal = is_causal ? 1 : 0};
   return SpecializeAttention({.attributes = Attributes(attrs), .inputs = {x, x, x}, .outputs = {x}},
                              card.capability, /*multiprocessors=*/100);
 }
