@@ -1,13 +1,23 @@
-// Serves a recommender on the loopback interface.
+// A search service on the loopback interface, whose items change while it answers.
 //
-//   POST /score    {"query": [numbers], "k": 5}  gives the best items, and the model's version
-//   PUT  /weights  {"hidden": [[...]], "items": [[...]]}  replaces both matrices at once
-//   GET  /metrics, /health
+//   POST   /query    {"query": [numbers], "k": 5}  gives the items with the largest inner products.
+//                    With "tag": 7, only those that have that tag
+//   POST   /items    {"vectors": [[...]], "tags": [...]}  adds items, and gives their ids
+//   PUT    /items    {"ids": [...], "vectors": [[...]], "tags": [...]}  replaces either or both
+//   DELETE /items    {"ids": [...]}
+//   POST   /score    as /query, for a query that first goes through a hidden layer
+//   PUT    /weights  {"hidden": [[...]], "items": [[...]]}  replaces that layer and all the items,
+//                    a column each, at once
+//   GET    /metrics, /health
+//
+// An answer has the "version" of the weights, and counts the "changes" to their items.
 
 #include <httplib.h>
 
+#include <cmath>
 #include <csignal>
 #include <iostream>
+#include <limits>
 #include <mutex>
 #include <nlohmann/json.hpp>
 #include <thread>
@@ -18,97 +28,181 @@
 #include "examples/cli.h"
 
 ABSL_FLAG(uint16_t, port, 8080, "The port to listen on; 0 for any that is free");
-ABSL_FLAG(absl::Duration, deadline, absl::Seconds(5), "How long a score may take");
+ABSL_FLAG(absl::Duration, deadline, absl::Seconds(5), "How long a search may take");
+ABSL_FLAG(uint32_t, width, 64, "The numbers in an item's vector");
+ABSL_FLAG(uint32_t, items, 1000, "How many random items it starts with");
 
 namespace examples {
 namespace {
 
 using nlohmann::json;
+using weir::DType;
+using weir::HostMatrix;
 using weir::Matrix;
 
-struct Model {
-  int64_t version = 0;
-  Matrix hidden, items;
+constexpr float kNever = -std::numeric_limits<float>::infinity();
 
-  weir::TopKResult Score(const Matrix& query, int64_t k) const {
-    return TopK(MatMul(Relu(MatMul(query, hidden)), items), k);
-  }
-};
+// A request ends at its first error, which becomes its reply.
+template <typename T>
+T Must(absl::StatusOr<T> result) {
+  return std::move(result).value();
+}
+void Require(bool holds, std::string_view problem) {
+  if (!holds) throw absl::BadStatusOrAccess(absl::InvalidArgumentError(problem));
+}
 
-// Throws if a cell is not a number.
-absl::StatusOr<Matrix> MatrixOf(const json& rows) {
-  std::vector<double> cells;
-  for (const auto& row : rows.get<std::vector<std::vector<double>>>()) {
-    if (row.empty() || row.size() != rows[0].size())
-      return absl::InvalidArgumentError("the rows must have one length, and not be empty");
+HostMatrix VectorsOf(const json& rows) {
+  std::vector<float> cells;
+  for (const auto& row : rows.get<std::vector<std::vector<float>>>()) {
+    Require(!row.empty() && row.size() == rows[0].size(),
+            "the rows must have one length, and not be empty");
     cells.insert(cells.end(), row.begin(), row.end());
   }
-  return weir::FromHost(
-      weir::HostMatrix::Dense(std::ssize(rows), std::ssize(rows.at(0)), std::move(cells)));
+  Require(std::ranges::all_of(cells, [](float cell) { return std::isfinite(cell); }),
+          "a number is too large for a float");
+  return HostMatrix::Dense(std::ssize(rows), std::ssize(rows.at(0)), std::move(cells));
 }
+
+int64_t WholeOf(const json& number) {
+  Require(number.is_number_integer() && (number.get<int64_t>() < 0) == (number.get<double>() < 0),
+          "k, ids and tags must be whole numbers of 64 bits");
+  return number;
+}
+
+std::vector<int64_t> WholesOf(const json& list) {
+  std::vector<int64_t> wholes;
+  for (const json& number : list.get<json::array_t>()) wholes.push_back(WholeOf(number));
+  return wholes;
+}
+
+HostMatrix TagsOf(const json& list) {
+  return HostMatrix::Dense(std::ssize(list), 1, WholesOf(list));
+}
+
+HostMatrix NoTags(int64_t count) {
+  return HostMatrix::Dense(count, 1, std::vector<int64_t>(count));
+}
+
+// The best k among the live items, or among those of them that have the tag.
+weir::TopKResult Search(const Matrix& query, const weir::TableSnapshot& items, int64_t k,
+                        std::optional<int64_t> tag) {
+  const Matrix allowed =
+      tag.has_value() ? And(items.live, Equal(items.columns[1], *tag)) : items.live;
+  const Matrix scores = MatMul(query, Transpose(items.columns[0]));
+  return TopK(Where(Transpose(allowed), scores, kNever), std::min(k, allowed.rows()),
+              weir::Axis::kEachRow);
+}
+
+struct Model {
+  Matrix Encode(const Matrix& query) const { return Relu(MatMul(query, hidden)); }
+
+  int64_t version = 0;
+  Matrix hidden;
+  weir::LiveTable items;  // Vectors and tags.
+};
 
 class Service {
  public:
   explicit Service(weir::Runtime& runtime) : runtime_(runtime) {}
 
   // The new weights are on the device, with their kernels compiled, before any request sees them.
-  absl::StatusOr<json> Install(const Matrix& hidden, const Matrix& items) {
-    const std::vector<Matrix> held = runtime_.Materialize({hidden, items}, {.label = "weights"});
-    Model next = {.hidden = held[0], .items = held[1]};
-    const Matrix sample = weir::FromHost(
-        weir::HostMatrix::Dense(1, hidden.rows(), std::vector<double>(hidden.rows())));
-    absl::Status prepared =
-        runtime_.Prepare({next.Score(sample, 1).indices}, {.label = "weights"}).Get();
-    if (!prepared.ok()) return prepared;
+  json Install(const Matrix& hidden, const Matrix& vectors) {
+    const int64_t count = vectors.rows();
+    Model next = {
+        .hidden = runtime_.Materialize(hidden, {.label = "weights"}),
+        .items = Must(runtime_.CreateTable(
+            {{{vectors.cols(), DType::kFloat}, {1, DType::kInt64}}, count + count / 8 + 1024}))};
+    Must(next.items.Append({Must(runtime_.Submit(vectors).Get()), NoTags(count)}));
+    const Matrix sample =
+        weir::FromHost(HostMatrix::Dense(1, hidden.rows(), std::vector<float>(hidden.rows())));
+    const Matrix best = Search(next.Encode(sample), next.items.Snapshot(), 1, std::nullopt).indices;
+    const absl::Status prepared = runtime_.Prepare({best}, {.label = "weights"}).Get();
+    if (!prepared.ok()) throw absl::BadStatusOrAccess(prepared);
     const std::scoped_lock lock(mutex_);
-    next.version = model_.version + 1;
-    model_ = std::move(next);
-    return json{{"version", model_.version}};
+    next.version = model_.has_value() ? model_->version + 1 : 1;
+    return {{"version", model_.emplace(std::move(next)).version}};
   }
 
-  absl::StatusOr<json> Replace(const json& request) {
-    const absl::StatusOr<Matrix> hidden = MatrixOf(request.at("hidden"));
-    const absl::StatusOr<Matrix> items = MatrixOf(request.at("items"));
-    if (!hidden.ok() || !items.ok()) return hidden.ok() ? items.status() : hidden.status();
-    return Install(*hidden, *items);
+  json Replace(const json& request) {
+    return Install(weir::FromHost(VectorsOf(request.at("hidden"))),
+                   Transpose(weir::FromHost(VectorsOf(request.at("items")))));
   }
 
-  absl::StatusOr<json> Score(const json& request) {
-    const absl::StatusOr<Matrix> query =
-        MatrixOf(json::array({request.at("query").get<std::vector<double>>()}));
-    if (!query.ok()) return query.status();
-    if (!request.at("k").is_number_integer())
-      return absl::InvalidArgumentError("k must be a whole number");
-    const Model model = Current();  // It stays whole for this request, whatever is installed later.
-    const weir::TopKResult best = model.Score(*query, request["k"]);
-    const auto results =
-        WhenAll(runtime_.Submit({best.indices, best.values},
-                                {.priority = weir::Priority::kHigh,
-                                 .deadline = absl::Now() + absl::GetFlag(FLAGS_deadline),
-                                 .label = "score"}))
-            .Get();
-    if (!results.ok()) return results.status();
-    const absl::Span<const int64_t> items = (*results)[0].values<int64_t>();
-    return json{{"version", model.version},
-                {"items", std::vector(items.begin(), items.end())},
-                {"scores", CellsOf((*results)[1])}};
+  json Query(const json& request) { return Answer(request, /*encodes=*/false); }
+  json Score(const json& request) { return Answer(request, /*encodes=*/true); }
+
+  json Add(const json& request) {
+    const HostMatrix vectors = VectorsOf(request.at("vectors"));
+    return Apply({.append_rows = {vectors, request.contains("tags") ? TagsOf(request["tags"])
+                                                                    : NoTags(vectors.rows())}});
   }
+
+  json Update(const json& request) {
+    Require(request.contains("vectors") || request.contains("tags"), "give vectors or tags");
+    return Apply(
+        {.update_ids = WholesOf(request.at("ids")),
+         .update_rows = {request.contains("vectors") ? VectorsOf(request["vectors"]) : HostMatrix(),
+                         request.contains("tags") ? TagsOf(request["tags"]) : HostMatrix()}});
+  }
+
+  json Delete(const json& request) { return Apply({.erase_ids = WholesOf(request.at("ids"))}); }
 
  private:
+  // It stays whole for a request, whatever is installed later.
   Model Current() {
     const std::scoped_lock lock(mutex_);
-    return model_;
+    return *model_;
+  }
+
+  json Apply(const weir::TableChange& change) {
+    Model model = Current();
+    const weir::TableCommit commit = Must(model.items.Apply(change));
+    return {{"version", model.version}, {"changes", commit.version}, {"ids", commit.ids}};
+  }
+
+  json Answer(const json& request, bool encodes) {
+    const Matrix query =
+        weir::FromHost(VectorsOf(json::array({request.at("query").get<json::array_t>()})));
+    const Model model = Current();
+    const weir::TableSnapshot items = model.items.Snapshot();
+    const weir::TopKResult best =
+        Search(encodes ? model.Encode(query) : query, items, WholeOf(request.at("k")),
+               request.contains("tag") ? std::optional(WholeOf(request["tag"])) : std::nullopt);
+    const std::vector<HostMatrix> results =
+        Must(WhenAll(runtime_.Submit({best.indices, best.values},
+                                     {.priority = weir::Priority::kHigh,
+                                      .deadline = absl::Now() + absl::GetFlag(FLAGS_deadline),
+                                      .label = "score"}))
+                 .Get());
+    std::vector<float> scores = RowsOf<float>(results[1])[0];
+    std::erase(scores, kNever);  // Fewer than k may have passed.
+    const int64_t* const ids = results[0].values<int64_t>().data();
+    return {{"version", model.version},
+            {"changes", items.version},
+            {"items", std::vector(ids, ids + scores.size())},
+            {"scores", scores}};
   }
 
   weir::Runtime& runtime_;
   std::mutex mutex_;
-  Model model_;
+  std::optional<Model> model_;
 };
+
+absl::StatusOr<json> Catch(absl::FunctionRef<json()> body) {
+  try {
+    return body();
+  } catch (const json::exception& error) {
+    return absl::InvalidArgumentError(error.what());
+  } catch (const absl::BadStatusOrAccess& error) {
+    return error.status();
+  }
+}
 
 void Reply(httplib::Response& response, const absl::StatusOr<json>& answer) {
   const absl::Status& status = answer.status();
   response.status = status.ok()                        ? 200
                     : absl::IsInvalidArgument(status)  ? 400
+                    : absl::IsNotFound(status)         ? 404
                     : absl::IsDeadlineExceeded(status) ? 504
                                                        : 503;
   const json body = status.ok() ? *answer : json{{"error", status.message()}};
@@ -116,23 +210,18 @@ void Reply(httplib::Response& response, const absl::StatusOr<json>& answer) {
                        "application/json");
 }
 
-httplib::Server::Handler JsonHandler(Service& service,
-                                     absl::StatusOr<json> (Service::*method)(const json&)) {
+httplib::Server::Handler JsonHandler(Service& service, json (Service::*method)(const json&)) {
   return [&service, method](const httplib::Request& request, httplib::Response& response) {
-    try {
-      Reply(response, (service.*method)(json::parse(request.body)));
-    } catch (const json::exception& error) {
-      Reply(response, absl::InvalidArgumentError(error.what()));
-    }
+    Reply(response, Catch([&] { return (service.*method)(json::parse(request.body)); }));
   };
 }
 
 absl::Status Serve(weir::Runtime& runtime, const sigset_t& stop_signals) {
   Service service(runtime);
-  absl::Status installed = service
-                               .Install(weir::RandomNormal(8, 64, {.seed = 1}),
-                                        weir::RandomNormal(64, 1000, {.seed = 2}))
-                               .status();
+  const int64_t width = absl::GetFlag(FLAGS_width);
+  const Matrix hidden = weir::RandomNormal(8, width, {1, DType::kFloat});
+  const Matrix items = weir::RandomNormal(absl::GetFlag(FLAGS_items), width, {2, DType::kFloat});
+  absl::Status installed = Catch([&] { return service.Install(hidden, items); }).status();
   if (!installed.ok()) return installed;
 
   httplib::Server server;
@@ -140,6 +229,10 @@ absl::Status Serve(weir::Runtime& runtime, const sigset_t& stop_signals) {
   // By default it would share its port with another server, without a word.
   server.set_socket_options(
       [](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
+  server.Post("/query", JsonHandler(service, &Service::Query));
+  server.Post("/items", JsonHandler(service, &Service::Add));
+  server.Put("/items", JsonHandler(service, &Service::Update));
+  server.Delete("/items", JsonHandler(service, &Service::Delete));
   server.Post("/score", JsonHandler(service, &Service::Score));
   server.Put("/weights", JsonHandler(service, &Service::Replace));
   server.Get("/metrics", [&](const httplib::Request&, httplib::Response& response) {
@@ -175,7 +268,7 @@ int main(int argc, char** argv) {
   sigaddset(&stop_signals, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
   return examples::WithRuntime(
-      argc, argv, "Serves top-k scores over HTTP, until it is interrupted.",
+      argc, argv, "Serves searches and changes over HTTP, until it is interrupted.",
       {.queue = {.requests = 256, .when_full = weir::WhenFull::kRefuse}},
       [&](weir::Runtime& runtime) { return examples::Serve(runtime, stop_signals); });
 }

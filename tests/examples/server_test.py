@@ -52,7 +52,7 @@ class ServerTest(unittest.TestCase):
             model = weights(answer["version"])
             scores = np.maximum(query @ model["hidden"], 0) @ model["items"]
             self.assertEqual(answer["items"], np.argsort(-scores)[:5].tolist())
-            np.testing.assert_allclose(answer["scores"], scores[answer["items"]], rtol=1e-10)
+            np.testing.assert_allclose(answer["scores"], scores[answer["items"]], atol=1e-4)
             return answer["version"]
 
         def swap():
@@ -72,6 +72,55 @@ class ServerTest(unittest.TestCase):
         self.assertGreaterEqual(int(metrics['weir_label_steps_total{label="score"}']), 390)
         self.assertEqual((status, self.send("GET", "/health")), (200, (200, {})))
 
+    def test_each_answer_is_that_of_one_version_while_items_change(self):
+        self.start("--items=0", "--width=6")
+        query = {"query": [1] * 6, "k": 5}
+        self.assertEqual(self.send("POST", "/query", query)[1]["items"], [])
+        random = np.random.default_rng(1)
+        versions = [{}, {}]  # By the number of changes: each id's vector and tag.
+
+        def change(turn):
+            items = dict(versions[-1])
+            count = 150 if turn % 3 == 0 else 20  # The table has to grow.
+            ids = random.permutation(list(items))[:count].tolist()
+            rows = {"vectors": random.integers(-3, 4, (count, 6))}
+            rows["tags"] = random.integers(0, 99, count)
+            method = ["POST", "PUT", "DELETE"][turn % 3]
+            status, answer = self.send(method, "/items", rows | {"ids": ids})
+            self.assertEqual((status, answer.get("changes")), (200, len(versions)), answer)
+            self.assertFalse(set(answer["ids"]) & set(items))
+            items |= zip(answer["ids"] or ids, zip(*rows.values(), strict=True), strict=True)
+            for gone in ids if method == "DELETE" else []:
+                del items[gone]
+            versions.append(items)
+
+        def act(i):
+            if i % 10 == 0:
+                return writer.submit(lambda: change(len(versions) - 2)).result()
+            vector = np.random.default_rng(i).integers(-3, 4, 6)
+            request = {"query": vector, "k": 5} | ({"tag": i % 99} if i % 2 else {})
+            return request, self.send("POST", "/query", request)[1]
+
+        with ThreadPoolExecutor(1) as writer, ThreadPoolExecutor(4) as clients:
+            answers = [pair for pair in clients.map(act, range(300)) if pair is not None]
+        self.assertGreater(len(versions[-1]), 1024)
+        for request, answer in answers:
+            best = sorted(
+                (-vector @ request["query"], item)
+                for item, (vector, tag) in versions[answer["changes"]].items()
+                if request.get("tag", tag) == tag
+            )[:5]
+            self.assertEqual(answer["items"], [item for _, item in best])
+            self.assertEqual(answer["scores"], [-score for score, _ in best])
+
+        self.assertEqual(
+            self.send("PUT", "/items", {"ids": [item := max(versions[-1])], "tags": [-1]})[0], 200
+        )
+        answer = self.send("POST", "/query", query | {"tag": -1, "k": 10**9})[1]
+        self.assertEqual(
+            (answer["items"], answer["scores"]), ([item], [sum(versions[-1][item][0])])
+        )
+
     def test_a_bad_request_is_told_why_and_changes_nothing(self):
         self.start()
         good = {"query": [1] * 8, "k": 3}
@@ -82,14 +131,25 @@ class ServerTest(unittest.TestCase):
             ("POST", "/score", {"k": 3}, "query"),
             ("POST", "/score", good | {"query": [1, 2]}, "1x2"),
             ("POST", "/score", good | {"query": ["a"]}, "must be number"),
-            ("POST", "/score", good | {"k": 1001}, "TopK"),
+            ("POST", "/score", good | {"k": -1}, "TopK"),
             ("POST", "/score", good | {"k": 1.5}, "whole number"),
             ("PUT", "/weights", {"hidden": [[1, 2], [3]], "items": [[1]]}, "one length"),
             ("PUT", "/weights", {"hidden": [[1, 2]], "items": [[1]]}, "MatMul"),
+            ("POST", "/query", good, "1x8"),
+            ("POST", "/items", {"vectors": [[1, 2]]}, "must be 1x64"),
+            ("POST", "/items", {"vectors": [[1e39] * 64]}, "too large"),
+            ("POST", "/items", {"vectors": [[1] * 64], "tags": [1, 2]}, "must be 1x1"),
+            ("POST", "/items", {"vectors": [[1] * 64], "tags": [2**63]}, "whole number"),
+            ("PUT", "/items", {"ids": [1]}, "vectors or tags"),
+            ("DELETE", "/items", {"ids": [1, 1]}, "erased twice"),
+            ("DELETE", "/items", {"ids": [0.5]}, "whole number"),
         ]:
             status, answer = self.send(method, path, body)
             self.assertEqual(status, 400, body)
             self.assertIn(cause, answer["error"])
+        self.assertEqual(
+            self.send("DELETE", "/items", {"ids": [before[1]["items"][0], 1000]})[0], 404
+        )
         self.assertEqual(self.send("POST", "/score", good), before)
 
     def test_a_late_score_is_a_timeout(self):
