@@ -12,19 +12,21 @@
 
 namespace weir {
 
-// It has each row at most once.
+// It has each row at most once. Its cells lie in pages, so a large one grows and shrinks without a
+// pause.
 class RowSet {
  public:
-  explicit RowSet(size_t row_bytes) : row_bytes_(row_bytes) {}
+  explicit RowSet(size_t row_bytes);
 
   size_t row_bytes() const { return row_bytes_; }
   size_t size() const { return numbers_.size(); }
   bool empty() const { return numbers_.empty(); }
-  // The rows' numbers, and their cells in the same order.
+  // The rows' numbers, and the cells of the row at a position among those.
   absl::Span<const int64_t> numbers() const { return numbers_; }
-  const char* cells(size_t position) const { return cells_.data() + position * row_bytes_; }
+  const char* cells(size_t position) const {
+    return &pages_[position / page_rows_][position % page_rows_ * row_bytes_];
+  }
 
-  void Reserve(size_t rows);
   void Put(int64_t number, const char* cells);
   void PutIfMissing(int64_t number, const char* cells);
   // Takes the rows that it lacks, in time that goes with the smaller of the two.
@@ -33,9 +35,9 @@ class RowSet {
   void Truncate(size_t rows);
 
  private:
-  size_t row_bytes_;
+  size_t row_bytes_, page_rows_;
   std::vector<int64_t> numbers_;
-  std::vector<char> cells_;
+  std::vector<std::vector<char>> pages_;
   absl::flat_hash_map<int64_t, size_t> positions_;
 };
 

@@ -35,7 +35,8 @@ absl::Status RowSwapper::SwapSome(const std::shared_ptr<History>& history, RowSe
   char* const slot = free_slots_.back();
   const absl::Span<int64_t> numbers(reinterpret_cast<int64_t*>(slot + kSwapSlotBytes) - count,
                                     count);
-  std::copy_n(rows.cells(first), count * row_bytes, slot);
+  for (size_t i = 0; i < count; ++i)
+    std::copy_n(rows.cells(first + i), row_bytes, slot + i * row_bytes);
   std::ranges::copy(rows.numbers().subspan(first), numbers.begin());
 
   Events after;

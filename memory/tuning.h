@@ -52,6 +52,8 @@ constexpr bool DeservesPinnedCopy(size_t bytes, int64_t uploads, size_t host_use
 inline constexpr size_t kSwapSlotBytes = size_t{512} << 10;
 inline constexpr size_t kSwapSlots = 8;
 inline constexpr size_t kMostSwappedRowBytes = kSwapSlotBytes / 2;
+// Rows that wait on the host. Under malloc's threshold for mapping memory, which is slow.
+inline constexpr size_t kRowPageBytes = size_t{64} << 10;
 // How long the queue waits for the stream of a lease that its user has ended, to spare a copy of
 // the block. That stream may never finish.
 inline constexpr std::chrono::milliseconds kEndedLeasePatience{20};

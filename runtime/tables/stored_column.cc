@@ -68,9 +68,8 @@ Matrix StoredColumn::NextVersion(const Matrix& before, RowSet rows) const {
 void StoredColumn::AddTo(Patch& patch, absl::Span<const int64_t> ids, const void* cells,
                          size_t stride) const {
   for (size_t i = 0; i < ids.size(); ++i) {
-    const auto [place, is_new] = patch.try_emplace(ids[i] / panel_rows_, row_bytes());
-    if (is_new && panels_.size() == 1) place->second.Reserve(ids.size());
-    place->second.Put(ids[i] % panel_rows_, static_cast<const char*>(cells) + i * stride);
+    RowSet& rows = patch.try_emplace(ids[i] / panel_rows_, row_bytes()).first->second;
+    rows.Put(ids[i] % panel_rows_, static_cast<const char*>(cells) + i * stride);
   }
 }
 
