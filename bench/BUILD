@@ -34,6 +34,7 @@ cuda_library(
 BENCHMARKS = {
     "algorithms": ["//examples:models"],
     "attention": [],
+    "bags": [],
     "conv": ["//:dnn"],
     "devices": [],
     "dispatch": [":by_hand"],

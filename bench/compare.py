@@ -55,6 +55,7 @@ PEER_TARGETS: dict[str, float | None] = {
     "search_filtered": 2.0,
     "search_rare": 1.0,
     "attention": None,
+    "bags": 1.0,
 }
 # Those of them that have several cases, and report the worst.
 PEER_CASES = {
@@ -73,6 +74,29 @@ PEER_CASES = {
         "attention/float/32x128x12x32",
         "attention/float/2x2048x16x64",
         "attention/float/2x2048x16x128",
+    ],
+    # bags.cc explains the names.
+    "bags": [
+        "bags/float/4000000x128/16384x32",
+        "bags/float/4000000x128/16384x32_zipf",
+        "bags/half/4000000x128/16384x32",
+        "bags/half/4000000x128/16384x32_zipf_weighted",
+        "bags/float/20000000x16/131072x20",
+        "bags/half/20000000x16/131072x20_zipf",
+        "bags/float/1000000x512/4096x80_weighted",
+        "bags/half/1000000x512/4096x80_zipf",
+        "bags/float/4000000x37/32768x50_zipf",
+        "bags/half/2000000x301/8192x24_weighted",
+        "bags/float/4000000x64/1000000x1",
+        "bags/half/4000000x100/500000x1_zipf",
+        "bags/float/4000000x96/256x4000",
+        "bags/half/4000000x64/16384x2000_zipf",
+        "bags/float/4000000x128/16384x32_uneven",
+        "bags/half/4000000x256/16384x32_max",
+        "bags/float/4000000x128/2048x10",
+        "bags/float/4000000x64/1x30_served",
+        "bags/half/4000000x128/32x20_weighted_served",
+        "bags/float/4000000x32/256x1_zipf_served",
     ],
 }
 # Workloads that time their own reference. Each has several cases, and reports its worst.

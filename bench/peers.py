@@ -335,6 +335,44 @@ def waited_ms(work: Callable[[], Any]) -> float:
     return median_ms(lambda: (work(), torch.cuda.synchronize()), 15)
 
 
+def bags(dtype: Any, rows: int, width: int, count: int, mean: int, flags: str) -> Times:
+    """As bags.cc has them."""
+    table = torch.randn(rows, width, device="cuda", dtype=dtype)
+    turns = torch.arange(count, device="cuda") * 7919
+    if "uneven" in flags:
+        lengths = count * mean // 10 // (1 + turns % count)
+    else:
+        lengths = 1 + (mean - 1 + turns) % (2 * mean - 1)
+    offsets = torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
+    draws = uniform(int(offsets[-1])) + 0.5
+    ids = (rows**draws if "zipf" in flags else rows * draws).long() * 1000003 % rows
+    weights = [torch.rand(len(ids), device="cuda", dtype=dtype)] if "weighted" in flags else []
+
+    def reduce_bags(ids: Any, offsets: Any, weights: Any = None) -> Any:
+        return torch.nn.functional.embedding_bag(
+            ids,
+            table,
+            offsets,
+            mode="max" if "max" in flags else "sum",
+            per_sample_weights=weights,
+            include_last_offset=True,
+        )
+
+    work: Callable[[], Any] = partial(reduce_bags, ids, offsets, *weights)
+    if "served" in flags:
+        pinned = [each.cpu().pin_memory() for each in (ids, offsets, *weights)]
+        reply = work().cpu().pin_memory()
+
+        def work() -> Any:
+            return reply.copy_(reduce_bags(*(x.cuda(non_blocking=True) for x in pinned)), True)
+
+    repetitions = 1001 if "served" in flags else 15
+    return {
+        "PyTorch eager": waited_ms(work),
+        "PyTorch in a CUDA graph": median_ms(replayed(work), repetitions),
+    }
+
+
 def top_k(rows: int, cols: int, k: int) -> Times:
     x = torch.randn(rows, cols, device="cuda")
     return {"PyTorch eager": waited_ms(lambda: x.topk(k, 1))}
@@ -406,6 +444,9 @@ def times_of(name: str) -> Times:
     if case := re.fullmatch(r"attention/(\w+)/([\dx]+)(_causal)?", name):
         sentences, tokens, heads, size = map(int, case[2].split("x"))
         return attention(getattr(torch, case[1]), sentences, tokens, heads, size, bool(case[3]))
+    if case := re.fullmatch(r"bags/(\w+)/(\d+)x(\d+)/(\d+)x(\d+)(.*)", name):
+        rows, width, count, mean = map(int, case.groups()[1:5])
+        return bags(getattr(torch, case[1]), rows, width, count, mean, case[6])
     if sizes := re.fullmatch(r"top_k_(\d+)x(\d+)_(\d+)", name):
         return top_k(*map(int, sizes.groups()))
     return PEERS[name]()

@@ -186,10 +186,12 @@ Matrix Bound(Side side, Nodes parts, BindKind kind, int64_t appends) {
 }
 
 Matrix HeldPanels(const Node& whole, Nodes panels) {
-  return MatrixOf({.op = BindAlong(Side::kRows, BindKind::kPanels),
-                   .shape = whole.shape(),
-                   .inputs = std::move(panels),
-                   .key = whole.key()});
+  return MatrixOf(
+      {.op = BindAlong(Side::kRows, BindKind::kPanels),
+       .shape = whole.shape(),
+       .inputs = std::move(panels),
+       .key = whole.key(),
+       .payload = whole.kind() == Op::kInput || IsPanels(whole) ? whole.payload() : nullptr});
 }
 
 Matrix Blocks(Nodes blocks) {

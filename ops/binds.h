@@ -34,7 +34,8 @@ inline bool IsPanels(const Node& node) {
 // Exactly these parts, which are dense and fit together. One part is itself.
 Matrix Bound(Side side, Nodes parts, BindKind kind = BindKind::kWritten, int64_t appends = 0);
 
-// Held panels, top to bottom, as the matrix that they were cut from.
+// Held panels, top to bottom, as the matrix that they were cut from. If that was an input, the
+// payload is its cells.
 Matrix HeldPanels(const Node& whole, Nodes panels);
 // Of top left, top right, bottom left and bottom right.
 Matrix Blocks(Nodes blocks);

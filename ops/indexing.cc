@@ -82,8 +82,10 @@ Application& RequireIndices(Application& application, const Matrix& indices) {
 
 }  // namespace
 
-Matrix GatherRows(const Matrix& x, const Matrix& indices) {
-  Application application({kGatherRows, IndexingAttrs()}, x, indices);
+Matrix GatherRows(const Matrix& x, const Matrix& indices) { return GatherRows(x, indices, 0); }
+
+Matrix GatherRows(const Matrix& x, const Matrix& indices, int64_t first_position) {
+  Application application({kGatherRows, IndexingAttrs{first_position}}, x, indices);
   if (RequireIndices(application, indices).ok() && x.is_sparse()) return SparseGather(x, indices);
   return application.Build({indices.shape().cells(), x.cols(), x.dtype()});
 }

@@ -6,19 +6,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "kernels/sequences/attention.h"
-#include "kernels/sequences/segments.h"
 #include "ops/application.h"
-#include "ops/moves.h"
+#include "ops/segments.h"
 
 namespace weir {
 namespace {
-
-Application& RequireOffsets(Application& application, const Matrix& offsets) {
-  return application
-      .Require(kIndexTypes.Has(offsets.dtype()), "the offsets must be int32 or int64; use Cast")
-      .Require(IsVector(offsets.shape()) && offsets.shape().cells() > 0,
-               "the offsets must be one row or one column, and start with a 0");
-}
 
 // Of q, k, v and any offsets.
 class AttentionOp final : public OpDef {
@@ -70,38 +62,7 @@ class AttentionOp final : public OpDef {
   }
 };
 
-// Of x and the offsets.
-class SegmentOp final : public OpDef {
- public:
-  constexpr explicit SegmentOp(std::string_view name)
-      : OpDef({.name = name, .takes = kAllTypes, .untyped_inputs = 0b10}) {}
-
-  Matrix Of(Reducer reducer, const Matrix& x, const Matrix& offsets) const {
-    Application application({*this, reducer}, x, offsets);
-    return RequireOffsets(application, offsets)
-        .Build({offsets.shape().cells() - 1, x.cols(), SegmentResultType(reducer, x.dtype())});
-  }
-
-  size_t WorkspaceBytes(const Node& node, int64_t, size_t) const override {
-    return SegmentStateBytes(node.attrs<Reducer>(), node.inputs()[0]->shape());
-  }
-  std::optional<StackRule> Stacking(const Node&, int) const override {
-    return StackRule{.rows = {.cut = RowRule::First(1)}, .offsets = 1, .gives_segments = true};
-  }
-  bool ReadsColumnSlices(const Node&, size_t input) const override { return input == 0; }
-
-  std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
-                                     const Backend& backend) const override {
-    return backend.modules != nullptr ? MakeCudaSegments(spec, *backend.modules)
-                                      : MakeCpuSegments(spec);
-  }
-};
-
 constexpr AttentionOp kAttention;
-constexpr SegmentOp kSegmentSum("SegmentSum");
-constexpr SegmentOp kSegmentMean("SegmentMean");
-constexpr SegmentOp kSegmentMax("SegmentMax");
-constexpr SegmentOp kSegmentMin("SegmentMin");
 
 }  // namespace
 
@@ -140,19 +101,6 @@ Matrix Attention(const Matrix& q, const Matrix& k, const Matrix& v,
   }
   return application.Build(
       {q.rows(), application.ok() ? v.cols() / key_heads * heads : 0, q.dtype()});
-}
-
-Matrix SegmentSum(const Matrix& x, const Matrix& offsets) {
-  return kSegmentSum.Of(IsFloating(x.dtype()) ? Reducer::kSum : Reducer::kIntegerSum, x, offsets);
-}
-Matrix SegmentMean(const Matrix& x, const Matrix& offsets) {
-  return kSegmentMean.Of(Reducer::kMean, x, offsets);
-}
-Matrix SegmentMax(const Matrix& x, const Matrix& offsets) {
-  return kSegmentMax.Of(Reducer::kMax, x, offsets);
-}
-Matrix SegmentMin(const Matrix& x, const Matrix& offsets) {
-  return kSegmentMin.Of(Reducer::kMin, x, offsets);
 }
 
 }  // namespace weir

@@ -178,7 +178,7 @@ std::vector<Range> Footprints::Cuts(const Node& node) const {
   if (!is_summed && !rule.needs_slabs &&
       step.def().WorkspaceBytes(step, 0, options_.slab_bytes) > 2 * widest.bytes())
     height = std::max<int64_t>(height / 4, 1);
-  if (shared_bytes > options_.budget / 4 * 3) return {};
+  if (shared_bytes > MostSharedBytes(options_.budget)) return {};
   for (size_t room = options_.budget / 8;
        room > spare && height > 1 && rows / height < kMostPanels / 4; room /= 2)
     height /= 2;

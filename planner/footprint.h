@@ -36,6 +36,9 @@ bool IsRequest(const Node& node);
 // If it is an operator on a panel, one of the requests that it reads. Otherwise null.
 const Node* RequestReadBy(const Node& node);
 
+// Of the operands that every panel of a step reads whole.
+constexpr size_t MostSharedBytes(size_t budget) { return budget / 4 * 3; }
+
 // The value that a view lies in, as far as a few views down.
 const Node& BaseOf(const Node& node);
 
@@ -56,6 +59,10 @@ class Footprints {
   // Whether some of its rows can be had without all of them.
   bool HasRows(const Node& node) const;
   bool IsStreamed(const Node& node, int depth = 0) const;
+  // Whether a step that read it whole would have too little room for anything else.
+  bool Crowds(const Node& node) const {
+    return StoredBytes(node) > MostSharedBytes(options_.budget) || IsStreamed(node);
+  }
   bool Fits(const Node& node) const;
   // Whether a view can be copied out of the value that it lies in.
   bool FitsAsCopy(const Node& view) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include "base/host_memory.h"
 #include "base/shape.h"
 #include "base/status.h"
 #include "kernels/dense/attrs.h"
@@ -11,7 +12,9 @@
 #include "ops/binds.h"
 #include "ops/indexing.h"
 #include "ops/reductions.h"
+#include "ops/segments.h"
 #include "ops/states.h"
+#include "planner/host_indices.h"
 #include "planner/long_steps.h"
 #include "planner/rows.h"
 #include "weir/cellwise.h"
@@ -66,6 +69,12 @@ std::optional<Replacement> Splitter::Split(const NodePtr& node) {
 std::optional<Matrix> Splitter::SplitForRoom(const NodePtr& node) {
   const Form form = FormOf(*node);
   if (form == Form::kWhole && StepOf(*node).kind() == Op::kTopK) return SelectByPanels(*node);
+  if (IsSegments(*node)) return ReduceByRuns(*node);
+  if (node->kind() == Op::kGatherRows && footprints_.Crowds(*node->inputs()[0]) &&
+      node->shape().bytes() <= options_.budget / kGatheredInBudget) {
+    if (std::optional<Matrix> picked = PickOnHost(*node)) return picked;
+    if (std::optional<Matrix> gathered = GatherByPanels(*node)) return gathered;
+  }
   if (form == Form::kWhole || (IsView(*node) && !footprints_.HasRows(*node))) return std::nullopt;
   // One that is too large to stack may yet fit once it is fused.
   if (form == Form::kByRows && node->shape().bytes() > options_.whole_budget / 32 * 15)
@@ -143,18 +152,14 @@ absl::StatusOr<Matrix> Splitter::Sum(const Node& node, const std::vector<Range>&
 // Indices that are on the host show which panels have none.
 std::optional<Matrix> Splitter::GatherByPanels(const Node& node) {
   const NodePtr& table = node.inputs()[0];
-  const Node& known = BaseOf(*node.inputs()[1]);
   if (!footprints_.HasRows(*table)) return std::nullopt;
   const int64_t height = footprints_.RowsPerPanel(table->shape());
   std::vector<Range> ranges = Footprints::Runs(table->shape().rows, height);
   if (ranges.empty()) return std::nullopt;
-  if (known.kind() == Op::kInput) {
+  if (const std::optional<IndexList> ids = HostIndicesOf(*node.inputs()[1], table->shape().rows)) {
     std::vector<bool> is_wanted(ranges.size());
-    WithTypeIn<kIndexTypes>(known.shape().dtype, [&]<typename T>(T) {
-      for (int64_t index :
-           absl::MakeSpan(static_cast<const T*>(known.payload().get()), known.shape().cells()))
-        is_wanted[std::clamp<int64_t>(index, 0, table->shape().rows - 1) / height] = true;
-    });
+    for (int64_t i = 0; i < ids->count; ++i)
+      is_wanted[std::clamp<int64_t>((*ids)[i], 0, ids->limit - 1) / height] = true;
     std::erase_if(ranges, [&](Range rows) { return !is_wanted[rows.begin / height]; });
   }
   const auto panels = Panels(ranges.size(), [&](size_t i) { return Ask(table, ranges[i]); });
@@ -170,6 +175,46 @@ std::optional<Matrix> Splitter::GatherByPanels(const Node& node) {
     gathered = Reapply(node, {node.def(), attrs}, std::move(inputs), node.shape());
   }
   return gathered;
+}
+
+std::optional<Matrix> Splitter::PickOnHost(const Node& node) {
+  static const size_t most_picked = UsableHostBytes() / kPickedInHostMemory;
+  std::optional<Matrix> picked = OnWantedRows(
+      node, std::min(options_.budget / kGatheredInBudget, most_picked - picked_bytes_));
+  if (picked.has_value() && picked->status().ok())
+    picked_bytes_ += NodeOf(*picked)->inputs()[0]->shape().bytes();
+  return picked;
+}
+
+// A segment has the same bits in any company, so any cut between two will do. Bags store their rows
+// only if the table can neither stay on the device nor be picked from on the host.
+std::optional<Matrix> Splitter::ReduceByRuns(const Node& node) {
+  const auto attrs = node.attrs<SegmentAttrs>();
+  const Node& stored = *node.inputs()[SegmentInput::kCells];
+  const bool is_crowded = attrs.gathers && footprints_.Crowds(stored);
+  if (std::optional<Matrix> picked = is_crowded ? PickOnHost(node) : std::nullopt) return picked;
+
+  const Shape x = ReducedRowsOf(node);
+  int64_t most_rows = footprints_.RowsPerPanel(x);
+  if (is_crowded) {
+    const size_t widest =
+        std::max({SizeOf(stored.shape().dtype), SizeOf(attrs.weighted), SizeOf(x.dtype)});
+    most_rows =
+        static_cast<int64_t>(options_.budget / kGatheredInBudget / (x.cols * widest + kBytesPerId));
+  } else if (attrs.gathers) {
+    const size_t states = SegmentStateBytes(attrs.reducer, x) / std::max<int64_t>(x.rows, 1);
+    most_rows = static_cast<int64_t>(options_.budget / kPanelsInBudget / (states + kBytesPerId));
+  }
+  const absl::StatusOr<std::vector<SegmentRun>> runs = RunsOfSegments(node, most_rows);
+  if (!runs.ok()) return ErrorMatrix(runs.status());
+  if (runs->size() < 2 || std::ssize(*runs) > kMostPanels ||
+      node.shape().bytes() > options_.most_stacked_bytes())
+    return is_crowded ? std::optional(WithStoredRows(node)) : std::nullopt;
+  const auto ask = [](const NodePtr& input, Range rows) { return Ask(input, rows); };
+  auto panels = Panels(runs->size(), [&](size_t i) {
+    return SomeSegments(node, (*runs)[i].segments, (*runs)[i].rows, ask);
+  });
+  return panels.ok() ? Stack(*std::move(panels)) : ErrorMatrix(panels.status());
 }
 
 // The best cells so far come before each panel's, and so win their ties.

@@ -43,6 +43,8 @@ class Splitter {
                                 Asking asking);
   absl::StatusOr<Matrix> Sum(const Node& node, const std::vector<Range>& ranges, Asking asking);
   std::optional<Matrix> GatherByPanels(const Node& node);
+  std::optional<Matrix> PickOnHost(const Node& node);
+  std::optional<Matrix> ReduceByRuns(const Node& node);
   std::optional<Matrix> SelectByPanels(const Node& output);
   Matrix Answer(NodePtr node, Range rows, Asking asking);
   bool IsWorthRecomputing(const Node& node, int reach) const;
@@ -57,6 +59,7 @@ class Splitter {
   Rewriter& rewriter_;
   ReplayCount& replays_;
   CancellationPoll& poll_;
+  size_t picked_bytes_ = 0;  // Of host memory, that PickOnHost() has taken.
 };
 
 // Requests for the panels of a result that cannot be had whole, top to bottom. Empty for any other,

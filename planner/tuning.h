@@ -32,6 +32,15 @@ inline constexpr size_t kPanelsInBudget = 16;
 inline constexpr size_t kLargeInBudget = 8;
 // Under this share of the budget, a step fits whatever its workspace and its views.
 inline constexpr size_t kLittleInBudget = 32;
+// The rows that one step takes from a table that does not fit have at most this share of the
+// budget. It is more than a panel's, since each such step may read all of the table.
+inline constexpr size_t kGatheredInBudget = 4;
+// If they are picked out on the host, up to an eighth more are uploaded, so that shapes recur. One
+// request picks out no more than this share of the host's memory.
+inline constexpr size_t kHeightsPerDoubling = 8;
+inline constexpr size_t kPickedInHostMemory = 4;
+// A bag's id and its weight, at most.
+inline constexpr size_t kBytesPerId = 16;
 // Bounds the graph that one node can become.
 inline constexpr int64_t kMostPanels = 1 << 16;
 // Through how many small values a request for rows is passed down, so that a panel of X serves both

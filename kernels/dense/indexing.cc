@@ -105,9 +105,7 @@ class Indexing final : public Kernel {
 
   absl::Status Judge(const Verdict& verdict) const override {
     if (verdict[kFromEnd] == 0) return absl::OkStatus();
-    return absl::InvalidArgumentError(absl::StrCat("index ", verdict[kValue], " at position ",
-                                                   first_position_ + count_ - verdict[kFromEnd],
-                                                   " is outside [0, ", limit_, ")"));
+    return BadIndexError(verdict[kValue], first_position_ + count_ - verdict[kFromEnd], limit_);
   }
 
  private:
@@ -124,6 +122,11 @@ class Indexing final : public Kernel {
 };
 
 }  // namespace
+
+absl::Status BadIndexError(int64_t index, int64_t position, int64_t limit) {
+  return absl::InvalidArgumentError(
+      absl::StrCat("index ", index, " at position ", position, " is outside [0, ", limit, ")"));
+}
 
 // Whole rows move as the widest words that they allow.
 absl::Status RunReverse(Axis axis, const StreamContext& context, const KernelArgs& args) {

@@ -18,6 +18,8 @@ struct IndexingAttrs {
   int64_t table_rows = 0;
 };
 
+absl::Status BadIndexError(int64_t index, int64_t position, int64_t limit);
+
 std::unique_ptr<Kernel> MakeGatherRows(const KernelSpec& spec);
 std::unique_ptr<Kernel> MakeOneHot(const KernelSpec& spec);
 std::unique_ptr<Kernel> MakeScatterRows(const KernelSpec& spec);

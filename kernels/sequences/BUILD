@@ -45,6 +45,7 @@ weir_library(
         ":attention_fma_text",
         ":attention_tensor_text",
         ":segments_text",
+        "//kernels/dense:indexing",
         "//kernels/specialized",
         "@weir_env//:openblas",
     ],

@@ -1,8 +1,9 @@
 // Reductions over runs of rows. NVRTC gets this as text, after the constants of
 // SpecializeSegments().
 //
-// A warp is kDown x kAcross lanes, and has a tile of kAcross packs of columns. The order in which a
-// segment's rows are taken depends on its length and the width alone:
+// A warp is kDown x kAcross lanes, and has a tile of kTileCols columns. A lane has kPacks packs of
+// them, with its neighbours' packs between. The order in which a segment's rows are taken depends
+// on its length and the width alone:
 // - One lane takes a short segment's rows in turn.
 // - A longer one is cut, from its start, into pieces of kPieceRows, and a warp takes each.
 // - Pieces are joined in a tree, with a launch for each level.
@@ -19,12 +20,39 @@
 namespace weir {
 
 constexpr int kDown = kWarp / kAcross;
+constexpr int kSpread = kAcross * kPack;  // The columns from one of a lane's packs to the next.
 
 using State = R::State;
-using Cells = CellPack<T, kPack, kIsAligned ? kPack * sizeof(T) : sizeof(T)>;
-constexpr int kLoadsAtOnce = 8;
+using Cells = CellPack<T, kPack>;
 using Results = CellPack<Result, kPack>;
-using States = CellPack<State, kPack>;
+using StatePack = CellPack<State, kPack>;
+struct States {
+  StatePack packs[kPacks];
+};
+
+__device__ __forceinline__ int64_t IdAt(const SegmentArguments& a, int64_t position) {
+  return static_cast<const Id*>(a.ids)[position];
+}
+
+__device__ __forceinline__ bool IsStoredRow(const SegmentArguments& a, int64_t id) {
+  return static_cast<uint64_t>(id) < static_cast<uint64_t>(a.stored_rows);
+}
+
+// Of the positions first, first + step and so on. Bad ids come before bad offsets: see SegmentJob.
+__device__ __forceinline__ int64_t FirstBad(const SegmentArguments& a, int64_t first,
+                                            int64_t step) {
+  int64_t found = a.offsets.FirstBad(first, step);
+#pragma unroll 8
+  for (int64_t i = first; kGathers && i < a.offsets.rows; i += step)
+    found = IsStoredRow(a, IdAt(a, i)) ? found : min(found, i - a.offsets.rows);
+  return found;
+}
+
+__device__ __forceinline__ void Report(const SegmentArguments& a, int64_t first_bad) {
+  if (first_bad >= 0) return a.offsets.Report(first_bad, a.verdict);
+  a.verdict[kBadPosition] = first_bad;
+  a.verdict[kBadOffset] = IdAt(a, a.offsets.rows + first_bad);
+}
 
 __device__ __forceinline__ State FromOtherLane(State state, int mask) {
   unsigned words[(sizeof(State) + 3) / 4] = {};
@@ -40,7 +68,8 @@ class SegmentWarp {
       : a_(a),
         warp_(int64_t{block} * kSegmentWarps + threadIdx.x / kWarp),
         index_(warp_ / a.tiles),
-        col_(((warp_ - index_ * a.tiles) * kAcross + threadIdx.x % kAcross) * kPack) {}
+        col_((warp_ - index_ * a.tiles) * kTileCols + threadIdx.x % kAcross * kPack),
+        cols_left_(min(a.cols - col_, int64_t{kTileCols})) {}
 
   __device__ __forceinline__ void Reduce() const {
     if (index_ >= a_.owners) {
@@ -70,20 +99,25 @@ class SegmentWarp {
     const int count = min((pieces - first + a_.span - 1) / a_.span, int64_t{kJoinedPieces});
     States states = Start();
 #pragma unroll 4
-    for (int i = Down(); has_cols() && i < count; i += kDown) {
-      const States other = States::At(StatesOf({segment, first + i * a_.span}));
-      EACH(c, kPack) states.cells[c] = R::Merge(states.cells[c], other.cells[c]);
+    for (int i = Down(); i < count; i += kDown) {
+      const State* const others = StatesOf({segment, first + i * a_.span});
+      EACH(p, kPacks) {
+        if (!Has(p)) break;
+        const StatePack other = StatePack::At(others + p * kSpread);
+        StatePack& own = states.packs[p];
+        EACH(c, kPack) own.cells[c] = R::Merge(own.cells[c], other.cells[c]);
+      }
     }
     Deliver({segment, first}, states, pieces <= a_.span * kJoinedPieces);
   }
 
  private:
   static __device__ __forceinline__ int Down() { return threadIdx.x % kWarp / kAcross; }
-  __device__ __forceinline__ bool has_cols() const { return col_ < a_.cols; }
+  __device__ __forceinline__ bool Has(int pack) const { return pack * kSpread < cols_left_; }
 
   static __device__ __forceinline__ States Start() {
     States states;
-    EACH(c, kPack) states.cells[c] = R::Start();
+    EACH(p, kPacks) EACH(c, kPack) states.packs[p].cells[c] = R::Start();
     return states;
   }
 
@@ -101,25 +135,44 @@ class SegmentWarp {
     return static_cast<State*>(a_.states) + (2 * window + (piece.number == 0)) * a_.cols + col_;
   }
 
-  // The only place that reads the matrix.
-  __device__ __forceinline__ Cells LoadRow(int64_t row) const {
-    return Cells::At(static_cast<const T*>(a_.x) + row * a_.stride + col_);
+  // A bad id reads the table's first row.
+  __device__ __forceinline__ const T* StoredRow(int64_t row) const {
+    if constexpr (kGathers) {
+      const int64_t id = IdAt(a_, row);
+      row = IsStoredRow(a_, id) ? id : 0;
+    }
+    return static_cast<const T*>(a_.cells) + row * a_.stride + col_;
+  }
+
+  static __device__ __forceinline__ void Add(State& state, T stored, Weighted weight) {
+    Weighted cell = scalar::Convert<Weighted>(stored);
+    if constexpr (kHasWeights) cell = scalar::Multiply(cell, weight);
+    R::Add(state, scalar::Convert<Reduced>(cell), 0);
   }
 
   // Of the `count` rows from `top` on: first, first + step and so on.
   __device__ __forceinline__ States TakeRows(int64_t top, int first, int step, int count) const {
     States states = Start();
-    for (int i = first; has_cols() && i < count; i += kLoadsAtOnce * step) {
-      Cells rows[kLoadsAtOnce];
-      EACH(j, kLoadsAtOnce) {
-        if (i + j * step < count) rows[j] = LoadRow(top + i + j * step);
+    for (int i = first; Has(0) && i < count; i += kLoadedRows * step) {
+      // Past the end it finds the last row again, so that no branch comes between the ids' loads.
+      const T* stored[kLoadedRows];
+      Weighted weights[kLoadedRows] = {};
+      EACH(j, kLoadedRows) {
+        const int64_t row = top + min(i + j * step, count - 1);
+        stored[j] = StoredRow(row);
+        if constexpr (kHasWeights) weights[j] = static_cast<const Weighted*>(a_.weights)[row];
       }
-      EACH(j, kLoadsAtOnce) {
+      Cells rows[kLoadedRows][kPacks] = {};
+      EACH(j, kLoadedRows) EACH(p, kPacks) {
+        if (i + j * step < count && Has(p)) rows[j][p] = Cells::At(stored[j] + p * kSpread);
+      }
+      EACH(j, kLoadedRows) {
         if (i + j * step >= count) break;
-        EACH(c, kPack) R::Add(states.cells[c], rows[j].cells[c], 0);
+        EACH(p, kPacks)
+        EACH(c, kPack) Add(states.packs[p].cells[c], rows[j][p].cells[c], weights[j]);
       }
     }
-    EACH(c, kPack) states.cells[c] = R::Seal(states.cells[c]);
+    EACH(p, kPacks) for (State& state : states.packs[p].cells) state = R::Seal(state);
     return states;
   }
 
@@ -132,27 +185,35 @@ class SegmentWarp {
 
   __device__ __forceinline__ void Deliver(const SegmentPiece& piece, States states,
                                           bool is_all) const {
-    EACH(bit, 5) EACH(c, kPack) {
-      if (1 << bit >= kAcross)
-        states.cells[c] = R::Merge(states.cells[c], FromOtherLane(states.cells[c], 1 << bit));
+    EACH(bit, 5) EACH(p, kPacks) EACH(c, kPack) {
+      State& state = states.packs[p].cells[c];
+      if (1 << bit >= kAcross) state = R::Merge(state, FromOtherLane(state, 1 << bit));
     }
     if (Down() != 0) return;
     if (is_all) return Finish(piece.segment, states);
-    if (has_cols()) states.StoreAt(StatesOf(piece));
+    EACH(p, kPacks) {
+      if (Has(p)) states.packs[p].StoreAt(StatesOf(piece) + p * kSpread);
+    }
   }
 
   __device__ __forceinline__ void Finish(const Segment& segment, const States& states) const {
-    if (!has_cols()) return;
-    Results results;
-    EACH(c, kPack)
-    results.cells[c] = scalar::Convert<Result>(R::Finish(states.cells[c], segment.length));
-    results.StoreAt(static_cast<Result*>(a_.result) + segment.index * a_.cols + col_);
+    Result* const row = static_cast<Result*>(a_.result) + segment.index * a_.cols + col_;
+    EACH(p, kPacks) {
+      if (!Has(p)) return;
+      Results results;
+      EACH(c, kPack) {
+        results.cells[c] =
+            scalar::Convert<Result>(R::Finish(states.packs[p].cells[c], segment.length));
+      }
+      results.StoreAt(row + p * kSpread);
+    }
   }
 
   const SegmentArguments& a_;
   const int64_t warp_;
   const int64_t index_;  // Among those of its tile.
   const int64_t col_;
+  const int cols_left_;
 };
 
 constexpr int kThreads = kSegmentWarps * kWarp;
@@ -163,10 +224,10 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   AwaitEarlierKernels();
   if (a.is_short) LetNextKernelStart();
   if (blockIdx.x >= a.checkers) return SegmentWarp(a, blockIdx.x - a.checkers).Reduce();
-  const int64_t first_bad = LeastInBlock(
-      a.offsets.FirstBad(blockIdx.x * kThreads + threadIdx.x, a.checkers * kThreads), words);
+  const int64_t first_bad =
+      LeastInBlock(FirstBad(a, blockIdx.x * kThreads + threadIdx.x, a.checkers * kThreads), words);
   if (threadIdx.x != 0) return;
-  if (a.checkers == 1) return a.offsets.Report(first_bad, a.verdict);
+  if (a.checkers == 1) return Report(a, first_bad);
   a.first_bad[blockIdx.x] = first_bad;
 }
 
@@ -182,7 +243,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   for (int i = threadIdx.x; i < a.checkers; i += kThreads)
     first_bad = min(first_bad, a.first_bad[i]);
   first_bad = LeastInBlock(first_bad, words);
-  if (threadIdx.x == 0) a.offsets.Report(first_bad, a.verdict);
+  if (threadIdx.x == 0) Report(a, first_bad);
 }
 
 }  // namespace weir

@@ -1,5 +1,6 @@
-// Reductions over runs of rows, on either device. The inputs are x and the offsets, and the
-// attribute is the Reducer. It works in the type that the result computes in.
+// Reductions over runs of rows, on either device. The inputs are x and the offsets. For *bags* they
+// are a table, the offsets, the ids of its rows and perhaps a weight for each id, and x is never
+// stored. A segment's rows are taken in an order that depends only on its length and the width.
 
 #ifndef WEIR_KERNELS_SEQUENCES_SEGMENTS_H_
 #define WEIR_KERNELS_SEQUENCES_SEGMENTS_H_
@@ -8,14 +9,41 @@
 #include <memory>
 
 #include "base/op.h"
+#include "kernels/sequences/offsets.h"
 #include "kernels/specialized/specialized_kernel.h"
 
 namespace weir {
+
+// A stored cell is cast to `weighted`, multiplied by any weight, and cast to `reduced`.
+struct [[gnu::packed]] SegmentAttrs {
+  Reducer reducer;
+  DType weighted, reduced;
+  bool gathers = false;
+  int64_t first_position = 0;  // Of the first id, among all of them.
+};
+
+struct SegmentInput {
+  enum : uint8_t { kCells, kOffsets, kIds, kWeights };
+};
 
 constexpr DType SegmentResultType(Reducer reducer, DType operand) {
   if (reducer == Reducer::kIntegerSum) return DType::kInt64;
   return reducer == Reducer::kMean && !IsFloating(operand) ? DType::kDouble : operand;
 }
+
+// What both devices' kernels know from their spec. The verdict is that on offsets, except that a
+// bad id has a negative position, which counts from the end of the ids.
+struct SegmentJob {
+  explicit SegmentJob(const KernelSpec& spec);
+  absl::Status Judge(const Verdict& verdict) const;
+
+  SegmentAttrs attrs;
+  Shape stored;
+  int64_t stride;
+  Shape x;
+  Offsets offsets;  // Without their words.
+  bool has_weights;
+};
 
 std::unique_ptr<Kernel> MakeCpuSegments(const KernelSpec& spec);
 std::unique_ptr<Kernel> MakeCudaSegments(const KernelSpec& spec, ModuleCache& modules);

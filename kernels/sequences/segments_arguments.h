@@ -19,15 +19,17 @@ struct SegmentPiece {
 
 struct SegmentArguments {
   Offsets offsets;
-  const void* x;
+  const void* cells;
+  const void* ids;
+  const void* weights;
   void* result;
   void* states;          // Two rows for each window.
   SegmentPiece* pieces;  // The one that starts in each window.
   int64_t* first_bad;    // A word for each checker.
   int64_t* verdict;
-  int64_t cols, stride;
+  int64_t stored_rows, cols, stride;
   int64_t tiles;     // Of columns.
-  int64_t checkers;  // The first blocks, which check the offsets.
+  int64_t checkers;  // The first blocks, which check the offsets and the ids.
   int64_t owners;    // Warps for each tile, with `segments_each` segments each.
   int64_t segments_each;
   int64_t windows;  // Likewise, after the owners. 0 if no segment can have two pieces.

@@ -6,7 +6,6 @@
 #include "base/dtype.h"
 #include "base/shape.h"
 #include "base/status.h"
-#include "kernels/sequences/offsets_verdict.h"
 #include "kernels/sequences/segments.h"
 #include "kernels/sequences/segments_arguments.h"
 #include "kernels/workspace.h"
@@ -18,26 +17,32 @@ constexpr std::string_view kSegmentsText =
 #include "kernels/sequences/segments_text.inc"
     ;
 
-constexpr int64_t kBytesAcross =
-    64;  // That a warp reads of a row. The rest of it reads other rows.
-constexpr int64_t kOffsetsPerChecker = 2048;
+int64_t Env(const char* n, int64_t d) {
+  const char* v = getenv(n);
+  return v ? atoi(v) : d;
+}
+// A lane's cells of a row: 16 bytes of halves.
+const int64_t kMostCellsOfLane = Env("B_CELLS", 8);
+// The lanes that share a row. The rest of the warp reads other rows.
+const int64_t kMostAcross = Env("B_ACROSS", 8);
+// That hold a lane's loads in flight.
+const int64_t kLoadRegisters = Env("B_REGS", 32);
+constexpr int64_t kMostLoadedRows = 8;
+constexpr int64_t kWordsPerChecker = 2048;
 constexpr int64_t kMostCheckers = 1024;
 
-// See segments.cuh. It decides the order of a segment's rows, and depends on the type and width
-// alone.
+// See segments.cuh. It decides the order of a segment's rows, and depends on the width alone, so a
+// bag adds as its stored rows would, whatever is cast on the way.
 struct SegmentTiling {
-  explicit SegmentTiling(const Shape& x) {
-    const auto cell_bytes = static_cast<int64_t>(SizeOf(x.dtype));
-    pack = std::gcd(x.cols, std::min<int64_t>(16 / cell_bytes, 8));
-    across = std::min({static_cast<int64_t>(std::bit_ceil<uint64_t>(x.cols / pack)),
-                       kBytesAcross / (pack * cell_bytes), int64_t{32}});
-    piece_rows = std::max<int64_t>(64 * down(), 256);
-  }
+  explicit SegmentTiling(int64_t cols)
+      : cells(std::min<int64_t>(std::bit_ceil<uint64_t>(cols), kMostCellsOfLane)),
+        across(std::min<int64_t>(std::bit_ceil<uint64_t>(CeilDiv(cols, cells)), kMostAcross)),
+        piece_rows(std::max<int64_t>(64 * down(), 256)) {}
 
   int64_t down() const { return 32 / across; }
   int64_t Windows(int64_t rows) const { return rows > piece_rows ? CeilDiv(rows, piece_rows) : 0; }
 
-  int64_t pack, across, piece_rows;
+  int64_t cells, across, piece_rows;
 };
 
 class CudaSegments final : public SpecializedKernel {
@@ -45,17 +50,19 @@ class CudaSegments final : public SpecializedKernel {
   CudaSegments(const KernelSpec& spec, ModuleCache& modules)
       : SpecializedKernel({.name = std::string(spec.name), .verdicts = 1}, SpecializeSegments(spec),
                           modules),
-        state_bytes_(SegmentStateBytes(spec.attrs<Reducer>(), spec.inputs[0])) {
-    const Shape& x = spec.inputs[0];
-    const SegmentTiling tiling(x);
-    const Offsets offsets = OffsetsOver(x.rows, spec.inputs[1]);
+        job_(spec) {
+    const Shape& x = job_.x;
+    const Offsets& offsets = job_.offsets;
+    const SegmentTiling tiling(x.cols);
+    const int64_t checked = offsets.segments + (job_.attrs.gathers ? x.rows : 0);
     // A warp takes its long segments one after another, so it gets several only if most are short.
     const int64_t each = x.rows <= kLongestByOneLane * offsets.segments ? tiling.down() : 1;
     plan_ = {.offsets = offsets,
+             .stored_rows = job_.stored.rows,
              .cols = x.cols,
-             .stride = spec.StrideOf(0),
-             .tiles = CeilDiv(x.cols, tiling.across * tiling.pack),
-             .checkers = std::min(offsets.segments / kOffsetsPerChecker + 1, kMostCheckers),
+             .stride = job_.stride,
+             .tiles = CeilDiv(x.cols, tiling.across * tiling.cells),
+             .checkers = std::min(checked / kWordsPerChecker + 1, kMostCheckers),
              .owners = CeilDiv(offsets.segments, each),
              .segments_each = each,
              .windows = offsets.segments > 0 ? tiling.Windows(x.rows) : 0,
@@ -70,8 +77,10 @@ class CudaSegments final : public SpecializedKernel {
 
   absl::Status Run(const StreamContext& context, const KernelArgs& args) const override {
     SegmentArguments a = plan_;
-    a.x = args.inputs[0].data;
-    a.offsets.words = args.inputs[1].data;
+    a.cells = args.inputs[SegmentInput::kCells].data;
+    a.offsets.words = args.inputs[SegmentInput::kOffsets].data;
+    if (job_.attrs.gathers) a.ids = args.inputs[SegmentInput::kIds].data;
+    if (job_.has_weights) a.weights = args.inputs[SegmentInput::kWeights].data;
     a.result = args.outputs[0].data;
     a.verdict = args.verdict->data();
     LayOut(args.workspace, a);
@@ -85,42 +94,53 @@ class CudaSegments final : public SpecializedKernel {
     return absl::OkStatus();
   }
 
-  absl::Status Judge(const Verdict& verdict) const override {
-    return JudgeOffsets(plan_.offsets, verdict);
-  }
+  absl::Status Judge(const Verdict& verdict) const override { return job_.Judge(verdict); }
 
  private:
   size_t LayOut(void* workspace, SegmentArguments& a) const {
     WorkspaceCursor cursor(workspace);
-    a.states = cursor.Take<char>(state_bytes_);
+    a.states = cursor.Take<char>(SegmentStateBytes(job_.attrs.reducer, job_.x));
     a.pieces = cursor.Take<SegmentPiece>(plan_.windows);
     a.first_bad = cursor.Take<int64_t>(plan_.checkers);
     return cursor.used();
   }
 
-  const size_t state_bytes_;
+  const SegmentJob job_;
   SegmentArguments plan_;  // Without addresses.
 };
 
 }  // namespace
 
 size_t SegmentStateBytes(Reducer reducer, const Shape& x) {
-  return 2 * SegmentTiling(x).Windows(x.rows) * x.cols *
+  return 2 * SegmentTiling(x.cols).Windows(x.rows) * x.cols *
          StateBytes(reducer, ReducedType(SegmentResultType(reducer, x.dtype)));
 }
 
 Specialization SpecializeSegments(const KernelSpec& spec) {
-  const Shape& x = spec.inputs[0];
-  const SegmentTiling tiling(x);
+  const SegmentJob job(spec);
+  const SegmentTiling tiling(job.x.cols);
+  const auto cell_bytes = static_cast<int64_t>(SizeOf(job.stored.dtype));
+  const int64_t widest_pack = spec.is_aligned ? std::min(16 / cell_bytes, tiling.cells) : 1;
+  const int64_t pack = std::gcd(std::gcd(job.x.cols, job.stride), widest_pack);
+  const int64_t tile_cols = tiling.across * tiling.cells;
+  const int64_t packs =
+      CeilDiv(std::clamp<int64_t>(job.x.cols, 1, tile_cols), tiling.across * pack);
+  const int64_t row_registers = packs * CeilDiv<int64_t>(pack * cell_bytes, 4);
+  const auto name = [](DType dtype) { return InfoOf(dtype).source_name; };
+  const DType id = job.attrs.gathers ? spec.inputs[SegmentInput::kIds].dtype : DType::kInt64;
   return {.name = "segments",
           .text = kSegmentsText,
           .constants = absl::StrFormat(
-              "%susing Result = %s;\nusing R = reducer::%s<scalar::ComputeType<Result>>;\n"
-              "constexpr int kPack = %d, kAcross = %d, kPieceRows = %d;\n"
-              "constexpr bool kIsAligned = %v;\n",
-              TypeDeclarations(x.dtype), InfoOf(spec.outputs[0].dtype).source_name,
-              Name(spec.attrs<Reducer>()), tiling.pack, tiling.across, tiling.piece_rows,
-              spec.is_aligned && spec.StrideOf(0) % tiling.pack == 0),
+              "%susing Id = %s;\nusing Weighted = %s;\nusing Reduced = %s;\nusing Result = %s;\n"
+              "using R = reducer::%s<scalar::ComputeType<Result>>;\n"
+              "constexpr int kTileCols = %d, kAcross = %d, kPack = %d, kPacks = %d;\n"
+              "constexpr int kPieceRows = %d, kLoadedRows = %d;\n"
+              "constexpr bool kGathers = %v, kHasWeights = %v;\n",
+              TypeDeclarations(job.stored.dtype), name(id), name(job.attrs.weighted),
+              name(job.attrs.reduced), name(spec.outputs[0].dtype), Name(job.attrs.reducer),
+              tile_cols, tiling.across, pack, packs, tiling.piece_rows,
+              std::min(kLoadRegisters / row_registers, kMostLoadedRows), bool{job.attrs.gathers},
+              job.has_weights),
           .block = kSegmentWarps * 32,
           .has_join = true};
 }

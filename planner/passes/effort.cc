@@ -3,19 +3,27 @@
 
 #include <algorithm>
 #include <optional>
+#include "ops/segments.h"
 
 namespace weir {
 namespace {
 
 double Real(auto count) { return static_cast<double>(count); }
 
+// Bags read a row of the table for each id.
+size_t BytesRead(const Node& node, size_t input, Shape shape) {
+  if (input == SegmentInput::kCells && IsBags(node)) shape.rows = ReducedRowsOf(node).rows;
+  return shape.bytes();
+}
+
 double BytesMoved(const Graph& graph, const PlanStep& step) {
   size_t read = 0;
   size_t written = 0;
-  for (const PlanInput& input : step.inputs) read += input.shape.bytes();
+  const Vertex& first = graph.vertices[step.members[0]];
+  for (size_t i = 0; i < step.inputs.size(); ++i)
+    read += BytesRead(*first.node, i, step.inputs[i].shape);
   for (const PlanOutput& output : step.outputs) written += output.shape.bytes();
   // Memory comes 64 bytes at a time.
-  const Vertex& first = graph.vertices[step.members[0]];
   if (first.node->def().traits().reads_only_its_result) {
     read = std::min(read, std::max<size_t>(written, first.shape().rows * 64));
   }
@@ -30,7 +38,8 @@ double EffortOf(const Node& node) {
   size_t bytes = node.shape().bytes();
   if (op == Op::kCell || op == Op::kCast || node.def().traits().reads_only_its_result)
     return Real(bytes);
-  for (const NodePtr& input : node.inputs()) bytes += input->shape().bytes();
+  for (size_t i = 0; i < node.inputs().size(); ++i)
+    bytes += BytesRead(node, i, node.inputs()[i]->shape());
   return Real(bytes) + node.def().Flops(node).value_or(0) / kFlopsPerByte;
 }
 

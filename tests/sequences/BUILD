@@ -11,6 +11,7 @@ load("//tests:rules.bzl", "weir_test")
     )
     for name in [
         "attention",
+        "bags",
         "norms",
         "segments",
     ]

@@ -31,12 +31,19 @@ INSTANTIATE_TEST_SUITE_P(, CardsTest,
 
 TEST_P(CardsTest, EachKernelCompiles) {
   const Shape x = {1000, 2050, DType::kBFloat16};
+  const Shape ids = {1000, 1, DType::kInt32};
   for (const Specialization& kernel :
        {AttentionOn(GetParam(), DType::kBFloat16, 4096, 40, /*is_causal=*/true),
         AttentionOn(GetParam(), DType::kFloat, 8, 6, /*is_causal=*/false),
         SpecializeNorm({.inputs = {x, x, x}}),
         SpecializeSegments(
-            {.attributes = Attributes(Reducer::kMean), .inputs = {x}, .outputs = {x}})}) {
+            {.attributes = Attributes(SegmentAttrs{Reducer::kMean, x.dtype, x.dtype}),
+             .inputs = {x, ids},
+             .outputs = {x}}),
+        SpecializeSegments(
+            {.attributes = Attributes(SegmentAttrs{Reducer::kSum, DType::kHalf, x.dtype, true}),
+             .inputs = {{9, 37, DType::kUint8}, ids, ids, {1000, 1, DType::kHalf}},
+             .outputs = {x}})}) {
     EXPECT_OK(CompileCubin(kernel.Source().text, GetParam().capability)) << kernel.constants;
   }
 }
