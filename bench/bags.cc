@@ -96,7 +96,7 @@ const bool kRegistered = [] {
                                  "float/4000000x64/1000000x1",
                                  "half/4000000x100/500000x1_zipf",
                                  "float/4000000x96/256x4000",
-                                 "half/4000000x64/16384x2000_zipf",
+                                 "half/4000000x64/4096x2000_zipf",
                                  "float/4000000x128/16384x32_uneven",
                                  "half/4000000x256/16384x32_max",
                                  "float/4000000x128/2048x10",

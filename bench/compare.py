@@ -90,7 +90,7 @@ PEER_CASES = {
         "bags/float/4000000x64/1000000x1",
         "bags/half/4000000x100/500000x1_zipf",
         "bags/float/4000000x96/256x4000",
-        "bags/half/4000000x64/16384x2000_zipf",
+        "bags/half/4000000x64/4096x2000_zipf",
         "bags/float/4000000x128/16384x32_uneven",
         "bags/half/4000000x256/16384x32_max",
         "bags/float/4000000x128/2048x10",

@@ -174,7 +174,7 @@ TopKResult TopK(const RowPartitioned& x, int64_t k, const SubmitOptions& options
   // Those go last, so that they lose every tie.
   const Matrix order = TopK(Sum(indices >= 0, Axis::kEachRow), indices.rows()).indices;
   const TopKResult best = TopK(GatherRows(values, order), k, Axis::kEachCol);
-  return {best.values, GatherInColumns(GatherRows(indices, order), best.indices)};
+  return {best.values, GatherAlong(GatherRows(indices, order), Side::kRows, best.indices)};
 }
 
 }  // namespace weir

@@ -98,10 +98,12 @@ Matrix ScatterRows(const Matrix& x, const Matrix& indices, const Matrix& rows) {
       .Build(AsDense(x.shape()));
 }
 
-Matrix GatherInColumns(const Matrix& x, const Matrix& rows) {
+Matrix GatherAlong(const Matrix& x, Side side, const Matrix& positions) {
   const auto as_column = [](const Matrix& some) { return Reshape(some, some.shape().cells(), 1); };
-  const Matrix places = rows * x.cols() + Transpose(Sequence(x.cols(), 0, 1, DType::kInt64));
-  return Reshape(GatherRows(as_column(x), as_column(places)), rows.rows(), rows.cols());
+  const Matrix lines = Sequence(Length(x.shape(), Other(side)), 0, 1, DType::kInt64);
+  const Matrix places =
+      side == Side::kRows ? positions * x.cols() + Transpose(lines) : lines * x.cols() + positions;
+  return Reshape(GatherRows(as_column(x), as_column(places)), places.rows(), places.cols());
 }
 
 Matrix OneHot(const Matrix& indices, int64_t classes, DType dtype) {

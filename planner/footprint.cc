@@ -7,6 +7,7 @@
 #include "lineage/stand_in.h"
 #include "lineage/task_call.h"
 #include "ops/application.h"
+#include "planner/partitions.h"
 #include "planner/rows.h"
 
 namespace weir {
@@ -88,6 +89,7 @@ size_t Footprints::Of(const Node& node) const {
   std::ranges::sort(bases);
   bases.erase(std::ranges::unique(bases).begin(), bases.end());
   size_t bytes = OwnBytes(node, options_.slab_bytes);
+  if (ScoresBind(node)) bytes += node.shape().bytes();  // Its parts, beside their join.
   for (const Node* base : bases) bytes = std::min(bytes, options_.budget + 1) + StoredBytes(*base);
   return bytes;
 }

@@ -18,6 +18,7 @@
 #include "planner/panels.h"
 #include "planner/rewrites.h"
 #include "planner/rows.h"
+#include "planner/searches.h"
 #include "planner/sparse_fusion.h"
 
 namespace weir {
@@ -53,6 +54,7 @@ class Walk {
         probe_(probe),
         poll_(options),
         rewriter_(options),
+        searches_(options, rewriter_),
         splitter_(options, rewriter_, replays_, poll_),
         allowance_(options.most_nodes, roots) {}
 
@@ -215,6 +217,7 @@ class Walk {
     if (std::optional<Matrix> fused = FuseEntries(*node, options_))
       return Replacement{*std::move(fused), /*takes_key=*/true};
     if (std::optional<Replacement> parts = rewriter_.Rewrite(*node)) return parts;
+    if (std::optional<Replacement> search = searches_.Rewrite(*node)) return search;
     return splitter_.Split(node);
   }
 
@@ -287,6 +290,7 @@ class Walk {
   const Probe probe_;
   CancellationPoll poll_;
   Rewriter rewriter_;
+  Searches searches_;
   ReplayCount replays_;
   Splitter splitter_;
   Graph graph_;

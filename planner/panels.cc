@@ -10,13 +10,13 @@
 #include "lineage/stand_in.h"
 #include "ops/application.h"
 #include "ops/binds.h"
-#include "ops/indexing.h"
 #include "ops/reductions.h"
 #include "ops/segments.h"
 #include "ops/states.h"
 #include "planner/host_indices.h"
 #include "planner/long_steps.h"
 #include "planner/rows.h"
+#include "planner/searches.h"
 #include "weir/cellwise.h"
 #include "weir/sorting.h"
 
@@ -217,7 +217,7 @@ std::optional<Matrix> Splitter::ReduceByRuns(const Node& node) {
   return panels.ok() ? Stack(*std::move(panels)) : ErrorMatrix(panels.status());
 }
 
-// The best cells so far come before each panel's, and so win their ties.
+// Each panel's best are merged with the best so far, so that few wait at once.
 std::optional<Matrix> Splitter::SelectByPanels(const Node& output) {
   const Node& top_k = StepOf(output);
   const NodePtr& x = top_k.inputs()[0];
@@ -235,9 +235,8 @@ std::optional<Matrix> Splitter::SelectByPanels(const Node& output) {
   for (size_t i = 1; i < ranges.size(); ++i) {
     if (poll_.IsCancelled()) return ErrorMatrix(poll_.status());
     const TopKResult own = TopK((*panels)[i], std::min(k, Length(ranges[i]) * in_row), axis);
-    const TopKResult both = TopK(Stack({best.values, own.values}), k, Axis::kEachCol);
-    const Matrix indices = Stack({best.indices, own.indices + ranges[i].begin * in_row});
-    best = {both.values, GatherInColumns(indices, both.indices)};
+    best =
+        BestOfParts({best, {own.values, own.indices + ranges[i].begin * in_row}}, k, Side::kRows);
   }
   return output.attrs<OutputAttrs>().index == 0 ? best.values : best.indices;
 }

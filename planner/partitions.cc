@@ -50,6 +50,12 @@ NodePtr Lines(const NodePtr& node, const Partition* partition, Side side, Range 
   return NodeOf(node->def().Piece(*node, {side, range, {}, no_inputs}));
 }
 
+bool ScoresBind(const Node& node) {
+  if (node.kind() != Op::kMatMul || !node.is_near_bind()) return false;
+  const ProductNode product(node);
+  return !product.is_flipped(0) && product.is_flipped(1) && !product.is_gram();
+}
+
 const Partition* Partitions::Of(const NodePtr& node, Side side) {
   if (!node->parts() || node->parts().side != side) return nullptr;
   const auto [found, is_new] = known_.try_emplace(node->key());
@@ -68,8 +74,7 @@ const Partition* Partitions::Of(const NodePtr& node, Side side) {
 std::optional<Partition> Partitions::Spread(const Node& node, Side side) {
   if (node.kind() == Op::kSlice) return SpreadSlice(node, side);
   // A consumer must get the bits that the node has when its parts are joined.
-  if (node.def().FusionRole(node) != Role::kCell && node.shape().bytes() > most_joined_bytes_)
-    return std::nullopt;
+  if (node.def().FusionRole(node) != Role::kCell && !MayJoin(node)) return std::nullopt;
   if (node.kind() == Op::kMatMul && !ProductNode(node).may_split()) return std::nullopt;
   return SpreadAligned(node, side);
 }

@@ -33,6 +33,10 @@ struct Partition {
 // Some rows or columns of `node`, whose `partition` along that side may be null.
 NodePtr Lines(const NodePtr& node, const Partition* partition, Side side, Range range);
 
+// Whether it is A B' of a bind. That is taken apart whatever its size, since a search needs only
+// the best of each part.
+bool ScoresBind(const Node& node);
+
 // For one request. Finds the parts that ops/binds.h allows for. Each has the key that the same
 // operators on that part alone would have. Nothing here depends on what is cached or held.
 class Partitions {
@@ -40,6 +44,10 @@ class Partitions {
   explicit Partitions(const PlanOptions& options)
       : most_joined_bytes_(options.most_joined_bytes()) {}
 
+  // Whether its result may be joined from parts, which needs both at once.
+  bool MayJoin(const Node& node) const {
+    return node.shape().bytes() <= most_joined_bytes_ || ScoresBind(node);
+  }
   // Null if it has none along that side.
   const Partition* Of(const NodePtr& node, Side side);
   // `node`'s operator on the parts of its inputs.

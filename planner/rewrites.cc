@@ -9,10 +9,10 @@
 #include "ops/moves.h"
 #include "ops/reductions.h"
 #include "ops/states.h"
+#include "planner/footprint.h"
 #include "planner/graph.h"
 #include "planner/methods.h"
 #include "weir/cellwise.h"
-#include "weir/sorting.h"
 
 namespace weir {
 namespace {
@@ -32,8 +32,6 @@ Matrix TermOf(const ProductNode& product, Nodes operands) {
 }  // namespace
 
 std::optional<Replacement> Rewriter::Rewrite(const Node& node) {
-  if (node.kind() == Op::kOutput && node.inputs()[0]->kind() == Op::kTopK)
-    return TurnSelectionRound(node);
   std::optional<Replacement> better = options_.rewrites ? TakeApart(node) : std::nullopt;
   return better.has_value() || node.kind() != Op::kMatMul ? better : TurnRound(ProductNode(node));
 }
@@ -42,7 +40,8 @@ std::optional<Replacement> Rewriter::Rewrite(const Node& node) {
 // (B A')', and A B a sum over the rows of A' and B.
 std::optional<Replacement> Rewriter::TurnRound(const ProductNode& product) const {
   // With a large result too, A B' is turned only if it could not run otherwise.
-  const bool must_turn = product.is_flipped(1) && product.bytes(1) > options_.largest_budget &&
+  const bool must_turn = product.is_flipped(1) &&
+                         product.bytes(1) > MostSharedBytes(options_.largest_budget) &&
                          product.bytes(0) < product.bytes(1);
   if (product.bytes(1) <= options_.most_joined_bytes() / 2 || product.is_flipped(0) ||
       !product.may_split() || (product.shared_operand() != 1 && !must_turn))
@@ -61,49 +60,6 @@ std::optional<Replacement> Rewriter::TurnRound(const ProductNode& product) const
   return Replacement{Transpose(Application(op, b, a).Build({shape.cols, shape.rows, shape.dtype}))};
 }
 
-// For cell-wise work on a product that is turned round: its transpose, with none taken on the way.
-std::optional<Matrix> Rewriter::Transposed(const Node& scores, int reach) const {
-  if (scores.is_near_bind()) return std::nullopt;
-  if (scores.kind() == Op::kMatMul) {
-    const ProductNode product(scores);
-    const std::optional<Replacement> turned =
-        product.is_flipped(1) ? TurnRound(product) : std::nullopt;
-    if (!turned.has_value() || !turned->matrix.status().ok()) return std::nullopt;
-    return MatrixOf(NodeOf(turned->matrix)->inputs()[0]);
-  }
-  if (reach == 0 || (scores.kind() != Op::kCell && scores.kind() != Op::kCast)) return std::nullopt;
-  absl::InlinedVector<std::optional<Matrix>, 3> operands;
-  for (const NodePtr& input : scores.inputs()) {
-    const bool is_whole = input->shape().cells() == scores.shape().cells();
-    operands.push_back(is_whole ? Transposed(*input, reach - 1) : std::nullopt);
-    if (!operands.back().has_value() && !IsVector(input->shape())) return std::nullopt;
-  }
-  if (std::ranges::none_of(operands, &std::optional<Matrix>::has_value)) return std::nullopt;
-  Nodes inputs = scores.inputs();
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (operands[i].has_value() || inputs[i]->shape().cells() > 1)
-      inputs[i] = NodeOf(operands[i].has_value() ? *operands[i] : Transpose(MatrixOf(inputs[i])));
-  }
-  const Shape& shape = scores.shape();
-  return Reapply(scores, scores.op(), std::move(inputs), {shape.cols, shape.rows, shape.dtype});
-}
-
-// The best of each row of (B A')' are those of each column of B A', which goes by the rows of B.
-std::optional<Replacement> Rewriter::TurnSelectionRound(const Node& output) const {
-  const Node& top_k = *output.inputs()[0];
-  const Node& scores = *top_k.inputs()[0];
-  const Axis axis = top_k.attrs<SortAttrs>().axis;
-  const bool is_of_rows =
-      axis == Axis::kEachRow || (axis == Axis::kAll && scores.shape().rows == 1);
-  if (!is_of_rows || output.shape().cells() == 0) return std::nullopt;
-  const std::optional<Matrix> turned = Transposed(scores, kMostTurnedOperators);
-  if (!turned.has_value()) return std::nullopt;
-  const TopKResult best =
-      TopK(*turned, output.shape().cells() / scores.shape().rows, Axis::kEachCol);
-  const Matrix& own = output.attrs<OutputAttrs>().index == 0 ? best.values : best.indices;
-  return Replacement{axis == Axis::kAll ? own : Transpose(own), /*takes_key=*/true};
-}
-
 std::optional<Replacement> Rewriter::TakeApart(const Node& node) {
   const Op op = node.kind();
   if (op == Op::kTranspose && node.inputs()[0]->kind() == Op::kTranspose) {
@@ -112,7 +68,7 @@ std::optional<Replacement> Rewriter::TakeApart(const Node& node) {
   if (node.shape().cells() == 0) return std::nullopt;
   if (IsBind(node)) return Flatten(node);
   if (!node.is_near_bind()) return std::nullopt;
-  const bool has_room = node.shape().bytes() <= options_.most_joined_bytes();
+  const bool has_room = partitions_.MayJoin(node);
   if (node.parts()) {
     const std::optional<Partition> spread = partitions_.Spread(node, node.parts().side);
     if (spread.has_value() && (has_room || spread->parts.size() == 1)) return Joined(*spread);
@@ -167,7 +123,8 @@ NodePtr Rewriter::HeadOf(const Partition& partition) {
 
 std::optional<Replacement> Rewriter::SplitProduct(const ProductNode& product) {
   if (!product.may_split()) return std::nullopt;
-  std::optional<Replacement> split = SplitInner(product);
+  const bool may_add = product.shape().bytes() <= options_.most_joined_bytes();
+  std::optional<Replacement> split = may_add ? SplitInner(product) : std::nullopt;
   if (!split.has_value()) split = SplitGram(product);
   if (!split.has_value()) split = SplitOuter(product, 0);
   if (!split.has_value()) split = SplitOuter(product, 1);

@@ -28,12 +28,11 @@ class Rewriter {
   explicit Rewriter(const PlanOptions& options) : options_(options), partitions_(options) {}
 
   std::optional<Replacement> Rewrite(const Node& node);
+  Partitions& partitions() { return partitions_; }
 
  private:
   std::optional<Replacement> TakeApart(const Node& node);
   std::optional<Replacement> TurnRound(const ProductNode& product) const;
-  std::optional<Matrix> Transposed(const Node& scores, int reach) const;
-  std::optional<Replacement> TurnSelectionRound(const Node& output) const;
   NodePtr HeadOf(const Partition& partition);
   std::optional<Replacement> Flatten(const Node& bind);
   std::optional<Replacement> SplitProduct(const ProductNode& product);

@@ -109,9 +109,9 @@ inline constexpr int kShallow = 32;
 // A result this much narrower than its input costs little to store as well.
 inline constexpr int64_t kCachedNarrowing = 32;
 
-// The cell-wise operators, one on another, through which a TopK follows a product that is turned
-// round. Shared operands are visited again, so the walk grows fast with this.
-inline constexpr int kMostTurnedOperators = 6;
+// The operators between a product and its TopK that the rewrites of a search look through. They
+// recurse, so this bounds their stack.
+inline constexpr int kMostScoringOperators = 256;
 
 // ---- Slices of columns, and transposes.
 

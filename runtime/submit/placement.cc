@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "planner/plan.h"
+#include "planner/searches.h"
 #include "runtime/submit/destination.h"
 #include "runtime/submit/lookup.h"
 #include "runtime/tuning.h"
@@ -18,8 +19,13 @@ namespace {
 
 class Surveyor {
  public:
-  Surveyor(std::deque<Destination>& destinations, const Account& account, bool reuses)
-      : destinations_(destinations), account_(account), reuses_(reuses) {}
+  Surveyor(std::deque<Destination>& destinations, const Account& account, bool reuses,
+           const PlanOptions& options)
+      : destinations_(destinations),
+        account_(account),
+        reuses_(reuses),
+        rewriter_(options),
+        searches_(options, rewriter_) {}
 
   Survey Run(absl::Span<const Matrix> roots, size_t most_nodes) && {
     for (const Matrix& root : roots) {
@@ -54,9 +60,28 @@ class Surveyor {
     if (std::optional<Survey::Datum> datum = Find(*node)) {
       places_[node->key()].datum = static_cast<int>(survey_.data.size());
       survey_.data.push_back(*std::move(datum));
+    } else if (node->kind() == Op::kTopK && AddShards(*node)) {
+      places_[node->key()] = {};
     } else {
       stack_.push_back({&node, static_cast<int>(survey_.items.size())});
     }
+  }
+
+  // Only if they lie on several devices. Any other search is placed as a whole.
+  bool AddShards(const Node& top_k) {
+    std::vector<Survey::Shard> shards;
+    DeviceSet have_all = ~DeviceSet();
+    for (const Shard& shard : searches_.ShardsOf(top_k)) {
+      const std::optional<Survey::Datum> cells = Find(*shard.cells);
+      if (!cells.has_value() || cells->holders.none()) continue;
+      have_all &= cells->holders;
+      const Node& own = *NodeOf(shard.best.values)->inputs()[0];
+      shards.push_back({shard.best, cells->holders,
+                        EffortOf(own) + static_cast<double>(shard.cells->shape().bytes())});
+    }
+    if (have_all.any()) return false;
+    survey_.shards.insert(survey_.shards.end(), shards.begin(), shards.end());
+    return true;
   }
 
   void Leave() {
@@ -103,6 +128,8 @@ class Surveyor {
   std::deque<Destination>& destinations_;
   const Account& account_;
   const bool reuses_;
+  Rewriter rewriter_;
+  Searches searches_;
   Survey survey_;
   std::vector<Frame> stack_;
   absl::flat_hash_map<Key, Place> places_;
@@ -190,12 +217,30 @@ class Placer {
       if (&chosen == &main) continue;
       whole.seconds -= branch.seconds;
       branches.push_back(
-          {MatrixOf(node), &chosen, Booking(chosen.backlogs, chosen.index, branch.seconds)});
+          {{MatrixOf(node)}, &chosen, Booking(chosen.backlogs, chosen.index, branch.seconds)});
+    }
+    for (const Survey::Shard& shard : survey_.shards) {
+      Destination& chosen = pinned.has_value() ? main : IdlestOf(shard.holders);
+      const double seconds = TypicalSeconds(chosen.rates, shard.effort);
+      outlook_.booked[chosen.index] += seconds;
+      if (&chosen == &main) {
+        whole.seconds += seconds;
+      } else {
+        branches.push_back({{shard.best.values, shard.best.indices},
+                            &chosen,
+                            Booking(chosen.backlogs, chosen.index, seconds)});
+      }
     }
     return {&main, Booking(main.backlogs, main.index, whole.seconds), std::move(branches)};
   }
 
  private:
+  Destination& IdlestOf(const DeviceSet& devices) const {
+    return *std::ranges::min_element(destinations_, {}, [&](const Destination& device) {
+      return std::pair(!devices[device.index], outlook_.Seconds(device.index));
+    });
+  }
+
   double SecondsOfBranch(int head) const {
     return seconds_before_[head + 1] - seconds_before_[survey_.items[head].first];
   }
@@ -341,8 +386,8 @@ class Placer {
 }  // namespace
 
 Survey SurveyOf(absl::Span<const Matrix> roots, std::deque<Destination>& destinations,
-                const Account& account, bool reuses, size_t most_nodes) {
-  return Surveyor(destinations, account, reuses).Run(roots, most_nodes);
+                const Account& account, bool reuses, const PlanOptions& options) {
+  return Surveyor(destinations, account, reuses, options).Run(roots, options.most_nodes);
 }
 
 Placement Place(const Survey& survey, std::deque<Destination>& destinations,

@@ -11,6 +11,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/types/span.h"
 #include "runtime/submit/destination.h"
+#include "weir/sorting.h"
 
 namespace weir {
 
@@ -37,18 +38,26 @@ struct Survey {
     absl::InlinedVector<int, 2> items, data;  // Its inputs.
   };
 
+  // One of a search whose corpus no device has all of. Nothing else here counts its work.
+  struct Shard {
+    TopKResult best;
+    DeviceSet holders;
+    double effort = 0;
+  };
+
   std::vector<Datum> data;
   std::vector<Item> items;  // Each after its inputs.
   std::vector<int> root_items;
+  std::vector<Shard> shards;
 };
 
-// Leaves out devices that are lost. Stops after `most_nodes`.
+// Leaves out devices that are lost. Stops after PlanOptions::most_nodes.
 Survey SurveyOf(absl::Span<const Matrix> roots, std::deque<Destination>& destinations,
-                const Account& account, bool reuses, size_t most_nodes);
+                const Account& account, bool reuses, const PlanOptions& options);
 
 struct Placement {
   struct Branch {
-    Matrix head;
+    std::vector<Matrix> heads;
     Destination* destination;
     Booking booking;
   };
@@ -59,7 +68,8 @@ struct Placement {
 };
 
 // Each goes to the device with the least queue time plus transfer time, among those that are not
-// lost and that its largest step fits. A `pinned` request is only booked.
+// lost and that its largest step fits. A shard goes to one that has it. A `pinned` request is only
+// booked.
 Placement Place(const Survey& survey, std::deque<Destination>& destinations,
                 std::optional<int> pinned);
 

@@ -145,7 +145,7 @@ absl::StatusOr<Placement> Submitter::Place(absl::Span<const Matrix> results,
   if (is_shut_down_) return ShutDownError();
   if (destinations_.size() == 1) return Placement{named};
   return weir::Place(SurveyOf(results, destinations_, account, options_.plan.reuse && options.reuse,
-                              options_.plan.most_nodes),
+                              options_.plan),
                      destinations_,
                      IsTiedToDevice(options) ? std::optional(named->index) : std::nullopt);
 }
@@ -175,17 +175,19 @@ absl::StatusOr<JobPtr> Submitter::OpenJob(absl::FunctionRef<bool()> would_be_hel
 StartedBranches Submitter::StartBranches(const SubmitOptions& options, Job& job,
                                          Placement& placement) {
   StartedBranches started;
-  for (auto& [head, destination, booking] : placement.branches) {
+  for (auto& [heads, destination, booking] : placement.branches) {
     const JobPtr helper =
         job.MakeHelper(destination->index, destination->actor->Withdrawer(), std::move(booking));
     job.Lead(helper);
     Placement there = {destination};
-    const std::vector<Matrix> held = StartHeld({head}, options, helper, there);
+    const std::vector<Matrix> held = StartHeld(heads, options, helper, there);
     AnswerWhenReady(held, helper);
     // If it was refused, the request computes it after all.
-    const auto kept = NodeOf(held[0])->FindAttachment(nullptr);
-    if (kept != nullptr && !kept->claims[0]->has_failed())
-      started.emplace(NodeOf(head)->key(), held[0]);
+    for (size_t i = 0; i < heads.size(); ++i) {
+      const auto kept = NodeOf(held[i])->FindAttachment(nullptr);
+      if (kept != nullptr && !kept->claims[0]->has_failed())
+        started.emplace(NodeOf(heads[i])->key(), held[i]);
+    }
   }
   return started;
 }

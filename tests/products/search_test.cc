@@ -126,6 +126,22 @@ TEST_P(FusedSearchTest, ACorpusAndScoresLargerThanTheBudgetAreStreamed) {
   }
 }
 
+TEST_P(FusedSearchTest, AnyCellwiseWorkIsStreamedOverAnyCorpus) {
+  constexpr int64_t kWidth = 32;
+  const Matrix queries = Round(3 * Draw(64, kWidth, DType::kFloat, 1));
+  for (const int64_t rows : {7000, 20000}) {  // Of 8,192 that would fill the budget.
+    const TestRuntime small(GetParam(), {.device_memory = 1 << 20});
+    const Matrix corpus = FromHost(Get(Round(3 * Draw(rows, kWidth, DType::kFloat, 2))).value());
+    const Matrix tags = Transpose(FromHost(Get(Round(Draw(rows, 1, DType::kFloat, 3))).value()));
+    Matrix scores = MatMul(queries, Transpose(corpus));
+    for (int i = 0; i < 20; ++i) scores = Maximum(scores, 1 - scores);
+    scores = Where(tags > Slice(queries, {0, 64}, {0, 1}), scores, -kInfinity);
+    const Matrix best = TopK(scores, 5, Axis::kEachRow).indices;
+    EXPECT_EQ(small.Cells(best), Cells(best));
+    EXPECT_LT(small->stats().uploaded_bytes, 2 * corpus.shape().bytes());
+  }
+}
+
 // A library would get the rows a slab at a time.
 TEST_P(FusedSearchTest, AProductOfManySlabsHasTheBitsOfItsPanels) {
   const TestRuntime small(GetParam(), {.device_memory = 32 << 20, .reuse = false});

@@ -10,6 +10,7 @@ load("//tests:rules.bzl", "test_library", "weir_test")
     for name in [
         "crossing_test",
         "placement_test",
+        "shards_test",
     ]
 ]
 
