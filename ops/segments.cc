@@ -26,7 +26,7 @@ class SegmentsOp final : public OpDef {
   }
 
   size_t WorkspaceBytes(const Node& node, int64_t, size_t) const override {
-    return SegmentStateBytes(node.attrs<SegmentAttrs>().reducer, ReducedRowsOf(node));
+    return SegmentStateBytes(node.attrs<SegmentAttrs>(), ReducedRowsOf(node));
   }
   std::optional<StackRule> Stacking(const Node& node, int) const override {
     if (IsBags(node) && node.inputs()[SegmentInput::kIds]->shape().cols != 1) return std::nullopt;
@@ -84,14 +84,15 @@ std::optional<GatheredRows> GatheredRowsOf(const Node& x) {
 Matrix Reduced(Reducer reducer, const Matrix& x, const Matrix& offsets) {
   const Shape shape = {offsets.shape().cells() - 1, x.cols(),
                        SegmentResultType(reducer, x.dtype())};
-  Application as_written({kSegments, SegmentAttrs{reducer, x.dtype(), x.dtype()}}, x, offsets);
+  Application as_written({kSegments, SegmentAttrs{reducer, x.dtype(), x.dtype(), x.cols()}}, x,
+                         offsets);
   const std::optional<GatheredRows> rows = RequireOffsets(as_written, offsets).ok()
                                                ? GatheredRowsOf(*as_written.inputs()[0])
                                                : std::nullopt;
   if (!rows.has_value()) return as_written.Build(shape);
   Nodes inputs = {rows->gather->inputs()[0], NodeOf(offsets), rows->gather->inputs()[1]};
   if (rows->weights != nullptr) inputs.push_back(rows->weights);
-  const SegmentAttrs attrs = {reducer, rows->weighted, x.dtype(), /*gathers=*/true};
+  const SegmentAttrs attrs = {reducer, rows->weighted, x.dtype(), x.cols(), /*gathers=*/true};
   return Application({kSegments, attrs}, std::move(inputs)).Build(shape);
 }
 
@@ -134,8 +135,9 @@ Matrix WithStoredRows(const Node& bags) {
                              MatrixOf(inputs[SegmentInput::kIds]), attrs.first_position),
                   attrs.weighted);
   if (inputs.size() > SegmentInput::kWeights) x = x * MatrixOf(inputs[SegmentInput::kWeights]);
-  return Application({kSegments, SegmentAttrs{attrs.reducer, attrs.reduced, attrs.reduced}},
-                     Cast(x, attrs.reduced), MatrixOf(inputs[SegmentInput::kOffsets]))
+  return Application(
+             {kSegments, SegmentAttrs{attrs.reducer, attrs.reduced, attrs.reduced, attrs.width}},
+             Cast(x, attrs.reduced), MatrixOf(inputs[SegmentInput::kOffsets]))
       .Build(bags.shape());
 }
 

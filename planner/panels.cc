@@ -69,9 +69,10 @@ std::optional<Replacement> Splitter::Split(const NodePtr& node) {
 std::optional<Matrix> Splitter::SplitForRoom(const NodePtr& node) {
   const Form form = FormOf(*node);
   if (form == Form::kWhole && StepOf(*node).kind() == Op::kTopK) return SelectByPanels(*node);
-  if (IsSegments(*node)) return ReduceByRuns(*node);
+  if (IsSegments(*node) && node->shape().bytes() <= options_.most_stacked_bytes())
+    return SplitSegments(*node);
   if (node->kind() == Op::kGatherRows && footprints_.Crowds(*node->inputs()[0]) &&
-      node->shape().bytes() <= options_.budget / kGatheredInBudget) {
+      node->shape().bytes() <= gathered_bytes()) {
     if (std::optional<Matrix> picked = PickOnHost(*node)) return picked;
     if (std::optional<Matrix> gathered = GatherByPanels(*node)) return gathered;
   }
@@ -179,42 +180,71 @@ std::optional<Matrix> Splitter::GatherByPanels(const Node& node) {
 
 std::optional<Matrix> Splitter::PickOnHost(const Node& node) {
   static const size_t most_picked = UsableHostBytes() / kPickedInHostMemory;
-  std::optional<Matrix> picked = OnWantedRows(
-      node, std::min(options_.budget / kGatheredInBudget, most_picked - picked_bytes_));
+  std::optional<Matrix> picked =
+      OnWantedRows(node, std::min(gathered_bytes(), most_picked - picked_bytes_));
   if (picked.has_value() && picked->status().ok())
     picked_bytes_ += NodeOf(*picked)->inputs()[0]->shape().bytes();
   return picked;
 }
 
-// A segment has the same bits in any company, so any cut between two will do. Bags store their rows
-// only if the table can neither stay on the device nor be picked from on the host.
+// Bags store their rows only if the table can neither stay on the device nor be picked from on the
+// host. One with fewer rows than there are ids is better read a few columns at a time.
+std::optional<Matrix> Splitter::SplitSegments(const Node& node) {
+  const Node& stored = *node.inputs()[SegmentInput::kCells];
+  if (!footprints_.Crowds(stored)) return ReduceByRuns(node);
+  if (!IsBags(node)) {
+    const std::optional<Matrix> runs = ReduceByRuns(node);
+    return runs.has_value() ? runs : ReduceByColumns(node);
+  }
+  std::optional<Matrix> split = PickOnHost(node);
+  // Each slice of columns reads all of the table.
+  const auto passes = static_cast<int64_t>(stored.shape().bytes() / gathered_bytes());
+  const int64_t ids_per_row = ReducedRowsOf(node).rows / stored.shape().rows;
+  if (!split.has_value() && ids_per_row > passes) split = ReduceByColumns(node);
+  if (!split.has_value()) split = ReduceByRuns(node);
+  if (!split.has_value() && ids_per_row > 0) split = ReduceByColumns(node);
+  return split.has_value() ? split : WithStoredRows(node);
+}
+
+// A segment has the same bits in any company, so any cut between two will do.
 std::optional<Matrix> Splitter::ReduceByRuns(const Node& node) {
   const auto attrs = node.attrs<SegmentAttrs>();
   const Node& stored = *node.inputs()[SegmentInput::kCells];
-  const bool is_crowded = attrs.gathers && footprints_.Crowds(stored);
-  if (std::optional<Matrix> picked = is_crowded ? PickOnHost(node) : std::nullopt) return picked;
-
   const Shape x = ReducedRowsOf(node);
-  int64_t most_rows = footprints_.RowsPerPanel(x);
-  if (is_crowded) {
-    const size_t widest =
-        std::max({SizeOf(stored.shape().dtype), SizeOf(attrs.weighted), SizeOf(x.dtype)});
-    most_rows =
-        static_cast<int64_t>(options_.budget / kGatheredInBudget / (x.cols * widest + kBytesPerId));
+  size_t room = options_.budget / kPanelsInBudget;
+  size_t row_bytes = RowBytes(x);
+  if (attrs.gathers && footprints_.Crowds(stored)) {
+    room = gathered_bytes();
+    row_bytes = std::max({row_bytes, RowBytes(stored.shape()), x.cols * SizeOf(attrs.weighted)});
   } else if (attrs.gathers) {
-    const size_t states = SegmentStateBytes(attrs.reducer, x) / std::max<int64_t>(x.rows, 1);
-    most_rows = static_cast<int64_t>(options_.budget / kPanelsInBudget / (states + kBytesPerId));
+    row_bytes = SegmentStateBytes(attrs, x) / std::max<int64_t>(x.rows, 1);
   }
-  const absl::StatusOr<std::vector<SegmentRun>> runs = RunsOfSegments(node, most_rows);
+  const absl::StatusOr<std::vector<SegmentRun>> runs =
+      RunsOfSegments(node, static_cast<int64_t>(room / (row_bytes + kBytesPerId)));
   if (!runs.ok()) return ErrorMatrix(runs.status());
-  if (runs->size() < 2 || std::ssize(*runs) > kMostPanels ||
-      node.shape().bytes() > options_.most_stacked_bytes())
-    return is_crowded ? std::optional(WithStoredRows(node)) : std::nullopt;
+  if (runs->size() < 2 || std::ssize(*runs) > kMostPanels) return std::nullopt;
   const auto ask = [](const NodePtr& input, Range rows) { return Ask(input, rows); };
   auto panels = Panels(runs->size(), [&](size_t i) {
     return SomeSegments(node, (*runs)[i].segments, (*runs)[i].rows, ask);
   });
   return panels.ok() ? Stack(*std::move(panels)) : ErrorMatrix(panels.status());
+}
+
+std::optional<Matrix> Splitter::ReduceByColumns(const Node& node) {
+  const Matrix stored = MatrixOf(node.inputs()[SegmentInput::kCells]);
+  const auto width =
+      static_cast<int64_t>(gathered_bytes() / (stored.rows() * SizeOf(stored.dtype())));
+  if (width == 0 || width >= stored.cols()) return std::nullopt;
+  const std::vector<Range> ranges = Footprints::Runs(stored.cols(), width);
+  if (ranges.empty()) return std::nullopt;
+  const auto slices = Panels(ranges.size(), [&](size_t i) {
+    Nodes inputs = node.inputs();
+    inputs[SegmentInput::kCells] = NodeOf(Slice(stored, {0, stored.rows()}, ranges[i]));
+    return Reapply(node, node.op(), std::move(inputs),
+                   WithLength(node.shape(), Side::kCols, Length(ranges[i])));
+  });
+  return slices.ok() ? Bound(Side::kCols, NodesOf(*slices), BindKind::kPanels)
+                     : ErrorMatrix(slices.status());
 }
 
 // Each panel's best are merged with the best so far, so that few wait at once.

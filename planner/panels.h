@@ -44,7 +44,9 @@ class Splitter {
   absl::StatusOr<Matrix> Sum(const Node& node, const std::vector<Range>& ranges, Asking asking);
   std::optional<Matrix> GatherByPanels(const Node& node);
   std::optional<Matrix> PickOnHost(const Node& node);
+  std::optional<Matrix> SplitSegments(const Node& node);
   std::optional<Matrix> ReduceByRuns(const Node& node);
+  std::optional<Matrix> ReduceByColumns(const Node& node);
   std::optional<Matrix> SelectByPanels(const Node& output);
   Matrix Answer(NodePtr node, Range rows, Asking asking);
   bool IsWorthRecomputing(const Node& node, int reach) const;
@@ -53,6 +55,7 @@ class Splitter {
   Matrix FromInput(Node& input, Range rows) const;
   Matrix FromParts(const Node& bind, Range rows, Asking asking) const;
   Matrix Stack(std::vector<Matrix> panels) const;
+  size_t gathered_bytes() const { return options_.budget / kGatheredInBudget; }
 
   const PlanOptions& options_;
   const Footprints footprints_;

@@ -8,6 +8,7 @@
 #include "ops/application.h"
 #include "ops/moves.h"
 #include "ops/reductions.h"
+#include "ops/segments.h"
 #include "ops/states.h"
 #include "planner/footprint.h"
 #include "planner/graph.h"
@@ -32,6 +33,8 @@ Matrix TermOf(const ProductNode& product, Nodes operands) {
 }  // namespace
 
 std::optional<Replacement> Rewriter::Rewrite(const Node& node) {
+  if (!options_.fusion && IsBags(node))
+    return Replacement{WithStoredRows(node), /*takes_key=*/true};
   std::optional<Replacement> better = options_.rewrites ? TakeApart(node) : std::nullopt;
   return better.has_value() || node.kind() != Op::kMatMul ? better : TurnRound(ProductNode(node));
 }

@@ -18,6 +18,7 @@ namespace weir {
 struct [[gnu::packed]] SegmentAttrs {
   Reducer reducer;
   DType weighted, reduced;
+  int64_t width;  // Which decides the order. It is that of all the columns, if these are only some.
   bool gathers = false;
   int64_t first_position = 0;  // Of the first id, among all of them.
 };
@@ -51,7 +52,7 @@ std::unique_ptr<Kernel> MakeCudaSegments(const KernelSpec& spec, ModuleCache& mo
 Specialization SpecializeSegments(const KernelSpec& spec);
 
 // What a GPU needs for the pieces of long segments.
-size_t SegmentStateBytes(Reducer reducer, const Shape& x);
+size_t SegmentStateBytes(const SegmentAttrs& attrs, const Shape& x);
 
 }  // namespace weir
 

@@ -150,13 +150,13 @@ class CpuSegments final : public Kernel {
     std::transform(states, states + cols, states, R::Seal);
   }
 
-  static void Reduce(const RowReader& reader, const Segment& segment, int64_t left, int64_t cols,
-                     Result* results) {
+  void Reduce(const RowReader& reader, const Segment& segment, int64_t left, int64_t cols,
+              Result* results) const {
     std::array<State, kTileCols> states;
-    if (segment.length * cols <= kPieceCells) {
+    const int64_t rows = kPieceCells / std::min(int64_t{job_.attrs.width}, kTileCols);
+    if (segment.length <= rows) {
       TakeRows(reader, segment.begin, segment.length, left, cols, states.data());
     } else {
-      const int64_t rows = kPieceCells / cols;
       std::vector<State> pieces(CeilDiv(segment.length, rows) * cols);
       ParallelFor(CeilDiv(segment.length, rows), 1, [&](int64_t begin, int64_t end) {
         std::array<State, kTileCols> own;  // Or threads would share lines of the cache.

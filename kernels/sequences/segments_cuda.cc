@@ -17,16 +17,13 @@ constexpr std::string_view kSegmentsText =
 #include "kernels/sequences/segments_text.inc"
     ;
 
-int64_t Env(const char* n, int64_t d) {
-  const char* v = getenv(n);
-  return v ? atoi(v) : d;
-}
 // A lane's cells of a row: 16 bytes of halves.
-const int64_t kMostCellsOfLane = Env("B_CELLS", 8);
-// The lanes that share a row. The rest of the warp reads other rows.
-const int64_t kMostAcross = Env("B_ACROSS", 8);
+constexpr int64_t kMostCellsOfLane = 8;
+// The lanes that share a row. The rest of the warp reads other rows, which makes a lone long
+// segment quicker and many middling ones slower.
+constexpr int64_t kMostAcross = 16;
 // That hold a lane's loads in flight.
-const int64_t kLoadRegisters = Env("B_REGS", 32);
+constexpr int64_t kLoadRegisters = 32;
 constexpr int64_t kMostLoadedRows = 8;
 constexpr int64_t kWordsPerChecker = 2048;
 constexpr int64_t kMostCheckers = 1024;
@@ -53,7 +50,7 @@ class CudaSegments final : public SpecializedKernel {
         job_(spec) {
     const Shape& x = job_.x;
     const Offsets& offsets = job_.offsets;
-    const SegmentTiling tiling(x.cols);
+    const SegmentTiling tiling(job_.attrs.width);
     const int64_t checked = offsets.segments + (job_.attrs.gathers ? x.rows : 0);
     // A warp takes its long segments one after another, so it gets several only if most are short.
     const int64_t each = x.rows <= kLongestByOneLane * offsets.segments ? tiling.down() : 1;
@@ -99,7 +96,7 @@ class CudaSegments final : public SpecializedKernel {
  private:
   size_t LayOut(void* workspace, SegmentArguments& a) const {
     WorkspaceCursor cursor(workspace);
-    a.states = cursor.Take<char>(SegmentStateBytes(job_.attrs.reducer, job_.x));
+    a.states = cursor.Take<char>(SegmentStateBytes(job_.attrs, job_.x));
     a.pieces = cursor.Take<SegmentPiece>(plan_.windows);
     a.first_bad = cursor.Take<int64_t>(plan_.checkers);
     return cursor.used();
@@ -111,14 +108,14 @@ class CudaSegments final : public SpecializedKernel {
 
 }  // namespace
 
-size_t SegmentStateBytes(Reducer reducer, const Shape& x) {
-  return 2 * SegmentTiling(x.cols).Windows(x.rows) * x.cols *
-         StateBytes(reducer, ReducedType(SegmentResultType(reducer, x.dtype)));
+size_t SegmentStateBytes(const SegmentAttrs& attrs, const Shape& x) {
+  return 2 * SegmentTiling(attrs.width).Windows(x.rows) * x.cols *
+         StateBytes(attrs.reducer, ReducedType(SegmentResultType(attrs.reducer, x.dtype)));
 }
 
 Specialization SpecializeSegments(const KernelSpec& spec) {
   const SegmentJob job(spec);
-  const SegmentTiling tiling(job.x.cols);
+  const SegmentTiling tiling(job.attrs.width);
   const auto cell_bytes = static_cast<int64_t>(SizeOf(job.stored.dtype));
   const int64_t widest_pack = spec.is_aligned ? std::min(16 / cell_bytes, tiling.cells) : 1;
   const int64_t pack = std::gcd(std::gcd(job.x.cols, job.stride), widest_pack);

@@ -245,9 +245,10 @@ class Placer {
     return seconds_before_[head + 1] - seconds_before_[survey_.items[head].first];
   }
 
-  // A rewrite may never read what lies near a bind, and users' code stays with its request.
+  // A rewrite may never read what lies near a bind, and users' code stays with its request. A
+  // branch would not find the shards' results.
   std::vector<int> LongestBranchesFirst() const {
-    if (seconds_before_.back() < 2 * kLeastBranchSeconds) return {};
+    if (seconds_before_.back() < 2 * kLeastBranchSeconds || !survey_.shards.empty()) return {};
     size_t least_budget = std::numeric_limits<size_t>::max();
     for (const Destination& destination : destinations_)
       least_budget = std::min(least_budget, destination.actor->budget());

@@ -218,6 +218,28 @@ TEST_P(BagsTest, TablesAndRowsPastTheBudgetKeepTheirBitsAndTheirErrors) {
   }
 }
 
+// Offsets that are computed cannot be cut, and nor can one bag.
+TEST_P(BagsTest, RowsThatCannotBeCutAreTakenAFewColumnsAtATime) {
+  const TestRuntime small(GetParam(), {.device_memory = kSmallBudget});
+  const Matrix table = TableOf(3000, 100, DType::kFloat);
+  for (const int64_t count : {2900, 9000}) {
+    const Matrix rows = GatherRows(table, IdsOf(RandomIds(count, 3000)));
+    for (const Matrix& offsets : {OffsetsOf({2, count - 102, 100}) + 0, OffsetsOf({count})}) {
+      const Matrix bags = SegmentSum(rows, offsets);
+      EXPECT_EQ(small.Cells(bags), Cells(bags)) << Lineage(bags);
+    }
+  }
+}
+
+TEST_P(BagsTest, TheRowsAreStoredIfFusionIsOff) {
+  const TestRuntime apart(GetParam(), {.fusion = false});
+  const Matrix rows = GatherRows(TableOf(50, 8, DType::kHalf), IdsOf(RandomIds(99, 50)));
+  const Matrix bags =
+      SegmentSum(Cast(rows, DType::kFloat) * TableOf(99, 1, DType::kFloat), OffsetsOf({9, 90}));
+  EXPECT_EQ(apart.Cells(bags), Cells(bags));
+  EXPECT_EQ(apart.Steps("SegmentSum"), 1);
+}
+
 TEST_P(BagsTest, MoreIdsThanFitAreTakenInRunsOfBags) {
   const TestRuntime small(GetParam(), {.device_memory = kSmallBudget});
   const Matrix rows =

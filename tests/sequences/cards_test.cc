@@ -37,11 +37,11 @@ TEST_P(CardsTest, EachKernelCompiles) {
         AttentionOn(GetParam(), DType::kFloat, 8, 6, /*is_causal=*/false),
         SpecializeNorm({.inputs = {x, x, x}}),
         SpecializeSegments(
-            {.attributes = Attributes(SegmentAttrs{Reducer::kMean, x.dtype, x.dtype}),
+            {.attributes = Attributes(SegmentAttrs{Reducer::kMean, x.dtype, x.dtype, x.cols}),
              .inputs = {x, ids},
              .outputs = {x}}),
         SpecializeSegments(
-            {.attributes = Attributes(SegmentAttrs{Reducer::kSum, DType::kHalf, x.dtype, true}),
+            {.attributes = Attributes(SegmentAttrs{Reducer::kSum, DType::kHalf, x.dtype, 37, true}),
              .inputs = {{9, 37, DType::kUint8}, ids, ids, {1000, 1, DType::kHalf}},
              .outputs = {x}})}) {
     EXPECT_OK(CompileCubin(kernel.Source().text, GetParam().capability)) << kernel.constants;
