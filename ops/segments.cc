@@ -14,7 +14,7 @@ namespace {
 class SegmentsOp final : public OpDef {
  public:
   constexpr SegmentsOp()
-      : OpDef({.name = "Segments", .takes = kAllTypes, .untyped_inputs = 0b1110}) {}
+      : OpDef({.name = "Segments", .takes = kAllTypes, .untyped_inputs = ~uint64_t{0}}) {}
 
   std::string_view Name(const Operator& op) const override {
     const auto attrs = op.attrs<SegmentAttrs>();
@@ -30,12 +30,12 @@ class SegmentsOp final : public OpDef {
   }
   std::optional<StackRule> Stacking(const Node& node, int) const override {
     if (IsBags(node) && node.inputs()[SegmentInput::kIds]->shape().cols != 1) return std::nullopt;
-    const uint64_t cut = IsBags(node) ? ~RowRule::First(SegmentInput::kIds) : RowRule::First(1);
-    return StackRule{
-        .rows = {.cut = cut}, .offsets = SegmentInput::kOffsets, .gives_segments = true};
+    return StackRule{.rows = {.cut = 1 << SegmentInput::kRows | 1 << SegmentInput::kWeights},
+                     .offsets = SegmentInput::kOffsets,
+                     .gives_segments = true};
   }
-  bool ReadsColumnSlices(const Node&, size_t input) const override {
-    return input == SegmentInput::kCells;
+  bool ReadsColumnSlices(const Node& node, size_t input) const override {
+    return input == node.attrs<SegmentAttrs>().stored_input();
   }
 
   std::unique_ptr<Kernel> MakeKernel(const Node&, const KernelSpec& spec,
@@ -90,7 +90,7 @@ Matrix Reduced(Reducer reducer, const Matrix& x, const Matrix& offsets) {
                                                ? GatheredRowsOf(*as_written.inputs()[0])
                                                : std::nullopt;
   if (!rows.has_value()) return as_written.Build(shape);
-  Nodes inputs = {rows->gather->inputs()[0], NodeOf(offsets), rows->gather->inputs()[1]};
+  Nodes inputs = {rows->gather->inputs()[1], NodeOf(offsets), rows->gather->inputs()[0]};
   if (rows->weights != nullptr) inputs.push_back(rows->weights);
   const SegmentAttrs attrs = {reducer, rows->weighted, x.dtype(), x.cols(), /*gathers=*/true};
   return Application({kSegments, attrs}, std::move(inputs)).Build(shape);
@@ -101,10 +101,9 @@ Matrix Reduced(Reducer reducer, const Matrix& x, const Matrix& offsets) {
 bool IsSegments(const Node& node) { return &node.def() == &kSegments; }
 
 Shape ReducedRowsOf(const Node& node) {
-  const Nodes& inputs = node.inputs();
-  const Shape& stored = inputs[SegmentInput::kCells]->shape();
+  const Shape& stored = StoredRowsOf(node)->shape();
   if (!IsBags(node)) return stored;
-  return {inputs[SegmentInput::kIds]->shape().cells(), stored.cols,
+  return {node.inputs()[SegmentInput::kIds]->shape().cells(), stored.cols,
           node.attrs<SegmentAttrs>().reduced};
 }
 
@@ -117,13 +116,10 @@ Matrix SomeSegments(const Node& node, Range segments, Range rows,
   Nodes inputs = node.inputs();
   NodePtr& offsets = inputs[SegmentInput::kOffsets];
   offsets = NodeOf(from_vector(offsets, {segments.begin, segments.end + 1}) - rows.begin);
-  if (attrs.gathers) {
-    attrs.first_position += rows.begin;
-    for (size_t i = SegmentInput::kIds; i < inputs.size(); ++i)
-      inputs[i] = NodeOf(from_vector(inputs[i], rows));
-  } else {
-    inputs[SegmentInput::kCells] = NodeOf(rows_of(inputs[SegmentInput::kCells], rows));
-  }
+  NodePtr& cut = inputs[SegmentInput::kRows];
+  cut = NodeOf(attrs.gathers ? from_vector(cut, rows) : rows_of(cut, rows));
+  if (inputs.size() > SegmentInput::kWeights) inputs.back() = NodeOf(rows_of(inputs.back(), rows));
+  attrs.first_position += rows.begin;
   return Reapply(node, {kSegments, attrs}, std::move(inputs),
                  WithLength(node.shape(), Side::kRows, Length(segments)));
 }
@@ -131,7 +127,7 @@ Matrix SomeSegments(const Node& node, Range segments, Range rows,
 Matrix WithStoredRows(const Node& bags) {
   const auto attrs = bags.attrs<SegmentAttrs>();
   const Nodes& inputs = bags.inputs();
-  Matrix x = Cast(GatherRows(MatrixOf(inputs[SegmentInput::kCells]),
+  Matrix x = Cast(GatherRows(MatrixOf(inputs[SegmentInput::kTable]),
                              MatrixOf(inputs[SegmentInput::kIds]), attrs.first_position),
                   attrs.weighted);
   if (inputs.size() > SegmentInput::kWeights) x = x * MatrixOf(inputs[SegmentInput::kWeights]);

@@ -16,6 +16,10 @@ inline bool IsBags(const Node& node) {
   return IsSegments(node) && node.attrs<SegmentAttrs>().gathers;
 }
 
+// The table of bags, and otherwise x.
+inline const NodePtr& StoredRowsOf(const Node& node) {
+  return node.inputs()[node.attrs<SegmentAttrs>().stored_input()];
+}
 // The rows that it reduces, whether they are stored or not.
 Shape ReducedRowsOf(const Node& node);
 

@@ -64,11 +64,12 @@ std::optional<IndexList> HostIndicesOf(const Node& indices, int64_t limit) {
 
 std::optional<Matrix> OnWantedRows(const Node& node, size_t most_bytes) {
   const bool is_bags = IsBags(node);
-  const size_t place_of_ids = is_bags ? SegmentInput::kIds : 1;
   Nodes inputs = node.inputs();
-  const Shape table = inputs[0]->shape();
-  const std::byte* const cells = HostCellsOf(*inputs[0]);
-  const std::optional<IndexList> ids = HostIndicesOf(*inputs[place_of_ids], table.rows);
+  NodePtr& table_input = inputs[is_bags ? SegmentInput::kTable : 0];
+  NodePtr& ids_input = inputs[is_bags ? SegmentInput::kIds : 1];
+  const Shape table = table_input->shape();
+  const std::byte* const cells = HostCellsOf(*table_input);
+  const std::optional<IndexList> ids = HostIndicesOf(*ids_input, table.rows);
   if (cells == nullptr || !ids.has_value()) return std::nullopt;
 
   const size_t most_rows = most_bytes / RowBytes(table);
@@ -88,8 +89,8 @@ std::optional<Matrix> OnWantedRows(const Node& node, size_t most_bytes) {
     if (wanted.size() > most_rows) return std::nullopt;
     new_ids.push_back(place->second);
   }
-  inputs[0] = NodeOf(InputOfRows(cells, table, wanted, std::min<int64_t>(ids->count, most_rows)));
-  inputs[place_of_ids] = NodeOf(FromHost(HostMatrix::Dense(ids->count, 1, std::move(new_ids))));
+  table_input = NodeOf(InputOfRows(cells, table, wanted, std::min<int64_t>(ids->count, most_rows)));
+  ids_input = NodeOf(FromHost(HostMatrix::Dense(ids->count, 1, std::move(new_ids))));
   return Application(node.op(), std::move(inputs)).Build(node.shape());
 }
 

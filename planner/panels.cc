@@ -190,7 +190,7 @@ std::optional<Matrix> Splitter::PickOnHost(const Node& node) {
 // Bags store their rows only if the table can neither stay on the device nor be picked from on the
 // host. One with fewer rows than there are ids is better read a few columns at a time.
 std::optional<Matrix> Splitter::SplitSegments(const Node& node) {
-  const Node& stored = *node.inputs()[SegmentInput::kCells];
+  const Node& stored = *StoredRowsOf(node);
   if (!footprints_.Crowds(stored)) return ReduceByRuns(node);
   if (!IsBags(node)) {
     const std::optional<Matrix> runs = ReduceByRuns(node);
@@ -209,7 +209,7 @@ std::optional<Matrix> Splitter::SplitSegments(const Node& node) {
 // A segment has the same bits in any company, so any cut between two will do.
 std::optional<Matrix> Splitter::ReduceByRuns(const Node& node) {
   const auto attrs = node.attrs<SegmentAttrs>();
-  const Node& stored = *node.inputs()[SegmentInput::kCells];
+  const Node& stored = *StoredRowsOf(node);
   const Shape x = ReducedRowsOf(node);
   size_t room = options_.budget / kPanelsInBudget;
   size_t row_bytes = RowBytes(x);
@@ -231,7 +231,7 @@ std::optional<Matrix> Splitter::ReduceByRuns(const Node& node) {
 }
 
 std::optional<Matrix> Splitter::ReduceByColumns(const Node& node) {
-  const Matrix stored = MatrixOf(node.inputs()[SegmentInput::kCells]);
+  const Matrix stored = MatrixOf(StoredRowsOf(node));
   const auto width =
       static_cast<int64_t>(gathered_bytes() / (stored.rows() * SizeOf(stored.dtype())));
   if (width == 0 || width >= stored.cols()) return std::nullopt;
@@ -239,7 +239,8 @@ std::optional<Matrix> Splitter::ReduceByColumns(const Node& node) {
   if (ranges.empty()) return std::nullopt;
   const auto slices = Panels(ranges.size(), [&](size_t i) {
     Nodes inputs = node.inputs();
-    inputs[SegmentInput::kCells] = NodeOf(Slice(stored, {0, stored.rows()}, ranges[i]));
+    inputs[node.attrs<SegmentAttrs>().stored_input()] =
+        NodeOf(Slice(stored, {0, stored.rows()}, ranges[i]));
     return Reapply(node, node.op(), std::move(inputs),
                    WithLength(node.shape(), Side::kCols, Length(ranges[i])));
   });

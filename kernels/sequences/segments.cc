@@ -7,8 +7,8 @@ namespace weir {
 
 SegmentJob::SegmentJob(const KernelSpec& spec)
     : attrs(spec.attrs<SegmentAttrs>()),
-      stored(spec.inputs[SegmentInput::kCells]),
-      stride(spec.StrideOf(SegmentInput::kCells)),
+      stored(spec.inputs[attrs.stored_input()]),
+      stride(spec.StrideOf(attrs.stored_input())),
       x{attrs.gathers ? spec.inputs[SegmentInput::kIds].cells() : stored.rows, stored.cols,
         attrs.reduced},
       offsets(OffsetsOver(x.rows, spec.inputs[SegmentInput::kOffsets])),

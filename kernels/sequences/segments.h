@@ -1,6 +1,6 @@
-// Reductions over runs of rows, on either device. The inputs are x and the offsets. For *bags* they
-// are a table, the offsets, the ids of its rows and perhaps a weight for each id, and x is never
-// stored. A segment's rows are taken in an order that depends only on its length and the width.
+// Reductions over runs of rows, on either device. The inputs are x and the offsets. *Bags* never
+// store x: they have ids in its place, and then a table and perhaps a weight for each id. A
+// segment's rows are taken in an order that depends only on its length and the width.
 
 #ifndef WEIR_KERNELS_SEQUENCES_SEGMENTS_H_
 #define WEIR_KERNELS_SEQUENCES_SEGMENTS_H_
@@ -14,17 +14,19 @@
 
 namespace weir {
 
+struct SegmentInput {
+  enum : uint8_t { kRows, kOffsets, kTable, kWeights, kIds = kRows };
+};
+
 // A stored cell is cast to `weighted`, multiplied by any weight, and cast to `reduced`.
 struct [[gnu::packed]] SegmentAttrs {
+  size_t stored_input() const { return gathers ? SegmentInput::kTable : SegmentInput::kRows; }
+
   Reducer reducer;
   DType weighted, reduced;
   int64_t width;  // Which decides the order. It is that of all the columns, if these are only some.
   bool gathers = false;
   int64_t first_position = 0;  // Of the first id, among all of them.
-};
-
-struct SegmentInput {
-  enum : uint8_t { kCells, kOffsets, kIds, kWeights };
 };
 
 constexpr DType SegmentResultType(Reducer reducer, DType operand) {

@@ -27,7 +27,7 @@ constexpr size_t kCacheLineBytes = 64;
 class RowReader {
  public:
   RowReader(const SegmentJob& job, const KernelArgs& args)
-      : cells_(static_cast<const std::byte*>(args.inputs[SegmentInput::kCells].data)),
+      : cells_(static_cast<const std::byte*>(args.inputs[job.attrs.stored_input()].data)),
         cell_bytes_(SizeOf(job.stored.dtype)),
         stride_(job.stride),
         widen_(CastOf(job.stored.dtype, job.attrs.weighted)),

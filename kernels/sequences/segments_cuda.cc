@@ -74,7 +74,7 @@ class CudaSegments final : public SpecializedKernel {
 
   absl::Status Run(const StreamContext& context, const KernelArgs& args) const override {
     SegmentArguments a = plan_;
-    a.cells = args.inputs[SegmentInput::kCells].data;
+    a.cells = args.inputs[job_.attrs.stored_input()].data;
     a.offsets.words = args.inputs[SegmentInput::kOffsets].data;
     if (job_.attrs.gathers) a.ids = args.inputs[SegmentInput::kIds].data;
     if (job_.has_weights) a.weights = args.inputs[SegmentInput::kWeights].data;

@@ -12,7 +12,7 @@ double Real(auto count) { return static_cast<double>(count); }
 
 // Bags read a row of the table for each id.
 size_t BytesRead(const Node& node, size_t input, Shape shape) {
-  if (input == SegmentInput::kCells && IsBags(node)) shape.rows = ReducedRowsOf(node).rows;
+  if (input == SegmentInput::kTable && IsBags(node)) shape.rows = ReducedRowsOf(node).rows;
   return shape.bytes();
 }
 

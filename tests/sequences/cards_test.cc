@@ -42,7 +42,7 @@ TEST_P(CardsTest, EachKernelCompiles) {
              .outputs = {x}}),
         SpecializeSegments(
             {.attributes = Attributes(SegmentAttrs{Reducer::kSum, DType::kHalf, x.dtype, 37, true}),
-             .inputs = {{9, 37, DType::kUint8}, ids, ids, {1000, 1, DType::kHalf}},
+             .inputs = {ids, ids, {9, 37, DType::kUint8}, {1000, 1, DType::kHalf}},
              .outputs = {x}})}) {
     EXPECT_OK(CompileCubin(kernel.Source().text, GetParam().capability)) << kernel.constants;
   }
