@@ -48,6 +48,24 @@ TEST_P(CardsTest, EachKernelCompiles) {
   }
 }
 
+TEST(BagKernelTest, CompilesForEveryType) {
+  constexpr std::array kTypes = {DType::kFloat,  DType::kHalf,  DType::kBFloat16, DType::kUint8,
+                                 DType::kDouble, DType::kInt32, DType::kInt64};
+  constexpr std::array<int64_t, 7> kWidths = {1, 3, 16, 17, 100, 129, 264};
+  const Shape ids = {1000, 1, DType::kInt64};
+  for (size_t i = 0; i < kTypes.size(); ++i) {
+    const DType weighted = kTypes[(i + 1) % 7];
+    const DType reduced = kTypes[(i + 3) % 7];
+    const Reducer sum = IsFloating(reduced) ? Reducer::kSum : Reducer::kIntegerSum;
+    const Reducer reducer = std::array{sum, Reducer::kMean, Reducer::kMax}[i % 3];
+    const Specialization kernel = SpecializeSegments(
+        {.attributes = Attributes(SegmentAttrs{reducer, weighted, reduced, kWidths[i], true}),
+         .inputs = {ids, ids, {9, kWidths[i], kTypes[i]}, {1000, 1, weighted}},
+         .outputs = {{999, kWidths[i], SegmentResultType(reducer, reduced)}}});
+    EXPECT_OK(CompileCubin(kernel.Source().text, 90)) << kernel.constants;
+  }
+}
+
 TEST_P(CardsTest, AttentionFitsSharedMemory) {
   for (const DType dtype : kAllFloatingTypes) {
     for (const int32_t rows : {1, 30, 100, 4096}) {
