@@ -218,6 +218,31 @@ TEST_P(BagsTest, TablesAndRowsPastTheBudgetKeepTheirBitsAndTheirErrors) {
   }
 }
 
+TEST_P(BagsTest, AnyShareOfTheBudgetGivesTheSameBits) {
+  std::mt19937_64 random(3);
+  const auto one_of = [&](std::vector<int64_t> choices) {
+    return choices[random() % choices.size()];
+  };
+  for (int round = 0; round < 30; ++round) {
+    const TestRuntime small(GetParam(), {.device_memory = kSmallBudget});
+    // The budget holds 4,096 rows.
+    const int64_t height = one_of({1700, 2500, 3000, 3300, 3700, 4200, 9000});
+    const int64_t count = one_of({1, 1000, 1900, 3900, 12000});
+    const int64_t length = std::min(count, one_of({20, 100}));
+    const Matrix input = TableOf(height, 64, DType::kFloat);
+    Matrix table = random() % 2 == 0 ? input : input + 0;
+    if (random() % 2 == 0) table = small->Materialize(table);
+    Matrix ids = IdsOf(RandomIds(count, height));
+    if (random() % 3 == 0) ids = ids + 0;
+    Matrix offsets = OffsetsOf(std::vector<int64_t>(count / length, length));
+    if (random() % 3 == 0) offsets = offsets + 0;
+    const Matrix weights = TableOf(count, 1, DType::kFloat);
+    const Matrix bags = SegmentSum(GatherRows(table, ids) * weights, offsets);
+    EXPECT_EQ(small.Cells(bags), Cells(SegmentSum(GatherRows(input, ids) * weights, offsets)))
+        << Lineage(bags);
+  }
+}
+
 // Offsets that are computed cannot be cut, and nor can one bag.
 TEST_P(BagsTest, RowsThatCannotBeCutAreTakenAFewColumnsAtATime) {
   const TestRuntime small(GetParam(), {.device_memory = kSmallBudget});
