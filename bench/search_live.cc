@@ -1,6 +1,7 @@
 // Searches from four threads, while another changes the table.
 
 #include <chrono>
+#include <condition_variable>
 #include <future>
 #include <limits>
 #include <random>
@@ -54,9 +55,12 @@ class Writer {
   void RunUntil(const std::stop_token& stop) {
     const auto start = std::chrono::steady_clock::now();
     const std::chrono::duration<double> interval(1.0 / work_.changes_per_second);
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
     for (int turn = 1; !stop.stop_requested(); ++turn) {
       Change();
-      std::this_thread::sleep_until(start + turn * interval);
+      std::condition_variable_any().wait_until(lock, stop, start + turn * interval,
+                                               [] { return false; });
     }
     seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
@@ -137,7 +141,8 @@ void SearchLive(benchmark::State& state, const LiveWorkload& work) {
                   {"reference_ms", [&] { read(search_table); }},
                   {"plain_matrix_ms", [&] { read(search_plain); }}});
   state.counters["changes_per_s"] = writer.rate();
-  CheckNear(writer.rate(), work.changes_per_second, work.changes_per_second / 20.0);
+  if (writer.rate() < 0.98 * work.changes_per_second)
+    throw std::runtime_error("the writer fell behind");
 
   const Matrix live = writer.Live();
   const HostMatrix expected =

@@ -109,6 +109,9 @@ TEST_P(IndexingTest, ScatterRowsWritesTheLastRowForEachIndexIntoACopy) {
       EXPECT_EQ(Cells(x), before);
     }
   }
+  EXPECT_THAT(
+      Cells(ScatterRows(ToSparse(Eye(2)), IndexColumn({0}), ToSparse(MatrixFrom({{0, 5}})))),
+      ElementsAre(0, 5, 0, 1));
 }
 
 TEST_P(IndexingTest, ScatterRowsRunsInPanels) {

@@ -40,7 +40,7 @@ LiveTable Ones(const TestRuntime& runtime, int device = 0) {
   LiveTable table =
       Must(runtime->CreateTable({.columns = {{kCols}}, .capacity = kRows, .device = device}));
   Must(table.Append({AllOf(kRows, kCols, 1)}));
-  EXPECT_EQ(runtime.Scalar(Sum(table.Snapshot().columns[0])), kRows * kCols);
+  EXPECT_EQ(Must(runtime->GetScalar(Sum(table.Snapshot().columns[0]))), kRows * kCols);
   return table;
 }
 
@@ -154,6 +154,14 @@ TEST_P(TableTest, ACachedResultServesOnlyItsOwnVersion) {
   EXPECT_GT(runtime()->stats().reuse_hits, hits);
   EXPECT_EQ(gram(Raise(table, 5)), kRows + 3);
   EXPECT_EQ(gram(old), kRows);
+}
+
+TEST_P(TableTest, ACopyOfAnOldSnapshotHasItsOwnBlock) {
+  LiveTable table = Ones(runtime());
+  const Matrix copy = runtime()->Materialize(table.Snapshot().columns[0] * 1);
+  ASSERT_OK(runtime()->Ready(copy).Get());
+  ASSERT_OK(runtime()->Evict(Raise(table, 0)).Get());
+  EXPECT_TRUE(Must(runtime()->Locate(copy).Get()).on_device);
 }
 
 TEST_P(TableTest, ALeaseKeepsItsCellsAndHoldsUpNobody) {
