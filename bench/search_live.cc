@@ -44,8 +44,8 @@ HostMatrix BestIds(weir::Runtime& runtime, const HostMatrix& queries, const Matr
 // Appends, updates and erases in turn, a row at a time. Its rows are long, and so among the best.
 class Writer {
  public:
-  Writer(weir::Runtime& runtime, weir::LiveTable table, const LiveWorkload& work)
-      : table_(std::move(table)),
+  Writer(weir::Runtime& runtime, const weir::LiveTable& table, const LiveWorkload& work)
+      : table_(table),
         work_(work),
         spares_(NormalOnHost(runtime, kSpareRows, work.width, 3, /*scale=*/2)),
         live_(work.rows + kSpareRows) {

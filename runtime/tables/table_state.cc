@@ -18,7 +18,7 @@ absl::StatusOr<std::shared_ptr<LiveTable::State>> LiveTable::State::Create(
                         submitter->DestinationFor({.device = options.device}));
   if (options.columns.empty() || options.capacity < 1)
     return absl::InvalidArgumentError("there must be a column, and room for a row");
-  const std::shared_ptr<State> state(new State(std::move(submitter), *home));
+  std::shared_ptr<State> state(new State(std::move(submitter), *home));
   for (const auto [cols, dtype] : options.columns) {
     WEIR_RETURN_IF_ERROR(CheckShape({1, cols, dtype}));
     const size_t bytes = state->columns_.emplace_back(*home, cols, dtype).row_bytes();

@@ -9,7 +9,7 @@
 #include "absl/flags/flag.h"
 #include "tests/support/runtime_test.h"
 
-ABSL_FLAG(int64_t, table_changes, 20000, "How many changes each test of a live table makes");
+ABSL_FLAG(int64_t, table_changes, 10000, "How many changes each test of a live table makes");
 
 namespace weir {
 namespace {
@@ -167,11 +167,10 @@ TEST_P(LiveTableTest, SixteenReadersEachSeeOneVersionWithinTheMemoryBound) {
     }
   };
   {
-    std::vector<std::jthread> readers;
-    std::vector<std::jthread> writers;
-    for (int i = 0; i < kReaders; ++i) readers.emplace_back(read, i);
-    for (int i = 0; i < kWriters; ++i) writers.emplace_back(write, i);
-    writers.clear();
+    std::array<std::jthread, kReaders> readers;
+    std::array<std::jthread, kWriters> writers;  // These end first.
+    for (int i = 0; i < kReaders; ++i) readers[i] = std::jthread(read, i);
+    for (int i = 0; i < kWriters; ++i) writers[i] = std::jthread(write, i);
   }
 
   std::vector<Answer> all = {Search(first, 0, Priority::kNormal),

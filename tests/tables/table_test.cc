@@ -87,7 +87,7 @@ TEST_P(TableTest, ABadChangeIsNamedAndChangesNothing) {
   const TableChange good = {{0}, {Column({9})}, {2}, {Column({7, 8, 9, 10})}};
   const auto refuse = [&](auto field, auto value, StatusCode code, std::string_view text) {
     TableChange change = good;
-    change.*field = value;
+    change.*field = std::move(value);
     EXPECT_TRUE(Fails(table.Apply(change), code, text));
   };
   using Ids = std::vector<int64_t>;
@@ -216,8 +216,8 @@ TEST_P(TableTest, ReadersGoToItsDeviceUnlessTheyNameAnother) {
   const TestRuntime runtime(GetParam(), {.logical_devices = 2});
   LiveTable table = Ones(runtime, /*device=*/1);
   const size_t fetched = runtime->stats().fetched_bytes;
-  std::vector<Future<HostMatrix>> sums;
-  for (int64_t id = 0; id < 200; ++id) sums.push_back(runtime->Submit(Sum(Raise(table, id))));
+  std::vector<Future<HostMatrix>> sums(200);
+  for (int64_t id = 0; id < 200; ++id) sums[id] = runtime->Submit(Sum(Raise(table, id)));
   for (int64_t id = 0; id < 200; ++id)
     EXPECT_EQ(Must(sums[id].Get(kPatience)).at(0, 0), (kRows + id + 1) * kCols);
   EXPECT_EQ(runtime->stats().fetched_bytes, fetched);
@@ -401,7 +401,7 @@ class Trial {
 TEST_P(TableTest, EverySnapshotKeepsItsRowsInAnyBudget) {
   // The table comes to take about 100 KB.
   for (const size_t budget : {size_t{64} << 10, size_t{256} << 10, size_t{64} << 20}) {
-    for (uint64_t seed = 1; seed <= (GetParam() == TestDevice::kCuda ? 1 : 3); ++seed) {
+    for (uint64_t seed = 1; seed <= (GetParam() == TestDevice::kCuda ? 1U : 3U); ++seed) {
       SCOPED_TRACE(testing::Message() << "budget " << budget << ", seed " << seed);
       const TestRuntime runtime(GetParam(), {.device_memory = budget}, seed);
       Trial(runtime, budget + seed, /*may_fail=*/false).Run(700);
