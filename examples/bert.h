@@ -3,6 +3,7 @@
 #ifndef WEIR_EXAMPLES_BERT_H_
 #define WEIR_EXAMPLES_BERT_H_
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -49,6 +50,12 @@ struct Sentences {
     positions.push_back(position);
   }
   void EndSentence() { offsets.push_back(static_cast<int32_t>(ids.size())); }
+  std::array<weir::HostMatrix, 3> Columns() const {
+    const auto column = [](const std::vector<int32_t>& cells) {
+      return weir::HostMatrix::Dense(std::ssize(cells), 1, cells);
+    };
+    return {column(ids), column(positions), column(offsets)};
+  }
 
   std::vector<int32_t> ids;
   std::vector<int32_t> positions;      // Within their sentence.
@@ -57,16 +64,17 @@ struct Sentences {
 
 struct Bert {
   // A row of floats for each sentence: the mean over its tokens, at unit length.
-  weir::Matrix Embed(const Sentences& sentences) const {
-    const auto column = [](const std::vector<int32_t>& cells) {
-      return FromHost(weir::HostMatrix::Dense(std::ssize(cells), 1, cells));
-    };
-    const weir::AttentionOptions attention = {.heads = heads, .offsets = column(sentences.offsets)};
-    weir::Matrix x = first_norm(GatherRows(words, column(sentences.ids)) +
-                                GatherRows(positions, column(sentences.positions)));
+  weir::Matrix Embed(const weir::Matrix& ids, const weir::Matrix& places,
+                     const weir::Matrix& offsets) const {
+    const weir::AttentionOptions attention = {.heads = heads, .offsets = offsets};
+    weir::Matrix x = first_norm(GatherRows(words, ids) + GatherRows(positions, places));
     for (const BertLayer& layer : layers) x = layer(x, attention);
-    const weir::Matrix means = Cast(SegmentMean(x, *attention.offsets), weir::DType::kFloat);
+    const weir::Matrix means = Cast(SegmentMean(x, offsets), weir::DType::kFloat);
     return means / Sqrt(SumOfSquares(means, weir::Axis::kEachRow));
+  }
+  weir::Matrix Embed(const Sentences& sentences) const {
+    const auto [ids, places, offsets] = sentences.Columns();
+    return Embed(FromHost(ids), FromHost(places), FromHost(offsets));
   }
 
   weir::Matrix words, positions;  // A row for each.

@@ -72,6 +72,7 @@ exports_files(
             "user_ops",
         ],
         "runtime": [
+            "compiled",
             "explain",
             "function",
             "runtime",

@@ -52,6 +52,7 @@ struct KernelArgs {
 enum class Recording : uint8_t {
   kPlain,     // It enqueues only through device/cuda/launching.h, as ForEach() and Launch() do.
   kCaptured,  // A library or a user launches some of it, so the stream must be captured.
+  kLive,      // It never waits, but must be called for each run.
   kNever,     // It may wait for the device, or launch otherwise from one run to the next.
 };
 
@@ -102,6 +103,9 @@ class Kernel {
 
   // On CUDA, enqueues the work on the context's stream. On the CPU, does it.
   virtual absl::Status Run(const StreamContext& context, const KernelArgs& args) const = 0;
+
+  // How long one run has taken the device. Only some are timed.
+  virtual void NoteSeconds(double /*seconds*/) const {}
 
   // Reads a copy of the verdict, after the work has finished.
   virtual absl::Status Judge(const Verdict&) const { return absl::OkStatus(); }

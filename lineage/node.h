@@ -125,6 +125,10 @@ class Node {
   // The operator, as users know it.
   std::string name() const { return def().Title(*this); }
 
+  // Of a kInput: a request has taken its cells, and attached nothing.
+  void MarkSent() { was_sent_.store(true, std::memory_order_relaxed); }
+  bool was_sent() const { return was_sent_.load(std::memory_order_relaxed); }
+
   // Some rows of a kInput, as an input of their own that lives as long as this one.
   NodePtr RowsOfInput(int64_t top, int64_t bottom);
 
@@ -168,6 +172,7 @@ class Node {
   bool is_leaf_ = false;
   std::atomic<Stage> stage_ = Stage::kNew;
   std::atomic<bool> had_stand_in_ = false;
+  std::atomic<bool> was_sent_ = false;
   std::atomic<bool> is_under_version_ = false;
   std::atomic<const Key*> key_ = nullptr;
   std::unique_ptr<const Key> settled_key_;

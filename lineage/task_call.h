@@ -3,6 +3,8 @@
 #ifndef WEIR_LINEAGE_TASK_CALL_H_
 #define WEIR_LINEAGE_TASK_CALL_H_
 
+#include <atomic>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,6 +21,8 @@ struct TaskDefinition {
   TaskOptions options;
   Task::Callback callback;
   Key identity;
+  // Of its last run that was timed.
+  mutable std::atomic<double> seconds = std::numeric_limits<double>::infinity();
 };
 
 struct TaskCall {

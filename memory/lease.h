@@ -49,6 +49,7 @@ class Lease {
 
   static void* DataOf(const Resident& leased) { return leased.block_->data; }
   void* scratch() const { return scratch_.data; }
+  size_t scratch_bytes() const { return request_.scratch_bytes; }
 
   void HandOver();
   // Once the work has finished: takes the first write's block, as Tiers::GiveAway says.

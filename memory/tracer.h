@@ -21,6 +21,7 @@ struct TraceEvent {
   size_t bytes = 0;
   uint64_t request = 0;
   std::string label;
+  size_t calls = 1;  // That the request serves, if it is a batch.
 };
 
 struct Trace {

@@ -132,6 +132,8 @@ bool Inside(Range range, int64_t size) {
 
 }  // namespace
 
+constinit const OpDef& kTransposeOp = kTranspose;
+
 std::string ToString(Offset offset) {
   return absl::StrCat(" at row ", offset.top, ", column ", offset.left);
 }

@@ -9,6 +9,8 @@
 
 namespace weir {
 
+extern const OpDef& kTransposeOp;
+
 // For Describe(). An Offset is the attribute of a kSlice.
 std::string ToString(Offset offset);
 

@@ -28,6 +28,11 @@ Pairs SizedAlike(const Node& task) {
   return pairs;
 }
 
+Recording RecordingOf(const TaskOptions& options) {
+  if (options.capturable) return Recording::kCaptured;
+  return options.pure && !options.blocking ? Recording::kLive : Recording::kNever;
+}
+
 class TaskKernel final : public Kernel {
  public:
   TaskKernel(const TaskCall& call, std::vector<Shape> outputs, Pairs sized_alike, bool borrows)
@@ -35,8 +40,7 @@ class TaskKernel final : public Kernel {
                 .verdicts = std::ranges::any_of(outputs, &Shape::is_sparse) ? 1U : 0U,
                 .blocking = call.task->options.blocking,
                 .runs_user_code = true,
-                .recording =
-                    call.task->options.capturable ? Recording::kCaptured : Recording::kNever}),
+                .recording = RecordingOf(call.task->options)}),
         task_(call.task.get()),
         owned_(borrows ? nullptr : call.task),
         parameters_(call.parameters),
@@ -47,6 +51,7 @@ class TaskKernel final : public Kernel {
     for (const auto& [input, output] : sized_alike_) outputs_[output] = inputs[input];
   }
   std::optional<int64_t> Entries(size_t output) const override { return outputs_[output].entries; }
+  void NoteSeconds(double seconds) const override { task_->seconds = seconds; }
   absl::Status Judge(const Verdict& verdict) const override { return JudgeSparse(verdict); }
 
   absl::StatusOr<size_t> WorkspaceBytes(const StreamContext&) const override {

@@ -16,7 +16,8 @@ struct PlanOptions {
   bool batching = true;
   bool reuse = true;
   bool keeps_roots = false;  // Each root gets a block of its own, and is never a view of another.
-  bool packs_long_steps = false;  // They do not keep the request from being a routine.
+  // They do not keep the request from being a routine. No plan depends on it.
+  bool packs_long_steps = false;
   size_t most_nodes = std::numeric_limits<size_t>::max();
   size_t whole_budget = std::numeric_limits<size_t>::max() / 2;  // The device's.
   // That, less what users' leases take. It decides what is fused and cut into panels,

@@ -28,7 +28,7 @@ absl::StatusOr<Key> SignatureOf(const Graph& graph, const PlanOptions& options) 
     for (uint64_t word : some) hasher.Add(word);
   };
   hasher.Add(Bits(options.rewrites, options.fusion, options.batching, options.reuse,
-                  options.keeps_roots, options.packs_long_steps, graph.checkpoints.empty()),
+                  options.keeps_roots, graph.checkpoints.empty()),
              options.budget, options.slab_bytes, options.most_merged_bytes,
              std::bit_cast<uint64_t>(options.effort_per_second), graph.roots.size());
   for (const absl::StatusOr<int>& root : graph.roots) hasher.Add(root.value_or(-1));

@@ -7,6 +7,7 @@ ROOMS = [
     "executable",
     "actor",
     "submit",
+    "batching",
     "interop",
     "tables",
 ]
@@ -46,6 +47,7 @@ weir_library(
         "//device/cuda",
         "//include:runtime",
         "//kernels/loading",
+        "//runtime/batching",
         "//runtime/interop",
         "//runtime/submit",
         "//runtime/tables",

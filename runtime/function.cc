@@ -74,7 +74,7 @@ absl::StatusOr<std::vector<Matrix>> Runtime::Call(const Function& function,
   WEIR_ASSIGN_OR_RETURN(const std::vector<Destination*> candidates,
                         impl_->submitter->CandidatesFor(options));
   const bool reuses = options.reuse && impl_->submitter->options().plan.reuse;
-  impl_->submitter->SettleKeys(inputs, options, *candidates[0]);
+  impl_->submitter->SettleKeys(inputs, options);
   const Invocation call =
       InvocationOf(definition->identity, definition->anchor_owner.anchors(), inputs, scalars);
   size_t least_budget = PlanOptions().budget;

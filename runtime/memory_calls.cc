@@ -66,8 +66,8 @@ Future<DeviceLease> Runtime::Pin(std::vector<Matrix> matrices, const SubmitOptio
 
 Future<HostLease> Runtime::AcquireHostRead(const Matrix& matrix, const SubmitOptions& options) {
   Submitter& submitter = *impl_->submitter;
-  return std::move(submitter.Submit({matrix}, options, submitter.own_account(),
-                                    Job::Purpose::kHostRead)[0])
+  return std::move(submitter.Submit({matrix},
+                                    {options, submitter.own_account(), Job::Purpose::kHostRead})[0])
       .Then([is_input = NodeOf(matrix)->kind() == Op::kInput](HostMatrix cells) {
         const bool copied = !is_input && !AreLent(cells);
         return HostLease{std::move(cells), copied};

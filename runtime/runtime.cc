@@ -15,11 +15,14 @@
 namespace weir {
 
 Runtime::Impl::Impl(std::shared_ptr<Submitter> submitter, std::string note)
-    : submitter(std::move(submitter)), note(std::move(note)) {
+    : submitter(std::move(submitter)),
+      batcher(std::make_shared<Batcher>(this->submitter)),
+      note(std::move(note)) {
   BeginUse(Unforkable::kRuntime);
 }
 
 Runtime::Impl::~Impl() {
+  batcher.reset();
   submitter.reset();
   *is_gone = true;
   is_gone->notify_all();
@@ -29,9 +32,12 @@ Runtime::Impl::~Impl() {
 
 void Runtime::Impl::Shutdown(absl::Duration drain) {
   submitter->RefuseCalls();
-  if (!IsRuntimeThread()) return submitter->Stop(drain);
-  submitter->options().executor->Execute(
-      [self = weak_from_this().lock(), drain] { self->submitter->Stop(drain); });
+  const auto stop = [this, end = absl::Now() + drain] {
+    batcher->Stop(end);
+    submitter->Stop(end);
+  };
+  if (!IsRuntimeThread()) return stop();
+  submitter->options().executor->Execute([self = weak_from_this().lock(), stop] { stop(); });
 }
 
 Runtime::Runtime(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {
@@ -56,7 +62,7 @@ Future<HostMatrix> Runtime::Submit(const Matrix& result, const SubmitOptions& op
 
 std::vector<Future<HostMatrix>> Runtime::Submit(absl::Span<const Matrix> results,
                                                 const SubmitOptions& options) {
-  return impl_->submitter->Submit(results, options, impl_->submitter->own_account());
+  return impl_->batcher->Submit(results, options, impl_->submitter->own_account());
 }
 
 Future<void> Runtime::Prepare(absl::Span<const Matrix> results, const SubmitOptions& options) {
@@ -65,12 +71,12 @@ Future<void> Runtime::Prepare(absl::Span<const Matrix> results, const SubmitOpti
   if (!candidates.ok()) return Future<void>(candidates.status());
   SubmitOptions there = options;
   std::vector<Future<void>> prepared;
+  prepared.push_back(impl_->batcher->Prepare(results, options));
   for (const Destination* destination : *candidates) {
     there.device = destination->index;
     for (Future<HostMatrix>& result :
-         submitter.Submit(results, there, submitter.own_account(), Job::Purpose::kPrepare))
+         submitter.Submit(results, {there, submitter.own_account(), Job::Purpose::kPrepare}))
       prepared.push_back(std::move(result).Then([](const HostMatrix&) {}));
-    if (submitter.options().replays) prepared.push_back(destination->actor->OpenLanes());
   }
   return WhenAll(std::move(prepared));
 }
@@ -127,14 +133,9 @@ Future<void> Runtime::TrimCache(double fraction) {
 
 std::shared_ptr<Executor> Runtime::executor() const { return impl_->submitter->options().executor; }
 
-struct Tenant::Impl {
-  std::shared_ptr<Submitter> submitter;
-  std::shared_ptr<Account> account;
-};
-
 std::unique_ptr<Tenant> Runtime::CreateTenant(TenantOptions options) {
   return std::unique_ptr<Tenant>(new Tenant(std::make_unique<Tenant::Impl>(
-      impl_->submitter, impl_->submitter->OpenAccount(std::move(options)))));
+      impl_->batcher, impl_->submitter->OpenAccount(std::move(options)))));
 }
 
 Tenant::Tenant(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -149,7 +150,7 @@ Future<HostMatrix> Tenant::Submit(const Matrix& result, const SubmitOptions& opt
 
 std::vector<Future<HostMatrix>> Tenant::Submit(absl::Span<const Matrix> results,
                                                const SubmitOptions& options) {
-  return impl_->submitter->Submit(results, options, impl_->account);
+  return impl_->batcher->Submit(results, options, impl_->account);
 }
 
 Matrix Tenant::Materialize(const Matrix& result, const SubmitOptions& options) {
@@ -158,7 +159,7 @@ Matrix Tenant::Materialize(const Matrix& result, const SubmitOptions& options) {
 
 std::vector<Matrix> Tenant::Materialize(absl::Span<const Matrix> results,
                                         const SubmitOptions& options) {
-  return impl_->submitter->Materialize(results, options, impl_->account);
+  return impl_->batcher->submitter().Materialize(results, options, impl_->account);
 }
 
 Future<void> Tenant::Close() {
@@ -167,7 +168,7 @@ Future<void> Tenant::Close() {
   Account& account = *impl_->account;
   account.Close();
   std::vector<Future<void>> purged;
-  for (Destination& destination : impl_->submitter->destinations()) {
+  for (Destination& destination : impl_->batcher->submitter().destinations()) {
     purged.push_back(destination.actor->Purge(account.share(static_cast<int>(purged.size())),
                                               account.ClosedError()));
   }

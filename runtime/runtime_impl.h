@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 
+#include "runtime/batching/batcher.h"
 #include "runtime/submit/submitter.h"
 #include "weir/runtime.h"
 
@@ -22,9 +23,15 @@ struct Runtime::Impl : std::enable_shared_from_this<Impl> {
   // Set once all the rest has gone. exit() waits for that, since another thread may be at it.
   const std::shared_ptr<std::atomic<bool>> is_gone = std::make_shared<std::atomic<bool>>();
   std::shared_ptr<Submitter> submitter;  // Tenants and continuations share it.
+  std::shared_ptr<Batcher> batcher;      // Likewise.
   const std::string note;                // As in DeviceInfo.
   // Itself, in a forked child, where destroying it would wait for threads that are not there.
   std::shared_ptr<Impl> immortal;
+};
+
+struct Tenant::Impl {
+  std::shared_ptr<Batcher> batcher;
+  std::shared_ptr<Account> account;
 };
 
 }  // namespace weir

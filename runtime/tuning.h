@@ -89,8 +89,6 @@ inline constexpr size_t kMostExecutables = 2048;
 inline constexpr size_t kMostExecutableVertices = 1 << 18;  // In the graphs of them all.
 // The recent products that a device remembers, so as to store one that is asked for again.
 inline constexpr size_t kSightedProducts = 1 << 16;
-// Matching a graph against a known one is not cancelled, so it must be brief.
-inline constexpr size_t kMostKnownVertices = 1 << 13;
 // A request is packed into a routine if no step moves more than a GPU does in the time of a launch.
 inline constexpr double kMostBriefStepEffort = 32 << 20;
 // So is one of many steps that are short on average, since the actor would take about as long over
@@ -98,14 +96,47 @@ inline constexpr double kMostBriefStepEffort = 32 << 20;
 inline constexpr size_t kLeastShortSteps = 8;
 inline constexpr double kMostShortStepSeconds = 250e-6;
 inline constexpr double kMostRoutineSeconds = kMostSecondsAhead / 2;
+// So is one of many tasks that each take the device less time than the actor takes over a step. A
+// lane then calls them in turn, on one stream.
+inline constexpr size_t kLeastLiveTasks = 32;
+inline constexpr double kMostLiveTaskSeconds = 25e-6;
 // A routine holds all its memory at once. Step by step, a larger request needs less.
 constexpr size_t MostRoutineBytes(size_t budget) { return budget / 16; }
+// A batch mostly reads what its requests share, which any plan would need at once.
+constexpr size_t MostBatchRoutineBytes(size_t budget) { return budget / 4; }
 // Routines of about one size get blocks of one size, which they can take over from each other.
 constexpr size_t LeastRoutineBytes(size_t budget) {
   return std::min<size_t>(budget / 256, 1 << 20);
 }
 // Workspace that a kernel can do without must not push data off the device.
 constexpr size_t MostOptionalWorkspace(size_t budget) { return budget / 16; }
+
+// Formulas and batches.
+
+// Matching a graph against a formula is not cancelled, so it must be brief.
+inline constexpr size_t kMostFormulaVertices = 1 << 13;
+// The first run compiles. An executable is kept, and packed, when it is needed again, and that run
+// is timed.
+inline constexpr int kRunsToPack = 2;
+inline constexpr size_t kMostBindings = 8;        // Of one formula.
+inline constexpr size_t kMostTracings = 1 << 14;  // Of one compiled function.
+// The batches of one queue that run at once, on each device. One is on the device while another is
+// answered or filled. More would only make them smaller.
+inline constexpr int kTurnsOnDevice = 2;
+// Buckets double up to 32 rows, which cost a GPU little more than one. Past 128, padding adds a
+// quarter at most.
+inline constexpr uint64_t kLeastRowsBetweenLargeBuckets = 32;
+inline constexpr uint64_t kBucketsInOctave = 4;
+inline constexpr int64_t kMostBatchRows = 1 << 16;
+// The time that a batch's rows may add to reading what they share: this much, or so many times
+// that. By then each further row costs what it would in another batch.
+inline constexpr double kMostBatchSeconds = 2e-3;
+inline constexpr double kMostBatchGrowth = 4;
+// A request may wait for the batches ahead before its own runs.
+inline constexpr double kBatchesInDeadline = 2 * kTurnsOnDevice;
+constexpr size_t MostBatchValueBytes(size_t budget) { return budget / 8; }
+// The first constants of a formula, in which the requests of a batch may differ.
+inline constexpr size_t kMostPromoted = 16;
 
 // Lanes.
 
@@ -117,6 +148,9 @@ inline constexpr int kUrgentLanes = 2;
 inline constexpr int kLongLanes = 2;
 // Under steady traffic too, a lease must end by itself.
 inline constexpr std::chrono::milliseconds kLongestKeptLease{50};
+// A lane takes the scratch of the largest routine that has had the same inputs within this time.
+inline constexpr std::chrono::seconds kScratchMemory{1};
+constexpr size_t MostSharedScratch(size_t budget) { return budget / 64; }
 // Any more go to the actor, which can give them another lane.
 inline constexpr int kMostPendingOnLane = 8;
 // A caller that copies its own inputs holds the lane's mutex meanwhile.

@@ -39,6 +39,7 @@ class Variable {
   Future<void> Assign(Matrix value);
 
  private:
+  friend class Compiled;
   friend class LeaseCall;
   struct [[gnu::visibility("hidden")]] State;
 

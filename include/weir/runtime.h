@@ -17,6 +17,7 @@
 #include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "weir/cache.h"
+#include "weir/compiled.h"
 #include "weir/device_info.h"
 #include "weir/dlpack.h"
 #include "weir/eviction.h"
@@ -78,7 +79,8 @@ struct RuntimeOptions {
   bool reuse = true;     // Share results between requests, finished or in flight.
   bool rewrites = true;  // Replace parts of a graph with cheaper equivalents.
   bool fusion = true;    // Compute several operators in one kernel.
-  bool batching = true;  // Run like products and solves of one request as one call.
+  // Run as one the requests that wait together, and the like products and solves of one request.
+  bool batching = true;
   bool replay = true;  // Run a small request that recurs as one unit, and on a GPU as a CUDA graph.
   // Put calls of cuBLAS, sorts and scans into such graphs too, which takes capturing a stream. Only
   // for a program in which no thread calls cudaDeviceSynchronize(), as that would fail or crash.
@@ -141,8 +143,13 @@ class Runtime {
 
   // Gets ready for requests like this one, with these options: plans them, compiles their kernels,
   // uploads their inputs and starts the threads that replay them. It computes the results once on
-  // each device that they may go to, bypassing the reuse cache.
+  // each device that they may go to, bypassing the reuse cache. If such requests can be batched, it
+  // also runs batches of each size, on zeros.
   Future<void> Prepare(absl::Span<const Matrix> results, const SubmitOptions& options = {});
+
+  // Prepares `body` likewise, and waits for that. Calling the result is like submitting what `body`
+  // gives, but builds no graph. Fails if `body` gives an error for typical operands.
+  absl::StatusOr<Compiled> Compile(CompileOptions options, Compiled::Body body);
 
   // Counts the cells that are not 0, and gives the same matrix in whichever format is smaller.
   Future<Matrix> Compact(const Matrix& matrix, const SubmitOptions& options = {});

@@ -33,6 +33,18 @@ struct LatencyHistogram {
   double seconds = 0;  // Their sum.
 };
 
+// Of the calls that can be batched, by how many ran together.
+struct BatchHistogram {
+  static constexpr size_t kBuckets = 16;
+
+  // From 1, doubling, and then infinity.
+  static double UpperBound(size_t bucket);
+  int64_t count() const;
+
+  std::array<int64_t, kBuckets> buckets = {};  // They count batches.
+  int64_t calls = 0;                           // In them all.
+};
+
 // Summed over the devices.
 struct RuntimeStats {
   int64_t requests = 0;        // Results asked for.
@@ -41,7 +53,7 @@ struct RuntimeStats {
   int64_t expired = 0;         // Calls that passed their deadline.
   int64_t queued = 0;          // Calls that are unfinished now.
   int64_t plans = 0;           // Graphs that were planned, since no executable was kept for them.
-  int64_t routines = 0;        // Calls that ran as one unit.
+  int64_t routines = 0;        // Calls that ran as one unit, alone or in a batch.
   int64_t replays = 0;         // Of those, the ones that launched a recording.
   int64_t steps = 0;           // Kernels and tasks launched.
   int64_t reuse_hits = 0;      // Values that a request found computed, or being computed.
@@ -73,6 +85,7 @@ struct RuntimeStats {
 
   LatencyHistogram queue_latency;    // From a call to its first launch.
   LatencyHistogram request_latency;  // From a call to its last result, unless it was cut short.
+  BatchHistogram batch_sizes;
 };
 
 // As a table.

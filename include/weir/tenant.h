@@ -57,6 +57,7 @@ class Tenant {
   Future<void> Close();
 
  private:
+  friend class Compiled;
   friend class Runtime;
   struct [[gnu::visibility("hidden")]] Impl;
 

@@ -6,6 +6,7 @@
 // IWYU pragma: begin_exports
 #include "weir/cache.h"
 #include "weir/cellwise.h"
+#include "weir/compiled.h"
 #include "weir/dlpack.h"
 #include "weir/explain.h"
 #include "weir/function.h"

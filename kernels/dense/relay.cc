@@ -1,6 +1,7 @@
 #include "kernels/dense/relay.h"
 
 #include <atomic>
+#include <chrono>
 #include <cstring>
 
 #include "device/cuda/cuda_status.h"
@@ -23,6 +24,13 @@ absl::Status RelayToHost(const StreamContext& context, void* pinned, const void*
     return ToStatus(CudaRelayOut(context.stream, pinned, from, bytes, &arrived), "downloading");
   std::memcpy(pinned, from, bytes);
   std::atomic_ref(arrived).store(1, std::memory_order_release);
+  return absl::OkStatus();
+}
+
+absl::Status RelayTime(const StreamContext& context, int64_t& pinned) {
+  if (context.kind == DeviceKind::kCuda)
+    return ToStatus(CudaRelayTime(context.stream, &pinned), "timing");
+  pinned = std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
   return absl::OkStatus();
 }
 

@@ -20,6 +20,9 @@ absl::Status RelayToDevice(const StreamContext& context, void* to, const void* p
 absl::Status RelayToHost(const StreamContext& context, void* pinned, const void* from, size_t bytes,
                          uint32_t& arrived);
 
+// Writes the device's clock, in nanoseconds, once the work before it has ended.
+absl::Status RelayTime(const StreamContext& context, int64_t& pinned);
+
 }  // namespace weir
 
 #endif  // WEIR_KERNELS_DENSE_RELAY_H_

@@ -20,6 +20,12 @@ __global__ void RelayOut(uint4* to, const uint4* from, int64_t count, volatile u
   *arrived = 1;
 }
 
+__global__ void RelayClock(int64_t* pinned) {
+  int64_t now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  *pinned = now;
+}
+
 }  // namespace
 
 cudaError_t CudaRelayIn(cudaStream_t stream, void* to, const void* pinned, size_t bytes) {
@@ -32,6 +38,10 @@ cudaError_t CudaRelayOut(cudaStream_t stream, void* pinned, const void* from, si
                          uint32_t* arrived) {
   return Launch<Start::kEarly>(stream, RelayOut, 1, kThreads, static_cast<uint4*>(pinned),
                                static_cast<const uint4*>(from), bytes / sizeof(uint4), arrived);
+}
+
+cudaError_t CudaRelayTime(cudaStream_t stream, int64_t* pinned) {
+  return Launch(stream, RelayClock, 1, 1, pinned);
 }
 
 }  // namespace weir

@@ -15,6 +15,8 @@ cudaError_t CudaRelayIn(cudaStream_t stream, void* to, const void* pinned, size_
 cudaError_t CudaRelayOut(cudaStream_t stream, void* pinned, const void* from, size_t bytes,
                          uint32_t* arrived);
 
+cudaError_t CudaRelayTime(cudaStream_t stream, int64_t* pinned);
+
 }  // namespace weir
 
 #endif  // WEIR_KERNELS_DENSE_RELAY_CUDA_H_

@@ -230,7 +230,10 @@ bool KernelStep::is_certain() const {
 }
 
 void KernelStep::NoteEnd(const ActorParts& parts, std::optional<double> seconds) {
-  if (seconds.has_value()) parts.cache.NoteTime(*this, cost_, *seconds);
+  if (seconds.has_value()) {
+    parts.cache.NoteTime(*this, cost_, *seconds);
+    kernel_->NoteSeconds(*seconds);
+  }
   parts.meter.Add(job->label(), name(),
                   {.seconds = seconds.has_value() ? *seconds : parts.cache.Estimate(cost_)});
 }

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "runtime/tuning.h"
 
 namespace weir {
@@ -21,9 +22,9 @@ void Meter::Add(const std::string& label, const std::string& name, const WorkSta
 
 void Meter::NoteRoutines(const RoutineTallies& tallies) {
   for (const auto& [key, tally] : tallies) {
-    routines_ += tally.runs;
+    routines_ += tally.calls;
     replays_ += tally.replays;
-    for (const Routine::Part& part : tally.routine->parts()) {
+    for (const TimeShares::Part& part : tally.routine->shares().Parts()) {
       Add(key.second, part.name,
           {part.steps * tally.runs, part.share * tally.seconds, part.bytes * tally.runs});
     }
@@ -42,8 +43,10 @@ void Meter::StartTrace(size_t most_events, std::shared_ptr<Event> origin) {
 }
 
 void Meter::TraceSpan(const Step& step, const StepEnd& end) {
-  tracer_.Add({std::string(end.track), step.name(), end.start, end.end, step.OperandBytes(),
-               step.request, step.job->label()});
+  const size_t calls = step.job->arrivals().size();
+  tracer_.Add({std::string(end.track),
+               calls > 1 ? absl::StrCat(step.name(), ", batch of ", calls) : step.name(), end.start,
+               end.end, step.OperandBytes(), step.request, step.job->label(), calls});
 }
 
 Clock::time_point Meter::TimeOf(const Event& event, Clock::time_point otherwise) const {

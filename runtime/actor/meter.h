@@ -17,7 +17,8 @@ namespace weir {
 struct RoutineTally {
   std::shared_ptr<const Routine> routine;
   int64_t runs = 0;
-  int64_t replays = 0;
+  int64_t calls = 0;    // That those served.
+  int64_t replays = 0;  // Of the calls.
   double seconds = 0;
 };
 // By routine and label.
@@ -37,7 +38,8 @@ class Meter {
   void NoteFetch(size_t bytes, bool is_from_peer);
   // Lanes may call this one.
   void NoteFirstLaunch(const Job& job) {
-    if (!job.is_helper()) queue_latency_.Add(Clock::now() - job.arrival());
+    const Clock::time_point now = Clock::now();
+    for (const Clock::time_point arrival : job.arrivals()) queue_latency_.Add(now - arrival);
   }
 
   // These two are only for when it is tracing.

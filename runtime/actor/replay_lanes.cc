@@ -19,6 +19,10 @@ const Value* ValueOf(const StepInput& input) { return input.value.get(); }
 
 const RoutineCall& CallOf(const Step& step) { return RoutineStep::From(step)->call(); }
 
+absl::Status CheckWanted(const Job& job) {
+  return job.cancellation() != nullptr ? *job.cancellation() : absl::OkStatus();
+}
+
 }  // namespace
 
 // One lease, and what is done under it.
@@ -80,7 +84,7 @@ void ReplayLane::Run(StepPtr step, Routine::Places places, Events after, bool ke
     const std::scoped_lock lock(handover_mutex_);
     inputs_.resize(step->inputs.size());
     std::ranges::transform(step->inputs, inputs_.begin(), ValueOf);
-    scratch_bytes_ = CallOf(*step).routine->scratch_bytes();
+    scratch_bytes_ = places.scratch_bytes;
     inputs_hash_ = HashOfInputs(*step);
   }
   Post([this, step = std::move(step), keeps_lease, done = std::move(done),
@@ -89,7 +93,7 @@ void ReplayLane::Run(StepPtr step, Routine::Places places, Events after, bool ke
     run.opened = opened;
     run.places.pinned = static_cast<char*>(pinned_.get());
     run.reads = run.writes = {{pinned_.get(), Routine::kPinnedBytes}};
-    run.writes.push_back({run.places.scratch, CallOf(*step).routine->scratch_bytes()});
+    run.writes.push_back({run.places.scratch, run.places.scratch_bytes});
     for (size_t i = 0; i < step->inputs.size(); ++i)
       run.reads.push_back({run.places.leased[i], step->inputs[i].shape.bytes()});
 
@@ -140,7 +144,7 @@ bool ReplayLane::TryAdding(StepPtr& step) {
   const size_t scratch_bytes = routine.scratch_bytes();
   // The kept lease covers them. If the lane let go of them, the caller's next request would have to
   // fetch each one's counts back from that core.
-  decltype(step->inputs) inputs;
+  StepInputs inputs;
   const auto lock = LockSoon(handover_mutex_);
   if (inputs_hash_ == 0 || scratch_bytes == 0 || scratch_bytes > scratch_bytes_ ||
       !std::ranges::equal(step->inputs, inputs_, {}, ValueOf))
@@ -167,6 +171,8 @@ bool ReplayLane::Launch(const Step& step, LeasedRun& run, bool is_staged) {
   if (status.ok()) {
     if (!is_staged) routine->Stage(CallOf(step), run.places.pinned);
     script = recordings_->For(routine, run.places);
+    const bool is_timed = script == nullptr && routine->TakeTimedRun();
+    const Stream::Script timed = is_timed ? recordings_->Timed(*routine, run.places) : nullptr;
     absl::Status ran;  // The body may run on another thread, and writes these two.
     std::atomic<bool> has_failed = false;
     status = WaitForAll(*stream_, run.after);
@@ -176,7 +182,10 @@ bool ReplayLane::Launch(const Step& step, LeasedRun& run, bool is_staged) {
         ran = CatchExceptions([&] {
           if (!CallOf(step).tasks.empty() && step.job->must_clear())
             WEIR_RETURN_IF_ERROR(ZeroBytes(context, run.places.scratch, routine->scratch_bytes()));
-          return script != nullptr ? (*script)(context) : routine->Run(context, run.places);
+          if (script != nullptr) return (*script)(context);
+          if (timed != nullptr) return timed(context);
+          return routine->Run(context, run.places,
+                              {is_timed, [&] { return CheckWanted(*step.job); }});
         });
         if (!ran.ok()) has_failed = true;
       });
@@ -186,13 +195,16 @@ bool ReplayLane::Launch(const Step& step, LeasedRun& run, bool is_staged) {
     if (!has_arrived) run.outcome.health.Update(Synchronize(*stream_));
     status.Update(run.outcome.health);
     status.Update(ran);
+    if (status.ok() && is_timed) routine->NoteTimedRun(run.places.pinned);
   }
   if (!status.ok()) run.outcome.failures.emplace_back(step.job, status);
 
   const std::scoped_lock lock(tallies_mutex_);
   RoutineTally& tally = tallies_[{routine.get(), step.job->label()}];
   if (tally.runs++ == 0) tally.routine = routine;
-  tally.replays += script != nullptr ? 1 : 0;
+  const int64_t calls = std::ssize(step.job->arrivals());
+  tally.calls += calls;
+  tally.replays += script != nullptr ? calls : 0;
   tally.seconds += Seconds(Clock::now() - start);
   return status.ok();
 }
@@ -236,6 +248,17 @@ size_t ReplayLanes::FirstFree(Kind kind) const {
   size_t lane = BeginOf(kind);
   while (lane < EndOf(kind) && entries_[lane].is_taken) ++lane;
   return lane;
+}
+
+size_t ReplayLanes::ScratchFor(const Step& step, size_t needed, size_t budget) {
+  if (needed > MostSharedScratch(budget)) return needed;
+  const size_t inputs_hash = ReplayLane::HashOfInputs(step);
+  RecentScratch& recent = recent_scratch_[inputs_hash / 2 % recent_scratch_.size()];
+  const Clock::time_point now = Clock::now();
+  if (recent.inputs_hash != inputs_hash || recent.bytes <= needed ||
+      now > recent.needed_at + kScratchMemory)
+    recent = {inputs_hash, needed, now};
+  return recent.bytes;
 }
 
 size_t ReplayLanes::Take(Kind kind) {

@@ -3,6 +3,7 @@
 #ifndef WEIR_RUNTIME_ACTOR_REPLAY_LANES_H_
 #define WEIR_RUNTIME_ACTOR_REPLAY_LANES_H_
 
+#include <array>
 #include <atomic>
 #include <deque>
 #include <memory>
@@ -115,6 +116,9 @@ class ReplayLanes {
   ReplayLanes(Device& device, Mailbox& actor, Timelines& timelines, Meter& meter, bool may_capture);
 
   bool has_free(Kind kind) const { return FirstFree(kind) < EndOf(kind); }
+  // The most that a step with these inputs has lately needed. Batches of all sizes can then be
+  // handed to one lane, and find their recordings at the same addresses.
+  size_t ScratchFor(const Step& step, size_t needed, size_t budget);
   size_t Take(Kind kind);
   void Give(size_t lane);
 
@@ -159,7 +163,14 @@ class ReplayLanes {
   size_t EndOf(Kind kind) const { return bounds_[kind.index() + 1]; }
   size_t FirstFree(Kind kind) const;
 
+  struct RecentScratch {
+    size_t inputs_hash = 0;
+    size_t bytes = 0;
+    Clock::time_point needed_at;
+  };
+
   std::deque<Entry> entries_;
+  std::array<RecentScratch, 16> recent_scratch_;  // By the hash.
   std::vector<size_t> bounds_ = {0};
   int kept_leases_ = 0;
   bool may_keep_leases_ = true;

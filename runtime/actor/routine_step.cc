@@ -18,8 +18,10 @@ absl::StatusOr<LeaseRequest> RoutineStep::Needs(const StreamContext& context, si
 void RoutineStep::Start(Scheduler& scheduler, const StepPtr& self, Lease lease) {
   Meter& meter = scheduler.parts().meter;
   if (lease.allocations() > 0)
-    meter.Add(job->label(), call_.routine->parts()[0].name, {.allocations = lease.allocations()});
-  Routine::Places places = {.scratch = static_cast<char*>(lease.scratch())};
+    meter.Add(job->label(), call_.routine->shares().Parts()[0].name,
+              {.allocations = lease.allocations()});
+  Routine::Places places = {.scratch = static_cast<char*>(lease.scratch()),
+                            .scratch_bytes = lease.scratch_bytes()};
   places.leased.reserve(inputs.size());
   for (const StepInput& input : inputs) places.leased.push_back(input.view().data);
   Events after = lease.Prerequisites(kNoStream);

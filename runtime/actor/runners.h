@@ -67,10 +67,12 @@ class Runners {
     return false;
   }
 
-  // Gives the runner's timeline, or kNoStream.
-  int Take(Step& step) {
-    if (step.runner == Runner::kLane)
+  // Gives the runner's timeline, or kNoStream. A lane may ask for more scratch than its step.
+  int Take(Step& step, LeaseRequest& needs, size_t budget) {
+    if (step.runner == Runner::kLane) {
+      needs.scratch_bytes = lanes_.ScratchFor(step, needs.scratch_bytes, budget);
       return lanes_.line(step.lane = lanes_.Take({step.priority, step.is_short}));
+    }
     if (step.runner == Runner::kThread) gate_.Enter();
     if (step.runner == Runner::kThread || !step.NeedsRunner(streams_)) return kNoStream;
     // A step follows the input that was last launched on a stream, so that a chain needs no event.

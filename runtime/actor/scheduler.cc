@@ -279,7 +279,7 @@ bool Scheduler::StartNext() {
   if (!allowed.has_value()) step->phase = Phase::kWaiting;
   if (!allowed.has_value() || !MayStart(step, *allowed)) return true;
   needs->is_short = step->is_short;
-  needs->stream = runners_.Take(*step);
+  needs->stream = runners_.Take(*step, *needs, parts_.budget);
   parts_.residency.Acquire(*std::move(needs)).OnReady([this, step](Result<Lease> lease) {
     Run(step, std::move(lease));
   });

@@ -45,6 +45,8 @@ struct StepInput : StepOperand {
   bool is_missing = false;  // It failed, and the step reads garbage in its place.
 };
 
+using StepInputs = absl::InlinedVector<StepInput, 3>;
+
 struct StepOutput : StepOperand {
   using StepOperand::StepOperand;
 
@@ -112,7 +114,7 @@ struct Step {
 
   const JobPtr job;
   const Runner runner;
-  absl::InlinedVector<StepInput, 3> inputs;
+  StepInputs inputs;
   absl::InlinedVector<StepOutput, 1> outputs;
 
   // The scheduler's.

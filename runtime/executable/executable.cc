@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/hash/hash.h"
+#include "lineage/hasher.h"
 #include "planner/cancellation.h"
 #include "runtime/tuning.h"
 
@@ -49,6 +50,7 @@ bool IsSmall(const Graph& graph, const Plan& plan, const PlanOptions& options) {
     most_effort = std::max(most_effort, step.effort());
   }
   const auto steps = static_cast<double>(plan.steps.size());
+  if (options.packs_long_steps && seconds <= kMostRoutineSeconds) return true;
   return most_effort <= kMostBriefStepEffort ||
          (plan.steps.size() >= kLeastShortSteps &&
           seconds <= std::min(steps * kMostShortStepSeconds, kMostRoutineSeconds));
@@ -85,6 +87,23 @@ std::optional<std::vector<int>> DrawsToHide(const Graph& graph, const Plan& plan
   const auto is_fresh = [&](const PlanInput& root) { return origins[root.vertex] == kFreshInputs; };
   if (!draws.empty() && !std::ranges::all_of(plan.roots, is_fresh)) return std::nullopt;
   return draws;
+}
+
+// The tasks that a routine would have to call, with their parameters, which no signature has.
+// Nothing unless they are many, and each has been seen to take less than scheduling it would.
+std::optional<Key> LiveTasksOf(const Graph& graph) {
+  Hasher hasher;
+  size_t count = 0;
+  for (const Vertex& vertex : graph.vertices) {
+    if (vertex.claim || vertex.op() != Op::kTask) continue;
+    const TaskDefinition& task = *TaskCallOf(*vertex.node).task;
+    if (task.options.capturable) continue;
+    if (task.seconds.load(std::memory_order_relaxed) > kMostLiveTaskSeconds) return std::nullopt;
+    for (const uint64_t word : vertex.node->payload_key()->words) hasher.Add(word);
+    ++count;
+  }
+  if (count == 0) return Key();
+  return count >= kLeastLiveTasks ? std::optional(std::move(hasher).Finish()) : std::nullopt;
 }
 
 }  // namespace
@@ -131,21 +150,23 @@ std::optional<RoutineCall> Executable::Pack(const Graph& graph, const PlanOption
   bool recurs = false;
   for (int v : packing->draws) recurs |= drawn.Sight(absl::HashOf(graph.vertices[v].node->key()));
   if (recurs) return std::nullopt;
-  RoutineCall call(packing->routine, graph);
+  RoutineCall call = RoutineCall::Of(packing->routine, graph);
   call.hides_draws = !packing->draws.empty();
   return call;
 }
 
 const Executable::Packing* Executable::PackingFor(const Graph& graph, const PlanOptions& options,
                                                   MakeKernel make) const {
-  Vertices fresh;
+  const std::optional<Key> live_tasks = LiveTasksOf(graph);
+  if (!live_tasks.has_value()) return nullptr;
+  Variant variant = {.live_tasks = *live_tasks, .packs_long_steps = options.packs_long_steps};
   for (int v = 0; v < std::ssize(graph.vertices); ++v) {
-    if (graph.vertices[v].is_fresh) fresh.push_back(v);
+    if (graph.vertices[v].is_fresh) variant.fresh.push_back(v);
   }
   size_t next = 0;
   const auto find = [&]() -> const Packing* {
     for (; next < packing_count_.load(std::memory_order_acquire); ++next) {
-      if (packings_[next]->fresh == fresh) return packings_[next].get();
+      if (packings_[next]->variant == variant) return packings_[next].get();
     }
     return nullptr;
   };
@@ -153,7 +174,7 @@ const Executable::Packing* Executable::PackingFor(const Graph& graph, const Plan
   const std::scoped_lock lock(packing_mutex_);
   if (const Packing* found = find(); found != nullptr || next == kMostPackings) return found;
 
-  auto packing = std::make_unique<Packing>(std::move(fresh));
+  auto packing = std::make_unique<Packing>(std::move(variant));
   if (IsSmall(graph, *plan_, options)) {
     const std::optional<std::vector<int>> draws = options.reuse || !graph.checkpoints.empty()
                                                       ? DrawsToHide(graph, *plan_)
@@ -170,7 +191,8 @@ const Executable::Packing* Executable::PackingFor(const Graph& graph, const Plan
 
 std::shared_ptr<Routine> Executable::MakeRoutine(const Graph& graph, const PlanOptions& options,
                                                  MakeKernel make) const {
-  const size_t most_bytes = MostRoutineBytes(options.budget);
+  const size_t most_bytes = options.packs_long_steps ? MostBatchRoutineBytes(options.budget)
+                                                     : MostRoutineBytes(options.budget);
   std::vector<std::shared_ptr<const Kernel>> kernels(kernels_.begin(), kernels_.end());
   bool may_be_garbage = false;
   for (size_t s = 0; s < kernels.size(); ++s) {

@@ -61,9 +61,16 @@ class Executable {
  private:
   using Vertices = absl::InlinedVector<int, 4>;
 
-  // Fresh inputs travel with a routine, so its layout depends on which they are.
+  // What a routine depends on, besides the signature.
+  struct Variant {
+    friend bool operator==(const Variant&, const Variant&) = default;
+
+    Vertices fresh;  // These inputs travel with it.
+    Key live_tasks;  // Those that are not capturable.
+    bool packs_long_steps;
+  };
   struct Packing {
-    Vertices fresh;
+    Variant variant;
     std::shared_ptr<Routine> routine;  // Null if none suits.
     std::vector<int> draws;            // It may hide these only the first time they are asked for.
   };

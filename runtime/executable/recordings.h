@@ -22,6 +22,8 @@ class Recordings {
 
   // Null if the routine is to be launched directly. Valid until the next call.
   const Stream::Script* For(const std::shared_ptr<Routine>& routine, const Routine::Places& places);
+  // For one timed run, which its arguments must outlive. Null if that is to be launched directly.
+  Stream::Script Timed(const Routine& routine, const Routine::Places& places);
 
  private:
   using Address = std::pair<const Routine*, Routine::Places>;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
-#include <map>
 #include <ranges>
 #include <utility>
 
@@ -169,30 +168,25 @@ class Routine::Builder {
   }
 
   void Describe() {
-    std::map<std::string, Part> parts;
     absl::flat_hash_set<const TaskDefinition*> tasks;
-    double total = 0;
     for (size_t s = 0; s < plan_.steps.size(); ++s) {
       const PlanStep& step = plan_.steps[s];
       const Call& call = routine_.calls_[s];
-      Part& part = parts[call.kernel->traits().name];
-      ++part.steps;
-      routine_.needs_capture_ |= call.kernel->traits().recording != Recording::kPlain;
-      for (const Port& port : call.ports) part.bytes += port.shape.bytes();
+      routine_.recording_ = std::max(routine_.recording_, call.kernel->traits().recording);
       routine_.effort_ += step.effort();
-      // Even a recorded launch takes a microsecond.
-      const double effort = step.effort() + kMostBriefStepEffort / 8;
-      part.share += effort;
-      total += effort;
+      size_t bytes = 0;
+      for (const Port& port : call.ports) bytes += port.shape.bytes();
+      routine_.shares_.AddStep(call.kernel->traits().name, bytes, step.effort());
       const Vertex& first = graph_.vertices[step.members[0]];
       if (first.op() != Op::kTask) continue;
       const auto& task = TaskCallOf(*first.node).task;
       if (tasks.insert(task.get()).second) routine_.tasks_.push_back(task);
     }
-    for (const auto& [name, part] : parts)
-      routine_.parts_.push_back({name, part.steps, part.bytes, part.share / total});
     routine_.name_ =
         absl::StrCat(routine_.size(), " steps to ", routine_.calls_.back().kernel->traits().name);
+    for (const auto* box : {&routine_.inbox_, &routine_.results_}) {
+      for (const Port& port : *box) routine_.sent_bytes_ += port.shape.bytes();
+    }
     routine_.least_bytes_ = leased_bytes_ + end_;
   }
 
@@ -212,17 +206,20 @@ std::shared_ptr<Routine> Routine::Build(const Graph& graph, const Plan& plan,
   auto routine = std::make_shared<Routine>();
   for (const std::shared_ptr<const Kernel>& kernel : kernels) routine->calls_.push_back({kernel});
   Builder(graph, plan, *routine).Lay();
-  routine->is_short_ = routine->effort_ <= kShortSeconds * options.effort_per_second;
+  routine->is_short_ = routine->recording_ != Recording::kLive &&
+                       routine->effort_ <= kShortSeconds * options.effort_per_second;
   const bool fits = routine->outbox_bytes_ <= kBoxBytes &&
                     routine->inbox_bytes_ - routine->staged_bytes_ <= kBoxBytes;
   return fits ? routine : nullptr;
 }
 
-RoutineCall::RoutineCall(std::shared_ptr<Routine> called, const Graph& graph)
-    : routine(std::move(called)) {
-  for (int v : routine->staged()) staged.push_back(graph.vertices[v].node->payload());
-  for (int v : routine->scalar_sources()) AppendScalars(*graph.vertices[v].node, scalars);
-  for (const auto& task : routine->tasks()) tasks.push_back(task.lock());
+RoutineCall RoutineCall::Of(std::shared_ptr<Routine> routine, const Graph& graph) {
+  RoutineCall call;
+  for (int v : routine->staged()) call.staged.push_back(graph.vertices[v].node->payload());
+  for (int v : routine->scalar_sources()) AppendScalars(*graph.vertices[v].node, call.scalars);
+  for (const auto& task : routine->tasks()) call.tasks.push_back(task.lock());
+  call.routine = std::move(routine);
+  return call;
 }
 
 absl::StatusOr<size_t> Routine::ScratchBytes(const StreamContext& context, size_t budget) {
@@ -247,11 +244,19 @@ void Routine::Stage(const RoutineCall& call, char* pinned) const {
   std::ranges::copy(call.scalars, reinterpret_cast<int64_t*>(pinned + kBoxesStart + staged_bytes_));
 }
 
-absl::Status Routine::Run(const StreamContext& context, const Places& places) const {
+absl::Status Routine::Run(const StreamContext& context, const Places& places,
+                          const RunOptions& options) const {
+  int64_t* reading = Readings(places.pinned);
+  const auto read_clock = [&] {
+    return options.is_timed ? RelayTime(context, *reading++) : absl::OkStatus();
+  };
   char* const boxes = places.pinned + kBoxesStart;
   WEIR_RETURN_IF_ERROR(RelayToDevice(context, places.scratch, boxes, inbox_bytes_));
+  for (size_t i = 0; i < TimeShares::kFirstReadings; ++i) WEIR_RETURN_IF_ERROR(read_clock());
   for (const Call& call : calls_) {
+    if (options.check_wanted != nullptr) WEIR_RETURN_IF_ERROR(options.check_wanted());
     WEIR_RETURN_IF_ERROR(Annotate(RunCall(call, context, places), call.kernel->traits().name));
+    WEIR_RETURN_IF_ERROR(read_clock());
   }
   return RelayToHost(context, boxes + inbox_bytes_, places.scratch + inbox_bytes_, outbox_bytes_,
                      ArrivalFlag(places.pinned));

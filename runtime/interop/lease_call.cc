@@ -177,15 +177,20 @@ void LeaseCall::Grant(LeaseStep::Grant grant, std::shared_ptr<LeaseLink> link) {
 
 void LeaseCall::Finish(const absl::Status& outcome, bool has_taken_over) {
   // The next writer must find no handle on a version but its variable's.
-  for (Write& write : std::exchange(writes_, {})) {
+  std::vector<std::pair<Variable::State*, Version>> versions;
+  std::vector<Write> writes = std::exchange(writes_, {});
+  for (Write& write : writes) {
     if (outcome.ok() || (write.taken.has_value() && has_taken_over)) {
       const Key key = write.after->key();
-      write.variable->Publish(
+      versions.emplace_back(
+          write.variable.get(),
           Version(HeldMatrix(write.shape, key, nullptr, {.claims = {std::move(write.after)}})));
     } else if (write.taken.has_value()) {
-      write.variable->Publish(*std::move(write.taken));
+      versions.emplace_back(write.variable.get(), *std::move(write.taken));
     }
   }
+  Variable::State::PublishTogether(std::move(versions));
+  writes.clear();
   job_->Answer(0, HostMatrix());
   if (turn_ != nullptr) turn_->End();
   if (!outcome.ok()) granted_.Set(outcome);

@@ -1,6 +1,8 @@
 #include "runtime/interop/variable_state.h"
 
+#include <algorithm>
 #include <utility>
+#include "async/spin.h"
 #include "lineage/task_call.h"
 #include "lineage/value_store.h"
 #include "ops/binds.h"
@@ -35,9 +37,36 @@ Matrix Variable::State::Snapshot() {
 }
 
 void Variable::State::Publish(Version version) {
-  NodeOf(version.matrix)->MarkVersion();
-  const std::scoped_lock lock(mutex);
-  std::swap(current, version);
+  std::vector<std::pair<State*, Version>> versions;
+  versions.emplace_back(this, std::move(version));
+  PublishTogether(std::move(versions));
+}
+
+Variable::State::Locks Variable::State::LockAll(absl::InlinedVector<State*, 8> states) {
+  std::ranges::sort(states);
+  states.erase(std::ranges::unique(states).begin(), states.end());
+  Locks locks;
+  for (State* state : states) locks.push_back(LockSoon(state->mutex));
+  return locks;
+}
+
+void Variable::State::SnapshotTogether(absl::Span<const Variable> variables,
+                                       absl::FunctionRef<void(Matrix)> take) {
+  absl::InlinedVector<State*, 8> states;
+  for (const Variable& variable : variables) states.push_back(variable.state_.get());
+  [[maybe_unused]] const Locks locks = LockAll(states);
+  for (const State* state : states) take(state->current.matrix);
+}
+
+// The old versions outlive the locks.
+void Variable::State::PublishTogether(std::vector<std::pair<State*, Version>> versions) {
+  absl::InlinedVector<State*, 8> states;
+  for (const auto& [state, version] : versions) {
+    NodeOf(version.matrix)->MarkVersion();
+    states.push_back(state);
+  }
+  [[maybe_unused]] const Locks locks = LockAll(std::move(states));
+  for (auto& [state, version] : versions) std::swap(state->current, version);
 }
 
 std::optional<Version> Variable::State::TakeIfUnseen(ValueStore& store) {

@@ -27,6 +27,11 @@ struct Version {
 struct Variable::State {
   Matrix Snapshot();
   void Publish(Version version);
+  // Whoever takes snapshots together sees all of the versions that were published together, or
+  // none.
+  static void SnapshotTogether(absl::Span<const Variable> variables,
+                               absl::FunctionRef<void(Matrix)> take);
+  static void PublishTogether(std::vector<std::pair<State*, Version>> versions);
   // Takes the current version away if nothing else can ever read it, and it is in `store`. Until
   // the next one is published, snapshots carry an error.
   std::optional<Version> TakeIfUnseen(ValueStore& store);
@@ -34,6 +39,10 @@ struct Variable::State {
   WriterTurn::Line line;
   std::mutex mutex;
   Version current;  // Under that mutex.
+
+ private:
+  using Locks = absl::InlinedVector<std::unique_lock<std::mutex>, 8>;
+  static Locks LockAll(absl::InlinedVector<State*, 8> states);
 };
 
 }  // namespace weir

@@ -27,6 +27,7 @@ void Intake::AddTo(RuntimeStats& stats) const {
   stats.expired = expired;
   for (const Throttle& queue : queues) stats.queued += static_cast<int64_t>(queue.calls());
   stats.request_latency = latency.Read();
+  stats.batch_sizes = batch_sizes.Read();
 }
 
 Account::Account(std::shared_ptr<Intake> intake) : intake_(std::move(intake)) {

@@ -42,6 +42,7 @@ struct Intake {
   std::atomic<int64_t> cancelled = 0;
   std::atomic<int64_t> expired = 0;
   LatencyCounter latency;
+  BatchCounter batch_sizes;
 };
 
 class Job;

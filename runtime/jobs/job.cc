@@ -138,12 +138,13 @@ void Job::Cancel(const absl::Status& status) {
   if (is_finished() || is_cut_short_.exchange(true)) return;
   cancellation_ = status;
   is_cancelled_ = true;
-  if (!is_helper_) Count(status);
+  Count(status);
   withdraw_(shared_from_this());  // First, so that it comes before whatever the caller does next.
   Fail(status);
 }
 
 void Job::Count(const absl::Status& cut_short) const {
+  if (is_helper_ || purpose_ == Purpose::kBatch) return;
   Intake& intake = account_->intake();
   ++(absl::IsDeadlineExceeded(cut_short) ? intake.expired
      : absl::IsCancelled(cut_short)      ? intake.cancelled

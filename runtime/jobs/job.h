@@ -13,6 +13,7 @@
 
 #include "absl/container/fixed_array.h"
 #include "absl/container/inlined_vector.h"
+#include "absl/types/span.h"
 #include "async/spin.h"
 #include "device/device.h"
 #include "lineage/value.h"
@@ -44,7 +45,9 @@ class Job : public std::enable_shared_from_this<Job> {
     kResults,
     kPrepare,  // It is planned as a request for the results would be, but bypasses the reuse cache.
     kHostRead,  // A result that is on the host may be lent where it is.
+    kBatch,     // It does the work of other jobs, which have passed the throttles.
   };
+  using Arrivals = absl::InlinedVector<Clock::time_point, 1>;
 
   // Has the actor skip what only this job needs.
   using Withdraw = std::function<void(std::shared_ptr<Job>)>;
@@ -78,7 +81,10 @@ class Job : public std::enable_shared_from_this<Job> {
   void set_caller_event(ForeignEventPtr event) { caller_event_ = std::move(event); }
 
   Purpose purpose() const { return purpose_; }
-  void set_purpose(Purpose purpose) { purpose_ = purpose; }
+  void set_purpose(Purpose purpose, const Arrivals& served) {
+    purpose_ = purpose;
+    served_ = served;
+  }
   // Whether memory must be cleared before users' code can read it.
   bool must_clear() const { return account_->intake().has_tenants; }
 
@@ -108,6 +114,10 @@ class Job : public std::enable_shared_from_this<Job> {
   Priority priority() const { return priority_; }
   const std::string& label() const { return label_; }
   Clock::time_point arrival() const { return arrival_; }
+  // Of the calls that it stands for: its own, those of a batch, or none.
+  absl::Span<const Clock::time_point> arrivals() const {
+    return is_helper_ ? absl::MakeConstSpan(served_) : absl::MakeConstSpan(&arrival_, 1);
+  }
   const std::optional<Clock::time_point>& deadline() const { return deadline_; }
   double due() const { return booking_.due(); }
   Work& work() { return work_; }
@@ -149,6 +159,7 @@ class Job : public std::enable_shared_from_this<Job> {
   bool is_helper_ = false;
   bool was_admitted_ = false;
   Purpose purpose_ = Purpose::kResults;
+  Arrivals served_;
   std::shared_ptr<Share> share_;
   ForeignEventPtr caller_event_;
   std::shared_ptr<std::atomic<int>> threads_calls_;  // Of Materialize, if it is one of them.

@@ -44,6 +44,15 @@ void PrintLatency(std::ostream& out, const char* name, const LatencyHistogram& l
                             latency.Quantile(0.5) * 1e3, latency.Quantile(0.99) * 1e3, name);
 }
 
+void PrintBatches(std::ostream& out, const BatchHistogram& sizes) {
+  if (sizes.calls > 0)
+    out << absl::StreamFormat("\n%14s  %s\n", "batches", "calls in each, at most");
+  for (size_t i = 0; i < BatchHistogram::kBuckets; ++i) {
+    if (sizes.buckets[i] > 0)
+      out << absl::StreamFormat("%14d  %g\n", sizes.buckets[i], BatchHistogram::UpperBound(i));
+  }
+}
+
 void AppendWork(std::string& text, const char* kind, const WorkByName& all) {
   WorkByName escaped;  // Two names that are not UTF-8 may become one.
   for (const auto& [name, work] : all) {
@@ -59,15 +68,16 @@ void AppendWork(std::string& text, const char* kind, const WorkByName& all) {
   });
 }
 
-void AppendLatency(std::string& text, const char* metric, const LatencyHistogram& latency) {
+template <typename Histogram>
+void AppendHistogram(std::string& text, const char* metric, const Histogram& histogram, auto sum) {
   absl::StrAppend(&text, "# TYPE ", metric, " histogram\n");
   int64_t count = 0;
-  for (size_t i = 0; i < LatencyHistogram::kBuckets; ++i) {
-    count += latency.buckets[i];
-    absl::StrAppend(&text, metric, "_bucket{le=\"", Number(LatencyHistogram::UpperBound(i)), "\"} ",
-                    count, "\n");
+  for (size_t i = 0; i < Histogram::kBuckets; ++i) {
+    count += histogram.buckets[i];
+    absl::StrAppend(&text, metric, "_bucket{le=\"", Number(Histogram::UpperBound(i)), "\"} ", count,
+                    "\n");
   }
-  absl::StrAppend(&text, metric, "_sum ", Number(latency.seconds), "\n", metric, "_count ", count,
+  absl::StrAppend(&text, metric, "_sum ", Number(histogram.*sum), "\n", metric, "_count ", count,
                   "\n");
 }
 
@@ -91,6 +101,7 @@ std::ostream& operator<<(std::ostream& out, const RuntimeStats& stats) {
   out << absl::StreamFormat("\n%14s %12s %16s  %s\n", "calls", "p50, ms", "p99, ms", "latency");
   PrintLatency(out, "queue", stats.queue_latency);
   PrintLatency(out, "request", stats.request_latency);
+  PrintBatches(out, stats.batch_sizes);
   PrintWork(out, "operator", stats.operators);
   PrintWork(out, "label", stats.labels);
   return out;
@@ -104,8 +115,11 @@ std::string PrometheusText(const RuntimeStats& stats) {
     absl::StrAppend(&text, "# TYPE ", metric, is_counter ? " counter\n" : " gauge\n", metric, " ",
                     Number(stats.*figure), "\n");
   });
-  AppendLatency(text, "weir_queue_latency_seconds", stats.queue_latency);
-  AppendLatency(text, "weir_request_latency_seconds", stats.request_latency);
+  AppendHistogram(text, "weir_queue_latency_seconds", stats.queue_latency,
+                  &LatencyHistogram::seconds);
+  AppendHistogram(text, "weir_request_latency_seconds", stats.request_latency,
+                  &LatencyHistogram::seconds);
+  AppendHistogram(text, "weir_batch_size", stats.batch_sizes, &BatchHistogram::calls);
   AppendWork(text, "operator", stats.operators);
   AppendWork(text, "label", stats.labels);
   return text;
@@ -144,8 +158,8 @@ std::string ChromeTrace(std::vector<Trace> traces, const std::vector<DeviceInfo>
               ? R"("ph":"i","s":"t")"
               : absl::StrFormat(R"("ph":"X","dur":%d.%03d)", length / 1000, length % 1000),
           Quoted(event.name), device + 1, track.number, start / 1000, start % 1000);
-      absl::StrAppendFormat(&text, R"("args":{"bytes":%d,"request":%d,"label":%s}})", event.bytes,
-                            event.request, Quoted(event.label));
+      absl::StrAppendFormat(&text, R"("args":{"bytes":%d,"request":%d,"calls":%d,"label":%s}})",
+                            event.bytes, event.request, event.calls, Quoted(event.label));
     }
   }
   return text + "\n]}\n";

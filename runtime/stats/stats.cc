@@ -1,6 +1,7 @@
 #include "runtime/stats/stats.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -42,6 +43,24 @@ void LatencyCounter::Add(Clock::duration latency) {
 
 LatencyHistogram LatencyCounter::Read() const {
   LatencyHistogram histogram = {.seconds = Seconds(std::chrono::nanoseconds(nanoseconds_))};
+  std::ranges::copy(buckets_, histogram.buckets.begin());
+  return histogram;
+}
+
+double BatchHistogram::UpperBound(size_t bucket) {
+  return bucket + 1 < kBuckets ? std::exp2(bucket) : std::numeric_limits<double>::infinity();
+}
+
+int64_t BatchHistogram::count() const { return std::reduce(buckets.begin(), buckets.end()); }
+
+void BatchCounter::Add(size_t calls) {
+  buckets_[std::min<size_t>(std::bit_width(calls - 1), buckets_.size() - 1)].fetch_add(
+      1, std::memory_order_relaxed);
+  calls_.fetch_add(static_cast<int64_t>(calls), std::memory_order_relaxed);
+}
+
+BatchHistogram BatchCounter::Read() const {
+  BatchHistogram histogram = {.calls = calls_};
   std::ranges::copy(buckets_, histogram.buckets.begin());
   return histogram;
 }

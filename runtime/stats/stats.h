@@ -71,6 +71,17 @@ class LatencyCounter {
   std::atomic<int64_t> nanoseconds_ = 0;
 };
 
+// Thread-safe.
+class BatchCounter {
+ public:
+  void Add(size_t calls);
+  BatchHistogram Read() const;
+
+ private:
+  std::array<std::atomic<int64_t>, BatchHistogram::kBuckets> buckets_ = {};
+  std::atomic<int64_t> calls_ = 0;
+};
+
 }  // namespace weir
 
 #endif  // WEIR_RUNTIME_STATS_STATS_H_

@@ -61,15 +61,6 @@ Graph Claimer::Gather(absl::Span<const NodePtr> roots, const PlanOptions& option
   return graph;
 }
 
-std::optional<Graph> Claimer::Recognise(absl::Span<const NodePtr> roots, const KnownGraph& known) {
-  std::optional<Graph> graph = known.Match(roots, store_);
-  for (size_t v = 0; graph.has_value() && v < graph->vertices.size(); ++v) {
-    Vertex& vertex = graph->vertices[v];
-    if (vertex.is_fresh) vertex.claim = ClaimInput(*vertex.node);
-  }
-  return graph;
-}
-
 // False if its step has been skipped for a cancelled request.
 bool Claimer::CountOn(const Claim& claim) {
   return claim->has_succeeded() || admission_.demands.emplace_back(claim.value());
@@ -191,7 +182,7 @@ Claim Claimer::ClaimInput(Node& input) {
   if (const Claim found = input.is_unique() ? Claim() : store_.Find(key))
     return input.AttachInput(found);
   new_input_bytes_ += input.shape().bytes();
-  if (input.is_unique()) fresh_.push_back(&input);
+  if (input.is_unique() && !input.was_sent()) fresh_.push_back(&input);
   return input.AttachInput(store_.CreateInput(key, input.shape(), input.payload(),
                                               !input.is_unique(), admission_.job->share()));
 }

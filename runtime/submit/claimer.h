@@ -48,8 +48,6 @@ class Claimer {
 
   // Gathers the graph, and marks its fresh inputs.
   Graph Gather(absl::Span<const NodePtr> roots, const PlanOptions& options);
-  // The same, only for a call of the known graph's routine. Claims nothing unless it matches.
-  std::optional<Graph> Recognise(absl::Span<const NodePtr> roots, const KnownGraph& known);
 
   // For a value that cannot be computed again: a materialised one, or a task's that runs once.
   absl::StatusOr<Claim> ClaimAttached(const Node& node, size_t index);

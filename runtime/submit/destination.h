@@ -12,7 +12,6 @@
 #include "kernels/compiler/module_cache.h"
 #include "runtime/actor/device_actor.h"
 #include "runtime/executable/executable_cache.h"
-#include "runtime/submit/known_graphs.h"
 #include "runtime/tuning.h"
 
 namespace weir {
@@ -27,7 +26,6 @@ struct Destination {
   std::unique_ptr<DeviceActor> actor;
   std::shared_ptr<ModuleCache> modules;  // Its card's. Null on the CPU.
   ExecutableCache executables;
-  KnownGraphs known_graphs;
   Sightings products{kSightedProducts};
 
   std::vector<Destination*> siblings;  // The runtime's other devices.

@@ -66,11 +66,6 @@ Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
   // A routine would leave no small input on the device.
   const bool only_prepares = job_->purpose() == Job::Purpose::kPrepare;
   may_replay &= !only_prepares;
-  const Key name = may_replay
-                       ? KnownGraphs::NameOf(roots, options, job_->account().options().held_bytes)
-                       : Key();
-  if (may_replay && branches.empty() && TryRecognising(roots, name)) return;
-
   graph_ = claimer_.Gather(roots, options);
   if (!graph_.cancellation.ok()) GiveUp(graph_.cancellation);
   if (std::ranges::none_of(graph_.roots, &absl::StatusOr<int>::ok)) return;
@@ -94,7 +89,7 @@ Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
   }
   if (may_replay) {
     if (std::optional<RoutineCall> call = executable->Pack(graph_, options, make, cache.drawn())) {
-      destination.known_graphs.Add(name, KnownGraph::Of(graph_, *call));
+      is_as_written_ = graph_.rewritten.empty() && !call->hides_draws && call->tasks.empty();
       MakeRoutineStep(*std::move(call));
       return;
     }
@@ -104,15 +99,6 @@ Request::Request(Destination& destination, absl::Span<const NodePtr> roots,
   if (plan_ == nullptr) return;
   FailUnfitRoots(graph_, *plan_, options.whole_budget,
                  [this](size_t step) -> const std::string& { return steps_[step]->name(); });
-}
-
-bool Request::TryRecognising(absl::Span<const NodePtr> roots, const Key& name) {
-  const std::shared_ptr<const KnownGraph> known = destination_.known_graphs.Find(name);
-  std::optional<Graph> graph = known != nullptr ? claimer_.Recognise(roots, *known) : std::nullopt;
-  if (!graph.has_value()) return false;
-  graph_ = *std::move(graph);
-  MakeRoutineStep(RoutineCall(known->routine(), graph_));
-  return true;
 }
 
 // Leaves it as a request whose roots are all errors.
@@ -195,6 +181,20 @@ void Request::MakeRoutineStep(RoutineCall call) {
   step.inputs.reserve(routine_->leased().size());
   for (int v : routine_->leased())
     step.inputs.emplace_back(std::move(graph_.vertices[v].claim), graph_.vertices[v].shape());
+}
+
+std::optional<PackedRequest> Request::Packed(const PlanSetting& setting) const {
+  if (!is_as_written_) return std::nullopt;
+  const auto keys = [this](const std::vector<int>& vertices) {
+    std::vector<Key> all;
+    all.reserve(vertices.size());
+    for (const int v : vertices) all.push_back(graph_.vertices[v].node->key());
+    return all;
+  };
+  PackedRequest packed = {setting, routine_, keys(routine_->staged()), keys(routine_->leased()),
+                          keys(routine_->scalar_sources())};
+  for (const int v : routine_->leased()) packed.are_leased.push_back(graph_.vertices[v].is_leased);
+  return packed;
 }
 
 void Request::Commit() {

@@ -11,6 +11,7 @@
 #include "runtime/actor/kernel_step.h"
 #include "runtime/submit/claimer.h"
 #include "runtime/submit/destination.h"
+#include "runtime/submit/submission.h"
 
 namespace weir {
 
@@ -23,6 +24,9 @@ class Request {
 
   // If so, it has one step, which answers for all the roots.
   bool is_routine() const { return routine_ != nullptr; }
+
+  // Nothing unless it is a routine that can serve any request like it.
+  std::optional<PackedRequest> Packed(const PlanSetting& setting) const;
 
   // False if it has failed already, or could never run.
   bool may_succeed(size_t root) const { return graph_.roots[root].ok(); }
@@ -52,7 +56,6 @@ class Request {
   size_t new_input_bytes() const { return claimer_.new_input_bytes(); }
 
  private:
-  bool TryRecognising(absl::Span<const NodePtr> roots, const Key& name);
   void GiveUp(const absl::Status& cause);
   void MakeSteps(const Executable& executable, Executable::MakeKernel make);
   void MakeRoutineStep(RoutineCall call);
@@ -78,6 +81,7 @@ class Request {
   bool awaits_defer_ = false;
   std::optional<Charge> reserved_;
   std::shared_ptr<Routine> routine_;
+  bool is_as_written_ = false;        // Of a routine.
   std::shared_ptr<const Plan> plan_;  // Null if it is a routine, or if every root is an error.
   std::shared_ptr<const Trail> trail_after_;
   std::vector<std::shared_ptr<KernelStep>> steps_;  // One for each of the plan's.

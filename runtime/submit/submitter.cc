@@ -12,6 +12,7 @@
 #include "ops/application.h"
 #include "ops/binds.h"
 #include "ops/sparse.h"
+#include "runtime/actor/routine_step.h"
 #include "runtime/submit/lookup.h"
 #include "runtime/submit/results.h"
 #include "runtime/tuning.h"
@@ -51,6 +52,13 @@ bool IsTiedToDevice(const SubmitOptions& options) {
          options.after_event != nullptr;
 }
 
+// In few sizes, so that plans recur.
+size_t PlannedBudget(const Destination& destination) {
+  const size_t whole = destination.actor->budget();
+  const size_t leased = RoundUp(destination.actor->leased_bytes(), whole / kSlabsInBudget + 1);
+  return whole - std::min(leased, whole - LeastPlannedBudget(whole));
+}
+
 }  // namespace
 
 Submitter::Submitter(Options options, std::deque<Destination> destinations)
@@ -80,15 +88,24 @@ absl::StatusOr<Destination*> Submitter::DestinationFor(const SubmitOptions& opti
 PlanOptions Submitter::PlanOptionsFor(const Destination& destination,
                                       const Account& account) const {
   PlanOptions options = options_.plan;
-  // In few sizes, so that plans recur.
-  const size_t whole = options.whole_budget = destination.actor->budget();
-  const size_t leased = RoundUp(destination.actor->leased_bytes(), whole / kSlabsInBudget + 1);
-  options.budget = whole - std::min(leased, whole - LeastPlannedBudget(whole));
-  if (const size_t quota = account.options().held_bytes; quota < whole)
+  options.whole_budget = destination.actor->budget();
+  options.budget = PlannedBudget(destination);
+  if (const size_t quota = account.options().held_bytes; quota < options.whole_budget)
     options.most_merged_bytes = std::bit_floor(quota / 2);
   options.store = &destination.actor->store();
   options.asker.account = &account;
   return options;
+}
+
+std::optional<PlanSetting> Submitter::SettingOf(const Submission& submission) {
+  const SubmitOptions& options = submission.options;
+  const absl::StatusOr<Destination*> destination = DestinationFor(options);
+  if (!destination.ok() || (destinations_.size() > 1 && !options.device.has_value()) ||
+      options.after_stream.has_value() || options.after_event != nullptr)
+    return std::nullopt;
+  return PlanSetting{(*destination)->index, options.reuse,
+                     submission.purpose == Job::Purpose::kBatch, PlannedBudget(**destination),
+                     submission.account->options().held_bytes};
 }
 
 absl::StatusOr<std::vector<Destination*>> Submitter::CandidatesFor(const SubmitOptions& options) {
@@ -140,9 +157,10 @@ absl::StatusOr<LoopWatch> Submitter::Settle(absl::Span<const Matrix> matrices,
 }
 
 absl::StatusOr<Placement> Submitter::Place(absl::Span<const Matrix> results,
-                                           const SubmitOptions& options, const Account& account) {
+                                           const SubmitOptions& options, const Account& account,
+                                           Job::Purpose purpose) {
   WEIR_ASSIGN_OR_RETURN(Destination* const named, DestinationFor(options));
-  if (is_shut_down_) return ShutDownError();
+  if (is_shut_down_ && purpose != Job::Purpose::kBatch) return ShutDownError();
   if (destinations_.size() == 1) return Placement{named};
   return weir::Place(SurveyOf(results, destinations_, account, options_.plan.reuse && options.reuse,
                               options_.plan),
@@ -159,10 +177,28 @@ absl::Status Submitter::Open(Job& job, const SubmitOptions& options,
     return placement.status();
   }
   const Destination& destination = *placement->destination;
+  if (job.purpose() == Job::Purpose::kBatch) {
+    job.OpenForRuntime(options, destination.index,
+                       job.may_be_cancelled(options) ? destination.actor->Withdrawer() : nullptr);
+    return job.cancellation() != nullptr ? *job.cancellation() : absl::OkStatus();
+  }
   job.set_share(job.account().share(destination.index));
   return job.Open(options, materializes,
                   job.may_be_cancelled(options) ? destination.actor->Withdrawer() : nullptr,
                   [&] { return AwaitsDefer(results); });
+}
+
+// An actor watches its deadline, and knows nothing else of it.
+absl::Status Submitter::OpenWaiting(const JobPtr& job, const SubmitOptions& options, size_t bytes,
+                                    Job::Withdraw withdraw) {
+  WEIR_RETURN_IF_ERROR(
+      job->Open(options, /*materializes=*/false, std::move(withdraw), [] { return false; }));
+  job->AddBytes(bytes);
+  if (!job->deadline().has_value()) return absl::OkStatus();
+  Destination& destination = **DestinationFor(options);
+  const auto lock = LockSoon(destination.routine_mutex);
+  if (!destination.is_closed) destination.actor->Admit({.job = job});
+  return absl::OkStatus();
 }
 
 absl::StatusOr<JobPtr> Submitter::OpenJob(absl::FunctionRef<bool()> would_be_held_up) {
@@ -194,7 +230,8 @@ StartedBranches Submitter::StartBranches(const SubmitOptions& options, Job& job,
 
 absl::Status Submitter::Start(absl::Span<const Matrix> results, const SubmitOptions& options,
                               const JobPtr& job, Placement& placement, Roots use,
-                              absl::FunctionRef<void(Request&)> finish) {
+                              absl::FunctionRef<void(Request&)> finish,
+                              std::optional<PackedRequest>* packed) {
   const TraceRange range("Plan");
   Destination& destination = *placement.destination;
   WEIR_ASSIGN_OR_RETURN(ForeignEventPtr event,
@@ -202,12 +239,17 @@ absl::Status Submitter::Start(absl::Span<const Matrix> results, const SubmitOpti
   job->set_caller_event(std::move(event));
   PlanOptions planning = PlanOptionsFor(destination, job->account(), options);
   planning.keeps_roots = use == Roots::kHeld;
+  planning.packs_long_steps = job->purpose() == Job::Purpose::kBatch;
   planning.reuse &= options.reuse;
 
   const Nodes roots = NodesOf(results);
   const StartedBranches branches = StartBranches(options, *job, placement);
   Request request(destination, roots, planning, job, branches,
                   options_.replays && use == Roots::kSent);
+  if (packed != nullptr) {
+    *packed = request.Packed({destination.index, options.reuse, planning.packs_long_steps,
+                              planning.budget, job->account().options().held_bytes});
+  }
 
   size_t bytes = 0;
   bool may_succeed = false;
@@ -256,16 +298,16 @@ absl::Status Submitter::StartStep(absl::Span<const Matrix> operands, const JobPt
   return failure;
 }
 
-std::vector<Future<HostMatrix>> Submitter::Submit(absl::Span<const Matrix> matrices,
-                                                  const SubmitOptions& options,
-                                                  const std::shared_ptr<Account>& account,
-                                                  Job::Purpose purpose) {
+Answers Submitter::Submit(absl::Span<const Matrix> matrices, const Submission& submission,
+                          std::optional<PackedRequest>* packed) {
   if (matrices.empty()) return {};
-  intake_->requests.fetch_add(std::ssize(matrices), std::memory_order_relaxed);
+  const auto& [options, account, purpose, served] = submission;
+  if (purpose != Job::Purpose::kBatch)
+    intake_->requests.fetch_add(std::ssize(matrices), std::memory_order_relaxed);
   const auto allowed = RefuseOversized(matrices, /*are_held=*/false, room_, *account);
   if (allowed.has_value()) matrices = *allowed;
   if (const absl::Status usable = CheckNotInherited(); !usable.ok() || AreAllErrors(matrices)) {
-    std::vector<Future<HostMatrix>> refused;
+    Answers refused;
     refused.reserve(matrices.size());
     for (const Matrix& matrix : matrices) {
       auto [promise, future] = Promise<HostMatrix>::Create(options_.executor);
@@ -277,20 +319,54 @@ std::vector<Future<HostMatrix>> Submitter::Submit(absl::Span<const Matrix> matri
   options_.disposal->KeepUp();
   const absl::StatusOr<LoopWatch> loop = Settle(matrices, options, *account);
   absl::StatusOr<Placement> placement =
-      loop.ok() ? Place(matrices, options, *account) : loop.status();
+      loop.ok() ? Place(matrices, options, *account, purpose) : loop.status();
   const Results split(
       matrices,
       placement.ok() ? PlanOptionsFor(*placement->destination, *account, options) : PlanOptions(),
       /*are_held=*/false);
   const std::vector<Matrix>& results = split.roots();
   const auto job = std::make_shared<Job>(account, options, results.size(), TakeBooking(placement));
-  job->set_purpose(purpose);
-  std::vector<Future<HostMatrix>> futures = Expect(*job, results.size());
+  job->set_purpose(purpose, served);
+  Answers futures = Expect(*job, results.size());
   if (Open(*job, options, placement, matrices, /*materializes=*/false).ok()) {
-    StartSent(results, options, job, *placement);
+    const bool may_recur =
+        packed != nullptr && results.size() == matrices.size() && SettingOf(submission).has_value();
+    StartSent(results, options, job, *placement, may_recur ? packed : nullptr);
     if (job->was_admitted()) CutLoop(*loop, options, account, *placement->destination);
   }
   return split.Join(std::move(futures));
+}
+
+Answers Submitter::Replay(Destination& destination, RoutineCall call, StepInputs inputs,
+                          const Submission& submission) {
+  const auto& [options, account, purpose, served] = submission;
+  const Routine& routine = *call.routine;
+  const bool is_batch = purpose == Job::Purpose::kBatch;
+  if (!is_batch) intake_->requests.fetch_add(routine.results(), std::memory_order_relaxed);
+  const auto job = std::make_shared<Job>(
+      account, options, routine.results(),
+      destinations_.size() > 1 ? Booking(destination.backlogs, destination.index,
+                                         TypicalSeconds(destination.rates, routine.effort()))
+                               : Booking());
+  job->set_purpose(purpose, served);
+  Answers answers = Expect(*job, routine.results());
+  const absl::StatusOr<Placement> placement = is_shut_down_ && !is_batch
+                                                  ? absl::StatusOr<Placement>(ShutDownError())
+                                                  : Placement{&destination};
+  if (!Open(*job, options, placement, {}, /*materializes=*/false).ok()) return answers;
+  job->AddBytes(routine.sent_bytes());
+
+  Admission admission = {job, {std::make_shared<RoutineStep>(job, std::move(call))}};
+  for (const StepInput& input : inputs) input.value->MarkKnown();
+  admission.steps[0]->inputs = std::move(inputs);
+  std::unique_lock lock = LockSoon(destination.routine_mutex);
+  if (!destination.is_closed) {
+    destination.actor->Admit(std::move(admission));
+    return answers;
+  }
+  lock.unlock();
+  job->Fail(ShutDownError());
+  return answers;
 }
 
 std::vector<Matrix> Submitter::Materialize(absl::Span<const Matrix> matrices,
@@ -349,14 +425,15 @@ Submitter::Held Submitter::Hold(absl::Span<const Matrix> results, const SubmitOp
   return {std::move(held), std::move(ready)};
 }
 
-std::vector<Future<HostMatrix>> Submitter::Expect(Job& job, size_t results) const {
-  std::vector<Future<HostMatrix>> futures(results);
+Answers Submitter::Expect(Job& job, size_t results) const {
+  Answers futures(results);
   for (size_t i = 0; i < results; ++i) futures[i] = job.Expect(i, options_.executor);
   return futures;
 }
 
 void Submitter::StartSent(absl::Span<const Matrix> results, const SubmitOptions& options,
-                          const JobPtr& job, Placement& placement) {
+                          const JobPtr& job, Placement& placement,
+                          std::optional<PackedRequest>* packed) {
   std::vector<std::pair<size_t, Result<HostMatrix>>> answers;  // Those that are known already.
   const auto send = [&](Request& request) {
     for (size_t i = 0; i < results.size(); ++i) {
@@ -371,7 +448,7 @@ void Submitter::StartSent(absl::Span<const Matrix> results, const SubmitOptions&
       }
     }
   };
-  const absl::Status started = Start(results, options, job, placement, Roots::kSent, send);
+  const absl::Status started = Start(results, options, job, placement, Roots::kSent, send, packed);
   for (size_t i = 0; i < results.size() && !started.ok(); ++i) job->Answer(i, started);
   for (auto& [result, answer] : answers) job->Answer(result, std::move(answer));
 }
@@ -448,7 +525,7 @@ void Submitter::CutLoop(const LoopWatch& loop, const SubmitOptions& options,
     const Results pieces(absl::MakeConstSpan(&held[i], 1), PlanOptionsFor(destination, *account),
                          /*are_held=*/false);
     const JobPtr sending = open(pieces.roots().size());
-    std::vector<Future<HostMatrix>> replies = Expect(*sending, pieces.roots().size());
+    Answers replies = Expect(*sending, pieces.roots().size());
     StartSent(pieces.roots(), own, sending, there);
     std::move(pieces.Join(std::move(replies))[0])
         .OnReady(nullptr, [finish = std::move(finish)](const Result<HostMatrix>& cells) mutable {
@@ -496,15 +573,13 @@ Future<void> Submitter::Ready(const Matrix& materialized) {
   return std::move(future);
 }
 
-void Submitter::Stop(absl::Duration drain) {
-  const absl::Time end = absl::Now() + drain;
+void Submitter::Stop(absl::Time end) {
   for (Destination& destination : destinations_) {
     const std::scoped_lock lock(destination.commit_mutex, destination.routine_mutex);
     destination.is_closed = true;
   }
   for (Destination& destination : destinations_) {
-    if (drain > absl::ZeroDuration())
-      destination.actor->WhenIdle().Get(end - absl::Now()).IgnoreError();
+    if (end > absl::Now()) destination.actor->WhenIdle().Get(end - absl::Now()).IgnoreError();
     if (destination.modules != nullptr) destination.modules->Cancel();
   }
   // A task on one device may be waiting for work on another.
@@ -515,7 +590,6 @@ void Submitter::Stop(absl::Duration drain) {
   for (Destination& destination : destinations_) {
     destination.actor->Stop();
     destination.executables.Clear();
-    destination.known_graphs.Clear();
     if (destination.modules != nullptr) destination.modules->Drain();
   }
   if (is_announced) policy->AfterWait();

@@ -20,6 +20,8 @@
 
 namespace weir {
 
+using Answers = std::vector<Future<HostMatrix>>;
+
 // A runtime's devices, and the one way in which work reaches them. Thread-safe: a call runs on its
 // caller's thread, and callers meet only at a device's commit mutex.
 class Submitter {
@@ -51,10 +53,19 @@ class Submitter {
   absl::StatusOr<std::vector<Destination*>> CandidatesFor(const SubmitOptions& options);
   PlanOptions PlanOptionsFor(const Destination& destination, const Account& account) const;
 
-  std::vector<Future<HostMatrix>> Submit(absl::Span<const Matrix> matrices,
-                                         const SubmitOptions& options,
-                                         const std::shared_ptr<Account>& account,
-                                         Job::Purpose purpose = Job::Purpose::kResults);
+  // Nothing if the request's device is still to be chosen, or if it follows a caller's stream.
+  std::optional<PlanSetting> SettingOf(const Submission& submission);
+
+  // If `packed` is not null, and the request has a setting, that gets what Request::Packed() gives.
+  Answers Submit(absl::Span<const Matrix> matrices, const Submission& submission,
+                 std::optional<PackedRequest>* packed = nullptr);
+  // The same for a request whose routine is known, in its setting.
+  Answers Replay(Destination& destination, RoutineCall call, StepInputs inputs,
+                 const Submission& submission);
+  // Opens a job whose work another will do. It has this many bytes of inputs and results.
+  absl::Status OpenWaiting(const JobPtr& job, const SubmitOptions& options, size_t bytes,
+                           Job::Withdraw withdraw);
+  Answers Expect(Job& job, size_t results) const;
   std::vector<Matrix> Materialize(absl::Span<const Matrix> matrices, const SubmitOptions& options,
                                   const std::shared_ptr<Account>& account);
   // For the runtime's own needs: materialises each result whole on DestinationFor(options), and
@@ -71,20 +82,20 @@ class Submitter {
                          absl::FunctionRef<StepPtr(std::vector<StepInput>)> make);
 
   // For a caller that is about to use the matrices' keys, and does not submit them.
-  void SettleKeys(absl::Span<const Matrix> matrices, const SubmitOptions& options,
-                  Destination& destination) {
-    CutLoop(*Settle(matrices, {}, *own_account_), options, own_account_, destination);
+  void SettleKeys(absl::Span<const Matrix> matrices, const SubmitOptions& options) {
+    CutLoop(*Settle(matrices, {}, *own_account_), options, own_account_,
+            *DestinationFor(options).value_or(&destinations_.front()));
   }
   // As weir::SettledCopies, which leaves `matrix` as it is.
   std::vector<Matrix> SettledCopiesOf(const Matrix& matrix) {
     return SettledCopies(matrix, options_.plan, hints_);
   }
 
-  // From now on users' calls fail.
+  // From now on users' calls fail. Batches of earlier ones still run.
   void RefuseCalls() { is_shut_down_ = true; }
   bool is_shut_down() const { return is_shut_down_; }
-  // Then: gives the unfinished calls up to `drain`, cancels what is left, and stops the actors.
-  void Stop(absl::Duration drain);
+  // Then: gives the unfinished calls until `end`, cancels what is left, and stops the actors.
+  void Stop(absl::Time end);
 
  private:
   // Comes before any use of the matrices' keys. The watch is for a request that computes them.
@@ -103,17 +114,18 @@ class Submitter {
   enum class Roots : uint8_t { kSent, kHeld, kRead };
   absl::Status Start(absl::Span<const Matrix> results, const SubmitOptions& options,
                      const JobPtr& job, Placement& placement, Roots use,
-                     absl::FunctionRef<void(Request&)> finish);
+                     absl::FunctionRef<void(Request&)> finish,
+                     std::optional<PackedRequest>* packed = nullptr);
   StartedBranches StartBranches(const SubmitOptions& options, Job& job, Placement& placement);
   absl::StatusOr<Placement> Place(absl::Span<const Matrix> results, const SubmitOptions& options,
-                                  const Account& account);
+                                  const Account& account,
+                                  Job::Purpose purpose = Job::Purpose::kResults);
   absl::Status Open(Job& job, const SubmitOptions& options,
                     const absl::StatusOr<Placement>& placement, absl::Span<const Matrix> results,
                     bool materializes);
 
-  std::vector<Future<HostMatrix>> Expect(Job& job, size_t results) const;
   void StartSent(absl::Span<const Matrix> results, const SubmitOptions& options, const JobPtr& job,
-                 Placement& placement);
+                 Placement& placement, std::optional<PackedRequest>* packed = nullptr);
   std::vector<Matrix> StartHeld(absl::Span<const Matrix> results, const SubmitOptions& options,
                                 const JobPtr& job, Placement& placement);
   // A matrix that fails keeps none of its panels, nor a sparse value that was past its quota.

@@ -158,8 +158,8 @@ void LiveTable::State::KeepDeviceClose(size_t rows) {
   std::unique_lock lock = LockSoon(mutex_);
   for (StoredColumn& column : columns_) column.AddProbes(probes);
   lock.unlock();
-  probes_ = submitter_->Submit(probes, {.device = home_.index, .reuse = false, .label = "Table"},
-                               submitter_->own_account());
+  probes_ = submitter_->Submit(probes, {{.device = home_.index, .reuse = false, .label = "Table"},
+                                        submitter_->own_account()});
 }
 
 TableSnapshot LiveTable::Snapshot() const { return state_->Snapshot(); }

@@ -62,14 +62,14 @@ TEST_F(ExecutableTest, AnyKernelsVerdictHasAPlaceInARoutineAndFailsOnlyItsOwnRes
   const Routine::Places places = {static_cast<char*>(scratch.get()),
                                   static_cast<char*>(pinned.get())};
   routine.Stage(*call, places.pinned);
-  ASSERT_OK(routine.Run({}, places));
+  ASSERT_OK(routine.Run({}, places, {}));
   EXPECT_TRUE(Near(CellsOf(routine.Answer(0, places.pinned).value()), std::vector(6, 5.0)));
   EXPECT_TRUE(Fails(routine.Answer(1, places.pinned), absl::StatusCode::kOutOfRange, "negative"));
 }
 
 TEST_F(ExecutableTest, TheKernelsSayWhetherAndHowItIsRecorded) {
-  EXPECT_FALSE(Pack(Recording::kPlain)->routine->needs_capture());
-  EXPECT_TRUE(Pack(Recording::kCaptured)->routine->needs_capture());
+  EXPECT_EQ(Pack(Recording::kPlain)->routine->recording(), Recording::kPlain);
+  EXPECT_EQ(Pack(Recording::kCaptured)->routine->recording(), Recording::kCaptured);
   EXPECT_FALSE(Pack(Recording::kNever).has_value());
 }
 

@@ -75,11 +75,3 @@ weir_test(
         "//tests/support:runtime_test",
     ],
 )
-
-weir_test(
-    name = "known_graphs_test",
-    deps = [
-        "//ops",
-        "//tests/support:runtime_test",
-    ],
-)

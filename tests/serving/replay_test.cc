@@ -4,6 +4,8 @@
 #include <thread>
 
 #include "device/checked/checker.h"
+#include "lineage/task_call.h"
+#include "runtime/executable/time_shares.h"
 #include "tests/serving/holdups.h"
 
 namespace weir {
@@ -212,6 +214,70 @@ TEST(ExecutableCacheTest, RequestsThatComeInTurnDoNotKeepEachOtherOut) {
   }
   EXPECT_EQ(runtime->stats().plans, 2 * kKinds);
   EXPECT_EQ(runtime->stats().routines, 2 * kKinds);
+}
+
+// A chain of tasks that do nothing but count their calls, and so are brief.
+class BriefTasks {
+ public:
+  static constexpr int kLength = 40;
+
+  Matrix Chain(std::string_view parameters) const {
+    Matrix x = Uniformly(1, 1, 0);
+    for (int i = 0; i < kLength; ++i) x = task_.Apply({x}, {0, 1}, parameters);
+    TaskCallOf(*NodeOf(x)->inputs()[0]).task->seconds = 0;  // Whatever this machine has taken.
+    return x;
+  }
+  void WarmUp(TestRuntime& runtime) const {
+    for (int i = 0; i < kRounds; ++i)
+      ASSERT_OK(runtime->Submit(Chain("a"), {.device = 0}).Get(kPatience));
+    ASSERT_GT(runtime->stats().routines, 0);
+  }
+
+  std::map<std::string, int> calls;
+  std::function<void()> on_call = [] {};
+
+ private:
+  const Task task_ = {{.pure = true}, [this](const TaskContext& context) {
+                        ++calls[std::string(context.parameters)];
+                        on_call();
+                        return absl::OkStatus();
+                      }};
+};
+
+TEST_P(ReplayTest, ManyBriefTasksRunAsARoutineThatCallsEachWithItsOwnParameters) {
+  BriefTasks tasks;
+  tasks.WarmUp(runtime());
+  tasks.calls.clear();
+  for (int round = 0; round < kRounds; ++round) {
+    for (const char* parameters : {"a", "b"})
+      ASSERT_OK(runtime()->Submit(tasks.Chain(parameters), {.device = 0}).Get(kPatience));
+  }
+  EXPECT_EQ(tasks.calls["a"], kRounds * BriefTasks::kLength);
+  EXPECT_EQ(tasks.calls["b"], kRounds * BriefTasks::kLength);
+  EXPECT_EQ(runtime()->stats().replays, 0);
+}
+
+TEST_P(ReplayTest, ARoutineOfTasksCallsNoMoreOnceItIsCancelled) {
+  BriefTasks tasks;
+  tasks.WarmUp(runtime());
+  tasks.calls.clear();
+  std::stop_source stop;
+  tasks.on_call = [&] { stop.request_stop(); };
+  EXPECT_FALSE(
+      runtime()->Submit(tasks.Chain("a"), {.device = 0, .stop = stop.get_token()}).Get().ok());
+  runtime()->Shutdown(kPatience);
+  EXPECT_EQ(tasks.calls["a"], 1);
+}
+
+TEST(TimeSharesTest, ATimedRunReplacesTheEstimatesLessWhatItsReadingsCost) {
+  TimeShares shares;
+  for (const char* name : {"Product", "Gelu", "Product"}) shares.AddStep(name, 100, 0);
+  EXPECT_DOUBLE_EQ(shares.Parts()[1].share, 1. / 3);
+  shares.NoteReadings({1000, 1010, 1120, 1730, 2040});
+  const std::vector<TimeShares::Part> parts = shares.Parts();
+  EXPECT_EQ(parts[0].steps, 2);
+  EXPECT_DOUBLE_EQ(parts[0].share, 0.4);
+  EXPECT_DOUBLE_EQ(parts[1].share, 0.6);
 }
 
 TEST_P(ReplayTest, ARecordingFollowsWeightsThatAreReplacedMovedOrEvicted) {

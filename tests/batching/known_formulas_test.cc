@@ -13,7 +13,7 @@ namespace {
 
 using absl::StatusCode;
 
-class KnownGraphsTest : public RuntimeTest {
+class KnownFormulasTest : public RuntimeTest {
  protected:
   Matrix Resident(const Matrix& matrix) {
     Matrix held = runtime()->Materialize(matrix);
@@ -21,7 +21,7 @@ class KnownGraphsTest : public RuntimeTest {
     return held;
   }
 };
-WEIR_ON_EVERY_DEVICE(KnownGraphsTest);
+WEIR_ON_EVERY_DEVICE(KnownFormulasTest);
 
 std::atomic<int> pricings = 0;
 
@@ -35,7 +35,7 @@ class PricedOp final : public PlainOp {
 
 constexpr PricedOp kPriced;
 
-TEST_P(KnownGraphsTest, ARecurringRoutineIsNotGatheredAgainWhateverItsConstantsAndWeights) {
+TEST_P(KnownFormulasTest, ARecurringRoutineIsNotGatheredAgainWhateverItsConstantsAndWeights) {
   const Matrix weights[] = {Resident(Fill(1, 1, 0)), Resident(Fill(1, 1, 1))};
   for (int i = 0; i < 12; ++i) {
     if (i == 4) pricings = 0;
@@ -47,7 +47,7 @@ TEST_P(KnownGraphsTest, ARecurringRoutineIsNotGatheredAgainWhateverItsConstantsA
 }
 
 // Each group's formulas have the same operators and shapes, and share their operands otherwise.
-TEST_P(KnownGraphsTest, ARequestIsNotTakenForAKnownOneThatOnlyLooksLikeIt) {
+TEST_P(KnownFormulasTest, ARequestIsNotTakenForAKnownOneThatOnlyLooksLikeIt) {
   using Formula = std::function<std::pair<Matrix, double>(const Matrix& x, double cell)>;
   const Matrix three = Resident(Fill(1, 1, 3));
   const Matrix five = Resident(Fill(1, 1, 5));
@@ -75,7 +75,7 @@ TEST_P(KnownGraphsTest, ARequestIsNotTakenForAKnownOneThatOnlyLooksLikeIt) {
   EXPECT_GT(runtime()->stats().routines, 180);
 }
 
-TEST_P(KnownGraphsTest, AKnownRequestStillFailsForAnInputThatHasFailedOrWasRevoked) {
+TEST_P(KnownFormulasTest, AKnownRequestStillFailsForAnInputThatHasFailedOrWasRevoked) {
   const auto ask = [&](const Matrix& w) { return Get(Uniformly(1, 1, 2) * w); };
   const Matrix table = Uniformly(1, 1, 3);
   const auto row = [&](int index) {
