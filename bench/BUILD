@@ -5,6 +5,7 @@ weir_library(
     name = "harness",
     srcs = ["harness.cc"],
     hdrs = [
+        "clients.h",
         "formulas.h",
         "harness.h",
         "small_model.h",
@@ -48,6 +49,7 @@ BENCHMARKS = {
         ":by_hand",
         "@weir_env//:cublas",
     ],
+    "ranker": [],
     "ridge_cv": [
         "//examples:models",
         "@weir_env//:openblas",
@@ -55,6 +57,7 @@ BENCHMARKS = {
     "loops": [],
     "search": [],
     "search_live": [],
+    "search_serve": [],
     "serve": [],
     "serve_small": [
         ":by_hand",

@@ -56,6 +56,14 @@ PEER_TARGETS: dict[str, float | None] = {
     "search_rare": 1.0,
     "attention": None,
     "bags": 1.0,
+    "small_sum": None,
+    "ranker_serve": 0.75,
+    "ranker_serve_plain": 0.25,
+    "ranker_serve_float": None,
+    "ranker_serve_odd": None,
+    "search_serve": 2.0,
+    "encoder_serve": 1.0,
+    "encoder_serve_plain": None,
 }
 # Those of them that have several cases, and report the worst.
 PEER_CASES = {
@@ -113,13 +121,18 @@ OWN_REFERENCES = {
     "dispatch_chain": ("launch loop", 0.7),
     "dispatch_stencil": ("launch loop", 0.55),
     "dispatch_threads": ("launch loop", 0.8),
-    "serve_small_1": ("hand-written CUDA graphs", 1.0),
-    "serve_small_16": ("hand-written CUDA graphs", 1.0),
+    "dispatch_live": ("launch loop", 0.5),
+    "graphs_1": ("hand-written CUDA graphs", 1.4),
+    "graphs_1_plain": ("hand-written CUDA graphs", 1.0),
+    "graphs_16": ("hand-written CUDA graphs", 2.0),
+    "graphs_16_plain": ("hand-written CUDA graphs", 1.0),
+    "ranker_lone": ("batching off", 1.0),
 }
 FIRST_CALLS = ["cell_map", "row_softmax", "logreg_gradient"]
 WITHOUT_TARGET = [
     "matmul_shapes",
     "search_live_neighbours",
+    "ranker_load",
     "million_nodes",
     "million_steps",
     "flood",
@@ -136,8 +149,10 @@ OTHER_COUNTERS = (
     "_gib",
     "_mib",
     "_per_pair",
+    "_per_batch",
+    "compiled_ms",
     "_client_ms",
-    "captured_ms",
+    "sent_ms",
     "plain_matrix_ms",
     "load_ms",
     "_graphs_ms",
@@ -279,7 +294,15 @@ def main() -> None:
         print_row(name, row)
         for case, figures in (
             row.get("cases", {}).items()
-            if name in ("matmul", *PEER_CASES, "serve_no_reuse", "first_call")
+            if name
+            in (
+                "matmul",
+                *PEER_CASES,
+                "serve_no_reuse",
+                "ranker_lone",
+                "dispatch_live",
+                "first_call",
+            )
             else ()
         ):
             print_row(f"  {case}", figures)

@@ -50,14 +50,13 @@ void RunGraph(weir::Runtime& runtime, const weir::Task& task, int width, int dep
             (width - 1) / 2.0 + depth, 1e-6);
 }
 
-void Dispatch(benchmark::State& state, int threads, int width) {
+void Dispatch(benchmark::State& state, int threads, int width, bool capturable) {
   const auto runtime = CudaRuntime();
-  const auto run = [&](const weir::Task& task) {
+  const weir::Task task = TinyTask(capturable);
+  const auto run = [&] {
     OnThreads(threads, [&](int) { RunGraph(*runtime, task, width, kTasks / threads / width); });
   };
-  const weir::Task recurring = TinyTask(/*capturable=*/true);
-  const weir::Task plain = TinyTask(/*capturable=*/false);
-  for (int i = 0; i < 3; ++i) run(recurring);
+  for (int i = 0; i < 3; ++i) run();
 
   const CudaStream stream = NewStream();
   const auto cells = DeviceArray<double>(kTinyCells);
@@ -66,15 +65,40 @@ void Dispatch(benchmark::State& state, int threads, int width) {
       LaunchTiny(stream.get(), cells.get(), cells.get(), cells.get(), cells.get());
     Check(cudaStreamSynchronize(stream.get()));
   };
-  Contender uncaptured = OnWeir(*runtime, [&] { run(plain); });
-  uncaptured.counter = "uncaptured_ms";
-  Measure(state, {OnWeir(*runtime, [&] { run(recurring); }), {"reference_ms", launch}, uncaptured});
+  Measure(state, {OnWeir(*runtime, run), {"reference_ms", launch}});
 }
 
-const bool kRegistered =
-    Register("dispatch_chain", 5, [](auto& state) { Dispatch(state, 1, 1); }) &&
-    Register("dispatch_stencil", 5, [](auto& state) { Dispatch(state, 1, 16); }) &&
-    Register("dispatch_threads", 5, [](auto& state) { Dispatch(state, 16, 1); });
+// One small step, from the call to its being ready.
+void SmallSum(benchmark::State& state) {
+  const auto runtime = CudaRuntime();
+  const weir::HostMatrix cells = Random(100, 100, weir::DType::kFloat, 1);
+  const Matrix x = Resident(*runtime, weir::FromHost(cells));
+  Matrix sum;
+  Measure(state, {{"weir_ms",
+                   [&] {
+                     for (int i = 0; i < 1000; ++i) {
+                       sum = runtime->Materialize(Sum(x), {.reuse = false});
+                       Must(runtime->Ready(sum).Get());
+                     }
+                   }},
+                  {"sent_ms", [&] {
+                     for (int i = 0; i < 1000; ++i)
+                       Must(runtime->GetScalar(Sum(x), {.reuse = false}));
+                   }}});
+  CheckNear(Must(runtime->GetScalar(sum)),
+            std::reduce(cells.values<float>().begin(), cells.values<float>().end(), 0.0), 1e-3);
+}
+
+const bool kRegistered = [] {
+  for (const auto& [name, threads, width] :
+       {std::tuple("chain", 1, 1), {"stencil", 1, 16}, {"threads", 16, 1}}) {
+    for (const bool capturable : {true, false}) {
+      Register(std::string(capturable ? "dispatch_" : "dispatch_live/") + name, 5,
+               [=](auto& state) { Dispatch(state, threads, width, capturable); });
+    }
+  }
+  return Register("small_sum", 9, SmallSum);
+}();
 
 }  // namespace
 }  // namespace bench

@@ -9,7 +9,7 @@
 #include <random>
 
 #include "absl/strings/str_cat.h"
-#include "bench/harness.h"
+#include "bench/clients.h"
 #include "examples/bert_checkpoint.h"
 
 namespace bench {
@@ -119,39 +119,97 @@ class HostEncoder {
   const int64_t tokens_;
 };
 
-void Encoder(benchmark::State& state, const EncoderCase& size) {
-  const auto runtime = CudaRuntime();
-  const examples::BertCheckpoint model = examples::GeneratedBert(
-      {.width = size.width, .heads = size.heads, .inner = 4 * size.width, .layers = 6});
-  const examples::Bert bert = Must(LoadBert(*runtime, model, size.dtype));
-  std::minstd_rand random(1);
-  examples::Sentences batch;
-  for (int64_t sentence = 0; sentence < size.sentences; ++sentence) {
-    for (int32_t position = 0; position < size.tokens; ++position)
-      batch.AddToken(static_cast<int32_t>(random() % model.config.words), position);
-    batch.EndSentence();
+class Model {
+ public:
+  explicit Model(const EncoderCase& size)
+      : size_(size),
+        checkpoint_(examples::GeneratedBert(
+            {.width = size.width, .heads = size.heads, .inner = 4 * size.width, .layers = 6})),
+        bert_(Must(LoadBert(*runtime_, checkpoint_, size.dtype))),
+        compiled_(Must(runtime_->Compile(
+            {.inputs = {3, {weir::kAnyRows, 1, weir::DType::kInt32}},
+             .typical_rows = {size.sentences * size.tokens, size.sentences * size.tokens,
+                              size.sentences + 1}},
+            [this](auto in) { return std::vector{bert_.Embed(in[0], in[1], in[2])}; }))) {}
+
+  weir::Runtime& runtime() const { return *runtime_; }
+  const examples::Bert& bert() const { return bert_; }
+
+  examples::Sentences Draw(int64_t sentences, int64_t tokens) {
+    examples::Sentences batch;
+    for (int64_t sentence = 0; sentence < sentences; ++sentence) {
+      for (int32_t position = 0; position < tokens; ++position)
+        batch.AddToken(static_cast<int32_t>(random_() % checkpoint_.config.words), position);
+      batch.EndSentence();
+    }
+    return batch;
   }
-  Must(runtime->Prepare({bert.Embed(batch)}).Get());
 
-  // The ids are a new input each time, so there is nothing to reuse.
-  weir::HostMatrix embeddings;
-  const auto request = [&] {
-    weir::Future<weir::HostMatrix> answer = runtime->Submit(bert.Embed(batch));
-    embeddings = Must(std::move(answer).Get());
-  };
-  Measure(state, {{"weir_ms", request}});
+  auto Call(const examples::Sentences& batch) const {
+    const auto [ids, positions, offsets] = batch.Columns();
+    return compiled_({ids, positions, offsets});
+  }
+  auto Submit(const examples::Sentences& batch) const {
+    return runtime_->Submit(bert_.Embed(batch));
+  }
 
-  const int64_t last = size.sentences - 1;
-  const HostEncoder::Cells expected =
-      HostEncoder(model, absl::MakeSpan(batch.ids).subspan(last * size.tokens)).Embed();
-  for (int64_t j = 0; j < size.width; ++j)
-    CheckNear(embeddings.at(last, j), expected[j], size.dtype == weir::DType::kFloat ? 1e-5 : 2e-3);
+  void CheckLast(const examples::Sentences& batch, const weir::HostMatrix& embeddings) const {
+    const int64_t last = embeddings.rows() - 1;
+    const HostEncoder::Cells expected =
+        HostEncoder(checkpoint_, absl::MakeSpan(batch.ids).subspan(batch.offsets[last])).Embed();
+    for (int64_t j = 0; j < size_.width; ++j)
+      CheckNear(embeddings.at(last, j), expected[j],
+                size_.dtype == weir::DType::kFloat ? 1e-5 : 2e-3);
+  }
+
+ private:
+  const EncoderCase size_;
+  const std::unique_ptr<weir::Runtime> runtime_ = CudaRuntime();
+  const examples::BertCheckpoint checkpoint_;
+  const examples::Bert bert_;
+  const weir::Compiled compiled_;
+  std::minstd_rand random_{1};
+};
+
+// The ids are a new input each time, so there is nothing to reuse.
+void Encoder(benchmark::State& state, const EncoderCase& size) {
+  Model model(size);
+  const examples::Sentences batch = model.Draw(size.sentences, size.tokens);
+  Must(model.runtime().Prepare({model.bert().Embed(batch)}).Get());
+  weir::HostMatrix submitted, called;
+  Measure(state, {{"weir_ms", [&] { submitted = Must(model.Submit(batch).Get()); }},
+                  {"compiled_ms", [&] { called = Must(model.Call(batch).Get())[0]; }}});
+  model.CheckLast(batch, submitted);
+  CheckSameBits(called, submitted);
+}
+
+// One sentence a request, of 8 to 128 tokens.
+void Serve(benchmark::State& state, bool is_compiled) {
+  constexpr int64_t kLengths = 121;
+  Model model({384, 12, 1, 68});
+  std::vector<examples::Sentences> sentences(4 * kLengths);
+  for (int64_t i = 0; i < std::ssize(sentences); ++i)
+    sentences[i] = model.Draw(1, 8 + i * 37 % kLengths);
+  const std::vector<weir::HostMatrix> expected =
+      AnswersAlone(model.runtime(), sentences.size(),
+                   [&](size_t i) { return model.bert().Embed(sentences[i]); });
+  model.CheckLast(sentences[1], expected[1]);
+  constexpr Load kLoad = {8, 16, 2000};
+  if (is_compiled) {
+    MeasureClients(state, model.runtime(), kLoad, expected,
+                   [&](size_t i) { return model.Call(sentences[i]); });
+  } else {
+    MeasureClients(state, model.runtime(), kLoad, expected,
+                   [&](size_t i) { return model.Submit(sentences[i]); });
+  }
 }
 
 bool RegisterEncoders() {
   const auto add = [](const std::string& name, const EncoderCase& size) {
     Register(name, 301, [size](benchmark::State& state) { Encoder(state, size); });
   };
+  Register("encoder_serve", 5, [](benchmark::State& state) { Serve(state, true); });
+  Register("encoder_serve_plain", 5, [](benchmark::State& state) { Serve(state, false); });
   add("encoder_1", {384, 12, 1, 128});
   add("encoder_32", {384, 12, 32, 128});
   add("encoder_32_float", {384, 12, 32, 128, weir::DType::kFloat});

@@ -8,7 +8,8 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import cache, partial, reduce
+from itertools import pairwise
 from typing import Any
 
 # JAX would otherwise take most of the card before PyTorch gets any.
@@ -404,6 +405,45 @@ def filtered_search(passing: int) -> Times:
     return {"PyTorch, masking": waited_ms(mask), "PyTorch, gathering": waited_ms(gather)}
 
 
+def small_sum() -> Times:
+    x = uniform(100, 100, dtype=torch.float32)
+
+    def thousand() -> None:
+        for _ in range(1000):
+            x.sum()
+            torch.cuda.synchronize()
+
+    return {"PyTorch eager": median_ms(thousand, 9)}
+
+
+def for_a_thousand(times: Times, requests: int) -> Times:
+    return {f"{name}, batched by hand": ms * 1000 / requests for name, ms in times.items()}
+
+
+def ranker(widths: list[int], dtype: Any, rows: int = 1) -> Times:
+    """64 requests in one CUDA graph, from pinned memory to pinned memory, with no queue."""
+    layers = [
+        (uniform(a, b, dtype=dtype) / a**0.5, uniform(b, dtype=dtype)) for a, b in pairwise(widths)
+    ]
+    inbox = torch.randn(64 * rows, widths[0]).to(dtype).pin_memory()
+    outbox = torch.empty(64 * rows, 1, dtype=dtype).pin_memory()
+
+    def serve() -> None:
+        x = inbox.cuda(non_blocking=True)
+        for weights, bias in layers[:-1]:
+            x = torch._addmm_activation(bias, x, weights)
+        weights, bias = layers[-1]
+        outbox.copy_(torch.addmm(bias, x, weights).sigmoid(), non_blocking=True)
+
+    return for_a_thousand({"PyTorch in a CUDA graph": median_ms(replayed(serve), 1001)}, 64)
+
+
+@cache
+def encoder_serve() -> Times:
+    return for_a_thousand(encoder(384, 12, 32, 128), 32)
+
+
+RANKER = [512, 2048, 2048, 1024, 1]
 PEERS: dict[str, Callable[[], Times]] = {
     peer.__name__: peer
     for peer in (
@@ -427,6 +467,14 @@ PEERS: dict[str, Callable[[], Times]] = {
     "encoder_1": partial(encoder, 384, 12, 1, 128),
     "encoder_32": partial(encoder, 384, 12, 32, 128),
     "encoder_32_float": partial(encoder, 384, 12, 32, 128, torch.float32),
+    "ranker_serve": partial(ranker, RANKER, torch.half),
+    "ranker_serve_plain": partial(ranker, RANKER, torch.half),
+    "ranker_serve_float": partial(ranker, RANKER, torch.float32),
+    "ranker_serve_odd": partial(ranker, [300, 1001, 77, 1], torch.bfloat16, 7),
+    "search_serve": lambda: for_a_thousand(search(1_000_000, 384, 256), 256),
+    "small_sum": small_sum,
+    "encoder_serve": encoder_serve,
+    "encoder_serve_plain": encoder_serve,
     "top_k": partial(top_k, 64, 1_000_000, 10),
     "search_1": partial(search, 1_000_000, 384, 1),
     "search_16": partial(search, 1_000_000, 384, 16),

@@ -77,7 +77,7 @@ class HandWritten {
   std::shared_ptr<CUgraphExec_st> graph_;
 };
 
-void ServeSmall(benchmark::State& state, int clients) {
+void ServeSmall(benchmark::State& state, int clients, bool is_compiled) {
   const int each = clients == 1 ? 2000 : 1000;
   const auto runtime = CudaRuntime();
   const SmallModel model(*runtime, 1);
@@ -92,6 +92,14 @@ void ServeSmall(benchmark::State& state, int clients) {
     expected.push_back(model.Expected(queries.emplace_back(Queries(kRows, i))));
   for (int i = 0; i < clients; ++i) by_hand.emplace_back(w1.get(), w2.get());
   Must(runtime->Prepare({model.Apply(queries[0], kRows)}).Get());
+  const weir::Compiled compiled =
+      Must(runtime->Compile({.inputs = {{weir::kAnyRows, kFeatures, weir::DType::kFloat}}},
+                            [&](auto in) { return std::vector{model.Apply(in[0])}; }));
+  const auto ask = [&](const std::vector<float>& query) {
+    if (is_compiled) return Must(compiled({SmallModel::Request(query, kRows)}).Get())[0];
+    weir::Future<weir::HostMatrix> answer = runtime->Submit(model.Apply(query, kRows));
+    return Must(std::move(answer).Get());
+  };
 
   std::vector<Latencies> latencies;
   const auto on_weir = [&] {
@@ -99,8 +107,7 @@ void ServeSmall(benchmark::State& state, int clients) {
     OnThreads(clients, [&](int client) {
       for (int i = 0; i < each; ++i) {
         const int query = 2 * client + i % 2;
-        const weir::HostMatrix answer = latencies[client].Time(
-            [&] { return Must(runtime->Submit(model.Apply(queries[query], kRows)).Get()); });
+        const weir::HostMatrix answer = latencies[client].Time([&] { return ask(queries[query]); });
         CheckAnswer(answer.values<float>().data(), expected[query]);
       }
     });
@@ -121,11 +128,19 @@ void ServeSmall(benchmark::State& state, int clients) {
   const weir::RuntimeStats stats = runtime->stats();
   state.counters["replayed_percent"] = 100.0 * stats.replays / stats.requests;
   state.counters["queue_p50_us"] = stats.queue_latency.Quantile(0.5) * 1e6;
-  state.counters["on_lane_us"] = stats.labels.at("").seconds * 1e6 / stats.requests;
+  state.counters["on_lane_us"] = stats.labels.at("").seconds * 1e6 / stats.batch_sizes.count();
+  state.counters["calls_per_batch"] = 1.0 * stats.batch_sizes.calls / stats.batch_sizes.count();
 }
 
-const bool kRegistered = Register("serve_small_1", 5, [](auto& state) { ServeSmall(state, 1); }) &&
-                         Register("serve_small_16", 5, [](auto& state) { ServeSmall(state, 16); });
+const bool kRegistered = [] {
+  for (const int clients : {1, 16}) {
+    const std::string name = "graphs_" + std::to_string(clients);
+    Register(name, 5, [=](auto& state) { ServeSmall(state, clients, /*is_compiled=*/true); });
+    Register(name + "_plain", 5,
+             [=](auto& state) { ServeSmall(state, clients, /*is_compiled=*/false); });
+  }
+  return true;
+}();
 
 }  // namespace
 }  // namespace bench

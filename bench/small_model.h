@@ -4,11 +4,10 @@
 #define WEIR_BENCH_SMALL_MODEL_H_
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <vector>
 
-#include "bench/harness.h"
+#include "bench/clients.h"
 
 namespace bench {
 
@@ -23,10 +22,15 @@ struct SmallModel {
         w2(Resident(runtime, weir::FromHost(host_w2))) {}
 
   // The cells are copied, as a server's would be.
-  weir::Matrix Apply(const std::vector<float>& queries, int64_t rows) const {
-    const weir::Matrix q = weir::FromHost(weir::HostMatrix::Dense(
-        rows, kFeatures, std::vector(queries.begin(), queries.begin() + rows * kFeatures)));
+  static weir::HostMatrix Request(const std::vector<float>& queries, int64_t rows) {
+    return weir::HostMatrix::Dense(
+        rows, kFeatures, std::vector(queries.begin(), queries.begin() + rows * kFeatures));
+  }
+  weir::Matrix Apply(const weir::Matrix& q) const {
     return Softmax(MatMul(Relu(MatMul(q, w1) + 0.1), w2));
+  }
+  weir::Matrix Apply(const std::vector<float>& queries, int64_t rows) const {
+    return Apply(FromHost(Request(queries, rows)));
   }
 
   // The first row's, on the host.
@@ -52,32 +56,6 @@ inline std::vector<float> Queries(int64_t rows, uint64_t seed) {
 inline void CheckAnswer(const float* answer, const std::vector<double>& expected) {
   for (int j = 0; j < kClasses; ++j) CheckNear(answer[j], expected[j], 1e-4);
 }
-
-// For one thread, until they are merged.
-class Latencies {
- public:
-  auto Time(auto work) {
-    const auto start = std::chrono::steady_clock::now();
-    auto result = work();
-    microseconds_.push_back(
-        std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
-            .count());
-    return result;
-  }
-
-  static void Report(benchmark::State& state, const std::string& prefix,
-                     const std::vector<Latencies>& parts) {
-    std::vector<double> all;
-    for (const Latencies& part : parts)
-      all.insert(all.end(), part.microseconds_.begin(), part.microseconds_.end());
-    std::ranges::sort(all);
-    state.counters[prefix + "p50_us"] = all.at(all.size() / 2);
-    state.counters[prefix + "p99_us"] = all.at(all.size() * 99 / 100);
-  }
-
- private:
-  std::vector<double> microseconds_;
-};
 
 }  // namespace bench
 

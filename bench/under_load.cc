@@ -13,7 +13,6 @@ namespace bench {
 namespace {
 
 using weir::Matrix;
-using Clock = std::chrono::steady_clock;
 
 // A product of about a millisecond on an H200.
 Matrix LargeOperand(weir::Runtime& runtime) {
