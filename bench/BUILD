@@ -59,7 +59,7 @@ BENCHMARKS = {
     "search_live": [],
     "search_serve": [],
     "serve": [],
-    "serve_small": [
+    "graphs": [
         ":by_hand",
         "@weir_env//:cublas",
     ],

@@ -10,7 +10,8 @@
 //                    a column each, at once
 //   GET    /metrics, /health
 //
-// An answer has the "version" of the weights, and counts the "changes" to their items.
+// An answer has the "version" of the weights. Except for /score, it also counts the "changes" to
+// their items.
 
 #include <httplib.h>
 
@@ -40,6 +41,7 @@ using weir::DType;
 using weir::HostMatrix;
 using weir::Matrix;
 
+constexpr int64_t kUsualK = 16;
 constexpr float kNever = -std::numeric_limits<float>::infinity();
 
 // A request ends at its first error, which becomes its reply.
@@ -83,22 +85,21 @@ HostMatrix NoTags(int64_t count) {
   return HostMatrix::Dense(count, 1, std::vector<int64_t>(count));
 }
 
-// The best k among the live items, or among those of them that have the tag.
-weir::TopKResult Search(const Matrix& query, const weir::TableSnapshot& items, int64_t k,
-                        std::optional<int64_t> tag) {
-  const Matrix allowed =
-      tag.has_value() ? And(items.live, Equal(items.columns[1], *tag)) : items.live;
-  const Matrix scores = MatMul(query, Transpose(items.columns[0]));
-  return TopK(Where(Transpose(allowed), scores, kNever), std::min(k, allowed.rows()),
-              weir::Axis::kEachRow);
+// The best k among the rows that are allowed: their ids, and their scores.
+std::vector<Matrix> Search(const Matrix& query, const Matrix& vectors, const Matrix& allowed,
+                           int64_t k) {
+  const Matrix scores = Where(Transpose(allowed), MatMul(query, Transpose(vectors)), kNever);
+  const weir::TopKResult best = TopK(scores, std::min(k, vectors.rows()), weir::Axis::kEachRow);
+  return {best.indices, best.values};
 }
 
-struct Model {
-  Matrix Encode(const Matrix& query) const { return Relu(MatMul(query, hidden)); }
+Matrix Encode(const Matrix& query, const Matrix& hidden) { return Relu(MatMul(query, hidden)); }
 
-  int64_t version = 0;
+struct Model {
+  int64_t version;
   Matrix hidden;
   weir::LiveTable items;  // Vectors and tags.
+  weir::Compiled score;   // The usual request: /score with no tag, and a k of up to kUsualK.
 };
 
 class Service {
@@ -108,16 +109,16 @@ class Service {
   // The new weights are on the device, with their kernels compiled, before any request sees them.
   json Install(const Matrix& hidden, const Matrix& vectors) {
     const int64_t count = vectors.rows();
-    Model next = {
-        .hidden = runtime_.Materialize(hidden, {.label = "weights"}),
-        .items = Must(runtime_.CreateTable(
-            {{{vectors.cols(), DType::kFloat}, {1, DType::kInt64}}, count + count / 8 + 1024}))};
-    Must(next.items.Append({Must(runtime_.Submit(vectors).Get()), NoTags(count)}));
-    const Matrix sample =
-        weir::FromHost(HostMatrix::Dense(1, hidden.rows(), std::vector<float>(hidden.rows())));
-    const Matrix best = Search(next.Encode(sample), next.items.Snapshot(), 1, std::nullopt).indices;
-    const absl::Status prepared = runtime_.Prepare({best}, {.label = "weights"}).Get();
-    if (!prepared.ok()) throw absl::BadStatusOrAccess(prepared);
+    const Matrix layer = runtime_.Materialize(hidden, {.label = "weights"});
+    weir::LiveTable items = Must(runtime_.CreateTable(
+        {{{vectors.cols(), DType::kFloat}, {1, DType::kInt64}}, count + count / 8 + 1024}));
+    Must(items.Append({Must(runtime_.Submit(vectors).Get()), NoTags(count)}));
+    const auto usual = [layer](absl::Span<const Matrix> in) {
+      return Search(Encode(in[0], layer), in[1], in[3], kUsualK);
+    };
+    Model next = {0, layer, items,
+                  Must(runtime_.Compile(
+                      {.inputs = {{1, hidden.rows(), DType::kFloat}}, .tables = {items}}, usual))};
     const std::scoped_lock lock(mutex_);
     next.version = model_.has_value() ? model_->version + 1 : 1;
     return {{"version", model_.emplace(std::move(next)).version}};
@@ -160,25 +161,36 @@ class Service {
     return {{"version", model.version}, {"changes", commit.version}, {"ids", commit.ids}};
   }
 
+  // Requests that wait together are batched either way, whatever their tags and their k.
   json Answer(const json& request, bool encodes) {
-    const Matrix query =
-        weir::FromHost(VectorsOf(json::array({request.at("query").get<json::array_t>()})));
+    const HostMatrix query = VectorsOf(json::array({request.at("query").get<json::array_t>()}));
+    const int64_t k = WholeOf(request.at("k"));
     const Model model = Current();
+    const weir::SubmitOptions options = {.priority = weir::Priority::kHigh,
+                                         .deadline = absl::Now() + absl::GetFlag(FLAGS_deadline),
+                                         .label = "score"};
+    if (encodes && !request.contains("tag") && k >= 0 && k <= kUsualK)
+      return Best(model, Must(model.score({query}, options).Get()), k);
+
     const weir::TableSnapshot items = model.items.Snapshot();
-    const weir::TopKResult best =
-        Search(encodes ? model.Encode(query) : query, items, WholeOf(request.at("k")),
-               request.contains("tag") ? std::optional(WholeOf(request["tag"])) : std::nullopt);
-    const std::vector<HostMatrix> results =
-        Must(WhenAll(runtime_.Submit({best.indices, best.values},
-                                     {.priority = weir::Priority::kHigh,
-                                      .deadline = absl::Now() + absl::GetFlag(FLAGS_deadline),
-                                      .label = "score"}))
-                 .Get());
+    const Matrix allowed = request.contains("tag")
+                               ? And(items.live, Equal(items.columns[1], WholeOf(request["tag"])))
+                               : items.live;
+    const Matrix vector = encodes ? Encode(FromHost(query), model.hidden) : FromHost(query);
+    json best = Best(
+        model,
+        Must(WhenAll(runtime_.Submit(Search(vector, items.columns[0], allowed, k), options)).Get()),
+        k);
+    if (!encodes) best["changes"] = items.version;
+    return best;
+  }
+
+  static json Best(const Model& model, const std::vector<HostMatrix>& results, size_t k) {
     std::vector<float> scores = RowsOf<float>(results[1])[0];
     std::erase(scores, kNever);  // Fewer than k may have passed.
+    scores.resize(std::min(scores.size(), k));
     const int64_t* const ids = results[0].values<int64_t>().data();
     return {{"version", model.version},
-            {"changes", items.version},
             {"items", std::vector(ids, ids + scores.size())},
             {"scores", scores}};
   }

@@ -42,7 +42,8 @@ struct TaskOptions {
   bool pure = false;
 
   // The callback may wait, for its stream or for a future, and so gets a thread and a stream of its
-  // own. Otherwise, on a GPU, it runs on a thread that launches for all, and may only enqueue.
+  // own. Otherwise, on a GPU, it runs on a thread that launches for others too, and may only
+  // enqueue.
   bool blocking = false;
 
   // The callback knows about View::csr(). It gets sparse inputs as they are, and may have sparse

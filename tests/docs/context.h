@@ -35,6 +35,8 @@ extern struct Connection {
 } connection;
 
 weir::Matrix Score(const weir::Matrix& query, const weir::Matrix& weights);
+weir::Matrix Embed(const weir::Matrix& ids, const weir::Matrix& positions,
+                   const weir::Matrix& offsets);
 weir::Matrix Gradient(absl::Span<const weir::Matrix> data, const weir::Matrix& w);
 void Consume(DLManagedTensorVersioned* tensor);
 
