@@ -11,6 +11,7 @@
 #include "absl/time/clock.h"
 #include "async/spin.h"
 #include "async/wait_policy.h"
+#include "base/status.h"
 #include "runtime/submit/lookup.h"
 
 namespace weir {
@@ -57,6 +58,12 @@ bool IsGone(const Member& member) {
   return member.job->is_finished() || member.job->cancellation() != nullptr;
 }
 
+Answers Failures(const Member& member, const absl::Status& cause) {
+  Answers answers(member.known->formula().roots.size());
+  for (Future<HostMatrix>& answer : answers) answer = Future<HostMatrix>(cause);
+  return answers;
+}
+
 // A job that is being cancelled has a cause of its own, and one of a closed tenant is counted.
 void PassOn(Job& job, size_t result, const Result<HostMatrix>& outcome) {
   if (job.account().closed().stop_requested()) job.Cancel(job.account().ClosedError());
@@ -76,6 +83,8 @@ struct Batcher::Queue {
   std::deque<Member> waiting;
   size_t withdrawn = 0;  // Since the waiting were last looked through.
   int turns = 0;
+  // While buckets are not ready, a turn looks at only twice as many as the last could take.
+  size_t reach = std::numeric_limits<size_t>::max();
   std::vector<BatchPtr> stoppable;  // Running, and all of whose members can be cancelled.
 };
 
@@ -84,14 +93,14 @@ struct Batcher::Batch {
   QueuePtr queue;
   std::vector<Member> members;
   Stackers::EntryPtr stacked;  // Null if its one member is run as it was written.
-  CallOperands operands;
+  std::optional<CallOperands> operands;
   std::stop_source stop{std::nostopstate};
   absl::InlinedVector<Result<HostMatrix>, 2> results;
   std::atomic<size_t> open_results = 0;
 };
 
 Batcher::Batcher(std::shared_ptr<Submitter> submitter)
-    : submitter_(std::move(submitter)), formulas_(*submitter_), stackers_(*submitter_) {}
+    : submitter_(std::move(submitter)), formulas_(*submitter_), stackers_(*submitter_, planners_) {}
 
 Answers Batcher::Submit(absl::Span<const Matrix> results, const SubmitOptions& options,
                         const std::shared_ptr<Account>& account) {
@@ -123,21 +132,16 @@ bool Batcher::AwaitsProgram(const Call& call) const {
 
 Answers Batcher::Run(Call call, const SubmitOptions& options,
                      const std::shared_ptr<Account>& account) {
-  if (!MayWait(call, options)) {
-    const FormulaRunner& runner = call.known->runner;
-    const Submission submission = {options, account};
-    std::optional<Answers> answers =
-        runner.TryReplay(*submitter_, call.operands, call.residents, submission);
-    return answers.has_value()
-               ? *std::move(answers)
-               : runner.Submit(*submitter_, call.operands, call.residents, submission, call.own);
-  }
+  if (!MayWait(call, options))
+    return call.known->runner.Run(*submitter_, call.operands, call.residents, {options, account},
+                                  call.own);
 
   const size_t results = call.known->formula().roots.size();
   account->intake().requests.fetch_add(results, std::memory_order_relaxed);
-  JobPtr made = std::make_shared<Job>(account, options, results);
+  // Held to the end, so that no other job can come to have its address.
+  const JobPtr made = std::make_shared<Job>(account, options, results);
   Job& job = *made;
-  Member member = {std::move(made), std::move(call.known), std::move(call.operands), job.arrival(),
+  Member member = {made, std::move(call.known), std::move(call.operands), job.arrival(),
                    Seconds(job.deadline().value_or(Clock::time_point::max()) - job.arrival())};
   Answers answers = submitter_->Expect(job, results);
   const Key name = Company::NameOf(member, call.residents, options, *account);
@@ -187,8 +191,9 @@ std::vector<Member> Batcher::TakeWaiting(Queue& queue) const {
     tally.Add(member);
     limits.seconds = std::min(limits.seconds, member.allowed_seconds / kBatchesInDeadline);
     if (count > 0 && !member.stacking().Allows(tally.bucket(), limits)) break;
-    ++count;
+    if (++count == queue.reach) break;
   }
+  queue.reach = std::max(queue.reach, 2 * count);
   const auto first = std::make_move_iterator(queue.waiting.begin());
   std::vector<Member> members(first, first + count);
   queue.waiting.erase(queue.waiting.begin(), queue.waiting.begin() + count);
@@ -213,12 +218,16 @@ void Batcher::Continue(const QueuePtr& queue, std::unique_lock<std::mutex> lock,
       return;
     }
     members = TakeWaiting(*queue);
+    const bool is_stopped = is_stopped_;
     lock.unlock();
+    for (const Member& member : is_stopped ? absl::MakeSpan(members) : absl::Span<Member>())
+      member.job->Fail(ShutDownError());
     std::erase_if(members, IsGone);
   }
   const BatchPtr batch = Form(queue, members);
   if (!members.empty()) {
     lock.lock();
+    queue->reach = 2 * batch->members.size();
     queue->waiting.insert(queue->waiting.begin(), std::make_move_iterator(members.begin()),
                           std::make_move_iterator(members.end()));
     lock.unlock();
@@ -269,31 +278,35 @@ void Batcher::Start(const BatchPtr& batch, bool may_plan, const OwnGraph* own) {
     lock.unlock();
     if (std::ranges::all_of(members, IsGone)) batch->stop.request_stop();
   }
-  batch->operands =
-      batch->stacked != nullptr ? batch->stacked->stacker.Stack(members) : members[0].operands;
   if (TrySending(batch, may_plan, own)) return;
-  if (stackers_.OnPlanningThread([this, batch] { TrySending(batch, /*may_plan=*/true, nullptr); }))
-    return;
-  batch->results.assign(members[0].known->formula().roots.size(), ShutDownError());
-  Finish(*batch);
+  const absl::Status posted = planners_.Run(
+      members[0].job->priority(), [this, batch] { TrySending(batch, /*may_plan=*/true, nullptr); });
+  if (!posted.ok()) Await(batch, Failures(batch->members[0], posted));
 }
 
 bool Batcher::TrySending(const BatchPtr& batch, bool may_plan, const OwnGraph* own) {
-  const Company& company = batch->queue->company;
-  const FormulaRunner& runner = batch->stacked != nullptr ? batch->stacked->stacker.runner()
-                                                          : batch->members[0].known->runner;
-  SubmitOptions options = company.options;
-  options.stop = batch->stop.get_token();
-  Submission submission = {options, company.account, Job::Purpose::kBatch};
-  submission.served.reserve(batch->members.size());
-  for (const Member& member : batch->members) submission.served.push_back(member.arrival);
-  std::optional<Answers> answers =
-      runner.TryReplay(*submitter_, batch->operands, company.residents, submission);
-  if (!answers.has_value() && !may_plan) return false;
-  if (!answers.has_value())
-    answers = runner.Submit(*submitter_, batch->operands, company.residents, submission, own);
-  Await(batch, *std::move(answers));
+  absl::StatusOr<Answers> answers =
+      CatchExceptions([&]() -> absl::StatusOr<Answers> { return Send(*batch, may_plan, own); });
+  if (answers.ok() && answers->empty()) return false;
+  Await(batch, answers.ok() ? *std::move(answers) : Failures(batch->members[0], answers.status()));
   return true;
+}
+
+Answers Batcher::Send(Batch& batch, bool may_plan, const OwnGraph* own) const {
+  const Company& company = batch.queue->company;
+  const Member& first = batch.members[0];
+  if (!batch.operands.has_value())
+    batch.operands =
+        batch.stacked != nullptr ? batch.stacked->stacker.Stack(batch.members) : first.operands;
+  SubmitOptions options = company.options;
+  options.stop = batch.stop.get_token();
+  Submission submission = {options, company.account, Job::Purpose::kBatch};
+  submission.served.reserve(batch.members.size());
+  for (const Member& member : batch.members) submission.served.push_back(member.arrival);
+  const FormulaRunner& runner =
+      batch.stacked != nullptr ? batch.stacked->stacker.runner() : first.known->runner;
+  return may_plan ? runner.Run(*submitter_, *batch.operands, company.residents, submission, own)
+                  : runner.TryReplay(*submitter_, *batch.operands, company.residents, submission);
 }
 
 void Batcher::Await(const BatchPtr& batch, Answers answers) {
@@ -318,19 +331,31 @@ void Batcher::Finish(Batch& batch) {
   if (retries) Retry(batch);
   std::unique_lock lock = LockSoon(mutex_);
   std::erase_if(batch.queue->stoppable, [&](const BatchPtr& some) { return some.get() == &batch; });
-  Continue(std::exchange(batch.queue, nullptr), std::move(lock), nullptr, nullptr);
+  Continue(batch.queue, std::move(lock), nullptr, nullptr);
+  Release(std::move(batch.queue));
   if (retries) return;
 
   if (!absl::IsCancelled(batch.results[0].status()))
     submitter_->own_account()->intake().batch_sizes.Add(batch.members.size());
   for (size_t i = 0; i < batch.results.size(); ++i) {
-    const Result<HostMatrix>& result = batch.results[i];
+    Result<HostMatrix>& result = batch.results[i];
     if (result.ok() && batch.stacked != nullptr) {
-      Stacker::Split(batch.members, i, *result);
-    } else {
-      for (const Member& member : batch.members) PassOn(*member.job, i, result);
+      const absl::Status split = CatchExceptions([&] {
+        Stacker::Split(batch.members, i, *result);
+        return absl::OkStatus();
+      });
+      if (split.ok()) continue;
+      result = split;
     }
+    for (const Member& member : batch.members) PassOn(*member.job, i, result);
   }
+}
+
+// Freeing a resident may be slow, or run users' code.
+void Batcher::Release(QueuePtr queue) const {
+  const auto is_last = [](const NodePtr& resident) { return resident.use_count() == 1; };
+  if (queue.use_count() == 1 && std::ranges::any_of(queue->company.held, is_last))
+    submitter_->options().disposal->Execute([queue = std::move(queue)] {});
 }
 
 // Each part has a turn of its own, past the queue's limit.
@@ -424,7 +449,7 @@ void Batcher::Stop(absl::Time end) {
   for (const std::deque<Member>& members : left) {
     for (const Member& member : members) member.job->Fail(ShutDownError());
   }
-  stackers_.Stop();
+  planners_.Stop();
 }
 
 }  // namespace weir

@@ -78,10 +78,14 @@ class Batcher : public std::enable_shared_from_this<Batcher> {
 
   // Moves as many of the first members into a batch as a bucket is ready for.
   BatchPtr Form(const QueuePtr& queue, std::vector<Member>& members);
+  // No answers if it needs a plan, and may not make one.
+  Answers Send(Batch& batch, bool may_plan, const OwnGraph* own) const;
   void Retry(const Batch& failed);
+  void Release(QueuePtr queue) const;
 
   const std::shared_ptr<Submitter> submitter_;
   KnownFormulas formulas_;
+  Planners planners_;
   Stackers stackers_;
 
   std::mutex mutex_;  // Guards the rest, and the queues.

@@ -29,12 +29,11 @@ std::shared_ptr<const FormulaRunner::Binding> FormulaRunner::Find(
   return nullptr;
 }
 
-std::optional<Answers> FormulaRunner::TryReplay(Submitter& submitter, const CallOperands& operands,
-                                                const NodeRefs& residents,
-                                                const Submission& submission) const {
+Answers FormulaRunner::TryReplay(Submitter& submitter, const CallOperands& operands,
+                                 const NodeRefs& residents, const Submission& submission) const {
   const std::shared_ptr<const Binding> binding = Find(submitter, submission);
   RoutineCall call = {binding != nullptr ? binding->routine.lock() : nullptr};
-  if (call.routine == nullptr) return std::nullopt;
+  if (call.routine == nullptr) return {};
 
   Destination& destination = submitter.destinations()[binding->setting.device];
   StepInputs inputs;
@@ -42,7 +41,7 @@ std::optional<Answers> FormulaRunner::TryReplay(Submitter& submitter, const Call
   for (size_t i = 0; i < binding->residents.size(); ++i) {
     const Node& resident = **residents[binding->residents[i]];
     Claim claim = resident.ClaimIfSound(destination.actor->store());
-    if (!claim || claim->seems_leased() != binding->are_leased[i]) return std::nullopt;
+    if (!claim || claim->seems_leased() != binding->are_leased[i]) return {};
     inputs.emplace_back(std::move(claim), resident.shape());
   }
   for (const int argument : binding->arguments) call.staged.push_back(operands.arguments[argument]);
@@ -59,9 +58,11 @@ std::optional<Answers> FormulaRunner::TryReplay(Submitter& submitter, const Call
   return submitter.Replay(destination, std::move(call), std::move(inputs), submission);
 }
 
-Answers FormulaRunner::Submit(Submitter& submitter, const CallOperands& operands,
-                              const NodeRefs& residents, const Submission& submission,
-                              const OwnGraph* own) const {
+Answers FormulaRunner::Run(Submitter& submitter, const CallOperands& operands,
+                           const NodeRefs& residents, const Submission& submission,
+                           const OwnGraph* own) const {
+  if (Answers answers = TryReplay(submitter, operands, residents, submission); !answers.empty())
+    return answers;
   const auto submit = [&](const OwnGraph& graph) {
     std::optional<PackedRequest> packed;
     Answers answers = submitter.Submit(graph.results, submission, &packed);
@@ -106,6 +107,8 @@ void FormulaRunner::Bind(const PackedRequest& packed, const NodeRefs& nodes) con
       !find_all(packed.read, Source::kResident, binding->residents) ||
       !find_all(packed.scalar_sources, Source::kConstant, binding->constants))
     return;
+  // A resident that it does not read, it computes from what this one happened to come from.
+  if (binding->residents.size() != formula_.residents.size()) return;
   for (const int i : binding->constants)
     AppendScalars(**nodes[formula_.constants[i]], binding->usual_scalars);
 

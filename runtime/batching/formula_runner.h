@@ -33,13 +33,13 @@ class FormulaRunner {
     return Find(submitter, submission) != nullptr;
   }
 
-  // Nothing if it has no binding that suits, or a resident is not ready. Unless the call has to
+  // Replays it, or else submits it as an ordinary request. `own` may be null.
+  Answers Run(Submitter& submitter, const CallOperands& operands, const NodeRefs& residents,
+              const Submission& submission, const OwnGraph* own) const;
+  // No answers if it has no binding that suits, or a resident is not ready. Unless the call has to
   // pass a throttle, this is brief and never waits.
-  std::optional<Answers> TryReplay(Submitter& submitter, const CallOperands& operands,
-                                   const NodeRefs& residents, const Submission& submission) const;
-  // As an ordinary request. `own` may be null.
-  Answers Submit(Submitter& submitter, const CallOperands& operands, const NodeRefs& residents,
-                 const Submission& submission, const OwnGraph* own) const;
+  Answers TryReplay(Submitter& submitter, const CallOperands& operands, const NodeRefs& residents,
+                    const Submission& submission) const;
 
  private:
   struct Binding;

@@ -57,6 +57,12 @@ class SpaceFinder {
       place.space = number->second;
       spaces.rows[place.space] = std::max(spaces.rows[place.space], RowsOf(v));
     }
+    // One row that is broadcast over two others' joins their spaces, whatever their lengths.
+    for (int v = 0; v < std::ssize(places_); ++v) {
+      const RowPlace& place = spaces.places[v];
+      if (place.is_stacked() && RowsOf(v) > 1 && RowsOf(v) != spaces.rows[place.space])
+        return std::nullopt;
+    }
     // Neither offsets nor the rows that they cut can be repeated.
     for (const auto& [offsets, cut] : cuts_) {
       RowPlace& place = spaces.places[offsets];
@@ -123,8 +129,8 @@ class SpaceFinder {
       } else if (places_[input].is_stacked() != rule->rows.Cuts(i) || IsOffsets(input) ||
                  (places_[input].is_turned && ShapeOf(input).cells() > 1)) {
         return false;
-      } else if (rule->rows.Cuts(i) && !rule->gives_segments) {
-        Join(v, input);
+      } else if (rule->rows.Cuts(i)) {
+        Join(rule->gives_segments ? inputs[0] : v, input);
       }
     }
     return true;

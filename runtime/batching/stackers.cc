@@ -93,29 +93,18 @@ Future<void> Stackers::Prepare(EntryPtr entry, const CallOperands& sample,
 
 void Stackers::Rehearse(std::unique_ptr<Rehearsal> rehearsal) {
   if (rehearsal->runs_left-- == 0) return;
-  OnPlanningThread([this, rehearsal = std::move(rehearsal)]() mutable {
-    const Stacker& stacker = rehearsal->entry->stacker;
-    const Company& company = *rehearsal->company;
+  const auto run = [this](std::unique_ptr<Rehearsal>& own) {
+    const Stacker& stacker = own->entry->stacker;
+    const Company& company = *own->company;
     Answers answers =
-        stacker.runner().Submit(submitter_, stacker.Blank(rehearsal->constants), company.residents,
-                                {company.options, company.account, Job::Purpose::kBatch}, nullptr);
-    WhenAll(std::move(answers))
-        .OnReady(nullptr, [this, rehearsal = std::move(rehearsal)](const auto&) mutable {
-          Rehearse(std::move(rehearsal));
-        });
-  });
-}
-
-bool Stackers::OnPlanningThread(absl::AnyInvocable<void()> work) {
-  const auto lock = LockSoon(mutex_);
-  if (worker_ != nullptr) worker_->Post(std::move(work));
-  return worker_ != nullptr;
-}
-
-void Stackers::Stop() {
-  std::unique_ptr<Worker> stopped;  // Outlives the lock.
-  const std::scoped_lock lock(mutex_);
-  stopped = std::move(worker_);
+        stacker.runner().Run(submitter_, stacker.Blank(own->constants), company.residents,
+                             {company.options, company.account, Job::Purpose::kBatch}, nullptr);
+    WhenAll(std::move(answers)).OnReady(nullptr, [this, own = std::move(own)](const auto&) mutable {
+      Rehearse(std::move(own));
+    });
+  };
+  planners_.Run(std::nullopt, [run, rehearsal = std::move(rehearsal)]() mutable { run(rehearsal); })
+      .IgnoreError();
 }
 
 }  // namespace weir

@@ -7,9 +7,8 @@
 #include <memory>
 #include <mutex>
 
-#include "absl/functional/any_invocable.h"
-#include "async/worker.h"
 #include "base/lru.h"
+#include "runtime/batching/planners.h"
 #include "runtime/batching/stacker.h"
 
 namespace weir {
@@ -50,19 +49,14 @@ class Stackers {
   };
   using EntryPtr = std::shared_ptr<Entry>;
 
-  explicit Stackers(Submitter& submitter) : submitter_(submitter) {}
+  Stackers(Submitter& submitter, Planners& planners) : submitter_(submitter), planners_(planners) {}
 
   EntryPtr Find(const KnownFormula& known, const Bucket& bucket);
 
-  // Runs the bucket on zeros, on the planning thread. Completes when it is ready, whether or not
+  // Runs the bucket on zeros, in the background. Completes when it is ready, whether or not
   // zeros suit it.
   Future<void> Prepare(EntryPtr entry, const CallOperands& sample,
                        std::shared_ptr<const Company> company);
-
-  // For work that an actor or a lane must not do. After Stop() it is refused.
-  bool OnPlanningThread(absl::AnyInvocable<void()> work);
-  // Waits for the work that has come.
-  void Stop();
 
  private:
   struct Rehearsal;
@@ -70,9 +64,9 @@ class Stackers {
   void Rehearse(std::unique_ptr<Rehearsal> rehearsal);
 
   Submitter& submitter_;
-  std::mutex mutex_;  // Guards the next two.
+  Planners& planners_;
+  std::mutex mutex_;  // Guards the next.
   Lru<Key, EntryPtr> kept_{kMostExecutables, kMostExecutableVertices};
-  std::unique_ptr<Worker> worker_ = std::make_unique<Worker>("weir-batch", kBriefSpinTime);
 };
 
 }  // namespace weir

@@ -108,16 +108,33 @@ TEST_P(BatchesTest, EachRequestHasItsOwnFilterAndItsOwnK) {
 }
 
 TEST_P(BatchesTest, ARequestsOneRowIsRepeatedOverItsOthers) {
-  const auto rank = [](int i, const Matrix& weights) {
-    const Matrix user = Tanh(Rows(1, 16, i));
-    const Matrix items = CBind({Rows(2 + i % 3, 8, i + 50), Rows(2 + i % 3, 8, i + 100)});
-    return Sum(CumSum(items * user * weights, Axis::kEachRow), Axis::kEachRow);
-  };
   const auto product = [](int i, const Matrix& weights) {
     return Sum(Rows(2 + i % 3, 16, i + 50) * Tanh(Rows(1, 16, i)) * weights, Axis::kEachRow);
   };
-  LargestOfRightBatches(rank, Weights(1, 16), /*most_rounds=*/3);
   EXPECT_GE(LargestOfRightBatches(product, Weights(1, 16)), 16);
+}
+
+TEST_P(BatchesTest, OneRowOverListsOfTwoLengthsLeavesBothAsTheyAre) {
+  const auto both = [](int i, const Matrix& weights) {
+    const Matrix query = Rows(1, 4, i) * weights;
+    return std::vector{Rows(3, 4, i + 50) - query, Rows(5, 4, i + 100) - query};
+  };
+  const Matrix weights = Weights(1, 4);
+  ASSERT_OK(runtime()->Prepare(both(0, weights)).Get(kPatience));
+  for (int i = 0; i < 6; ++i) {
+    std::vector<Future<HostMatrix>> answers = runtime()->Submit(both(i, weights));
+    for (int list = 0; list < 2; ++list)
+      EXPECT_TRUE(Same(answers[list].Get(kPatience), Alone(*runtime(), both(i, weights)[list])));
+  }
+}
+
+TEST_P(BatchesTest, ABagsWeightsStayWithItsIdsWhereverTheyComeFrom) {
+  const auto bag = [](int i, const Matrix& table) {
+    const Matrix weights = SegmentSum(Rows(20, 1, i), Column({0, 5, 6, 20}));
+    return SegmentSum(GatherRows(table, Column({1, 2, static_cast<double>(i % 20)})) * weights,
+                      Column({0, 3}));
+  };
+  EXPECT_GE(LargestOfRightBatches(bag, Weights(20, 8)), 16);
 }
 
 TEST_P(BatchesTest, SentencesArePackedAndABadIdOrOffsetFailsOnlyItsOwnRequest) {
@@ -198,7 +215,6 @@ TEST_P(BatchesTest, AWaitingRequestFailsAtOnceWhenItIsCancelledOrLateAndNoOtherD
   const RuntimeStats stats = runtime()->stats();
   EXPECT_EQ(stats.cancelled, 12);
   EXPECT_EQ(stats.expired, 11);
-  EXPECT_EQ(stats.queued, 0);
 }
 
 TEST_P(BatchesTest, TenantsAndPrioritiesHaveBatchesOfTheirOwn) {

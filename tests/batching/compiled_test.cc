@@ -106,6 +106,20 @@ TEST_P(CompiledTest, AVariableMayBecomeAFormulaOrChangeItsShapeOrFormat) {
       Fails(f({HostOf(1, 2, {3, 4})}).Get(kPatience), StatusCode::kInvalidArgument, "MatMul"));
 }
 
+TEST_P(CompiledTest, AVariableThatCameFromAnotherFollowsItsOwnVersions) {
+  const Matrix first = Computed(*runtime(), MatrixFrom({{-2}}));
+  Variable w(first);
+  Variable r(Abs(first));
+  const Compiled f = Compile({.inputs = {{1, 1}}, .variables = {w, r}},
+                             [](Given in) { return Matrices{in[0] * in[1] + in[2]}; });
+  const HostMatrix x = HostOf(1, 1, {10});
+  for (int i = 0; i < 4; ++i) EXPECT_EQ(First(f({x}, kOnFirst)), std::vector<double>({-18}));
+  ASSERT_OK(w.Assign(Computed(*runtime(), MatrixFrom({{5}}))).Get(kPatience));
+  EXPECT_EQ(First(f({x}, kOnFirst)), std::vector<double>({52}));
+  ASSERT_OK(r.Assign(MatrixFrom({{7}})).Get(kPatience));
+  EXPECT_EQ(First(f({x}, kOnFirst)), std::vector<double>({57}));
+}
+
 TEST_P(CompiledTest, ACallSeesAllOfALeasesWritesOrNone) {
   Variable a(MatrixFrom({{0}}));
   Variable b(MatrixFrom({{0}}));

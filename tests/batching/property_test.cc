@@ -123,12 +123,13 @@ class RandomFunction {
 
 struct RandomCall {
   RandomCall(const RandomFunction& function, std::mt19937_64& random) {
-    const int64_t rows = random() % 3 == 0 ? 1 : 1 + static_cast<int64_t>(random() % 6);
+    const uint64_t most_rows = random() % 3 == 0 ? 1 : random() % 12 == 0 ? 90 : 6;
+    const int64_t rows = 1 + static_cast<int64_t>(random() % most_rows);
     std::vector<double> cells = CellsOf(RandomHost(rows, function.input_width(), random()));
     if (random() % 10 == 0) cells[random() % cells.size()] = random() % 2 == 0 ? NAN : INFINITY;
     std::vector<double> ids(rows);
     for (double& id : ids)
-      id = random() % 60 == 0 ? kWords : static_cast<double>(random() % kWords);
+      id = random() % (20 * rows) == 0 ? kWords : static_cast<double>(random() % kWords);
     std::vector<double> offsets = {0, static_cast<double>(rows + (random() % 40 == 0 ? 1 : 0))};
     if (random() % 3 == 0)
       offsets.insert(offsets.begin() + 1, static_cast<double>(random() % rows));
