@@ -30,11 +30,13 @@
   X(Not,          kAny,      a == 0)                                   \
   X(Where,        kAny,      a != 0 ? b : c)                           \
   X(IsNan,        kAny,      IsNotANumber(a))                          \
+  X(IsInf,        kAny,      IsNotANumber(a * 0) != IsNotANumber(a))   \
   X(Negate,       kAny,      Negated(a))                               \
   X(Abs,          kAny,      Magnitude(a))                             \
   X(Sign,         kAny,      a > 0 ? 1 : a < 0 ? -1 : a == 0 ? 0 : a)  \
   X(Sqrt,         kFloating, sqrt(a))                                  \
   X(Exp,          kFloating, exp(a))                                   \
+  X(Expm1,        kFloating, expm1(a))                                 \
   X(Log,          kFloating, log(a))                                   \
   X(Log1p,        kFloating, log1p(a))                                 \
   X(Round,        kFloating, rint(a))                                  \
@@ -53,6 +55,10 @@
   X(Relu,         kAny,      a <= 0 ? 0 : a)                           \
   X(Erf,          kFloating, erf(a))                                   \
   X(Gelu,         kFloating, GaussianUnit<T>(a))                       \
+  X(Softplus,     kFloating, (a > 0 ? a : 0) + log1p(exp(-fabs(a))))   \
+  X(Lgamma,       kFloating, LogOfGamma(a))                            \
+  X(NormalCdf,    kFloating, NormalBelow(a))                           \
+  X(NormalQuantile, kFloating, InverseOfNormal(a))                     \
   X(BitAnd,       kIntegers, a & b)                                    \
   X(BitOr,        kIntegers, a | b)                                    \
   X(BitXor,       kIntegers, a ^ b)                                    \
@@ -149,9 +155,9 @@ WEIR_INLINE T Logistic(T a) {
 }
 
 // The coefficients start with the highest power's.
-template <typename... Rest>
-WEIR_INLINE float Polynomial(float x, float sum, Rest... rest) {
-  ((sum = fmaf(sum, x, rest)), ...);
+template <typename T, typename... Rest>
+WEIR_INLINE T Polynomial(T x, T sum, Rest... rest) {
+  ((sum = fma(sum, x, rest)), ...);
   return sum;
 }
 
@@ -202,6 +208,64 @@ template <typename T>
 WEIR_INLINE ComputeType<T> GaussianUnit(ComputeType<T> a) {
   const ComputeType<T> t = fmin(fabs(a), ComputeType<T>{kTailEnd<T>});
   return fma(-t, NormalTail<T>(t), a < 0 ? 0 : a);
+}
+
+// The C library's lgamma() writes the sign to a global, which threads would race for.
+template <typename T>
+WEIR_INLINE T LogOfGamma(T a) {
+#ifdef __CUDA_ARCH__
+  return lgamma(a);
+#else
+  int sign = 0;
+  return static_cast<T>(lgamma_r(a, &sign));
+#endif
+}
+
+template <typename T>
+WEIR_INLINE T NormalBelow(T a) {
+  const T tail = NormalTail<T>(fmin(fabs(a), T{kTailEnd<T>}));
+  return a < 0 ? tail : IsNotANumber(a) ? a : 1 - tail;
+}
+
+// The C library has none, so the CPU uses the rational functions of Wichura's algorithm AS 241.
+template <typename T>
+WEIR_INLINE T InverseOfNormal(T chance) {
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof(T) == sizeof(float)) {
+    return normcdfinvf(chance);
+  } else {
+    return normcdfinv(chance);
+  }
+#else
+  const double p = chance;
+  const double q = p - 0.5;
+  if (fabs(q) <= 0.425) {
+    const double r = 0.180625 - q * q;
+    return static_cast<T>(
+        q *
+        Polynomial(r, 2509.0809287301227, 33430.57558358813, 67265.7709270087, 45921.95393154987,
+                   13731.69376550946, 1971.5909503065513, 133.14166789178438, 3.3871328727963665) /
+        Polynomial(r, 5226.495278852854, 28729.085735721943, 39307.89580009271, 21213.794301586597,
+                   5394.196021424751, 687.1870074920579, 42.31333070160091, 1.0));
+  }
+  double t = sqrt(-log(q < 0 ? p : 1 - p));
+  if (t <= 5) {
+    t = Polynomial(t - 1.6, 0.0007745450142783414, 0.022723844989269184, 0.2417807251774506,
+                   1.2704582524523684, 3.6478483247632045, 5.769497221460691, 4.630337846156546,
+                   1.4234371107496835) /
+        Polynomial(t - 1.6, 1.0507500716444169e-09, 0.0005475938084995345, 0.015198666563616457,
+                   0.14810397642748008, 0.6897673349851, 1.6763848301838038, 2.053191626637759,
+                   1.0);
+  } else if (isfinite(t)) {
+    t = Polynomial(t - 5, 2.0103343992922881e-07, 2.7115555687434876e-05, 0.0012426609473880784,
+                   0.026532189526576124, 0.29656057182850487, 1.7848265399172913, 5.463784911164114,
+                   6.657904643501103) /
+        Polynomial(t - 5, 2.0442631033899397e-15, 1.421511758316446e-07, 1.8463183175100548e-05,
+                   0.0007868691311456133, 0.014875361290850615, 0.1369298809227358,
+                   0.599832206555888, 1.0);
+  }
+  return static_cast<T>(copysign(t, q));
+#endif
 }
 
 #define WEIR_DEFINE_SCALAR_FUNCTION(name, takes, expression)                \

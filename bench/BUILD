@@ -37,6 +37,7 @@ BENCHMARKS = {
     "attention": [],
     "bags": [],
     "conv": ["//:dnn"],
+    "data": [],
     "devices": [],
     "dispatch": [":by_hand"],
     "encoder": [

@@ -374,6 +374,31 @@ def bags(dtype: Any, rows: int, width: int, count: int, mean: int, flags: str) -
     }
 
 
+def data(name: str) -> Times:
+    """As data.cc has them."""
+    x, square = torch.rand(1_000_000, 32, device="cuda"), uniform(1024, 1024)
+    column, mask, tall = x[:, 0].clone(), x[:, 1] < 0.5, x[:16384].clone()
+    ids, labels = (x[:, 2] * 999.5).long(), (x[:, 3] * 9.5).long()
+    places, spread_ids = (x[:, :4] * 31.5).long(), ids[:, None].expand_as(x)
+    formulas: dict[str, Callable[[], Any]] = {
+        "group_sum": lambda: x.new_zeros(1000, 32).index_add_(0, ids, x),
+        "group_max": lambda: x.new_zeros(1000, 32).scatter_reduce_(0, spread_ids, x, "amax"),
+        "group_count": lambda: ids.bincount(minlength=1000),
+        "contingency": lambda: (ids * 10 + labels).bincount(minlength=10_000),
+        "filter_rows": lambda: x[mask],
+        "unique": lambda: ids.unique(),
+        "arg_sort": lambda: column.argsort(stable=True),
+        "median": lambda: column.quantile(0.5),
+        "quantile_rows": lambda: square.quantile(0.9, 1),
+        "gather_along": lambda: x.gather(1, places),
+        "triangle": lambda: square.tril(),
+        "normal_quantile": lambda: torch.special.ndtri(x),
+        "qr": lambda: torch.linalg.qr(tall),
+        "log_det": lambda: square.slogdet(),
+    }
+    return {"PyTorch eager": waited_ms(formulas[name])}
+
+
 def top_k(rows: int, cols: int, k: int) -> Times:
     x = torch.randn(rows, cols, device="cuda")
     return {"PyTorch eager": waited_ms(lambda: x.topk(k, 1))}
@@ -495,6 +520,8 @@ def times_of(name: str) -> Times:
     if case := re.fullmatch(r"bags/(\w+)/(\d+)x(\d+)/(\d+)x(\d+)(.*)", name):
         rows, width, count, mean = map(int, case.groups()[1:5])
         return bags(getattr(torch, case[1]), rows, width, count, mean, case[6])
+    if name.startswith("data/"):
+        return data(name.removeprefix("data/"))
     if sizes := re.fullmatch(r"top_k_(\d+)x(\d+)_(\d+)", name):
         return top_k(*map(int, sizes.groups()))
     return PEERS[name]()

@@ -61,6 +61,7 @@ exports_files(
         "memory": ["eviction"],
         "ops": [
             "cellwise",
+            "groups",
             "linalg",
             "norms",
             "random",

@@ -208,6 +208,12 @@ WEIR_UNARY(Sigmoid)
 WEIR_UNARY(Relu)
 WEIR_UNARY(Erf)
 WEIR_UNARY(Gelu)
+WEIR_UNARY(IsInf)
+WEIR_UNARY(Expm1)
+WEIR_UNARY(Softplus)
+WEIR_UNARY(Lgamma)
+WEIR_UNARY(NormalCdf)
+WEIR_UNARY(NormalQuantile)
 
 Matrix Round(const Matrix& a) { return Rounding(CellOp::kRound, a); }
 Matrix Floor(const Matrix& a) { return Rounding(CellOp::kFloor, a); }

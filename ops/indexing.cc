@@ -27,7 +27,7 @@ class IndexingOp final : public PlainOp {
   }
   Matrix Piece(const Node& node, const Cut& cut) const override {
     const auto from_column = [&](const NodePtr& indices, Range range) {
-      return cut.rows_of(NodeOf(Reshape(MatrixOf(indices), indices->shape().cells(), 1)), range);
+      return cut.rows_of(NodeOf(AsColumn(MatrixOf(indices))), range);
     };
     return OpDef::Piece(node, {cut.side, cut.range, cut.method, from_column});
   }
@@ -73,6 +73,12 @@ constexpr IndexingOp kOneHot({.name = "OneHot", .takes = kAllTypes, .untyped_inp
 constexpr ScatterOp kScatterRows(
     {.name = "ScatterRows", .takes = kAllTypes, .untyped_inputs = 0b10}, From<MakeScatterRows>);
 
+Matrix GatherCells(const Matrix& x, const Matrix& places) {
+  return Reshape(GatherRows(AsColumn(x), AsColumn(places)), places.rows(), places.cols());
+}
+
+}  // namespace
+
 Application& RequireIndices(Application& application, const Matrix& indices) {
   return application
       .Require(kIndexTypes.Has(indices.dtype()), "the indices must be int64 or int32; use Cast")
@@ -80,7 +86,9 @@ Application& RequireIndices(Application& application, const Matrix& indices) {
                "the indices must be one row or one column");
 }
 
-}  // namespace
+Matrix CheckedIndices(const Matrix& indices, int64_t limit) {
+  return GatherRows(Sequence(limit, 0, 1, DType::kInt64), AsColumn(indices));
+}
 
 Matrix GatherRows(const Matrix& x, const Matrix& indices) { return GatherRows(x, indices, 0); }
 
@@ -99,11 +107,23 @@ Matrix ScatterRows(const Matrix& x, const Matrix& indices, const Matrix& rows) {
 }
 
 Matrix GatherAlong(const Matrix& x, Side side, const Matrix& positions) {
-  const auto as_column = [](const Matrix& some) { return Reshape(some, some.shape().cells(), 1); };
   const Matrix lines = Sequence(Length(x.shape(), Other(side)), 0, 1, DType::kInt64);
   const Matrix places =
       side == Side::kRows ? positions * x.cols() + Transpose(lines) : lines * x.cols() + positions;
-  return Reshape(GatherRows(as_column(x), as_column(places)), places.rows(), places.cols());
+  return GatherCells(x, places);
+}
+
+Matrix GatherAlong(const Matrix& x, const Matrix& indices, Axis axis) {
+  const Side side = axis == Axis::kEachRow ? Side::kCols : Side::kRows;
+  const int64_t lines = Length(indices.shape(), Other(side));
+  Application checks("GatherAlong", {NodeOf(x), NodeOf(indices)});
+  checks.RequireType(kIndexTypes, /*untyped=*/0b1)
+      .Require(axis == Axis::kAll || lines == 1 || lines == Length(x.shape(), Other(side)),
+               "across the axis, the indices must be as long as the matrix, or 1");
+  if (!checks.ok()) return ErrorMatrix(checks.status());
+  if (axis == Axis::kAll) return GatherCells(x, indices);
+  const Matrix checked = CheckedIndices(indices, Length(x.shape(), side));
+  return GatherAlong(x, side, Reshape(checked, indices.rows(), indices.cols()));
 }
 
 Matrix OneHot(const Matrix& indices, int64_t classes, DType dtype) {

@@ -7,6 +7,15 @@
 
 namespace weir {
 
+class Application;
+
+Application& RequireIndices(Application& application, const Matrix& indices);
+
+inline Matrix AsColumn(const Matrix& x) { return Reshape(x, x.shape().cells(), 1); }
+
+// As a column of int64. One outside [0, limit) fails the request.
+Matrix CheckedIndices(const Matrix& indices, int64_t limit);
+
 // For dense x and some of a list of indices, the first of which has that position in all of it.
 Matrix GatherRows(const Matrix& x, const Matrix& indices, int64_t first_position);
 

@@ -1,7 +1,9 @@
 #include "weir/scans.h"
 
+#include "kernels/dense/recurrence.h"
 #include "kernels/dense/scan.h"
 #include "ops/application.h"
+#include "ops/cellwise.h"
 #include "ops/plain_op.h"
 #include "ops/reductions.h"
 #include "weir/cellwise.h"
@@ -9,7 +11,7 @@
 namespace weir {
 namespace {
 
-class ScanOp final : public PlainOp {
+class ScanOp : public PlainOp {
  public:
   constexpr ScanOp(std::string_view name, Factory factory)
       : PlainOp({.name = name, .takes = kReducedTypes}, factory) {}
@@ -28,6 +30,16 @@ class ScanOp final : public PlainOp {
   }
 };
 
+class RecurrenceOp final : public ScanOp {
+ public:
+  constexpr RecurrenceOp() : ScanOp("LinearRecurrence", From<MakeRecurrence>) {}
+
+  size_t WorkspaceBytes(const Node& node, int64_t, size_t) const override {
+    return RecurrenceWorkspaceBytes(node.attrs<Axis>(), node.shape());
+  }
+};
+
+constexpr RecurrenceOp kRecurrence;
 constexpr ScanOp kCumSum("CumSum", From<MakeScan, ScanKind::kSum>);
 constexpr ScanOp kCumProduct("CumProduct", From<MakeScan, ScanKind::kProduct>);
 constexpr ScanOp kCumMin("CumMin", From<MakeScan, ScanKind::kMin>);
@@ -46,5 +58,19 @@ Matrix CumProduct(const Matrix& x, Axis axis) {
 }
 Matrix CumMin(const Matrix& x, Axis axis) { return Cast(kCumMin.Of(x, axis), x.dtype()); }
 Matrix CumMax(const Matrix& x, Axis axis) { return Cast(kCumMax.Of(x, axis), x.dtype()); }
+
+Matrix LinearRecurrence(const Matrix& factors, const Matrix& terms, Axis axis) {
+  Application checks("LinearRecurrence", {NodeOf(factors), NodeOf(terms)});
+  checks.RequireType(kAllFloatingTypes)
+      .Require((factors.rows() == terms.rows() || factors.rows() == 1) &&
+                   (factors.cols() == terms.cols() || factors.cols() == 1),
+               "each side of the factors must be that of the terms, or 1");
+  if (!checks.ok()) return ErrorMatrix(checks.status());
+  const Matrix wide = Widened(terms);
+  Matrix stretched = Widened(factors);
+  if (factors.rows() != terms.rows() || factors.cols() != terms.cols())
+    stretched = stretched * Fill(terms.rows(), terms.cols(), 1, wide.dtype());
+  return Cast(Application({kRecurrence, axis}, stretched, wide).Build(wide.shape()), terms.dtype());
+}
 
 }  // namespace weir

@@ -110,7 +110,7 @@ Shape ReducedRowsOf(const Node& node) {
 Matrix SomeSegments(const Node& node, Range segments, Range rows,
                     absl::FunctionRef<Matrix(const NodePtr& input, Range rows)> rows_of) {
   const auto from_vector = [&](const NodePtr& vector, Range range) {
-    return rows_of(NodeOf(Reshape(MatrixOf(vector), vector->shape().cells(), 1)), range);
+    return rows_of(NodeOf(AsColumn(MatrixOf(vector))), range);
   };
   auto attrs = node.attrs<SegmentAttrs>();
   Nodes inputs = node.inputs();

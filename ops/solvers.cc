@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 #include "absl/strings/str_cat.h"
+#include "kernels/solvers/factors.h"
 #include "kernels/solvers/least_squares.h"
 #include "kernels/solvers/lu.h"
 #include "kernels/solvers/solve_limits.h"
@@ -13,6 +14,7 @@
 #include "ops/application.h"
 #include "ops/plain_op.h"
 #include "ops/tuning.h"
+#include "weir/cellwise.h"
 
 namespace weir {
 namespace {
@@ -67,6 +69,8 @@ constexpr SolveOp kSolve;
 constexpr TriangularOp kSolveTriangular;
 constexpr SolverOp kCholesky("Cholesky", MakeCholesky);
 constexpr SolverOp kLeastSquares("LeastSquares", MakeLeastSquares);
+constexpr SolverOp kQr("Qr", MakeQr);
+constexpr SolverOp kLogDet("LogDet", MakeLogDet);
 constexpr SpectralOp kSymmetricEigen("SymmetricEigen", MakeSymmetricEigen);
 constexpr SpectralOp kSvd("Svd", MakeSvd);
 
@@ -111,8 +115,30 @@ Matrix LeastSquares(const Matrix& a, const Matrix& b) {
       .Build({a.cols(), b.cols(), a.dtype()});
 }
 
-// These two have lower limits, because the libraries count their workspaces in 32 bits as well, and
-// those are several times the size of the matrix.
+LogDetResult SignedLogDet(const Matrix& a) {
+  const std::vector<Matrix> results =
+      Factoring(kLogDet, a)
+          .Require(a.rows() == a.cols(), "the matrix must be square")
+          .BuildMany({{1, 1, a.dtype()}, {1, 1, a.dtype()}});
+  return {results[0], results[1]};
+}
+
+Matrix LogDet(const Matrix& a) {
+  const auto [sign, log_abs] = SignedLogDet(a);
+  return Log(sign) + log_abs;
+}
+
+// These three have lower limits, because the libraries count their workspaces in 32 bits as well,
+// and those are several times the size of the matrix.
+QrResult Qr(const Matrix& a) {
+  const int64_t k = std::min(a.rows(), a.cols());
+  const std::vector<Matrix> results =
+      Factoring(kQr, a)
+          .Require(a.shape().cells() <= 1 << 28, "this operator takes at most 2^28 cells")
+          .BuildMany({{a.rows(), k, a.dtype()}, {k, a.cols(), a.dtype()}});
+  return {results[0], results[1]};
+}
+
 EigenResult SymmetricEigen(const Matrix& a) {
   const std::vector<Matrix> results =
       Application(kSymmetricEigen, a)

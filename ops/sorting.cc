@@ -1,13 +1,17 @@
 #include "weir/sorting.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include "absl/strings/str_cat.h"
 #include "kernels/dense/sort.h"
 #include "ops/application.h"
+#include "ops/moves.h"
 #include "ops/plain_op.h"
 #include "ops/reductions.h"
 #include "ops/tuning.h"
+#include "weir/cellwise.h"
+#include "weir/reductions.h"
 
 namespace weir {
 namespace {
@@ -21,7 +25,7 @@ class SortOp final : public PlainOp {
   std::string Describe(const Node& node) const override {
     const auto [axis, is_descending] = node.attrs<SortAttrs>();
     return absl::StrCat(AxisText(axis),
-                        is_descending && node.results().empty() ? " descending" : "");
+                        is_descending && node.kind() != Op::kTopK ? " descending" : "");
   }
   std::optional<double> Flops(const Node& node) const override {
     const Shape& x = node.inputs()[0]->shape();
@@ -43,17 +47,28 @@ class SortOp final : public PlainOp {
 };
 
 constexpr SortOp kSort("Sort", Op::kOther);
+constexpr SortOp kArgSort("ArgSort", Op::kOther);
 constexpr SortOp kTopK("TopK", Op::kTopK);
 
 // A GPU carries positions in 32 bits.
 constexpr int64_t kMostPositions = std::numeric_limits<int32_t>::max();
 
+Application Sorting(const SortOp& op, const Matrix& x, Axis axis, SortOrder order) {
+  Application application({op, SortAttrs{axis, order == SortOrder::kDescending}}, x);
+  application.Require(x.shape().cells() <= kMostPositions,
+                      "this operator takes at most 2^31 - 1 cells");
+  return application;
+}
+
 }  // namespace
 
 Matrix Sort(const Matrix& x, Axis axis, SortOrder order) {
-  return Application({kSort, SortAttrs{axis, order == SortOrder::kDescending}}, x)
-      .Require(x.shape().cells() <= kMostPositions, "this operator takes at most 2^31 - 1 cells")
-      .Build(x.shape());
+  return Sorting(kSort, x, axis, order).Build(x.shape());
+}
+
+Matrix ArgSort(const Matrix& x, Axis axis, SortOrder order) {
+  return Sorting(kArgSort, x, axis, order)
+      .BuildMany({x.shape(), {x.rows(), x.cols(), DType::kInt64}})[1];
 }
 
 TopKResult TopK(const Matrix& x, int64_t k, Axis axis) {
@@ -73,5 +88,40 @@ TopKResult TopK(const Matrix& x, int64_t k, Axis axis) {
       application.BuildMany({{rows, cols, x.dtype()}, {rows, cols, DType::kInt64}});
   return {results[0], results[1]};
 }
+
+// It selects the cells from the nearer end up to the two that it needs.
+Matrix Quantile(const Matrix& x, double q, Axis axis) {
+  Application checks("Quantile", {NodeOf(x)});
+  checks.Require(q >= 0 && q <= 1, "q must be from 0 to 1")
+      .Require(x.shape().cells() <= kMostPositions, "this operator takes at most 2^31 - 1 cells");
+  if (!checks.ok()) return ErrorMatrix(checks.status());
+  if (x.shape().cells() == 0) return Mean(x, axis);
+
+  const int64_t length = ReducedCount(x.shape(), axis);
+  const double rank = q * static_cast<double>(length - 1);
+  const auto below = static_cast<int64_t>(std::floor(rank));
+  const auto above = static_cast<int64_t>(std::ceil(rank));
+  const bool from_top = q >= 0.5;
+  const Matrix cells = IsFloating(x.dtype()) ? x : Cast(x, DType::kDouble);
+  const Matrix kept =
+      TopK(from_top ? cells : -cells, from_top ? length - below : above + 1, axis).values;
+  const auto kept_at = [&](int64_t i) {
+    return Cast(SliceAlong(kept, axis == Axis::kEachRow ? Side::kCols : Side::kRows, {i, i + 1}),
+                DType::kDouble);
+  };
+  const auto ranked = [&](int64_t i) { return from_top ? kept_at(length - 1 - i) : -kept_at(i); };
+
+  Matrix value = ranked(below);
+  if (above > below) {
+    // Their difference could overflow. The bounds make it exact between equal cells.
+    const Matrix next = ranked(above);
+    const double share = rank - std::floor(rank);
+    value = Minimum(Maximum(value * (1 - share) + next * share, value), next);
+  }
+  const Matrix first = kept_at(0);  // NaN if any cell is.
+  return Cast(Where(IsNan(first), first, value), cells.dtype());
+}
+
+Matrix Median(const Matrix& x, Axis axis) { return Quantile(x, 0.5, axis); }
 
 }  // namespace weir

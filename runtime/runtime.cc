@@ -9,10 +9,21 @@
 #include "base/status.h"
 #include "ops/application.h"
 #include "ops/constants.h"
+#include "ops/groups.h"
 #include "runtime/runtime_impl.h"
 #include "weir/sparse.h"
 
 namespace weir {
+namespace {
+
+Future<Matrix> CountAndChoose(Runtime& runtime, const RowChoice& choice,
+                              const SubmitOptions& options) {
+  return runtime.Submit(choice.count, options).Then([choice](const HostMatrix& count) {
+    return choice.Chosen(count.values<int32_t>()[0]);
+  });
+}
+
+}  // namespace
 
 Runtime::Impl::Impl(std::shared_ptr<Submitter> submitter, std::string note)
     : submitter(std::move(submitter)),
@@ -103,6 +114,15 @@ Future<Matrix> Runtime::Compact(const Matrix& matrix, const SubmitOptions& optio
         CheckShape(sparse).ok() && (!CheckShape(dense).ok() || sparse.bytes() < dense.bytes());
     return is_smaller ? ToSparse(matrix) : ToDense(matrix);
   });
+}
+
+Future<Matrix> Runtime::FilterRows(const Matrix& x, const Matrix& mask,
+                                   const SubmitOptions& options) {
+  return CountAndChoose(*this, RowsWhere(x, mask), options);
+}
+
+Future<Matrix> Runtime::Unique(const Matrix& x, const SubmitOptions& options) {
+  return CountAndChoose(*this, DistinctCells(x), options);
 }
 
 Matrix Runtime::Materialize(const Matrix& result, const SubmitOptions& options) {

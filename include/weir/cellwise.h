@@ -59,6 +59,7 @@ Matrix Ceil(const Matrix& a);
 Matrix operator/(Operand a, Operand b);
 Matrix Sqrt(const Matrix& a);
 Matrix Exp(const Matrix& a);
+Matrix Expm1(const Matrix& a);
 Matrix Log(const Matrix& a);
 Matrix Log1p(const Matrix& a);
 Matrix Sin(const Matrix& a);
@@ -72,7 +73,13 @@ Matrix Cosh(const Matrix& a);
 Matrix Tanh(const Matrix& a);
 Matrix Sigmoid(const Matrix& a);
 Matrix Erf(const Matrix& a);
-Matrix Gelu(const Matrix& a);  // a (1 + erf(a / sqrt(2))) / 2, and not the tanh form.
+Matrix Gelu(const Matrix& a);      // a (1 + erf(a / sqrt(2))) / 2, and not the tanh form.
+Matrix Softplus(const Matrix& a);  // log(1 + exp(a)), without overflow.
+Matrix Lgamma(const Matrix& a);    // The logarithm of the gamma function's magnitude.
+// The chance that a standard normal is below a, and its inverse, which is infinite at 0 and 1 and
+// NaN beyond them. Both keep their relative accuracy in the lower tail.
+Matrix NormalCdf(const Matrix& a);
+Matrix NormalQuantile(const Matrix& a);
 
 // Integers only. A count that is negative, or at least the width, shifts every bit out. ShiftRight
 // keeps the sign.
@@ -93,6 +100,7 @@ Matrix LessEqual(Operand a, Operand b);
 Matrix Greater(Operand a, Operand b);
 Matrix GreaterEqual(Operand a, Operand b);
 Matrix IsNan(const Matrix& a);
+Matrix IsInf(const Matrix& a);  // Of either sign.
 
 inline Matrix operator<(Operand a, Operand b) { return Less(a, b); }
 inline Matrix operator<=(Operand a, Operand b) { return LessEqual(a, b); }

@@ -68,6 +68,26 @@ Matrix Cholesky(const Matrix& a);
 // the columns does not change that test.
 Matrix LeastSquares(const Matrix& a, const Matrix& b);
 
+// a = q r, where k is the shorter side of a.
+struct QrResult {
+  Matrix q;  // rows x k, with orthonormal columns.
+  Matrix r;  // k x cols and upper triangular. No cell of its diagonal is negative.
+};
+
+// The thin factorisation, by Householder reflections. a may have any rank. At most 2^28 cells.
+QrResult Qr(const Matrix& a);
+
+// The determinant is sign exp(log_abs). Both are 1 x 1.
+struct LogDetResult {
+  Matrix sign;  // 1 or -1; or 0, with a log_abs of minus infinity, if a pivot is exactly 0.
+  Matrix log_abs;
+};
+
+// By LU with row pivoting, after scaling by powers of two. A singular matrix is no error.
+LogDetResult SignedLogDet(const Matrix& a);
+// The logarithm of the determinant, which is NaN if that is negative.
+Matrix LogDet(const Matrix& a);
+
 // The sign of an eigenvector, or of a row of vt, is chosen so that the first of its cells that is
 // within 1% of its largest magnitude is positive. So devices agree up to rounding, except for the
 // vectors of a repeated value, or of a zero singular value, which are not unique.

@@ -154,6 +154,13 @@ class Runtime {
   // Counts the cells that are not 0, and gives the same matrix in whichever format is smaller.
   Future<Matrix> Compact(const Matrix& matrix, const SubmitOptions& options = {});
 
+  // The shapes that these two give depend on values, so each runs a request to count its rows.
+  //
+  // The rows of x, in order, at which the vector `mask`, of any type, is not 0.
+  Future<Matrix> FilterRows(const Matrix& x, const Matrix& mask, const SubmitOptions& options = {});
+  // The distinct cells, as an ascending column. Of those that tie in Sort(), the first is kept.
+  Future<Matrix> Unique(const Matrix& x, const SubmitOptions& options = {});
+
   // ---- Keeping results on the device ----
 
   // Starts the same work, but leaves the result on the device. The Matrix returned has the same

@@ -26,6 +26,11 @@ Matrix CumProduct(const Matrix& x, Axis axis = Axis::kAll);
 Matrix CumMin(const Matrix& x, Axis axis = Axis::kAll);
 Matrix CumMax(const Matrix& x, Axis axis = Axis::kAll);
 
+// The y for which y[i] = factors[i] y[i - 1] + terms[i] along `axis`, and y[0] = terms[0]. Floating
+// types only. `factors` has the type of `terms`, and each of its sides is that of `terms` or 1.
+// A factor of 0 starts afresh, even after a NaN or an infinity.
+Matrix LinearRecurrence(const Matrix& factors, const Matrix& terms, Axis axis = Axis::kAll);
+
 }  // namespace weir
 #pragma GCC visibility pop
 

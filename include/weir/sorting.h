@@ -22,6 +22,9 @@ enum class SortOrder : uint8_t { kAscending, kDescending };
 // Has the shape of x, which has at most 2^31 - 1 cells.
 Matrix Sort(const Matrix& x, Axis axis = Axis::kAll, SortOrder order = SortOrder::kAscending);
 
+// The int64 positions along the axis, row-major for kAll, from which Sort takes its cells.
+Matrix ArgSort(const Matrix& x, Axis axis = Axis::kAll, SortOrder order = SortOrder::kAscending);
+
 // Both are k x 1 for Axis::kAll, rows x k for kEachRow and k x cols for kEachCol.
 struct TopKResult {
   Matrix values;
@@ -31,6 +34,12 @@ struct TopKResult {
 // The k largest cells, largest first. k runs from 0 to the number of cells along `axis`, which is
 // below 2^31. The rest are not sorted, and most are read only once.
 TopKResult TopK(const Matrix& x, int64_t k, Axis axis = Axis::kAll);
+
+// The value at rank q (n - 1) among the n cells along `axis`, for q from 0 to 1. Between two ranks
+// it is interpolated, as NumPy does by default. It has the shape and type of Mean(), and like that
+// is NaN if any cell is, or if there are none. x has at most 2^31 - 1 cells.
+Matrix Quantile(const Matrix& x, double q, Axis axis = Axis::kAll);
+Matrix Median(const Matrix& x, Axis axis = Axis::kAll);
 
 }  // namespace weir
 #pragma GCC visibility pop

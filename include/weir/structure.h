@@ -50,6 +50,10 @@ Matrix ReplaceSlice(const Matrix& x, const Matrix& patch, int64_t top, int64_t l
 // and zeros elsewhere. Of any other, its main diagonal as a column.
 Matrix Diag(const Matrix& x);
 
+// x with zeros above, or below, a diagonal: the main one, or one that many columns to its right.
+Matrix LowerTriangle(const Matrix& x, int64_t diagonal = 0);
+Matrix UpperTriangle(const Matrix& x, int64_t diagonal = 0);
+
 // These two give a row for each of `indices`, which is a row or column of int64 or int32, or has no
 // cells. An index that is negative or too large fails the request with InvalidArgument, which names
 // the first such index and its position, counted from 0.
@@ -58,6 +62,11 @@ Matrix Diag(const Matrix& x);
 Matrix GatherRows(const Matrix& x, const Matrix& indices);
 // Row i has `classes` cells: 1 at indices[i], and 0 elsewhere.
 Matrix OneHot(const Matrix& indices, int64_t classes, DType dtype = DType::kDouble);
+
+// For Axis::kEachRow, cell (i, j) is x(i, indices(i, j)), and one row of indices can serve every
+// row of x. kEachCol does the same with columns. For kAll the indices are row-major positions, and
+// the result has their shape. They are checked as for those two.
+Matrix GatherAlong(const Matrix& x, const Matrix& indices, Axis axis = Axis::kEachRow);
 
 // A copy of x in which row indices[i] is row i of `rows`, which has x's width and type. Where an
 // index is repeated, its last row counts. Indices are checked as for those two. To change a few

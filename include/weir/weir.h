@@ -11,6 +11,7 @@
 #include "weir/explain.h"
 #include "weir/function.h"
 #include "weir/future.h"
+#include "weir/groups.h"
 #include "weir/half.h"
 #include "weir/host_matrix.h"
 #include "weir/lease.h"

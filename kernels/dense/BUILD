@@ -194,3 +194,48 @@ weir_library(
         "//kernels:for_each",
     ],
 )
+
+cuda_library(
+    name = "grouping_cuda",
+    srcs = ["grouping_cuda.cu"],
+    hdrs = ["grouping_loops.h"],
+    deps = [
+        ":indexing_cuda",
+        "//kernels:launch",
+    ],
+)
+
+weir_library(
+    name = "grouping",
+    srcs = ["grouping.cc"],
+    hdrs = ["grouping.h"],
+    visibility = ["//:kernels_users"],
+    deps = [
+        ":grouping_cuda",
+        ":indexing",
+    ],
+)
+
+cuda_library(
+    name = "recurrence_cuda",
+    srcs = ["recurrence_cuda.cu"],
+    hdrs = ["recurrence_loops.h"],
+    deps = [
+        ":lines",
+        "//kernels:launch",
+    ],
+)
+
+weir_library(
+    name = "recurrence",
+    srcs = [
+        "axis.h",
+        "recurrence.cc",
+    ],
+    hdrs = ["recurrence.h"],
+    visibility = ["//:kernels_users"],
+    deps = [
+        ":recurrence_cuda",
+        "//kernels:for_each",
+    ],
+)

@@ -64,6 +64,7 @@ cuda_library(
     srcs = ["loops_cuda.cu"],
     hdrs = [
         "cholesky_loops.h",
+        "factor_loops.h",
         "triangle_loops.h",
         "trsm_loops.h",
         "vector_loops.h",
@@ -80,6 +81,7 @@ weir_library(
     srcs = [
         "cpu_lu_steps.cc",
         "cpu_lu_steps.h",
+        "factors.cc",
         "least_squares.cc",
         "library_lu.cc",
         "library_lu.h",
@@ -90,6 +92,7 @@ weir_library(
         "vectors.h",
     ],
     hdrs = [
+        "factors.h",
         "least_squares.h",
         "lu.h",
         "solver.h",

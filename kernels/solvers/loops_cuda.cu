@@ -1,5 +1,6 @@
 #include "kernels/for_each.cuh"
 #include "kernels/solvers/cholesky_loops.h"
+#include "kernels/solvers/factor_loops.h"
 #include "kernels/solvers/lu_steps.h"
 #include "kernels/solvers/triangle_loops.h"
 #include "kernels/solvers/trsm_loops.h"
@@ -28,5 +29,7 @@ WEIR_FLOATING_LOOP(ScaleToPeaks);
 WEIR_FLOATING_LOOP(Unscale);
 WEIR_FLOATING_LOOP(FindLeaders);
 WEIR_FLOATING_LOOP(FollowLeaders);
+WEIR_FLOATING_LOOP(StoreR);
+WEIR_FLOATING_LOOP(StoreLogDet);
 
 }  // namespace weir

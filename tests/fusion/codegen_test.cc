@@ -82,6 +82,7 @@ TEST(CodegenTest, EveryScalarFunctionAndReducerCompilesForTheOldestCard) {
           Asin, Acos, Atan, Sinh, Cosh, Tanh,  Sigmoid, Relu,  Not,  IsNan, Erf, Gelu}) {
       all = unary(all);
     }
+    for (auto unary : {IsInf, Expm1, Softplus, Lgamma, NormalCdf, NormalQuantile}) all = unary(all);
     for (auto binary : {Pow, Mod, FloorDivide, Minimum, Maximum, Equal, NotEqual, Less, LessEqual,
                         Greater, GreaterEqual, And, Or}) {
       all = binary(all, x);
@@ -95,6 +96,13 @@ TEST(CodegenTest, EveryScalarFunctionAndReducerCompilesForTheOldestCard) {
                       75);
     }
   }
+}
+
+TEST(CodegenTest, TheExpressionsInsideDataOperatorsCompile) {
+  const Matrix x = Placeholder(64, 48, DType::kHalf);
+  const Matrix ids = Placeholder(64, 1, DType::kInt32);
+  ExpectToCompile({LowerTriangle(NormalQuantile(NormalCdf(Lgamma(Softplus(IsInf(x)))))),
+                   Quantile(x, 0.3, Axis::kEachRow), ContingencyTable(IsInf(ids), ids, 2, 3)});
 }
 
 TEST(CodegenTest, SmallCellsAndIntegersCompileForOldAndNewCards) {

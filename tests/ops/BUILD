@@ -4,6 +4,7 @@ load("//tests:rules.bzl", "weir_test")
 TESTS = [
     "basic",
     "cellwise",
+    "data",
     "factorization",
     "indexing",
     "random",
