@@ -24,8 +24,11 @@ weir_library(
 )
 
 filegroup(
-    name = "await",
-    srcs = ["await.cuh"],
+    name = "basics",
+    srcs = [
+        "await.cuh",
+        "each.cuh",
+    ],
 )
 
 filegroup(
@@ -46,6 +49,7 @@ weir_library(
     name = "launch",
     hdrs = [
         "await.cuh",
+        "each.cuh",
         "for_each.cuh",
         "launch.cuh",
         "loop_body.h",
@@ -70,7 +74,11 @@ weir_library(
 
 weir_library(
     name = "slabs",
-    srcs = ["slabs.cc"],
+    srcs = [
+        "chain.cc",
+        "slabs.cc",
+    ],
+    hdrs = ["chain.h"],
     deps = [
         ":kernel",
         "//kernels/dense",

@@ -56,6 +56,7 @@ class Footprints {
   std::shared_ptr<const Attachment> KeptOf(const Node& node) const;
   // Whether a lease has it on the device, outside the request's budget.
   bool IsLeased(const Node& node) const;
+  size_t StoredBytes(const Node& node) const;
   // Whether some of its rows can be had without all of them.
   bool HasRows(const Node& node) const;
   bool IsStreamed(const Node& node, int depth = 0) const;
@@ -77,7 +78,6 @@ class Footprints {
   static std::vector<Range> Runs(int64_t rows, int64_t step);
 
  private:
-  size_t StoredBytes(const Node& node) const;
   size_t Of(const Node& node) const;
 
   const PlanOptions& options_;

@@ -7,6 +7,7 @@
 #include "lineage/task_call.h"
 #include "ops/products.h"
 #include "planner/footprint.h"
+#include "planner/fused_searches.h"
 
 namespace weir {
 namespace {
@@ -79,8 +80,8 @@ void KeepReusableProducts(const PlanOptions& options, Sightings& computed, Graph
   absl::InlinedVector<bool, 256> is_score(vertices.size());
   for (size_t v = vertices.size(); v-- > 0;) {
     Vertex& vertex = vertices[v];
-    const Op op = vertex.op();
-    if (op == Op::kTopK || (is_score[v] && (op == Op::kCell || op == Op::kCast))) {
+    if (!vertex.claim &&
+        ((is_score[v] && IsByCell(*vertex.node)) || SelectionOf(*vertex.node).has_value())) {
       for (int input : vertex.inputs) is_score[input] = true;
     }
     if (vertex.claim || is_score[v] || !TakesEpilogue(*vertex.node)) continue;

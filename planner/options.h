@@ -5,6 +5,7 @@
 #include <functional>
 #include <limits>
 #include "absl/status/status.h"
+#include "kernels/products/tiling.h"
 #include "lineage/stand_in.h"
 #include "planner/tuning.h"
 
@@ -32,6 +33,7 @@ struct PlanOptions {
   // Fusing and batching keep more computed values alive at once, but no more than this. A tenant's
   // quota lowers it.
   size_t most_merged_bytes = std::numeric_limits<size_t>::max();
+  ProductCard card;  // That of all the runtime's devices, if they agree. It bears on no bit.
   const ValueStore* store = nullptr;  // The device's, if there is one.
   Asker asker;
   // An error once the request is no longer wanted, which ends its planning. May be null. No plan
@@ -42,6 +44,8 @@ struct PlanOptions {
   size_t most_joined_bytes() const { return slab_bytes * (kSlabsInBudget / 4); }
   // Of a value that can be stacked from panels, each rounded up.
   size_t most_stacked_bytes() const { return budget / 16 * 7; }
+  // Of a value that is cut into panels for its own sake, and not left whole for a reader to fuse.
+  size_t most_panelled_bytes() const { return whole_budget / 32 * 15; }
   // Of a step that keeps others waiting for too long.
   double long_effort() const { return kLongStepSeconds * effort_per_second; }
 };

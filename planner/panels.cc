@@ -13,6 +13,7 @@
 #include "ops/reductions.h"
 #include "ops/segments.h"
 #include "ops/states.h"
+#include "planner/fused_searches.h"
 #include "planner/host_indices.h"
 #include "planner/long_steps.h"
 #include "planner/rows.h"
@@ -57,6 +58,7 @@ std::optional<Replacement> Splitter::Split(const NodePtr& node) {
       request != nullptr && request->attrs<RequestAttrs>().asking.cut_for == CutFor::kTime)
     return std::nullopt;
   const bool fits = footprints_.Fits(*node);
+  if (!fits && IsSearchedWhole(StepOf(*node))) return std::nullopt;
   if (std::optional<Matrix> panels = fits ? std::nullopt : SplitForRoom(node))
     return Replacement{*std::move(panels)};
   if (std::optional<Matrix> panels = SplitForTime(node, fits))
@@ -64,6 +66,13 @@ std::optional<Replacement> Splitter::Split(const NodePtr& node) {
   if (fits) return std::nullopt;
   const absl::Status slabs = footprints_.CheckSlabs(*node);
   return slabs.ok() ? std::nullopt : std::optional(Replacement{ErrorMatrix(slabs)});
+}
+
+// Any other reader of the scores takes them in panels, which are nodes of their own.
+bool Splitter::IsSearchedWhole(const Node& selector) {
+  const Node* const product = ProductSearchedWhole(selector, options_);
+  return product != nullptr && !rewriter_.Rewrite(*product).has_value() &&
+         selectors_.try_emplace(product->key(), selector.key()).first->second == selector.key();
 }
 
 std::optional<Matrix> Splitter::SplitForRoom(const NodePtr& node) {
@@ -78,7 +87,7 @@ std::optional<Matrix> Splitter::SplitForRoom(const NodePtr& node) {
   }
   if (form == Form::kWhole || (IsView(*node) && !footprints_.HasRows(*node))) return std::nullopt;
   // One that is too large to stack may yet fit once it is fused.
-  if (form == Form::kByRows && node->shape().bytes() > options_.whole_budget / 32 * 15)
+  if (form == Form::kByRows && node->shape().bytes() > options_.most_panelled_bytes())
     return std::nullopt;
   const std::vector<Range> ranges = footprints_.Cuts(*node);
   if (ranges.empty()) return node->kind() == Op::kGatherRows ? GatherByPanels(*node) : std::nullopt;

@@ -9,6 +9,7 @@
 
 #include <optional>
 #include <vector>
+#include "absl/container/flat_hash_map.h"
 #include "planner/cancellation.h"
 #include "planner/footprint.h"
 #include "planner/forecast.h"
@@ -37,6 +38,7 @@ class Splitter {
   absl::StatusOr<std::vector<Matrix>> Panels(size_t count, MakePanel panel);
 
  private:
+  bool IsSearchedWhole(const Node& selector);
   std::optional<Matrix> SplitForRoom(const NodePtr& node);
   std::optional<Matrix> SplitForTime(const NodePtr& node, bool fits);
   absl::StatusOr<Matrix> Joined(const NodePtr& node, const std::vector<Range>& ranges,
@@ -62,7 +64,8 @@ class Splitter {
   Rewriter& rewriter_;
   ReplayCount& replays_;
   CancellationPoll& poll_;
-  size_t picked_bytes_ = 0;  // Of host memory, that PickOnHost() has taken.
+  size_t picked_bytes_ = 0;                  // Of host memory, that PickOnHost() has taken.
+  absl::flat_hash_map<Key, Key> selectors_;  // Of the products that are searched whole.
 };
 
 // Requests for the panels of a result that cannot be had whole, top to bottom. Empty for any other,

@@ -22,8 +22,9 @@ void CountUses(Draft& draft) {
 }
 
 constexpr Pass kPasses[] = {
-    CountUses,     KeepDotsApart,  Fuse,           ReadByStrides,   MakeSteps,
-    FuseEpilogues, FuseSelections, HoistConsumers, EstimateEfforts, MergeBatches,
+    CountUses,      KeepDotsApart,   FindSearches,   Fuse,
+    ReadByStrides,  MakeSteps,       FuseSelections, FuseEpilogues,
+    HoistConsumers, EstimateEfforts, MergeBatches,
 };
 
 }  // namespace

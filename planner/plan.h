@@ -74,7 +74,7 @@ struct ProductWork {
   Shape shape;  // The product's.
   // Its input 0 is the product, and the rest are the step's other inputs.
   std::optional<FusedWork> epilogue;
-  std::optional<Selection> selection;  // Then the first member is a TopK.
+  std::optional<Selection> selection;  // Which the first member makes.
   Node* node = nullptr;                // Only StepOn() sets these two.
   Node* first = nullptr;
 };

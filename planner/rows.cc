@@ -7,7 +7,6 @@
 #include "memory/block.h"
 
 namespace weir {
-namespace {
 
 bool MayBeMisaligned(const Node& node) {
   const Node* view = &node;
@@ -16,8 +15,6 @@ bool MayBeMisaligned(const Node& node) {
   }
   return false;
 }
-
-}  // namespace
 
 int64_t RowsOf(const Node& node) {
   return (FormOf(node) == Form::kSummed ? *node.inputs()[0] : node).shape().rows;

@@ -37,6 +37,9 @@ int64_t LeastPanelRows(const Node& node, size_t slab_bytes);
 // An estimate of what its step takes besides its inputs: its results and its workspace.
 size_t OwnBytes(const Node& node, size_t slab_bytes);
 
+// Whether it is a view that may not start at a multiple of 16 bytes.
+bool MayBeMisaligned(const Node& node);
+
 }  // namespace weir
 
 #endif  // WEIR_PLANNER_ROWS_H_

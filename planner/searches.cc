@@ -8,6 +8,7 @@
 #include "ops/indexing.h"
 #include "ops/moves.h"
 #include "ops/reductions.h"
+#include "planner/fused_searches.h"
 #include "weir/cellwise.h"
 
 namespace weir {
@@ -95,6 +96,7 @@ TopKResult BestOfParts(absl::Span<const TopKResult> parts, int64_t k, Side side)
 }
 
 std::optional<Replacement> Searches::Rewrite(const Node& node) {
+  if (node.kind() == Op::kReduce) return TurnExtremeRound(node);
   if (!IsResultOfTopK(node) || node.shape().cells() == 0) return std::nullopt;
   const Node& top_k = *node.inputs()[0];
   const NodePtr& scores = top_k.inputs()[0];
@@ -118,6 +120,19 @@ std::optional<Replacement> Searches::Rewrite(const Node& node) {
   if (!turned.has_value()) return std::nullopt;
   const Matrix columns = own(TopK(*turned, ranking.k, Axis::kEachCol));
   return Replacement{ranking.axis == Axis::kAll ? columns : Transpose(columns), /*takes_key=*/true};
+}
+
+// No order of its cells changes an extreme, or its position.
+std::optional<Replacement> Searches::TurnExtremeRound(const Node& reduction) {
+  const std::optional<Selection> selection = SelectionOf(reduction);
+  const std::optional<Matrix> turned = selection.has_value() && !selection->is_of_columns
+                                           ? Transposed(reduction.inputs()[0])
+                                           : std::nullopt;
+  if (!turned.has_value()) return std::nullopt;
+  const ReduceAttrs attrs = {reduction.attrs<ReduceAttrs>().reducer, Axis::kEachCol};
+  const Matrix extremes =
+      Application({kReduceOp, attrs}, *turned).Build({1, turned->cols(), reduction.shape().dtype});
+  return Replacement{Transpose(extremes)};
 }
 
 absl::Span<const Shard> Searches::ShardsOf(const Node& top_k) {

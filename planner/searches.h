@@ -37,6 +37,7 @@ class Searches {
   std::optional<Replacement> Rewrite(const Node& node);
 
  private:
+  std::optional<Replacement> TurnExtremeRound(const Node& reduction);
   std::vector<Shard> CutsOf(const NodePtr& scores, Side side);
   Matrix Lines(const NodePtr& node, Side side, Range range, int& reach);
   Matrix LinesOfBind(const Node& bind, Side side, Range range, int& reach);

@@ -10,6 +10,7 @@
 #include "device/cpu/cpu_device.h"
 #include "device/cuda/cuda_device.h"
 #include "kernels/loading/preload.h"
+#include "kernels/products/choice.h"
 #include "runtime/runtime_impl.h"
 #include "runtime/tuning.h"
 
@@ -73,6 +74,14 @@ void Introduce(std::deque<Destination>& destinations, bool peer_copies) {
           (peer_copies && destination.actor->device().LetRead(other.actor->device()));
     }
   }
+}
+
+ProductCard CommonCard(const std::deque<Destination>& destinations) {
+  const ProductCard first = CardOf(destinations[0].modules.get());
+  const auto is_alike = [&](const Destination& each) {
+    return CardOf(each.modules.get()) == first;
+  };
+  return std::ranges::all_of(destinations, is_alike) ? first : ProductCard();
 }
 
 std::unique_ptr<ModuleCache> ModulesFor(const DeviceInfo& info, const RuntimeOptions& options,
@@ -175,6 +184,7 @@ absl::StatusOr<std::unique_ptr<Runtime>> RuntimeFactory::Create(ChosenDevices ch
   plan.largest_budget = std::ranges::max(budgets);
   for (const Destination& destination : destinations)
     plan.effort_per_second = std::min(plan.effort_per_second, destination.rates.compute);
+  plan.card = CommonCard(destinations);
   auto submitter = std::make_shared<Submitter>(
       Submitter::Options{plan, options.replay, options.queue,
                          absl::ToChronoNanoseconds(options.memory_wait), executor, disposal},

@@ -122,6 +122,7 @@ cuda_library(
     ],
     deps = [
         ":lines",
+        "//base",
         "//kernels:launch",
     ],
 )

@@ -4,8 +4,10 @@
 
 #include <bit>
 
+#include "base/shape.h"
 #include "kernels/await.cuh"
 #include "kernels/dense/select_cuda.h"
+#include "kernels/dense/sort_cuda.h"
 #include "kernels/launch.cuh"
 
 namespace weir {
@@ -15,25 +17,26 @@ constexpr int kDigits = 256;
 constexpr int kRun = 8;  // The loads that a thread has in flight.
 constexpr int kMostThreads = 1024;
 constexpr unsigned kAllLanes = ~0U;
-
-__host__ __device__ constexpr int64_t Ceil(int64_t count, int64_t each) {
-  return (count + each - 1) / each;
-}
+constexpr int kMostRanked = 128;  // So few are sorted by the block that chooses them.
 
 // `lanes` adjacent threads share a group of 2^shift cells. The result has the lines' layout.
 template <typename Bits>
 __global__ void __launch_bounds__(kThreads)
-    FindBestOfGroups(RankedLines<Bits> input, int shift, int lanes, Lines groups, Bits* best) {
+    FindBestOfGroups(RankedLines<Bits> input, UsedLength usage, int shift, int lanes,
+                     Lines all_groups, Bits* best) {
   AwaitEarlierKernels();
+  const int64_t length = usage.Of(input.lines.length, 1);
+  const Lines groups = {all_groups.count, ((length - 1) >> shift) + 1, all_groups.interleaved};
   const int64_t step = input.lines.interleaved ? input.lines.count : 1;
   const int lane = threadIdx.x & (lanes - 1);
   const int in_warp = threadIdx.x % 32;
   for (int64_t warp = GridThread() - in_warp; warp < groups.cells() * lanes;
        warp += GridThreads()) {
     const int64_t index = min((warp + in_warp) >> (__ffs(lanes) - 1), groups.cells() - 1);
-    const int64_t first = groups.PositionAt(index) << shift;
-    const Bits* const cells = input.cells + input.lines.OffsetOf(groups.LineAt(index), first);
-    const int last = min(input.lines.length - first, int64_t{1} << shift) - 1;
+    const int64_t line = groups.LineAt(index);
+    const int64_t group = groups.PositionAt(index);
+    const Bits* const cells = input.cells + input.lines.OffsetOf(line, group << shift);
+    const int last = min(length - (group << shift), int64_t{1} << shift) - 1;
     Bits least = ~Bits{0};
     for (int done = lane; done <= last; done += kRun * lanes) {
       Bits run[kRun];
@@ -42,7 +45,7 @@ __global__ void __launch_bounds__(kThreads)
     }
     for (int apart = lanes / 2; apart > 0; apart /= 2)
       least = min(least, static_cast<Bits>(__shfl_xor_sync(kAllLanes, least, apart)));
-    if (lane == 0) best[index] = least;
+    if (lane == 0) best[all_groups.OffsetOf(line, group)] = least;
   }
 }
 
@@ -51,14 +54,15 @@ template <typename Bits>
 struct Choice {
   __device__ uint32_t PositionOf(int64_t line, uint32_t candidate) const {
     if (groups == nullptr) return candidate;
-    return groups[line * kept + (candidate >> shift)] << shift | (candidate & ((1 << shift) - 1));
+    return groups[line * job.kept + (candidate >> shift)] << shift |
+           (candidate & ((1 << shift) - 1));
   }
 
-  RankedLines<Bits> input;
+  SortJob<Bits> job;
+  UsedLength usage;
   const uint32_t* groups;
   int shift;
-  uint32_t candidates, kept;
-  uint32_t* chosen;
+  bool ranks;
   // The blocks for each line. If there are several, each step is a launch, and they meet in these.
   int parts;
   uint32_t* counts;  // By line, digit's place and digit. They start as zeros.
@@ -106,6 +110,21 @@ struct Threshold {
   bool is_final = false;
 };
 
+// A cell's rank is the number of those that come before it.
+template <typename Bits>
+__device__ void RankChosen(const SortJob<Bits>& job, int64_t line) {
+  __shared__ Bits keys[kMostRanked];
+  __syncthreads();
+  for (int i = threadIdx.x; i < job.kept; i += blockDim.x) keys[i] = job.KeyOf(line, i);
+  __syncthreads();
+  for (int i = threadIdx.x; i < job.kept; i += blockDim.x) {
+    int rank = 0;
+    for (int other = 0; other < job.kept; ++other)
+      rank += keys[other] < keys[i] || (keys[other] == keys[i] && other < i) ? 1 : 0;
+    job.Emit(line, rank, i);
+  }
+}
+
 // Each warp has a run of a line's candidates. With several parts, `step` says which digit to count,
 // and the two steps after the digits tally and collect.
 template <typename Bits>
@@ -122,9 +141,12 @@ __global__ void __launch_bounds__(kMostThreads) Choose(Choice<Bits> choice, int 
   const int lane = threadIdx.x % 32;
   const int warps = choice.parts * (blockDim.x / 32);
   const int warp = blockIdx.x % choice.parts * (blockDim.x / 32) + threadIdx.x / 32;
-  const uint32_t share = (choice.candidates + 32 * warps - 1) / (32 * warps) * 32;
-  const uint32_t end = min((warp + 1) * share, choice.candidates);
-  const auto length = static_cast<uint32_t>(choice.input.lines.length);
+  const RankedLines<Bits>& input = choice.job.input;
+  const auto kept = static_cast<uint32_t>(choice.job.kept);
+  const auto length = static_cast<uint32_t>(choice.usage.Of(input.lines.length, kept));
+  const uint32_t candidates = choice.groups != nullptr ? kept << choice.shift : length;
+  const uint32_t share = (candidates + 32 * warps - 1) / (32 * warps) * 32;
+  const uint32_t end = min((warp + 1) * share, candidates);
   // All lanes call `visit`, 32 candidates at a time and in order.
   const auto for_each = [&](auto visit) {
     constexpr int kAtOnce = kRun / 2;
@@ -136,13 +158,13 @@ __global__ void __launch_bounds__(kMostThreads) Choose(Choice<Bits> choice, int 
         positions[i] = candidate < end ? choice.PositionOf(line, candidate) : length;
       }
       for (int i = 0; i < kAtOnce; ++i)
-        cells[i] = positions[i] < length ? choice.input.CellAt(line, positions[i]) : 0;
+        cells[i] = positions[i] < length ? input.CellAt(line, positions[i]) : 0;
       for (int i = 0; i < kAtOnce; ++i)
-        visit(positions[i] < length, choice.input.ranking.KeyOf(cells[i]), positions[i]);
+        visit(positions[i] < length, input.ranking.KeyOf(cells[i]), positions[i]);
     }
   };
 
-  Threshold<Bits> threshold = {choice.kept};
+  Threshold<Bits> threshold = {kept};
   for (int place = 0; !threshold.is_final; ++place) {
     uint32_t* const all_counts =
         is_whole ? own_counts[place] : choice.counts + (line * kPlaces + place) * kDigits;
@@ -188,15 +210,18 @@ __global__ void __launch_bounds__(kMostThreads) Choose(Choice<Bits> choice, int 
     before.x += __shfl_xor_sync(kAllLanes, before.x, apart);
     before.y += __shfl_xor_sync(kAllLanes, before.y, apart);
   }
-  if (tallies[warp].x == 0 && (tallies[warp].y == 0 || before.y >= threshold.wanted)) return;
-  for_each([&](bool is_there, Bits key, uint32_t position) {
+  uint32_t* const chosen = choice.job.chosen + line * kept;
+  const auto collect = [&](bool is_there, Bits key, uint32_t position) {
     const uint2 votes = vote(is_there, key);
     uint2 earlier = before;
     add(earlier, votes, (1U << lane) - 1);
     add(before, votes);
     if ((votes.x >> lane & 1) != 0 || ((votes.y >> lane & 1) != 0 && earlier.y < threshold.wanted))
-      choice.chosen[line * choice.kept + earlier.x + min(earlier.y, threshold.wanted)] = position;
-  });
+      chosen[earlier.x + min(earlier.y, threshold.wanted)] = position;
+  };
+  if (tallies[warp].x > 0 || (tallies[warp].y > 0 && before.y < threshold.wanted))
+    for_each(collect);
+  if (choice.ranks) RankChosen(choice.job, line);
 }
 
 // How one set of lines is dealt with, and where its arrays lie in the workspace.
@@ -204,23 +229,23 @@ struct Level {
   Level(const Lines& lines, int64_t kept, size_t cell_bytes) {
     // About as many groups as candidates. A group of fewer cells than a run saves nothing.
     constexpr int kWidestShift = 10;
-    constexpr int64_t kShortLine = 2048;
+    constexpr int64_t kEnoughBlocks = 256;
+    const int64_t short_line = lines.count < kEnoughBlocks ? 8192 : 2048;
     shift = std::min<int>(kWidestShift, (std::bit_width<uint64_t>(lines.length / kept) - 1) / 2);
-    if (lines.length < kShortLine || 1 << shift < kRun) shift = 0;
-    groups = {lines.count, Ceil(lines.length, 1 << shift), lines.interleaved};
-    candidates = shift > 0 ? kept << shift : lines.length;
+    if (lines.length < short_line || 1 << shift < kRun) shift = 0;
+    groups = {lines.count, CeilDiv(lines.length, int64_t{1} << shift), lines.interleaved};
+    const int64_t candidates = shift > 0 ? kept << shift : lines.length;
 
     // Several launches pay only if blocks are too few to fill a card, and have much to do.
-    constexpr int64_t kEnoughBlocks = 256;
     constexpr int64_t kPartCells = 8192;
-    parts = std::min(Ceil(kEnoughBlocks, lines.count), candidates / kPartCells);
+    parts = std::min(CeilDiv(kEnoughBlocks, lines.count), candidates / kPartCells);
     if (parts < 4) parts = 1;
     const int64_t each = lines.count < 4 * kEnoughBlocks ? kRun / 2 : 4 * kRun;
-    threads = std::min<int64_t>(32 * Ceil(candidates / parts, 32 * each), kMostThreads);
+    threads = std::min<int64_t>(32 * CeilDiv(candidates / parts, 32 * each), kMostThreads);
 
     const auto take = [&](bool is_needed, size_t bytes_a_line) {
       const size_t offset = bytes;
-      if (is_needed) bytes += Ceil(lines.count * bytes_a_line, 256) * 256;
+      if (is_needed) bytes += RoundUp<size_t>(lines.count * bytes_a_line, 256);
       return offset;
     };
     counts = take(parts > 1, cell_bytes * kDigits * sizeof(uint32_t));
@@ -231,7 +256,6 @@ struct Level {
 
   int shift, parts, threads;  // A shift of 0 is for no groups.
   Lines groups;
-  int64_t candidates;
   size_t counts, tallies, best, chosen_groups;
   size_t bytes = 0;  // After which come those of the groups' level.
 };
@@ -244,9 +268,10 @@ size_t CudaSelectBytes(const Lines& lines, int64_t kept, size_t cell_bytes) {
 }
 
 template <typename Bits>
-cudaError_t CudaSelect(cudaStream_t stream, const RankedLines<Bits>& input, int64_t kept,
-                       uint32_t* chosen, void* workspace) {
-  const Level level(input.lines, kept, sizeof(Bits));
+cudaError_t CudaSelect(cudaStream_t stream, const SortJob<Bits>& job, UsedLength usage,
+                       void* workspace, size_t workspace_bytes) {
+  const RankedLines<Bits>& input = job.input;
+  const Level level(input.lines, job.kept, sizeof(Bits));
   char* const base = static_cast<char*>(workspace);
   auto* const groups = reinterpret_cast<uint32_t*>(base + level.chosen_groups);
   cudaError_t error = cudaSuccess;
@@ -257,17 +282,21 @@ cudaError_t CudaSelect(cudaStream_t stream, const RankedLines<Bits>& input, int6
     const int runs = (1 << level.shift) / kRun;
     const int lanes = is_across ? 1 : std::max(std::min(runs, 8), runs / 4);
     error = Launch<Start::kEarly>(stream, FindBestOfGroups<Bits>,
-                                  BlocksFor(level.groups.cells() * lanes), kThreads, input,
+                                  BlocksFor(level.groups.cells() * lanes), kThreads, input, usage,
                                   level.shift, lanes, level.groups, best);
-    if (error == cudaSuccess)
-      error = CudaSelect<Bits>(stream, {level.groups, best, {}}, kept, groups, base + level.bytes);
+    if (error == cudaSuccess) {
+      error = CudaSelect<Bits>(
+          stream, {.input = {level.groups, best, {}}, .kept = job.kept, .chosen = groups},
+          {usage.count, usage.shift + level.shift}, base + level.bytes,
+          workspace_bytes - level.bytes);
+    }
   }
-  const Choice<Bits> choice = {.input = input,
+  const bool sorts = job.values != nullptr;
+  const Choice<Bits> choice = {.job = job,
+                               .usage = usage,
                                .groups = level.shift > 0 ? groups : nullptr,
                                .shift = level.shift,
-                               .candidates = static_cast<uint32_t>(level.candidates),
-                               .kept = static_cast<uint32_t>(kept),
-                               .chosen = chosen,
+                               .ranks = sorts && level.parts == 1 && job.kept <= kMostRanked,
                                .parts = level.parts,
                                .counts = reinterpret_cast<uint32_t*>(base + level.counts),
                                .tallies = reinterpret_cast<uint2*>(base + level.tallies)};
@@ -278,16 +307,13 @@ cudaError_t CudaSelect(cudaStream_t stream, const RankedLines<Bits>& input, int6
     error = Launch<Start::kEarly>(stream, Choose<Bits>, input.lines.count * level.parts,
                                   level.threads, choice, step);
   }
-  return error;
+  if (error != cudaSuccess || !sorts || choice.ranks) return error;
+  return CudaSort(stream, job, workspace, workspace_bytes);
 }
 
-template cudaError_t CudaSelect(cudaStream_t, const RankedLines<uint8_t>&, int64_t, uint32_t*,
-                                void*);
-template cudaError_t CudaSelect(cudaStream_t, const RankedLines<uint16_t>&, int64_t, uint32_t*,
-                                void*);
-template cudaError_t CudaSelect(cudaStream_t, const RankedLines<uint32_t>&, int64_t, uint32_t*,
-                                void*);
-template cudaError_t CudaSelect(cudaStream_t, const RankedLines<uint64_t>&, int64_t, uint32_t*,
-                                void*);
+template cudaError_t CudaSelect(cudaStream_t, const SortJob<uint8_t>&, UsedLength, void*, size_t);
+template cudaError_t CudaSelect(cudaStream_t, const SortJob<uint16_t>&, UsedLength, void*, size_t);
+template cudaError_t CudaSelect(cudaStream_t, const SortJob<uint32_t>&, UsedLength, void*, size_t);
+template cudaError_t CudaSelect(cudaStream_t, const SortJob<uint64_t>&, UsedLength, void*, size_t);
 
 }  // namespace weir

@@ -14,11 +14,12 @@ namespace weir {
 
 size_t CudaSelectBytes(const Lines& lines, int64_t kept, size_t cell_bytes);
 
-// Writes SortJob::chosen. `kept` is from 1 to the lines' length, which is below 2^31, as is `kept`
-// times their count. `workspace` is aligned to 256 bytes.
+// Writes `job.chosen` and, if the job has `values`, sorts those. `kept` is from 1 to the lines'
+// length, which is below 2^31, as is `kept` times their count. `workspace` is aligned to 256 bytes,
+// and is enough for either.
 template <typename Bits>
-cudaError_t CudaSelect(cudaStream_t stream, const RankedLines<Bits>& input, int64_t kept,
-                       uint32_t* chosen, void* workspace);
+cudaError_t CudaSelect(cudaStream_t stream, const SortJob<Bits>& job, UsedLength usage,
+                       void* workspace, size_t workspace_bytes);
 
 }  // namespace weir
 

@@ -70,14 +70,37 @@ Ranking<Bits> RankingOf(DType dtype, bool is_descending) {
   return ranking;
 }
 
+Recording RecordingOfSort(int64_t entrants) {
+  return entrants <= kLongestMergedLine ? Recording::kPlain : Recording::kCaptured;
+}
+
+absl::StatusOr<size_t> GpuSortBytes(const Lines& entrants) {
+  size_t bytes = 0;
+  WEIR_RETURN_IF_ERROR(ToStatus(CudaSortBytes(entrants, bytes), "sizing a sort"));
+  return bytes;
+}
+
+size_t ChosenBytes(const Largest& largest) {
+  return RoundUp(largest.lines.count * largest.kept * sizeof(uint32_t), kBlockAlignment);
+}
+
+// With no outputs, it only chooses.
+template <typename Bits>
+SortJob<Bits> JobOf(const Lines& lines, int64_t kept, DType dtype, bool is_descending,
+                    const KernelArgs& args) {
+  return {.input = {lines, static_cast<const Bits*>(args.inputs[0].data),
+                    RankingOf<Bits>(dtype, is_descending)},
+          .kept = kept,
+          .values = args.outputs.empty() ? nullptr : static_cast<Bits*>(args.outputs[0].data),
+          .positions = args.outputs.size() > 1 ? args.outputs[1].as<int64_t>() : nullptr};
+}
+
 // Sort is TopK that keeps every cell and no position.
 class Sorter final : public Kernel {
  public:
   Sorter(const KernelSpec& spec, const Lines& lines, int64_t kept)
       : Kernel({.name = std::string(spec.name),
-                .recording = SortedOnGpu(lines, kept).length <= kLongestShortLine
-                                 ? Recording::kPlain
-                                 : Recording::kCaptured}),
+                .recording = RecordingOfSort(Selects(lines, kept) ? kept : lines.length)}),
         lines_(lines),
         kept_(kept),
         dtype_(spec.inputs[0].dtype),
@@ -87,51 +110,31 @@ class Sorter final : public Kernel {
     if (keeps_nothing()) return 0;
     if (context.stream == nullptr)
       return lines_.count * RankedCells(lines_.length, kept_) * sizeof(Entry);
-    size_t bytes = 0;
-    WEIR_RETURN_IF_ERROR(
-        ToStatus(CudaSortBytes(SortedOnGpu(lines_, kept_), bytes), "sizing a sort"));
-    if (!selects()) return bytes;
-    WorkspaceCursor cursor;
-    cursor.Take<uint32_t>(lines_.count * kept_);
-    return cursor.used() + std::max(bytes, CudaSelectBytes(lines_, kept_, SizeOf(dtype_)));
+    return Selects(lines_, kept_) ? largest().WorkspaceBytes() : GpuSortBytes(lines_);
   }
 
   absl::Status Run(const StreamContext& context, const KernelArgs& args) const override {
     if (keeps_nothing()) return absl::OkStatus();
+    if (context.stream != nullptr && Selects(lines_, kept_)) return largest().Find(context, args);
     return WithWord<8>(SizeOf(dtype_), [&]<typename Bits>(Bits) {
-      const SortJob<Bits> job = {
-          .input = {lines_, static_cast<const Bits*>(args.inputs[0].data),
-                    RankingOf<Bits>(dtype_, is_descending_)},
-          .kept = kept_,
-          .values = static_cast<Bits*>(args.outputs[0].data),
-          .positions = args.outputs.size() > 1 ? args.outputs[1].as<int64_t>() : nullptr};
-      if (context.stream != nullptr) return RunOnGpu(context.stream, job, args);
+      const SortJob<Bits> job = JobOf<Bits>(lines_, kept_, dtype_, is_descending_, args);
+      if (context.stream != nullptr) {
+        return ToStatus(CudaSort(context.stream, job, args.workspace, args.workspace_bytes),
+                        "sorting");
+      }
       SortOnCpu(job, static_cast<Entry*>(args.workspace));
       return absl::OkStatus();
     });
   }
 
  private:
-  static Lines SortedOnGpu(Lines lines, int64_t kept) {
-    if (lines.length > kLongestUnselectedLine && kept <= lines.length / 2) lines.length = kept;
-    return lines;
+  // On a GPU, before it sorts.
+  static bool Selects(const Lines& lines, int64_t kept) {
+    return lines.length > kLongestUnselectedLine && kept <= lines.length / 2;
   }
 
   bool keeps_nothing() const { return lines_.count == 0 || kept_ == 0; }
-  bool selects() const { return SortedOnGpu(lines_, kept_).length < lines_.length; }
-
-  template <typename Bits>
-  absl::Status RunOnGpu(cudaStream_t stream, SortJob<Bits> job, const KernelArgs& args) const {
-    WorkspaceCursor cursor(args.workspace);
-    auto* const chosen = cursor.Take<uint32_t>(selects() ? lines_.count * kept_ : 0);
-    void* const rest = cursor.Take<char>(0);
-    if (selects()) {
-      WEIR_RETURN_IF_ERROR(
-          ToStatus(CudaSelect(stream, job.input, kept_, chosen, rest), "selecting"));
-      job.chosen = chosen;
-    }
-    return ToStatus(CudaSort(stream, job, rest, args.workspace_bytes - cursor.used()), "sorting");
-  }
+  Largest largest() const { return {lines_, kept_, dtype_}; }
 
   const Lines lines_;
   const int64_t kept_;
@@ -146,20 +149,37 @@ int64_t RankedCells(int64_t length, int64_t kept) {
 }
 
 size_t SortWorkspaceBytes(Axis axis, const Shape& input, const Shape& output) {
-  constexpr size_t kBytesPerRankedCell = 32;  // Two copies of its key and its place, and CUB's.
-  const Lines lines = LinesAlong(axis, input);
-  const int64_t kept = LinesAlong(axis, output).length;
-  if (lines.count == 0 || kept == 0) return 0;
-  return kBytesPerRankedCell * lines.count * RankedCells(lines.length, kept) +
-         CudaSelectBytes(lines, kept, SizeOf(input.dtype));
+  const Largest largest = {LinesAlong(axis, input), LinesAlong(axis, output).length, input.dtype};
+  return largest.lines.count == 0 || largest.kept == 0 ? 0 : largest.MostWorkspaceBytes();
 }
 
-absl::Status ChooseLargest(const StreamContext& context, const View& cells, const Lines& lines,
-                           int64_t kept, uint32_t* chosen, void* workspace) {
-  return WithWord<8>(SizeOf(cells.dtype), [&]<typename Bits>(Bits) {
-    const RankedLines<Bits> input = {lines, static_cast<const Bits*>(cells.data),
-                                     RankingOf<Bits>(cells.dtype, /*is_descending=*/true)};
-    return ToStatus(CudaSelect(context.stream, input, kept, chosen, workspace), "selecting");
+Recording Largest::recording() const { return RecordingOfSort(kept); }
+
+size_t Largest::MostWorkspaceBytes() const {
+  constexpr size_t kBytesPerRankedCell = 32;  // Two copies of its key and its place, and CUB's.
+  return kBytesPerRankedCell * lines.count * RankedCells(lines.length, kept) +
+         CudaSelectBytes(lines, kept, SizeOf(dtype));
+}
+
+size_t Largest::ChoosingBytes() const {
+  return ChosenBytes(*this) + CudaSelectBytes(lines, kept, SizeOf(dtype));
+}
+
+absl::StatusOr<size_t> Largest::WorkspaceBytes() const {
+  WEIR_ASSIGN_OR_RETURN(const size_t sorting, GpuSortBytes({lines.count, kept}));
+  return std::max(ChoosingBytes(), ChosenBytes(*this) + sorting);
+}
+
+absl::Status Largest::Find(const StreamContext& context, const KernelArgs& args, UsedLength usage,
+                           const Origins& origins) const {
+  return WithWord<8>(SizeOf(dtype), [&]<typename Bits>(Bits) {
+    WorkspaceCursor cursor(args.workspace);
+    SortJob<Bits> job = JobOf<Bits>(lines, kept, dtype, /*is_descending=*/true, args);
+    job.chosen = cursor.Take<uint32_t>(lines.count * kept);
+    job.origins = origins;
+    return ToStatus(CudaSelect(context.stream, job, usage, cursor.Take<char>(0),
+                               args.workspace_bytes - cursor.used()),
+                    "selecting");
   });
 }
 

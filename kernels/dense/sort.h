@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "kernels/dense/attrs.h"
-#include "kernels/dense/lines.h"
+#include "kernels/dense/sort_job.h"
 #include "kernels/kernel.h"
 
 namespace weir {
@@ -17,9 +17,22 @@ int64_t RankedCells(int64_t length, int64_t kept);
 // A bound for either device. `output` is the shape of the values that are kept.
 size_t SortWorkspaceBytes(Axis axis, const Shape& input, const Shape& output);
 
-// CudaSelect(), of the largest cells.
-absl::Status ChooseLargest(const StreamContext& context, const View& cells, const Lines& lines,
-                           int64_t kept, uint32_t* chosen, void* workspace);
+// The `kept` largest cells of each line, on a GPU. There is at least one.
+struct Largest {
+  Recording recording() const;
+  absl::StatusOr<size_t> WorkspaceBytes() const;
+  size_t ChoosingBytes() const;       // Enough if there are no outputs.
+  size_t MostWorkspaceBytes() const;  // A bound that asks nothing of a device.
+
+  // Leaves their positions at the start of the workspace, as SortJob::chosen has them, and writes
+  // TopK's outputs if there are any.
+  absl::Status Find(const StreamContext& context, const KernelArgs& args, UsedLength usage = {},
+                    const Origins& origins = {}) const;
+
+  Lines lines;
+  int64_t kept = 0;
+  DType dtype = DType::kFloat;
+};
 
 std::unique_ptr<Kernel> MakeSort(const KernelSpec& spec);
 

@@ -11,8 +11,8 @@
 
 namespace weir {
 
-// Lines of up to this many entrants need no workspace, and no library.
-inline constexpr int kLongestShortLine = 2048;
+// Lines of up to this many entrants need no library.
+inline constexpr int kLongestMergedLine = 16384;
 
 cudaError_t CudaSortBytes(const Lines& entrants, size_t& workspace_bytes);
 

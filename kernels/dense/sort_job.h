@@ -26,6 +26,19 @@ struct Ranking {
   Bits flip = 0;      // All ones to descend.
 };
 
+// How much of each line is in use, where only a GPU knows: a cell for every 2^shift of `*count`.
+struct UsedLength {
+  // Any garbage within the first `kept` cells is among the kept.
+  WEIR_INLINE int64_t Of(int64_t length, int64_t kept) const {
+    if (count == nullptr) return length;
+    const int64_t used = (int64_t{*count} + (int64_t{1} << shift) - 1) >> shift;
+    return scalar::Minimum(length, scalar::Maximum(used, kept));
+  }
+
+  const uint32_t* count = nullptr;  // Null if all of it is.
+  int shift = 0;
+};
+
 template <typename Bits>
 struct RankedLines {
   WEIR_INLINE Bits CellAt(int64_t line, int64_t position) const {
@@ -40,6 +53,27 @@ struct RankedLines {
   Ranking<Bits> ranking;
 };
 
+// For lines whose cells were picked out of longer ones, in order. The arrays are on a GPU.
+struct Origins {
+  WEIR_INLINE int64_t Of(int64_t line, int64_t position) const {
+    if (groups != nullptr) {
+      const int64_t group = groups[line * chosen + (position >> shift)];
+      position = group << shift | (position & ((1 << shift) - 1));
+    }
+    return list != nullptr && int64_t{*listed} < unlisted ? list[position] : position;
+  }
+
+  // If set, each line is `chosen` groups of 2^shift places.
+  const uint32_t* groups = nullptr;
+  int64_t chosen = 0;
+  int shift = 0;
+  // If set, it has the position of each place, unless all of a line's `unlisted` are `listed`.
+  const uint32_t* list = nullptr;
+  const uint32_t* listed = nullptr;
+  int64_t unlisted = 0;
+  bool are_columns = false;  // So the results are, however the picked cells lie.
+};
+
 // Ranks the cells of each line by key and then by position, and keeps the first `kept`.
 template <typename Bits>
 struct SortJob {
@@ -48,9 +82,12 @@ struct SortJob {
   Bits* values = nullptr;
   int64_t* positions = nullptr;  // Null if they are not wanted.
   // If set, only these take part: for each line, the `kept` positions that win, in ascending order.
-  const uint32_t* chosen = nullptr;
+  uint32_t* chosen = nullptr;
+  Origins origins = {};
 
-  WEIR_INLINE Lines results() const { return {input.lines.count, kept, input.lines.interleaved}; }
+  WEIR_INLINE Lines results() const {
+    return {input.lines.count, kept, input.lines.interleaved || origins.are_columns};
+  }
   // The cells that take part.
   WEIR_INLINE Lines entrants() const { return chosen != nullptr ? results() : input.lines; }
 
@@ -66,7 +103,7 @@ struct SortJob {
     const int64_t offset = results().OffsetOf(line, rank);
     const int64_t position = PositionOf(line, entrant);
     values[offset] = input.CellAt(line, position);
-    if (positions != nullptr) positions[offset] = position;
+    if (positions != nullptr) positions[offset] = origins.Of(line, position);
   }
 };
 

@@ -22,7 +22,7 @@ embedded_text(
     srcs = [
         # do not sort
         "//base:scalar_headers",
-        "//kernels:await",
+        "//kernels:basics",
         "trees.cuh",
         "prelude.cuh",
         "reductions.cuh",
@@ -74,7 +74,7 @@ embedded_text(
     srcs = [
         # do not sort
         "//base:scalar_headers",
-        "//kernels:await",
+        "//kernels:basics",
         "user_row.cuh",
     ],
 )

@@ -5,13 +5,12 @@
 #include "base/csr.h"
 #include "base/reducers.h"
 #include "kernels/await.cuh"
+#include "kernels/each.cuh"
 #include "kernels/fused/trees.cuh"
 
 namespace weir {
 
 constexpr int kCells = kPack * kPacks;
-
-#define EACH(i, count) _Pragma("unroll") for (int i = 0; i < count; ++i)
 
 struct Arguments {
   __device__ __forceinline__ int64_t Scalar(int index) const {

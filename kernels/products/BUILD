@@ -6,11 +6,10 @@ embedded_text(
     name = "prelude",
     srcs = [
         # do not sort
-        "//base:scalar_headers",
-        "//kernels:await",
         "//kernels:warpgroup",
         "arguments.h",
         "delivery.cuh",
+        "selecting.cuh",
     ],
 )
 
@@ -40,15 +39,22 @@ embedded_text(
     ],
 )
 
+embedded_text(
+    name = "listing",
+    srcs = ["listing.cuh"],
+)
+
 weir_library(
     name = "tensor",
     srcs = [
+        "filter.cc",
         "source.cc",
         "tensor_kernel.cc",
         "tiling.cc",
     ],
     hdrs = [
         "arguments.h",
+        "filter.h",
         "source.h",
         "spec.h",
         "tensor_kernel.h",
@@ -56,12 +62,14 @@ weir_library(
     ],
     deps = [
         ":copied_tiles",
+        ":listing",
         ":prelude",
         ":split_slabs",
         ":split_tiles",
         "//kernels/compiler",
         "//kernels/dense",
         "//kernels/fused:program",
+        "//kernels/specialized",
     ],
 )
 
@@ -69,10 +77,7 @@ cuda_library(
     name = "selection_cuda",
     srcs = ["selection_cuda.cu"],
     hdrs = ["selection_loops.h"],
-    deps = [
-        "//kernels:launch",
-        "//kernels/dense:lines",
-    ],
+    deps = ["//kernels:launch"],
 )
 
 weir_library(

@@ -12,6 +12,9 @@
 
 namespace weir {
 
+// `modules` is null on the CPU.
+ProductCard CardOf(const ModuleCache* modules, size_t most_workspace = 0);
+
 // Weir's own on the tensor cores, or else a library's.
 std::unique_ptr<Kernel> MakeProduct(const KernelSpec& spec, const Backend& backend);
 
@@ -27,11 +30,7 @@ struct ProductStep {
 // One that stores nothing on the way, and has the bits of the steps apart. Null if this device, or
 // this product, has none.
 std::unique_ptr<Kernel> MakeWholeProduct(const ProductStep& step, const Backend& backend);
-
-// Otherwise they are chained. `first` takes that many inputs, and leaves its result in the
-// workspace. `second` takes that and the other inputs.
-std::unique_ptr<Kernel> MakeChain(std::string name, std::unique_ptr<Kernel> first, size_t inputs,
-                                  const Shape& between, std::unique_ptr<Kernel> second);
+bool HasWholeProduct(const ProductStep& step, const ProductCard& card);
 
 }  // namespace weir
 

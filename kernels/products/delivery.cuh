@@ -3,13 +3,13 @@
 
 #include "kernels/await.cuh"
 #include "kernels/products/arguments.h"
+#include "kernels/specialized/cell_packs.cuh"
 
 namespace weir {
 
 using Arguments = ProductArguments;
 using Bits = unsigned;  // Two 16-bit cells, or an address in shared memory.
 
-#define EACH(i, count) _Pragma("unroll") for (int i = 0; i < count; ++i)
 #define DEVICE __device__ __forceinline__
 
 // std::conditional_t, which NVRTC lacks.
@@ -37,25 +37,45 @@ struct Terms {
   int64_t begin, end;
 };
 
-// The start of a tile, or of a *pack*: kPack adjacent cells of a row. It may be past an edge.
+// The start of a tile, or of a *pack*: kPack cells of a row. It may be past an edge. With
+// kIsListed, its column is a place in the list.
 struct Spot {
   DEVICE int64_t Member() const { return kIsSplit || kHasGroups ? 0 : layer; }  // Of the batch.
+  DEVICE Spot Moved(int rows, int cols) const { return {layer, row + rows, col + cols, listed}; }
+
+  DEVICE int64_t End(const Arguments& a) const { return kIsListed ? listed : Cols(a); }
+  DEVICE bool IsInside(const Arguments& a) const { return row < Rows(a) && col < End(a); }
+  DEVICE bool HasGaps(const Arguments& a) const { return End(a) < Cols(a); }
+  // The operand's column, so many places on. Past the edge, it is the last.
+  DEVICE unsigned Column(const Arguments& a, int further) const {
+    const unsigned place = min(static_cast<unsigned>(col + further), unsigned(End(a) - 1));
+    return HasGaps(a) ? a.selection.list.columns[place] : place;
+  }
 
   int64_t layer, row, col;
+  unsigned listed;
 };
+
+// Where a cell lies in its pack. With kIsDealt, they are pairs from each eight columns of a group,
+// as the tensor cores leave them.
+DEVICE constexpr int OffsetOf(int e) { return kIsDealt ? e / 2 * 8 + e % 2 : e; }
 
 // Tiles are numbered down bands of `kBand` rows of them, so that those in flight share operands. A
 // cluster's count as one.
 template <unsigned kBand>
 struct Tiles {
   DEVICE explicit Tiles(const Arguments& a)
-      : down(CeilDiv(Rows(a), kTileRows * kCluster)),
-        across(CeilDiv(Cols(a), kTileCols)),
-        count(kHasGroups ? Rows(a) * a.chosen : down * across * a.layers) {}
+      : listed(kIsListed ? *a.selection.list.count : 0),
+        down(CeilDiv(Rows(a), kTileRows * kCluster)),
+        across(CeilDiv(kIsListed ? listed : Cols(a), kTileCols)),
+        count(kHasGroups ? Rows(a) * a.selection.chosen : down * across * a.layers) {}
 
+  // With kHasGroups, a layer is one chosen group of one row.
   DEVICE Spot Corner(const Arguments& a, unsigned index) const {
-    if (kHasGroups)
-      return {index, index / a.chosen / kTileRows * kTileRows, a.groups[index] * kGroupCells};
+    if (kHasGroups) {
+      return {index, index / a.selection.chosen / kTileRows * kTileRows,
+              a.selection.groups[index] * kGroupCells, listed};
+    }
     const unsigned layer = index / (down * across);
     index -= layer * down * across;
     const unsigned band = min(kBand / kCluster, down);
@@ -63,10 +83,10 @@ struct Tiles {
     const unsigned height = min(band, down - top);
     index -= top * across;
     return {layer, ((top + index % height) * kCluster + blockIdx.x % kCluster) * kTileRows,
-            index / height * kTileCols};
+            index / height * kTileCols, listed};
   }
 
-  unsigned down, across, count;
+  unsigned listed, down, across, count;
 };
 
 // With kIsPacked, the result's width and all addresses are multiples of a pack.
@@ -92,9 +112,35 @@ DEVICE Pack<T> LoadPack(const Arguments& a, const void* cells, int64_t row, int6
   return pack;
 }
 
+// Of an input of the epilogue, which is a matrix or else one row.
+template <typename T, bool kIsMatrix>
+DEVICE Pack<T> LoadSide(const Arguments& a, const void* cells, Spot at) {
+  constexpr bool kIsDown = kIsMatrix && kIsMirrored;
+  const int64_t row = kIsMatrix ? RowOf(a, at) : 0;
+  const T* const line = static_cast<const T*>(cells) + row * (kIsDown ? 1 : Cols(a));
+  Pack<T> pack;
+  if (kIsDown || at.HasGaps(a) || (kIsDealt && !kIsPacked)) {
+    EACH(e, kPack) pack.cells[e] = line[at.Column(a, OffsetOf(e)) * (kIsDown ? Rows(a) : 1)];
+  } else if constexpr (kIsDealt) {
+    EACH(i, kPack / 2) {
+      const auto pair = CellPack<T, 2>::At(line + min(at.col + OffsetOf(2 * i), Cols(a) - 2));
+      EACH(e, 2) pack.cells[2 * i + e] = pair.cells[e];
+    }
+  } else {
+    pack = LoadPack<T>(a, cells, row, at.col);
+  }
+  return pack;
+}
+
+DEVICE Pack<int64_t> NumberColumns(const Arguments& a, Spot at, int64_t first, int64_t step) {
+  Pack<int64_t> pack;
+  EACH(e, kPack) pack.cells[e] = first + step * at.Column(a, OffsetOf(e));
+  return pack;
+}
+
 template <typename T>
 DEVICE void StorePack(const Arguments& a, void* cells, Spot at, const Pack<T>& pack) {
-  if (at.row >= Rows(a) || at.col >= Cols(a)) return;
+  if (!at.IsInside(a)) return;
   T* const first = static_cast<T*>(cells) + RowOf(a, at) * Cols(a) + at.col;
   if (kIsPacked) {
     *reinterpret_cast<Pack<T>*>(first) = pack;
@@ -111,24 +157,42 @@ DEVICE T ScalarOf(const Arguments& a, int index) {
   return value;
 }
 
+// One instruction for what scalar:: does in four. A float has over twice a half's digits, so
+// rounding through one changes no bit.
+#define WEIR_ON_HALVES(name, instruction)                                               \
+  DEVICE Half name##Halves(Half a, Half b) {                                            \
+    uint16_t bits;                                                                      \
+    asm(instruction ".rn.f16 %0, %1, %2;" : "=h"(bits) : "h"(a.bits()), "h"(b.bits())); \
+    return Half::FromBits(bits);                                                        \
+  }
+WEIR_ON_HALVES(Add, "add")
+WEIR_ON_HALVES(Subtract, "sub")
+WEIR_ON_HALVES(Multiply, "mul")
+
+// A gate, with the bits that Where gives for its score's type.
+template <typename T>
+DEVICE T Gated(bool is_open, T score, auto other) {
+  return static_cast<T>(static_cast<scalar::ComputeType<T>>(is_open ? score : T(other)));
+}
+
 // An Epilogue holds what one pack needs of the other inputs. Load() comes apart from Apply(), so
-// that several packs' loads can be in flight.
+// that several packs' loads can be in flight. If it has gates (filter.h), Apply() asks its last
+// argument whether each is open, with its number and what its condition says.
 template <typename Epilogue>
 DEVICE void Finish(const Arguments& a, const Epilogue& epilogue, Spot at,
                    const Pack<typename Epilogue::Product>& product) {
   Pack<typename Epilogue::Result> result;
-  EACH(e, kPack) result.cells[e] = epilogue.Apply(product.cells[e], e);
+  EACH(e, kPack) result.cells[e] = epilogue.Apply(product.cells[e], e, nullptr);
   StorePack(a, a.result, at, result);
 }
 
 // What the main kernel does with a pack of Sums. Every lane of a warp calls Put(), and adjacent
-// lanes have adjacent packs. Unless kMindsColumns, those may hold a group's cells in any order.
+// lanes have adjacent packs. The last argument is the row's Leader. See selecting.cuh.
 template <typename Epilogue>
 struct Delivery : Epilogue {
   using Sum = typename Epilogue::Product;
-  static constexpr bool kMindsColumns = true;
 
-  DEVICE void Put(const Arguments& a, Spot at, const Pack<Sum>& sums) const {
+  DEVICE void Put(const Arguments& a, Spot at, const Pack<Sum>& sums, auto&) const {
     Finish<Epilogue>(a, *this, at, sums);
   }
 };
@@ -137,69 +201,17 @@ template <typename Epilogue>
   requires kIsSplit
 struct Delivery<Epilogue> {
   using Sum = float;
-  static constexpr bool kMindsColumns = true;
 
   DEVICE void Load(const Arguments&, Spot) {}
-  DEVICE void Put(const Arguments& a, Spot at, const Pack<float>& sums) const {
+  DEVICE void Put(const Arguments& a, Spot at, const Pack<float>& sums, auto&) const {
     StorePack(a, a.parts, at, sums);
-  }
-};
-
-// A NaN is the largest. Rounding keeps the order, so with no epilogue only the best is rounded.
-template <typename Epilogue>
-  requires kScans
-struct Delivery<Epilogue> : Epilogue {
-  using Sum = Either<Epilogue::kIsEmpty, float, typename Epilogue::Product>;
-  using Result = typename Epilogue::Result;
-  static constexpr bool kMindsColumns = Epilogue::kVariesByCol;
-
-  DEVICE void Put(const Arguments& a, Spot at, const Pack<Sum>& sums) const {
-    float best;
-    const auto raise = [&](float to) { asm("max.NaN.f32 %0, %0, %1;" : "+f"(best) : "f"(to)); };
-    EACH(e, kPack) {
-      float score;
-      if constexpr (Epilogue::kIsEmpty) {
-        score = sums.cells[e];
-      } else {
-        score = this->Apply(sums.cells[e], e);
-      }
-      e == 0 ? void(best = score) : raise(score);
-    }
-#pragma unroll
-    for (int apart = 1; apart < kGroupCells / kPack; apart *= 2)
-      raise(__shfl_xor_sync(~0U, best, apart));
-    if (threadIdx.x % (kGroupCells / kPack) == 0 && at.row < Rows(a) && at.col < Cols(a)) {
-      const unsigned group = static_cast<unsigned>(at.col) / kGroupCells;
-      static_cast<Result*>(a.result)[group * Rows(a) + at.row] = scalar::Convert<Result>(best);
-    }
-  }
-};
-
-// Only one row of the tile is wanted. Cells past the edge lose to all others.
-template <typename Epilogue>
-  requires kHasGroups
-struct Delivery<Epilogue> : Epilogue {
-  using Sum = typename Epilogue::Product;
-  using Result = typename Epilogue::Result;
-  static constexpr bool kMindsColumns = true;
-
-  DEVICE void Put(const Arguments& a, Spot at, const Pack<Sum>& sums) const {
-    const unsigned index = at.layer;
-    if (at.row != index / a.chosen) return;
-    const int64_t length = int64_t{a.chosen} * kGroupCells;
-    EACH(e, kPack) {
-      const int64_t place = index % a.chosen * kGroupCells + at.col % kGroupCells + e;
-      static_cast<Result*>(
-          a.result)[kIsMirrored ? place * Rows(a) + at.row : at.row * length + place] =
-          at.col + e < Cols(a) ? this->Apply(sums.cells[e], e)
-                               : scalar::Convert<Result>(__uint_as_float(0xff800000));
-    }
   }
 };
 
 // Adds the parts in order, with a thread for each pack.
 template <typename Epilogue>
-DEVICE void JoinParts(const Arguments& a) {
+  requires kIsSplit
+DEVICE void Join(const Arguments& a) {
   AwaitEarlierKernels();
   const int64_t across = CeilDiv(Cols(a), kPack);
   const int64_t index = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;

@@ -1,6 +1,6 @@
 // The instructions of compute capability 9.0 that the tiled products use. For NVRTC, as text.
 
-#include "kernels/products/delivery.cuh"
+#include "kernels/products/selecting.cuh"
 #include "kernels/warpgroup.cuh"
 
 namespace weir {
@@ -34,6 +34,10 @@ struct Barrier {
   DEVICE void ArriveExpecting(int bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
                  : "memory");
+  }
+  // The phase does not end before this thread's cp.async copies do.
+  DEVICE void ExpectCopies() const {
+    asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(address) : "memory");
   }
   DEVICE void Await(Bits parity) const {
     asm volatile(

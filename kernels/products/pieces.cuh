@@ -8,7 +8,7 @@
 // an infinity, a NaN or a sum past 2^80, is computed again term by term. So a cell's bits depend on
 // its own row and column alone.
 
-#include "kernels/products/delivery.cuh"
+#include "kernels/products/selecting.cuh"
 
 namespace weir {
 
@@ -56,16 +56,20 @@ struct Lines {
 
   DEVICE Lines(const Arguments& a, Spot at)
       : factor(a.factors[kOperand]),
-        cells(static_cast<const float*>(factor.cells) + at.Member() * factor.batch_stride) {}
+        cells(static_cast<const float*>(factor.cells) + at.Member() * factor.batch_stride),
+        a(a),
+        first(at.Moved(0, -at.col)) {}
 
   // Past the last line, this is in the last line.
   DEVICE const float* At(int64_t line, int64_t term) const {
-    line = min(line, factor.lines - 1);
+    line = kIsListed && kOperand == 1 ? first.Column(a, line) : min(line, factor.lines - 1);
     return cells + (kIsAlong ? line * factor.stride + term : term * factor.stride + line);
   }
 
   const Arguments::Factor& factor;
   const float* cells;
+  const Arguments& a;
+  Spot first;
 };
 
 // A thread's share of the slabs of `kCount` adjacent lines: pair `part` of each chunk or, if
@@ -127,7 +131,7 @@ __device__ __noinline__ Pack<float> Mended(const Arguments& a, Spot at, Pack<flo
   const Lines<0> left(a, at);
   const Lines<1> right(a, at);
   Pack<float> sums = {};
-  bool is_open = at.row < Rows(a) && at.col < Cols(a);
+  bool is_open = at.IsInside(a);
   for (int64_t first = terms.begin; is_open && first < terms.end; first += kRun) {
     float lefts[kRun], rights[kRun][kPack];
     EACH(t, kRun) {

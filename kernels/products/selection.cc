@@ -1,13 +1,16 @@
 #include "kernels/products/selection.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 #include <utility>
+#include <vector>
 #include "base/dtype.h"
 #include "base/status.h"
-#include "kernels/dense/select_cuda.h"
+#include "device/cuda/launching.h"
 #include "kernels/dense/sort.h"
 #include "kernels/for_each.h"
+#include "kernels/products/filter.h"
 #include "kernels/products/selection_loops.h"
 #include "kernels/products/tensor_kernel.h"
 #include "kernels/slabs.h"
@@ -16,85 +19,50 @@
 namespace weir {
 namespace {
 
-using Kernels = std::array<std::unique_ptr<Kernel>, 3>;
+using Goal = ProductTiling::Goal;
+using Way = Search::Way;
 
-// The groups of each line, the chosen ones among them, and the cells of those.
-struct Stages {
-  Stages(const Selection& selection, DType operands)
-      : group(GroupCells(operands)), dtype(selection.scores.dtype) {
-    const bool is_down = selection.is_of_columns;
-    const int64_t count = is_down ? selection.scores.cols : selection.scores.rows;
-    const int64_t length = is_down ? selection.scores.rows : selection.scores.cols;
-    groups = {count, CeilDiv<int64_t>(length, group), /*interleaved=*/true};
-    // The last group's best may be a cell past the edge, so it must not take another's place.
-    chosen = {count, selection.kept + 1};
-    candidates = {count, chosen.length * group, is_down};
-    results = {count, selection.kept, is_down};
-  }
+// Costs are in the bytes that a GPU moves meanwhile. These are of the launches that a second pass
+// adds, of the start of each chosen group's tile, and of the two launches that list the columns.
+constexpr double kRescanCost = 40e6;
+constexpr double kGroupCost = 4e3;
+constexpr double kListCost = 20e6;
+constexpr double kSixteenBitFlopsPerByte = 130;
+constexpr double kFloatFlopsPerByte = 22;
+// Scores may be stored, if that is faster, up to this size or this share of the operands.
+constexpr double kFewScoreBytes = 16 << 20;
+constexpr double kFewScoresInOperands = 16;
+// With fewer, finding the leaders takes more launches than it saves.
+constexpr size_t kLeastLedBytes = 1 << 20;
 
-  Shape ShapeOf(const Lines& lines, DType type) const {
-    return lines.interleaved ? Shape{lines.length, lines.count, type}
-                             : Shape{lines.count, lines.length, type};
-  }
+double Real(auto count) { return static_cast<double>(count); }
 
-  int group;
-  DType dtype;
-  Lines groups, chosen, candidates, results;
-};
+double OperandBytes(const ProductSpec& product) {
+  return Real(product.rows + product.cols) * Real(product.terms * SizeOf(product.operand_type));
+}
 
-// Its kernels scan, multiply the chosen groups, and sort those.
-class SelectingProduct final : public Kernel {
- public:
-  SelectingProduct(std::string name, const Stages& stages, bool swaps, Kernels kernels)
-      : Kernel({.name = std::move(name), .recording = kernels[2]->traits().recording}),
-        stages_(stages),
-        swaps_(swaps),
-        kernels_(std::move(kernels)) {}
+double ScanCost(const ProductSpec& product) {
+  const bool is_float = product.operand_type == DType::kFloat;
+  return std::max(OperandBytes(product),
+                  product.flops() / (is_float ? kFloatFlopsPerByte : kSixteenBitFlopsPerByte));
+}
 
-  std::optional<Future<void>> Prepare() override { return PrepareAll(kernels_); }
+// The last group's best may be a cell past the edge, so it must not take another's place.
+int64_t BestGroups(const Selection& selection) { return selection.kept + 1; }
 
-  absl::StatusOr<size_t> WorkspaceBytes(const StreamContext& context) const override {
-    WorkspaceCursor cursor;
-    Lay(cursor);
-    WEIR_ASSIGN_OR_RETURN(const size_t sorting, kernels_[2]->WorkspaceBytes(context));
-    return cursor.used() + std::max(sorting, CudaSelectBytes(stages_.groups, stages_.chosen.length,
-                                                             SizeOf(stages_.dtype)));
-  }
-
-  absl::Status Run(const StreamContext& context, const KernelArgs& args) const override {
-    WorkspaceCursor cursor(args.workspace);
-    const auto [best, chosen, candidates] = Lay(cursor);
-    void* const rest = cursor.Take<char>(0);
-    absl::InlinedVector<View, 6> inputs(args.inputs.begin(), args.inputs.end());
-    if (swaps_) std::swap(inputs[0], inputs[1]);
-    WEIR_RETURN_IF_ERROR(
-        kernels_[0]->Run(context, {.inputs = inputs, .outputs = {best}, .scalars = args.scalars}));
-    WEIR_RETURN_IF_ERROR(ChooseLargest(context, best, stages_.groups, stages_.chosen.length,
-                                       static_cast<uint32_t*>(chosen.data), rest));
-    WEIR_RETURN_IF_ERROR(kernels_[1]->Run(
-        context, {.inputs = inputs, .outputs = {candidates, chosen}, .scalars = args.scalars}));
-    WEIR_RETURN_IF_ERROR(kernels_[2]->Run(
-        context, {{candidates}, args.outputs, rest, args.workspace_bytes - cursor.used()}));
-    return ForEach(
-        context, 1, stages_.results.cells(),
-        PlaceWinners{stages_.results, static_cast<const uint32_t*>(chosen.data),
-                     stages_.chosen.length, stages_.group, args.outputs[1].as<int64_t>()});
-  }
-
- private:
-  std::array<View, 3> Lay(WorkspaceCursor& cursor) const {
-    const auto take = [&](const Lines& lines, DType dtype) {
-      const Shape shape = stages_.ShapeOf(lines, dtype);
-      return View{shape, cursor.Take<char>(shape.bytes())};
-    };
-    return {take(stages_.groups, stages_.dtype), take(stages_.chosen, DType::kInt32),
-            take(stages_.candidates, stages_.dtype)};
-  }
-
-  const Stages stages_;
-  const bool swaps_;
-  const Kernels kernels_;
-};
+Way WayOf(const ProductSpec& product, const Selection& selection, int64_t groups) {
+  if (selection.kind != Selection::Kind::kTopK) return Way::kLeaders;
+  if (2 * BestGroups(selection) > groups) return Way::kKeepGroups;
+  const int64_t group_bytes =
+      GroupCells(product.operand_type) * product.terms * SizeOf(product.operand_type);
+  const double by_groups =
+      Real(product.rows * BestGroups(selection)) * (kGroupCost + Real(group_bytes));
+  const double scores = Real(selection.scores.bytes());
+  if (scores <= std::max(kFewScoreBytes, OperandBytes(product) / kFewScoresInOperands) &&
+      2 * scores < kRescanCost + std::min(by_groups, ScanCost(product)))
+    return Way::kKeepGroups;
+  return by_groups < ScanCost(product) ? Way::kRescanGroups : Way::kRescanAll;
+}
 
 // B'A', for A B.
 ProductSpec Mirrored(ProductSpec product) {
@@ -105,57 +73,210 @@ ProductSpec Mirrored(ProductSpec product) {
   return product;
 }
 
-Program Mirrored(Program program) {
+// In a product of one row, nothing varies by row.
+Program Turned(Program program, const ProductSpec& product) {
   for (Instruction& instruction : program.instructions) {
-    if (instruction.extent == Extent::kRow || instruction.extent == Extent::kCol)
-      instruction.extent = instruction.extent == Extent::kRow ? Extent::kCol : Extent::kRow;
+    bool by_row = VariesByRow(instruction.extent);
+    bool by_col = VariesByCol(instruction.extent);
+    if (product.is_mirrored) std::swap(by_row, by_col);
+    instruction.extent = (by_row && product.rows > 1 ? Extent::kRow : Extent::kScalar) |
+                         (by_col ? Extent::kCol : Extent::kScalar);
   }
   return program;
 }
 
-}  // namespace
+// The choice of the best groups, and that of the best cells in those.
+struct Choices {
+  explicit Choices(const Search& search)
+      : groups{{search.product.rows, search.groups, /*interleaved=*/true},
+               search.way == Way::kKeepGroups ? search.groups : BestGroups(search.selection),
+               search.selection.scores.dtype},
+        cells{{search.product.rows, groups.kept * GroupCells(search.product.operand_type)},
+              search.selection.kept,
+              groups.dtype} {}
 
-bool IsWorthFusing(const Selection& selection, const Program* epilogue, DType operands,
-                   int64_t terms) {
-  const Shape& scores = selection.scores;
-  const auto loads_all = [](const Instruction& instruction) {
-    return instruction.code == Instruction::Code::kLoad && instruction.vector.matrix > 0 &&
-           instruction.extent == Extent::kFull;
-  };
-  if (selection.kept == 0 ||
-      (scores.dtype != DType::kFloat && !kSixteenBitTypes.Has(scores.dtype)) ||
-      (selection.is_of_columns && epilogue != nullptr &&
-       std::ranges::any_of(epilogue->instructions, loads_all)))
-    return false;
-  // In the bytes that a GPU moves meanwhile: the further launches, and the start of each tile.
-  constexpr double kFixedCost = 20e6;
-  constexpr double kGroupCost = 4e3;
-  const Stages stages(selection, operands);
-  const double again = static_cast<double>(stages.chosen.cells()) *
-                       (kGroupCost + static_cast<double>(stages.group * terms * SizeOf(operands)));
-  return stages.chosen.length <= stages.groups.length &&
-         stages.candidates.cells() <= std::numeric_limits<int32_t>::max() &&
-         kFixedCost + again < 2 * static_cast<double>(scores.bytes());
+  Largest groups, cells;
+};
+
+bool Rescans(const Search& search) {
+  return search.way == Way::kRescanGroups || search.way == Way::kRescanAll;
 }
 
-std::unique_ptr<Kernel> MakeSelectingProduct(std::string name, const ProductSpec& product,
-                                             const Program* epilogue, const Selection& selection,
+// The arrays in a workspace. The `rest` is for the choice of cells.
+struct Layout {
+  Layout(const Search& search, void* workspace) {
+    WorkspaceCursor cursor(workspace);
+    const auto take = [&](bool is_needed, int64_t count) {
+      return is_needed ? cursor.Take<uint32_t>(count) : nullptr;
+    };
+    const ProductSpec& product = search.product;
+    const bool is_listed = search.gates > 0;
+    const auto words = CeilDiv<int64_t>(product.cols, 32);
+    shared.list = {
+        .kept = static_cast<uint32_t>(search.selection.kept),
+        .count = take(is_listed, 1),
+        .columns = take(is_listed, product.cols),
+        .wanted = take(is_listed, words),
+        .tallies = take(is_listed, TilingForList().Tiles(product) * (1 + ColumnList::kBlock / 32)),
+        .shut_columns = take(is_listed, words * search.gates),
+        .shut_places = take(is_listed, words * search.gates)};
+    spares = cursor.Take<char>(SpareBytes(product, TilingForGroups(product, 1)));
+    const size_t before = cursor.used();
+    zeros = cursor.Take<char>(0);
+    if (search.way == Way::kLeaders) {
+      shared.leaders = cursor.Take<uint64_t>(product.rows);
+      shared.has_plus_zero = cursor.Take<uint8_t>(product.rows);
+    }
+    shared.marks = take(search.way == Way::kRescanAll, product.rows * search.groups);
+    zero_bytes = cursor.used() - before;
+    if (search.way != Way::kLeaders) {
+      const Choices choices(search);
+      shared.chosen = static_cast<uint32_t>(choices.groups.kept);
+      // The groups' scores are done with before their cells' are written.
+      scores =
+          cursor.Take<char>(std::max(choices.groups.lines.cells(), choices.cells.lines.cells()) *
+                            SizeOf(choices.cells.dtype));
+    }
+    if (Rescans(search)) {
+      choosing_bytes = Choices(search).groups.ChoosingBytes();
+      shared.groups = cursor.Take<uint32_t>(CeilDiv(choosing_bytes, sizeof(uint32_t)));
+    }
+    rest = cursor.Take<char>(0);
+    bytes = cursor.used();
+  }
+
+  SelectionArguments shared = {};
+  void *spares, *zeros, *scores = nullptr;
+  char* rest;
+  size_t zero_bytes, choosing_bytes = 0, bytes;
+};
+
+// In the order of their launches.
+std::vector<ProductTiling> TilingsOf(const Search& search, const ProductCard& card) {
+  const ProductSpec& product = search.product;
+  std::vector<ProductTiling> tilings;
+  const auto scan = [&](Goal goal) { tilings.push_back(TilingForScan(product, card, goal)); };
+  if (Rescans(search)) scan(Goal::kBestOfGroups);
+  if (search.way == Way::kLeaders) {
+    scan(search.selection.kind == Selection::Kind::kLeast ? Goal::kLeast : Goal::kLargest);
+  } else if (search.way == Way::kRescanGroups) {
+    tilings.push_back(TilingForGroups(product, BestGroups(search.selection)));
+  } else {
+    scan(Goal::kMarkedGroups);
+  }
+  for (ProductTiling& tiling : tilings) tiling.is_listed = search.gates > 0;
+  if (search.gates > 0) tilings.insert(tilings.begin(), TilingForList());
+  return tilings;
+}
+
+class SelectingProduct final : public Kernel {
+ public:
+  SelectingProduct(std::string name, Search search, const ProductCard& card, ModuleCache& modules)
+      : Kernel({.name = std::move(name), .recording = Choices(search).cells.recording()}),
+        search_(std::move(search)),
+        choices_(search_) {
+    const Program* const epilogue = search_.epilogue.has_value() ? &*search_.epilogue : nullptr;
+    for (const ProductTiling& tiling : TilingsOf(search_, card))
+      passes_.push_back(
+          std::make_unique<TensorProduct>("", search_.product, tiling, epilogue, modules));
+  }
+
+  std::optional<Future<void>> Prepare() override { return PrepareAll(passes_); }
+
+  absl::StatusOr<size_t> WorkspaceBytes(const StreamContext&) const override {
+    const size_t arrays = Layout(search_, nullptr).bytes;
+    if (search_.way == Way::kLeaders) return arrays;
+    WEIR_ASSIGN_OR_RETURN(const size_t of_cells, choices_.cells.WorkspaceBytes());
+    return arrays + of_cells;
+  }
+
+  absl::Status Run(const StreamContext& context, const KernelArgs& args) const override {
+    Layout layout(search_, args.workspace);
+    SelectionArguments& shared = layout.shared;
+    absl::InlinedVector<View, 6> inputs(args.inputs.begin(), args.inputs.end());
+    if (search_.product.is_mirrored) std::swap(inputs[0], inputs[1]);
+    auto pass = passes_.begin();
+    const auto run_next = [&](void* result) {
+      return static_cast<const TensorProduct&>(**pass++).RunWith(
+          context, {.inputs = inputs, .workspace = layout.spares, .scalars = args.scalars}, result,
+          shared);
+    };
+    if (layout.zero_bytes > 0) {
+      WEIR_RETURN_IF_ERROR(
+          ToStatus(ZeroOnDevice(context.stream, layout.zeros, layout.zero_bytes), "clearing"));
+    }
+    if (search_.gates > 0) WEIR_RETURN_IF_ERROR(run_next(nullptr));
+    if (search_.way == Way::kLeaders) {
+      void* values = nullptr;
+      for (const View& output : args.outputs) {
+        if (output.dtype == DType::kInt64) shared.positions = output.as<int64_t>();
+        if (output.dtype == DType::kFloat) values = output.data;
+      }
+      return run_next(values);
+    }
+
+    const View scores[] = {{{}, layout.scores}};
+    const int shift = std::countr_zero<unsigned>(GroupCells(search_.product.operand_type));
+    if (Rescans(search_)) {
+      WEIR_RETURN_IF_ERROR(run_next(layout.scores));
+      WEIR_RETURN_IF_ERROR(choices_.groups.Find(
+          context, {scores, {}, shared.groups, layout.choosing_bytes}, {shared.list.count, shift}));
+    }
+    if (const int64_t rows = search_.product.rows; search_.way == Way::kRescanAll) {
+      WEIR_RETURN_IF_ERROR(ForEach(context, rows, shared.chosen,
+                                   MarkGroups{rows, shared.chosen, shared.groups, shared.marks}));
+    }
+    WEIR_RETURN_IF_ERROR(run_next(layout.scores));
+    // Groups past the end of a list are chosen only after all the others, so they come last.
+    return choices_.cells.Find(
+        context, {scores, args.outputs, layout.rest, args.workspace_bytes - layout.bytes},
+        {shared.list.count},
+        {shared.groups, shared.chosen, shift, shared.list.columns, shared.list.count,
+         search_.product.cols, search_.selection.is_of_columns});
+  }
+
+ private:
+  const Search search_;
+  const Choices choices_;
+  std::vector<std::unique_ptr<Kernel>> passes_;  // Each is a TensorProduct.
+};
+
+}  // namespace
+
+Search::Search(const ProductSpec& as_written, const Program* program, const Selection& selection)
+    : product((selection.is_of_columns ? Mirrored(as_written) : as_written).Simplified()),
+      selection(selection),
+      groups(CeilDiv<int64_t>(product.cols, GroupCells(product.operand_type))),
+      way(WayOf(product, selection, groups)) {
+  if (program == nullptr) return;
+  epilogue = Turned(*program, product);
+  // A line of the second operand must be read whole or not at all, and cost more than its number.
+  if (product.factors[1].is_along_terms && ScanCost(product) > kListCost)
+    gates = static_cast<int>(Filter::Of(&*epilogue).gates.size());
+}
+
+bool Search::IsWorthFusing() const {
+  const Shape& scores = selection.scores;
+  if (way == Way::kLeaders)
+    return scores.dtype == DType::kFloat &&
+           (scores.bytes() >= kLeastLedBytes || ScanCost(product) > kListCost);
+  if (selection.kept == 0 || (scores.dtype != DType::kFloat && !kSixteenBitTypes.Has(scores.dtype)))
+    return false;
+  if (way != Way::kKeepGroups)
+    return product.rows * BestGroups(selection) <= std::numeric_limits<int32_t>::max();
+  const ProductTiling gathering = TilingForGroups(product, 1);
+  return gates > 0 || (gathering.kind == ProductTiling::Kind::kCopiedTiles &&
+                       UnitOf(product, gathering, 1) < kStrideUnit);
+}
+
+size_t Search::MostWorkspaceBytes() const {
+  const size_t arrays = Layout(*this, nullptr).bytes;
+  return arrays + (way == Way::kLeaders ? 0 : Choices(*this).cells.MostWorkspaceBytes());
+}
+
+std::unique_ptr<Kernel> MakeSelectingProduct(std::string name, Search search,
                                              const ProductCard& card, ModuleCache& modules) {
-  const bool swaps = selection.is_of_columns;
-  const ProductSpec by_rows = swaps ? Mirrored(product) : product;
-  std::optional<Program> mirrored;
-  if (swaps && epilogue != nullptr) epilogue = &mirrored.emplace(Mirrored(*epilogue));
-  const Stages stages(selection, product.operand_type);
-  const KernelSpec sort = {
-      .attributes = Attributes(SortAttrs{swaps ? Axis::kEachCol : Axis::kEachRow, true}),
-      .inputs = {stages.ShapeOf(stages.candidates, stages.dtype)},
-      .outputs = {stages.ShapeOf(stages.results, stages.dtype)}};
-  Kernels kernels = {
-      MakeTensorProduct("", by_rows, TilingForScan(by_rows, card), epilogue, modules),
-      MakeTensorProduct("", by_rows, TilingForGroups(by_rows, stages.chosen.length), epilogue,
-                        modules),
-      MakeSort(sort)};
-  return std::make_unique<SelectingProduct>(std::move(name), stages, swaps, std::move(kernels));
+  return std::make_unique<SelectingProduct>(std::move(name), std::move(search), card, modules);
 }
 
 }  // namespace weir

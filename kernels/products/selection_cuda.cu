@@ -3,6 +3,6 @@
 
 namespace weir {
 
-WEIR_CUDA_LOOP(PlaceWinners);
+WEIR_CUDA_LOOP(MarkGroups);
 
 }  // namespace weir

@@ -3,33 +3,25 @@
 #ifndef WEIR_KERNELS_PRODUCTS_SOURCE_H_
 #define WEIR_KERNELS_PRODUCTS_SOURCE_H_
 
-#include <string>
 #include "kernels/fused/program.h"
 #include "kernels/products/spec.h"
 #include "kernels/products/tiling.h"
+#include "kernels/specialized/specialized_kernel.h"
 
 namespace weir {
 
-// Whether a program can run on each cell of a product as it leaves the tensor cores. Its input 0 is
-// the product.
+// Whether the values that a program stores, or reduces, can be computed from each cell of a product
+// as it leaves the tensor cores. Its input 0 is the product.
+bool FollowsProduct(const Program& program);
+// Whether it does, and only stores one value, from few enough inputs to keep the product's speed.
 bool CanBeEpilogue(const Program& program);
 
 // The lines of an operand that the copy engine loads at once, in a tiling of kCopiedTiles.
 int BoxLines(const ProductSpec& product, const ProductTiling& tiling, int operand);
 
-// What is particular to one kernel, which is short and serves as its signature. `epilogue` may be
-// null.
-struct ProductSource {
-  ProductSource(const ProductSpec& product, const ProductTiling& tiling, const Program* epilogue);
-
-  std::string Signature() const { return constants + epilogue; }
-  // Defines weir_main and, if the tiling is split, weir_join.
-  std::string Whole() const;
-
-  ProductSpec product;
-  ProductTiling tiling;
-  std::string constants, epilogue;
-};
+// `epilogue` may be null.
+Specialization SpecializeProduct(const ProductSpec& product, const ProductTiling& tiling,
+                                 const Program* epilogue);
 
 // The cells that a thread of either kernel finishes at once.
 int PackOf(const ProductSpec& product, const ProductTiling& tiling);

@@ -5,10 +5,14 @@
 
 #include <array>
 #include <cstdint>
+#include "base/shape.h"
 #include "kernels/dense/attrs.h"
 #include "kernels/kernel.h"
 
 namespace weir {
+
+// What the copy engine asks of a stride, in 16-bit cells.
+inline constexpr int64_t kStrideUnit = 8;
 
 struct ProductSpec {
   // A *line* is a row of the first operand or a column of the second. Sizes are in cells.
@@ -23,6 +27,9 @@ struct ProductSpec {
 
   // Of the first two inputs. Each of those, and the output, is its members one above another.
   static ProductSpec Of(const KernelSpec& spec);
+
+  // A single line is the same either way round, and a single row needs no stride.
+  ProductSpec Simplified() const;
 
   int64_t lines(int operand) const { return operand == 0 ? rows : cols; }
   int64_t cells() const { return batches * rows * cols; }
@@ -51,6 +58,17 @@ inline ProductSpec ProductSpec::Of(const KernelSpec& spec) {
           .terms = attrs.Terms(spec.inputs[0]),
           .factors = {factor(0), factor(1)},
           .is_aligned = spec.is_aligned};
+}
+
+inline ProductSpec ProductSpec::Simplified() const {
+  ProductSpec product = *this;
+  if (batches > 1) return product;
+  for (Factor& factor : product.factors) {
+    if (!factor.is_along_terms && factor.stride == 1)
+      factor = {true, factor.stored_rows, 1, factor.stored_rows};
+    if (factor.stored_rows == 1) factor.stride = RoundUp(factor.stored_cols, kStrideUnit);
+  }
+  return product;
 }
 
 }  // namespace weir

@@ -26,17 +26,14 @@ DEVICE void MultiplySlab(float (&sums)[4], const Pieces& row, const Pieces& even
   }
 }
 
-DEVICE void Main(const Arguments& a) {
+DEVICE void MultiplyTile(const Arguments& a, Spot corner) {
   extern __shared__ float2 slab_sums[];  // By warp, row and pair of columns.
   const int warp = threadIdx.x / 32;
   const int lane = threadIdx.x % 32;
-  AwaitEarlierKernels();
-  if (a.is_short) LetNextKernelStart();
-  const Spot corner = Tiles<16>(a).Corner(a, blockIdx.x);
   const Terms terms(a, corner.layer);
   const auto spot = [&](int i) {
     const int cell = i * kBlock + threadIdx.x;
-    return Spot{corner.layer, corner.row + cell / kTileCols, corner.col + cell % kTileCols};
+    return corner.Moved(cell / kTileCols, cell % kTileCols);
   };
   const bool has_cells = threadIdx.x < kTileCells;
   Share<0, 1> rows[kEights];
@@ -51,7 +48,11 @@ DEVICE void Main(const Arguments& a) {
 
   load(terms.begin + warp * kSlab);
   Delivery<Epilogue> deliveries[kOwnCells];
-  EACH(i, kOwnCells) deliveries[i].Load(a, spot(i));
+  Leader leaders[kOwnCells];
+  EACH(i, kOwnCells) {
+    deliveries[i].Load(a, spot(i));
+    leaders[i].Start(a, spot(i));
+  }
   float totals[kOwnCells] = {};
 #pragma unroll 1
   for (int64_t first = terms.begin; first < terms.end; first += kWarps * kSlab) {
@@ -75,7 +76,24 @@ DEVICE void Main(const Arguments& a) {
     }
   }
   if (!has_cells) return;
-  EACH(i, kOwnCells) deliveries[i].Put(a, spot(i), Unscaled(a, spot(i), {{totals[i]}}));
+  EACH(i, kOwnCells) {
+    deliveries[i].Put(a, spot(i), Unscaled(a, spot(i), {{totals[i]}}), leaders[i]);
+    leaders[i].Send<kTileCols>(a, spot(i));
+  }
+}
+
+// The length of a list is not known at the launch, so then a block takes tile after tile.
+DEVICE void Main(const Arguments& a) {
+  AwaitEarlierKernels();
+  if (a.is_short) LetNextKernelStart();
+  const Tiles<16> tiles(a);
+  if (!kIsListed) return MultiplyTile(a, tiles.Corner(a, blockIdx.x));
+#pragma unroll 1
+  for (unsigned index = blockIdx.x; index < tiles.count; index += gridDim.x) {
+    const Spot corner = tiles.Corner(a, index);
+    if (corner.IsInside(a)) MultiplyTile(a, corner);
+    __syncthreads();
+  }
 }
 
 }  // namespace weir

@@ -64,9 +64,11 @@ DEVICE void SplitColumns(const Arguments& a, Buffers ring, Spot corner, Terms te
 DEVICE void MultiplyTile(const Arguments& a, Buffers ring, Spot corner, Terms terms, int warp) {
   const int lane = threadIdx.x % 32;
   const int multiplier = warp / 4;
-  const int64_t row = corner.row + warp * 16 + lane / 4 * 2;
+  const Spot first = corner.Moved(warp * 16 + lane / 4 * 2, FirstLineOf(lane % 4 * 2));
+  Leader leaders[2];
+  EACH(i, 2) leaders[i].Start(a, first.Moved(i, 0));
   Share<0, 2> share;
-  share.Start({a, corner}, row, lane % 4);
+  share.Start({a, corner}, first.row, lane % 4);
   share.Load(terms.begin, terms.end);
   float totals[kTileCols / 2] = {};
   float sums[kTileCols / 2];
@@ -99,17 +101,17 @@ DEVICE void MultiplyTile(const Arguments& a, Buffers ring, Spot corner, Terms te
 
   EACH(group, kGroups) {
     const auto spot = [&](int pack) {
-      return Spot{corner.layer, row + pack / 2,
-                  corner.col + group * 32 + FirstLineOf(lane % 4 * 2 + pack % 2)};
+      return first.Moved(pack / 2, group * 32 + FirstLineOf(pack % 2));
     };
     Delivery<Epilogue> deliveries[4];
     EACH(pack, 4) deliveries[pack].Load(a, spot(pack));
     EACH(pack, 4) {
       Pack<float> scaled;
       EACH(e, 4) scaled.cells[e] = totals[group * 16 + e * 4 + pack];
-      deliveries[pack].Put(a, spot(pack), Unscaled(a, spot(pack), scaled));
+      deliveries[pack].Put(a, spot(pack), Unscaled(a, spot(pack), scaled), leaders[pack / 2]);
     }
   }
+  EACH(i, 2) leaders[i].Send<4>(a, first.Moved(i, 0));
 }
 
 DEVICE void Main(const Arguments& a) {
@@ -119,7 +121,9 @@ DEVICE void Main(const Arguments& a) {
   __syncthreads();
   AwaitEarlierKernels();
   if (a.is_short) LetNextKernelStart();
-  const Spot corner = Tiles<12>(a).Corner(a, blockIdx.x);
+  const Tiles<12> tiles(a);
+  if (kIsListed && blockIdx.x >= tiles.count) return;
+  const Spot corner = tiles.Corner(a, blockIdx.x);
   const Terms terms(a, corner.layer);
   if (warp >= kMultipliers * 4) {
     if (kMovesRegisters) SetRegisters<104>();

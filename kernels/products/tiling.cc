@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 #include <vector>
 #include "base/dtype.h"
 #include "base/shape.h"
+#include "kernels/products/arguments.h"
 
 namespace weir {
 namespace {
@@ -139,15 +141,19 @@ int64_t ProductTiling::Layers(const ProductSpec& product) const {
 
 int64_t ProductTiling::Tiles(const ProductSpec& product) const {
   if (goal == Goal::kChosenGroups) return product.rows * chosen;
+  if (goal == Goal::kList)
+    return std::min<int64_t>(CeilDiv<int64_t>(product.cols, cols), ColumnList::kMostBlocks);
   return Layers(product) * RoundUp<int64_t>(CeilDiv<int64_t>(product.rows, rows), cluster) *
          CeilDiv<int64_t>(product.cols, cols);
 }
 
 int ProductTiling::Threads() const {
+  if (kind == Kind::kListing) return ColumnList::kBlock;
   return kind == Kind::kSplitSlabs ? 32 * depth : rows > 64 ? 384 : 256;
 }
 
 size_t ProductTiling::SharedBytes() const {
+  if (kind == Kind::kListing) return 0;
   if (kind == Kind::kSplitSlabs) return sizeof(float) * depth * rows * cols;
   constexpr size_t kAlignmentAndBarriers = 2048;
   if (kind == Kind::kSplitTiles) return kAlignmentAndBarriers + size_t{192} * depth * cols;
@@ -183,10 +189,15 @@ std::optional<ProductTiling> ChooseTiling(const ProductSpec& product, const Prod
   return Cheapest(all, product, card);
 }
 
-ProductTiling TilingForScan(const ProductSpec& product, const ProductCard& card) {
-  ProductTiling tiling = Cheapest(Candidates(product, card.multiprocessors), product, card);
-  tiling.goal = ProductTiling::Goal::kBestOfGroups;
-  return tiling;
+ProductTiling TilingForScan(const ProductSpec& product, const ProductCard& card,
+                            ProductTiling::Goal goal) {
+  std::vector<ProductTiling> all = Candidates(product, card.multiprocessors);
+  for (ProductTiling& tiling : all) tiling.goal = goal;
+  // Only the copy engine shares its loads with a cluster.
+  std::erase_if(all, [&](const ProductTiling& tiling) {
+    return tiling.cluster > 1 && UnitOf(product, tiling, 1) < kStrideUnit;
+  });
+  return Cheapest(all, product, card);
 }
 
 // A tile is a group wide and as low as may be, and many share a multiprocessor.
@@ -199,6 +210,19 @@ ProductTiling TilingForGroups(const ProductSpec& product, int64_t chosen) {
           .depth = 4,
           .goal = ProductTiling::Goal::kChosenGroups,
           .chosen = chosen};
+}
+
+ProductTiling TilingForList() {
+  return {.kind = Kind::kListing,
+          .rows = 1,
+          .cols = ColumnList::kBlock * ColumnList::kColumnsAtOnce,
+          .goal = ProductTiling::Goal::kList};
+}
+
+int UnitOf(const ProductSpec& product, const ProductTiling& tiling, int operand) {
+  const ProductSpec::Factor& factor = product.factors[operand];
+  const bool gathers = tiling.goal != ProductTiling::Goal::kAllCells && factor.is_along_terms;
+  return static_cast<int>(gathers ? std::gcd(factor.stride, kStrideUnit) : kStrideUnit);
 }
 
 }  // namespace weir

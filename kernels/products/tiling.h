@@ -13,14 +13,21 @@ namespace weir {
 // Of all this, only `layer_terms` bears on a result's bits.
 struct ProductTiling {
   // Each is the kernel in the .cuh file of its name.
-  enum class Kind : uint8_t { kCopiedTiles, kSplitTiles, kSplitSlabs };
+  enum class Kind : uint8_t { kCopiedTiles, kSplitTiles, kSplitSlabs, kListing };
 
+  // See selection.h for all but the first.
   enum class Goal : uint8_t {
     kAllCells,
+    kList,          // No product: only the columns that pass the epilogue's filter.
     kBestOfGroups,  // The largest of each GroupCells() of a row, stored group by group.
-    kChosenGroups,  // The cells of `chosen` groups of each row, which the second output lists.
+    kChosenGroups,  // The cells of `chosen` groups of each row, with a tile for each.
+    kMarkedGroups,  // The same from a whole scan.
+    kLargest,       // The one largest cell of each row, and its position.
+    kLeast,
   };
 
+  bool finds_extremes() const { return goal == Goal::kLargest || goal == Goal::kLeast; }
+  bool has_join() const { return is_split() || finds_extremes() || goal == Goal::kList; }
   bool is_split() const { return layer_terms > 0; }
   int64_t Layers(const ProductSpec& product) const;
   // The number of tiles, over all layers. Those of a cluster count even if they are past the edge.
@@ -36,6 +43,7 @@ struct ProductTiling {
   bool takes_turns = false;  // Its two multiplying warpgroups do.
   Goal goal = Goal::kAllCells;
   int64_t chosen = 0;
+  bool is_listed = false;  // It takes only the columns of a ColumnList.
 };
 
 inline bool HasTensorKernels(int capability) { return capability == 90; }
@@ -47,6 +55,8 @@ bool SuitsTensorCores(MatMulAttrs attrs, DType operands, const Shape& result, in
 
 // What a tiling is chosen for.
 struct ProductCard {
+  bool operator==(const ProductCard&) const = default;
+
   int capability = 0;
   int multiprocessors = 0;
   size_t most_workspace = 0;  // For the parts of a sum over stored rows.
@@ -58,8 +68,14 @@ std::optional<ProductTiling> ChooseTiling(const ProductSpec& product, const Prod
 
 // For a product whose own tiling is not split, or its mirror image. See selection.h.
 inline int GroupCells(DType operands) { return operands == DType::kFloat ? 16 : 32; }
-ProductTiling TilingForScan(const ProductSpec& product, const ProductCard& card);
+ProductTiling TilingForScan(const ProductSpec& product, const ProductCard& card,
+                            ProductTiling::Goal goal);
 ProductTiling TilingForGroups(const ProductSpec& product, int64_t chosen);
+ProductTiling TilingForList();
+
+// The cells at whose multiples an operand's lines start, if that is too few for the copy engine and
+// the kernel gathers them instead. Otherwise kStrideUnit.
+int UnitOf(const ProductSpec& product, const ProductTiling& tiling, int operand);
 
 }  // namespace weir
 

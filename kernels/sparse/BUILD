@@ -13,7 +13,7 @@ embedded_text(
     srcs = [
         # do not sort
         "//base:scalar_headers",
-        "//kernels:await",
+        "//kernels:basics",
         "zeros.h",
         "packs.h",
         "lanes.cuh",

@@ -1,10 +1,9 @@
 // How the lanes of a generated sparse kernel read cells and share them. NVRTC gets this as text.
 
+#include "kernels/each.cuh"
 #include "kernels/sparse/packs.h"
 
 namespace weir {
-
-#define EACH(i, count) _Pragma("unroll") for (int i = 0; i < count; ++i)
 
 constexpr int kWarp = 32;
 constexpr int kSteps = 4;  // Loads of dense rows that a lane has in flight.

@@ -1,3 +1,4 @@
+#include "kernels/each.cuh"
 #include "kernels/launch.cuh"
 #include "kernels/sparse/packs.h"
 #include "kernels/sparse/sampled_product_cuda.h"
@@ -17,8 +18,6 @@ static_assert(kSums == 4);
 
 // The slabs between two barriers: enough work to hide the reading of the next ones.
 constexpr int kSlabs = 4;
-
-#define EACH(i, count) _Pragma("unroll") for (int i = 0; i < count; ++i)
 
 // The next pack of each of those sums, for a tile's lines. The padding spreads them over the banks.
 template <typename T>

@@ -5,7 +5,7 @@ embedded_text(
     srcs = [
         # do not sort
         "//base:scalar_headers",
-        "//kernels:await",
+        "//kernels:basics",
         "cell_packs.cuh",
     ],
 )

@@ -3,9 +3,9 @@
 #ifndef WEIR_KERNELS_SPECIALIZED_CELL_PACKS_CUH_
 #define WEIR_KERNELS_SPECIALIZED_CELL_PACKS_CUH_
 
-namespace weir {
+#include "kernels/each.cuh"
 
-#define EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
+namespace weir {
 
 constexpr int kWarp = 32;
 

@@ -15,7 +15,8 @@ constexpr std::string_view kPrelude =
 }  // namespace
 
 ModuleSource Specialization::Source() const {
-  return {.text = absl::StrCat(kPrelude, "namespace weir {\n", constants, "}\n", text),
+  return {.text = absl::StrCat(kPrelude, "namespace weir {\n", constants, "}\n", text,
+                               write_ending != nullptr ? write_ending() : ""),
           .block = block,
           .shared_bytes = shared_bytes,
           .has_join = has_join};
@@ -27,7 +28,8 @@ std::string TypeDeclarations(DType dtype) {
 }
 
 std::optional<Future<void>> SpecializedKernel::Prepare() {
-  module_ = modules_.Get(absl::StrCat(specialization_.name, " ", specialization_.constants),
+  module_ = modules_.Get(absl::StrCat(specialization_.name, " ", specialization_.constants,
+                                      specialization_.ending_signature),
                          [&] { return specialization_.Source(); });
   return module_->Pending();
 }

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -20,7 +21,7 @@ namespace weir {
 inline constexpr size_t kShortKernelBytes = size_t{16} << 20;
 
 struct Specialization {
-  // The scalar headers, await.cuh and cell_packs.cuh, then the constants, and then the text.
+  // The scalar headers, await.cuh and cell_packs.cuh, then the constants, the text and the ending.
   ModuleSource Source() const;
 
   std::string_view name;  // Of the text. Both are static.
@@ -29,6 +30,9 @@ struct Specialization {
   int block = 0;
   size_t shared_bytes = 0;
   bool has_join = false;
+  // Generated text, which is written only if the kernel must be compiled, and what decides it.
+  std::function<std::string()> write_ending;
+  std::string ending_signature;
 };
 
 // Declares T as the cell type, and Real as the type that it computes in.
@@ -42,6 +46,7 @@ class SpecializedKernel : public Kernel {
   std::optional<Future<void>> Prepare() final;
 
  protected:
+  int blocks_per_multiprocessor() const { return module_->code()->blocks_per_multiprocessor(); }
   // Does nothing for no blocks.
   absl::Status Launch(const StreamContext& context, CudaModule::Entry entry, int64_t blocks,
                       void* arguments) const;

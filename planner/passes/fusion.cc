@@ -5,6 +5,7 @@
 
 #include "absl/algorithm/container.h"
 #include "ops/reductions.h"
+#include "planner/fused_searches.h"
 #include "planner/rows.h"
 
 namespace weir {
@@ -194,15 +195,31 @@ class Fuser {
     return IfFit(std::move(cluster), id);
   }
 
-  // Half the budget leaves room for the next step's uploads.
+  bool IsInSearch(int v) const { return counts_[v].search != Draft::Uses::kNoSearch; }
+
+  // Only then can it follow the search's product.
+  bool IsOneSearch(const Cluster& cluster) const {
+    const int search = counts_[cluster.outputs[0]].search;
+    const auto is_own = [&](int v) { return IsInSearch(v) && counts_[v].search == search; };
+    const auto may_join = [&](int v) { return is_own(v) || IsByCell(*graph_.vertices[v].node); };
+    return absl::c_all_of(cluster.outputs, is_own) && absl::c_all_of(cluster.members, may_join);
+  }
+
+  // Half the budget leaves room for the next step's uploads. A search may never store its scores,
+  // so it gets the whole budget, or any if it could not run with them stored.
+  bool HasRoom(const Cluster& cluster, const Cluster& replaced, bool is_search) const {
+    if (is_search && BytesOf(replaced) > options_.budget) return true;
+    if (BytesOf(cluster) > std::max(options_.budget / (is_search ? 1 : 2), BytesOf(replaced)))
+      return false;
+    return options_.most_merged_bytes >= options_.budget ||
+           ComputedBytesOf(cluster) <=
+               std::max(options_.most_merged_bytes, ComputedBytesOf(replaced));
+  }
+
   std::optional<Group> IfFit(Cluster cluster, int replaced) const {
-    if (BytesOf(cluster) >
-        std::max(options_.budget / 2, BytesOf(result_.groups[replaced].cluster))) {
-      return std::nullopt;
-    }
-    if (options_.most_merged_bytes < options_.budget &&
-        ComputedBytesOf(cluster) >
-            std::max(options_.most_merged_bytes, ComputedBytesOf(result_.groups[replaced].cluster)))
+    const bool is_search = absl::c_any_of(cluster.members, [this](int v) { return IsInSearch(v); });
+    if ((is_search && !IsOneSearch(cluster)) ||
+        !HasRoom(cluster, result_.groups[replaced].cluster, is_search))
       return std::nullopt;
     // An output must not wait for a task that it does not depend on: the task may be waiting for
     // it.

@@ -3,21 +3,34 @@
 #ifndef WEIR_PLANNER_PASSES_MERGING_H_
 #define WEIR_PLANNER_PASSES_MERGING_H_
 
+#include <optional>
 #include <vector>
 #include "planner/passes/passes.h"
 
 namespace weir {
 
-// It knows the products that the plan has when it is made, with any epilogues that they have then.
+// The program with that input, a product, as its first.
+Program AsEpilogue(Program program, int input);
+
+// It knows the steps that the plan has when it is made.
 class ProductMerging {
  public:
   explicit ProductMerging(Draft& draft);
 
-  // The step of a product that is this input, whole, and need not be stored, if the budget holds
-  // both steps at once. Otherwise null.
-  PlanStep* ProductFor(const PlanStep& step, int input) const;
+  // The step whose only output is this input, whole, if that need not be stored. Otherwise null.
+  PlanStep* SourceOf(const PlanStep& step, int input) const;
+  // Whether that is a product by itself, of the size of the step's work.
+  bool IsProduct(const PlanStep& step, int input) const;
+  // Of several, the last to be computed, which has the least to wait for.
+  std::optional<int> ProductAmongInputs(const PlanStep& step) const;
 
-  // `step` takes that one's members after its own, its inputs before its own, and its work.
+  // Less those that one of them gives another.
+  size_t InputBytesOf(absl::Span<const PlanStep* const> merged) const;
+  // Whether a device without one kernel for them all may hold every value of each at once.
+  bool HasRoomFor(absl::Span<const PlanStep* const> merged) const;
+
+  // `step` takes that one's members after its own, its inputs before its own, and its work. A
+  // program of its own becomes the epilogue.
   ProductWork& Merge(PlanStep& step, int input);
 
   // Removes the steps that were taken.
@@ -28,7 +41,7 @@ class ProductMerging {
   const PlanOptions& options_;
   std::vector<PlanStep>& steps_;
   std::vector<int> reads_;  // By vertex, as is the next.
-  std::vector<PlanStep*> products_;
+  std::vector<PlanStep*> sources_;
 };
 
 }  // namespace weir

@@ -28,11 +28,14 @@ struct Grouping {
 struct Draft {
   // How the request uses a vertex.
   struct Uses {
+    static constexpr int kNoSearch = -1;
+
     int readers = 0;  // Once for each input of another vertex that it is.
     int level = 0;    // The most vertices on a way from it to a root.
     bool is_root = false;
     bool is_kept_apart = false;      // It joins no fused kernel.
     bool is_read_by_stride = false;  // It is a slice or a transpose, and no step.
+    int search = kNoSearch;          // The one that it is cell-wise work, or a selector, of.
   };
 
   const Graph& graph;
@@ -48,6 +51,10 @@ using Pass = void (*)(Draft& draft);
 // Keeps from fusion each dot that is one of so many that a batch of them is faster.
 void KeepDotsApart(Draft& draft);
 
+// Marks the work of each search (planner/fused_searches.h) whose product nothing else reads. It
+// then shares a kernel with no other result.
+void FindSearches(Draft& draft);
+
 // Decides which vertices are stored, and which step computes each.
 // Takes time linear in the graph. A vertex joins the kernel that uses it, is computed again in each
 // of several if that moves fewer bytes than storing it, and kernels that read the same matrix
@@ -62,12 +69,12 @@ void ReadByStrides(Draft& draft);
 // Makes a step of each group that a root needs, depth first.
 void MakeSteps(Draft& draft);
 
+// Makes one step of each search, where that is better.
+void FuseSelections(Draft& draft);
+
 // Gives a product the cell-wise step that alone reads it, such as a bias, an activation and a
 // residual.
 void FuseEpilogues(Draft& draft);
-
-// Gives a product, with any epilogue, the TopK that alone reads it, where that is faster.
-void FuseSelections(Draft& draft);
 
 // Moves each step that frees as much as it writes up to where its inputs are ready. Depth first
 // alone would run the longer of two chains to its end, with every value waiting for the other.

@@ -82,7 +82,9 @@ class StrideChooser {
 
   // A product's kernel reads the other operands of its epilogue only if they are contiguous.
   bool MayBeEpilogue(const Cluster& cluster) const {
-    const auto is_cell = [this](int v) { return RoleOf(graph_.vertices[v]) == Role::kCell; };
+    const auto is_cell = [this](int v) {
+      return RoleOf(graph_.vertices[v]) == Role::kCell || uses_[v].search != Draft::Uses::kNoSearch;
+    };
     const auto is_passing_product = [this](int v) {
       const Vertex& input = graph_.vertices[v];
       return !input.claim && !input.must_store && TakesEpilogue(*input.node);

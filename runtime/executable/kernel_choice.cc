@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include "kernels/chain.h"
 #include "kernels/fused/cpu_kernel.h"
 #include "kernels/fused/cuda_kernel.h"
 #include "kernels/fused/cuda_source.h"
@@ -86,20 +87,21 @@ std::unique_ptr<Kernel> MakeProductStep(const PlanStep& step, ProductWork& work,
   ProductStep whole = {"MatMul", FirstSpecOf(bare), step.slabs.rows > 0, work.program()};
   whole.spec.is_aligned = std::ranges::all_of(step.inputs, &PlanInput::is_aligned);
   if (whole.epilogue != nullptr) whole.name += "+" + whole.epilogue->name;
-  const auto make_scores = [&] {
-    std::unique_ptr<Kernel> kernel = MakeWholeProduct(whole, backend);
-    if (kernel != nullptr) return kernel;
-    kernel = MakeKernel(bare, backend);
-    if (!work.epilogue.has_value()) return kernel;
-    return MakeChain(whole.name, std::move(kernel), 2, work.shape,
-                     MakeFused(*work.epilogue, backend));
-  };
-  if (!work.selection.has_value()) return make_scores();
-
+  const bool is_top_k =
+      work.selection.has_value() && work.selection->kind == Selection::Kind::kTopK;
   ProductStep search = whole;
-  search.name += "+TopK";
+  if (is_top_k) search.name += "+TopK";
   search.selection = work.selection;
   if (std::unique_ptr<Kernel> kernel = MakeWholeProduct(search, backend)) return kernel;
+
+  const auto make_scores = [&] {
+    if (!work.epilogue.has_value()) return MakeKernel(bare, backend);
+    std::unique_ptr<Kernel> kernel = is_top_k ? MakeWholeProduct(whole, backend) : nullptr;
+    if (kernel != nullptr) return kernel;
+    return MakeChain(whole.name, MakeKernel(bare, backend), 2, work.shape,
+                     MakeFused(*work.epilogue, backend));
+  };
+  if (!is_top_k) return make_scores();
   PlanStep top_k = {.work = OpWork{{work.first}},
                     .members = {step.members[0]},
                     .inputs = {{.shape = work.selection->scores}},

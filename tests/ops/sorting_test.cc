@@ -87,8 +87,16 @@ TEST_P(SortingTest, TopKGivesTheLargestFirstAndTiesToTheLowestIndex) {
 // to a radix sort, which has one path for a few thousand cells and another for more.
 TEST_P(SortingTest, LinesOfEveryLengthAgreeWithAStableSort) {
   int turn = 0;
-  for (const auto [rows, cols] :
-       {std::array{1, 1}, {2049, 1}, {700, 3}, {65, 33}, {2, 2048}, {3, 2049}, {2100, 9}}) {
+  for (const auto [rows, cols] : {std::array{1, 1},
+                                  {2049, 1},
+                                  {700, 3},
+                                  {65, 33},
+                                  {2, 2048},
+                                  {3, 2049},
+                                  {2100, 9},
+                                  {2, 16384},
+                                  {1, 16385},
+                                  {7001, 2}}) {
     std::vector<double> cells = CellsOf(RandomHost(rows, cols, ++turn));
     for (double& cell : cells) cell = std::floor(cell * 300);
     for (Axis axis : kAxes) {
@@ -114,7 +122,8 @@ TEST_P(SortingTest, TopKOfAnyTypeOrderAndKAgreesWithAStableSort) {
   const bool is_on_gpu = GetParam() == TestDevice::kCuda;
   std::vector<std::array<int64_t, 3>> cases = {{5, 129, 1},     {3, 129, 64},    {1100, 200, 7},
                                                {9, 2047, 3},    {9, 2048, 32},   {9, 2048, 33},
-                                               {2, 5001, 2049}, {1, 40001, 900}, {3, 70001, 1}};
+                                               {2, 5001, 2049}, {1, 40001, 900}, {3, 70001, 1},
+                                               {2, 8191, 128},  {2, 8192, 129}};
   if (is_on_gpu) cases.insert(cases.end(), {{2, 1000003, 4100}, {1, 3000017, 2}, {260, 4001, 10}});
   int turn = 0;
   for (const auto [count, length, k] : cases) {

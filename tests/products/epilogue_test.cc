@@ -31,7 +31,7 @@ TEST_P(EpilogueTest, FusingChangesNoBit) {
   const TestRuntime apart(GetParam(), {.fusion = false});
   std::mt19937_64 random(5);
   const int64_t most = GetParam() == TestDevice::kCuda ? 2000 : 60;
-  for (int round = 0; round < 15; ++round) {
+  for (int round = 0; round < 18; ++round) {
     const DType dtype = kTensorTypes[round % 3];
     const auto side = [&] {
       return static_cast<int64_t>(48 + random() % most) / (1 + round % 2 * 7) * (1 + round % 2 * 7);
@@ -46,8 +46,12 @@ TEST_P(EpilogueTest, FusingChangesNoBit) {
         [&] { return some(rows, 1) * Relu(p * 0.25 - some(1, 1)) / 3; },
         [&] { return Cast(p * Sigmoid(p), DType::kFloat) + 0.1; },
         [&] { return Cast(Where(some(rows, cols) > 0, p, -2), DType::kUint8); },
+        [&] {
+          const auto numbers = [](int64_t count) { return Sequence(count, 3, 2, DType::kInt64); };
+          return Where(numbers(rows) >= Transpose(numbers(cols)), p, -9);
+        },
         [&] { return Tanh(p) * MatMul(some(rows, terms), some(terms, cols)); }};
-    const Matrix y = formulas[round % 5]();
+    const Matrix y = formulas[(round + round / 6) % 6]();
     ASSERT_TRUE(HaveSameBits(fused.Get(y), apart.Get(y))) << Lineage(y);
   }
   const auto has_epilogue = [](const auto& entry) { return entry.first.starts_with("MatMul+"); };

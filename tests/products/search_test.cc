@@ -1,6 +1,9 @@
-#include <functional>
 #include <limits>
+#include "absl/flags/flag.h"
 #include "tests/products/operands.h"
+
+ABSL_FLAG(int, search_first_seed, 0, "The first seed to try");
+ABSL_FLAG(int, search_seeds, 0, "How many seeds to try; by default, as many as the device suits");
 
 namespace weir {
 namespace {
@@ -10,74 +13,229 @@ using testing::Not;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-class FusedSearchTest : public RuntimeTest {
- protected:
-  bool IsOnGpu() const { return GetParam() == TestDevice::kCuda; }
+Matrix Draw(int64_t rows, int64_t cols, DType dtype, uint64_t seed) {
+  return RandomUniform(rows, cols, {seed, dtype, -1, 1});
+}
 
-  static Matrix Draw(int64_t rows, int64_t cols, DType dtype, uint64_t seed) {
-    return RandomUniform(rows, cols, {seed, dtype, -1, 1});
+// A search, drawn from a seed. Its sizes lie on both sides of each choice that a GPU makes.
+class RandomSearch {
+ public:
+  RandomSearch(int seed, int64_t corpus_cells)
+      : random_(seed),
+        dtype_(kTensorTypes[seed % 3]),
+        width_(dtype_ == DType::kFloat ? Any({64, 77, 200}) : Any({24, 50, 77, 100, 128, 384})),
+        count_(Any({1, 1, 5, 16, 77, 300})),
+        rows_(corpus_cells / std::max(width_, count_ / 2) + Any({0, 1, 8, 14})),
+        is_down_(Any({false, true}) && (dtype_ != DType::kFloat || count_ >= 48)) {
+    // As in k-means, where the many rows each choose among a few.
+    if (Any({0, 1, 2, 3, 4, 5}) == 0) count_ = std::exchange(rows_, Any({48, 100, 257})) / 2;
+    const int pattern = Any({0, 1, 1, 2, 3, 4});
+    const Matrix corpus = Corpus(pattern);
+    const Matrix queries = Round(4 * Draw(count_, width_, dtype_, seed)) / (pattern == 1 ? 1 : 3);
+    const MatMulOptions options = {.result = Any({dtype_, DType::kFloat})};
+    const Matrix product = is_down_ ? MatMul(corpus, Transpose(AnyWayRound(queries)), options)
+                                    : MatMul(queries, Transpose(AnyWayRound(corpus)), options);
+    results_ = Select(Scores(product));
+    // The default; less than the corpus; and room for that, but not for many queries' scores.
+    const size_t longest = std::max(rows_, count_);
+    const size_t bytes = Any<size_t>({0, 0, 0, 3, 16}) * longest * width_ * SizeOf(dtype_) / 4;
+    if (bytes > 0 && !is_by_columns_)
+      budget_ = std::max({bytes, 64 * longest, 32 * results_[0].shape().bytes()});
+  }
+
+  const std::vector<Matrix>& results() const { return results_; }
+  size_t budget() const { return budget_; }
+
+ private:
+  template <typename T>
+  T Any(std::initializer_list<T> choices) {
+    return choices.begin()[random_() % choices.size()];
   }
 
   // Random; with many ties; all alike; ever better; and with a few NaNs and infinities.
-  static Matrix Corpus(int pattern, int64_t rows, int64_t width, DType dtype) {
-    const Matrix draws = Draw(rows, width, DType::kFloat, pattern);
-    const Matrix rising = Sequence(rows, 0, 1.0 / static_cast<double>(rows), DType::kFloat);
-    const Matrix rare = Draw(rows, 1, DType::kFloat, 9) * static_cast<double>(rows);
+  Matrix Corpus(int pattern) const {
+    const Matrix draws = Draw(rows_, width_, DType::kFloat, pattern);
+    const Matrix rising = Sequence(rows_, 0, 1.0 / static_cast<double>(rows_), DType::kFloat);
+    const Matrix rare = Draw(rows_, 1, DType::kFloat, 9) * static_cast<double>(rows_);
     const Matrix patterns[] = {
         draws, Round(draws), draws * 0 - 1, draws * 0 + rising,
         Where(Abs(rare) < 4, Where(rare < 0, draws * kInfinity, Abs(draws) * kInfinity), draws)};
-    return Cast(patterns[pattern], dtype);
+    return Cast(patterns[pattern], dtype_);
   }
+
+  // The same cells, which are sometimes stored column by column.
+  Matrix AnyWayRound(const Matrix& x) {
+    is_by_columns_ = Any({0, 1, 2, 3, 4}) == 0;
+    return is_by_columns_ ? Transpose(Transpose(x) * 1) : x;
+  }
+
+  // In [0, 1), by query and by row of the corpus.
+  Matrix Attribute(int64_t queries, int64_t rows, DType dtype = DType::kFloat) {
+    return RandomUniform(is_down_ ? rows : queries, is_down_ ? queries : rows, {random_(), dtype});
+  }
+
+  Matrix Condition() {
+    const double passing = Any({0.0, 1e-5, 0.002, 0.11, 0.11, 0.5, 0.74, 0.76, 0.97, 1.0});
+    const Matrix of_row = Attribute(1, rows_);
+    switch (Any({0, 0, 1, 2, 3, 4, 5})) {
+      case 0:
+        return of_row < passing;
+      case 1: {
+        const Matrix numbers = Sequence(rows_, 0, 1, DType::kInt64);
+        return (is_down_ ? numbers : Transpose(numbers)) >=
+               static_cast<int64_t>((1 - passing) * static_cast<double>(rows_));
+      }
+      case 2:
+        return of_row < passing * Attribute(count_, 1);
+      case 3:
+        return Attribute(count_, rows_, DType::kHalf) < passing / static_cast<double>(count_);
+      case 4: {
+        Matrix all = of_row < passing;
+        for (int i = 0; i < 5; ++i) all = And(all, Attribute(1, rows_) > 0.01);
+        return all;
+      }
+      default:
+        return Cast(of_row < passing, DType::kUint8);
+    }
+  }
+
+  Matrix Scores(Matrix scores) {
+    const double constant = Any({-kInfinity, -kInfinity, -kInfinity, kInfinity, 0.0, -0.0, 3.0});
+    for (int steps = Any({0, 1, 1, 1, 2, 2, 3}); steps > 0; --steps) {
+      const int step = Any({0, 0, 0, 1, 2, 3, 4, 5});
+      if (step <= 2) {
+        const Matrix condition = Condition();
+        scores = step == 1 ? Where(Not(condition), constant, scores)
+                           : Where(condition, scores, step == 0 ? constant : -1000);
+      } else if (step == 3) {
+        scores = 2 * scores - Round(4 * Attribute(1, rows_, scores.dtype()));
+      } else {
+        scores = step == 4 ? scores * Attribute(count_, 1, scores.dtype()) : -Relu(scores);
+      }
+    }
+    return scores;
+  }
+
+  // An extreme's NaN may be any of the NaNs.
+  std::vector<Matrix> Select(const Matrix& scores) {
+    const Axis axis = is_down_ ? Axis::kEachCol : Axis::kEachRow;
+    const auto plain = [](const Matrix& values) { return Where(IsNan(values), 12345, values); };
+    switch (count_ > rows_ ? Any({0, 1, 2, 3}) : Any({0, 1, 2, 3, 3, 3, 3, 3, 3})) {
+      case 0:
+        return {ArgMax(scores, axis), plain(Max(scores, axis))};
+      case 1:
+        return {ArgMin(scores, axis)};
+      case 2:
+        return {plain(Min(scores, axis))};
+      default:
+        break;
+    }
+    const int64_t k = std::min({Any<int64_t>({1, 10, 10, 100, 300, 2500, 10000}), rows_,
+                                std::max<int64_t>(1000000 / count_, 1)});
+    const TopKResult best = TopK(scores, k, axis);
+    return {best.indices, best.values};
+  }
+
+  std::mt19937_64 random_;
+  const DType dtype_;
+  const int64_t width_;
+  int64_t count_, rows_;
+  const bool is_down_;
+  bool is_by_columns_ = false;  // Then it cannot be made in panels.
+  std::vector<Matrix> results_;
+  size_t budget_ = 0;
 };
 
-TEST_P(FusedSearchTest, GivesWhatSelectingFromStoredScoresDoes) {
-  const TestRuntime apart(GetParam(), {.fusion = false});
-  std::mt19937_64 random(7);
-  const int rounds = IsOnGpu() ? 20 : GetParam() == TestDevice::kCpu ? 3 : 1;
-  for (int round = 0; round < rounds; ++round) {
-    const DType dtype = kTensorTypes[round % 3];
-    const int64_t count = std::array{300, 5, 77, 20}[IsOnGpu() ? round % 4 : 0];
-    const int64_t rows = 16000000 / count + static_cast<int64_t>(random() % 3 * 8 + round % 2 * 5);
-    const int64_t width = dtype == DType::kFloat ? 64 + round : 32 + 8 * (round % 4);
-    const int64_t k = 1 + static_cast<int64_t>(random() % (3000 / count));
-    const bool is_down = random() % 2 == 0 && (dtype != DType::kFloat || count >= 48);
-    const Matrix corpus = runtime()->Materialize(Corpus(round % 5, rows, width, dtype));
-    const Matrix queries = Round(4 * Draw(count, width, dtype, round)) / (round % 5 == 1 ? 1 : 3);
-    const MatMulOptions options = {.result = round % 7 < 3 ? DType::kFloat : dtype};
+class FusedSearchTest : public RuntimeTest {
+ protected:
+  bool IsOnGpu() const { return GetParam() == TestDevice::kCuda; }
+  bool HasOwnKernels() { return runtime()->devices()[0].compute_capability == 90; }
+};
 
-    const auto search = [&](const Matrix& vectors) {
-      Matrix product = is_down ? MatMul(vectors, Transpose(queries), options)
-                               : MatMul(queries, Transpose(vectors), options);
-      const Matrix of_row = Draw(is_down ? rows : 1, is_down ? 1 : rows, product.dtype(), 5);
-      const Matrix of_query = Draw(is_down ? 1 : count, is_down ? count : 1, product.dtype(), 6);
-      const std::function<Matrix()> scores[] = {
-          [&] { return product; },
-          [&] { return 2 * product - of_row * of_row; },
-          [&] { return Where(of_row > of_query, product, -kInfinity); },
-          [&] { return Where(Abs(of_row) < 1e-5, product, -kInfinity); },
-          [&] { return product * of_query - 100; },
-          [&] { return product; }};
-      return TopK(scores[(round + round / 6) % 6](), k, is_down ? Axis::kEachCol : Axis::kEachRow);
-    };
-    const TopKResult fused = search(corpus);
-    const TopKResult stored = search(Corpus(round % 5, rows, width, dtype));
-    ASSERT_TRUE(HaveSameBits(Get(fused.indices), apart.Get(stored.indices)))
-        << Lineage(fused.indices);
-    ASSERT_TRUE(Near(Cells(fused.values), apart.Cells(stored.values)));
+int64_t FusedSearches(const TestRuntime& runtime) {
+  int64_t steps = 0;
+  for (const auto& [name, figures] : runtime->stats().operators) {
+    const bool selects = name.ends_with("TopK") || name.ends_with("Max") || name.ends_with("Min");
+    steps += name.starts_with("MatMul+") && selects ? figures.steps : 0;
   }
-  int64_t fused_steps = 0;
-  for (const auto& [name, figures] : runtime()->stats().operators)
-    fused_steps += name.ends_with("+TopK") ? figures.steps : 0;
-  EXPECT_GE(fused_steps, (rounds * 3 + 3) / 4);
+  return steps;
 }
 
-TEST_P(FusedSearchTest, TheScoresTakeNoMemoryOnWeirsOwnKernels) {
-  if (runtime()->devices()[0].compute_capability != 90) GTEST_SKIP() << "needs Weir's own kernels";
-  const Matrix corpus = runtime()->Materialize(Draw(4000000, 16, DType::kHalf, 1));
-  const Matrix queries = FromHost(RandomHost(256, 16, 2, DType::kHalf));
-  const Matrix scores = MatMul(queries, Transpose(corpus));
-  ASSERT_OK(Get(TopK(scores, 10, Axis::kEachRow).indices));
-  EXPECT_LT(runtime()->stats().peak_device_bytes, scores.shape().bytes() / 2);
+TEST_P(FusedSearchTest, GivesWhatSelectingFromStoredScoresDoes) {
+  const int first = absl::GetFlag(FLAGS_search_first_seed);
+  int seeds = absl::GetFlag(FLAGS_search_seeds);
+  if (seeds == 0) seeds = GetParam() == TestDevice::kChecked ? 6 : 24;
+  int fused_seeds = 0;
+  for (int seed = first; seed < first + seeds; ++seed) {
+    const RandomSearch search(seed, IsOnGpu() ? 24000000 : 1500000);
+    const TestRuntime fused(GetParam(), {.device_memory = search.budget()});
+    const TestRuntime apart(GetParam(), {.device_memory = search.budget(), .fusion = false});
+    auto actual = fused->Submit(search.results());
+    auto expected = apart->Submit(search.results());
+    for (size_t i = 0; i < actual.size(); ++i) {
+      EXPECT_TRUE(
+          HaveSameBits(std::move(actual[i]).Get(kPatience), std::move(expected[i]).Get(kPatience)))
+          << "seed " << seed << ", budget " << search.budget() << "\n"
+          << Lineage(search.results()[i]);
+    }
+    fused_seeds += FusedSearches(fused) > 0 ? 1 : 0;
+  }
+  EXPECT_GE(fused_seeds, seeds / (IsOnGpu() ? 3 : 8));
+}
+
+// Its budget holds the corpus, and a small part of the scores.
+TEST_P(FusedSearchTest, TheScoresNeedNoRoomOnWeirsOwnKernels) {
+  if (!HasOwnKernels()) GTEST_SKIP() << "needs Weir's own kernels";
+  const TestRuntime small(GetParam(), {.device_memory = 640 << 20, .reuse = false});
+  const Matrix corpus = FromHost(RandomHost(2000000, 20, 1, DType::kHalf));
+  const Matrix allowed = FromHost(RandomHost(1, 2000000, 2, DType::kFloat)) > 0;
+  const Matrix product = MatMul(FromHost(RandomHost(256, 20, 3, DType::kHalf)), Transpose(corpus));
+  const Matrix filtered = Where(allowed, 2 * product, -kInfinity);
+  for (const Matrix& result :
+       {TopK(product, 10, Axis::kEachRow).indices, TopK(filtered, 10000, Axis::kEachRow).indices,
+        ArgMax(filtered, Axis::kEachRow)}) {
+    const int64_t before = FusedSearches(small);
+    EXPECT_TRUE(HaveSameBits(small.Get(result), Get(result)));
+    EXPECT_EQ(FusedSearches(small), before + 1) << Lineage(result);
+  }
+  // Only one search of them can run so, and the other takes panels.
+  const Matrix gaps = Max(product, Axis::kEachRow) - Min(product, Axis::kEachRow);
+  EXPECT_TRUE(HaveSameBits(small.Get(gaps), Get(gaps)));
+}
+
+// The filter and the queries change from one replay to the next.
+TEST_P(FusedSearchTest, IsReplayedWithoutCaptureAndGivesEachQueryItsOwnAnswer) {
+  if (!HasOwnKernels()) GTEST_SKIP() << "needs Weir's own kernels";
+  const TestRuntime serving(GetParam(), {.reuse = false});
+  const TestRuntime apart(GetParam(), {.fusion = false, .replay = false});
+  const Matrix corpus = FromHost(RandomHost(400000, 36, 1, DType::kHalf));
+  const Matrix attribute = FromHost(RandomHost(1, 400000, 2, DType::kFloat));
+  const auto search = [&](const Matrix& queries, double bound, int64_t k) {
+    const Matrix scores = Where(attribute < bound, MatMul(queries, Transpose(corpus)), -kInfinity);
+    return k == 1 ? ArgMax(scores, Axis::kEachRow) : TopK(scores, k, Axis::kEachRow).indices;
+  };
+  uint64_t seed = 0;
+  for (const int64_t k : {1, 10, 3000}) {
+    const int64_t before = serving->stats().replays;
+    for (const double bound : {0.9, -0.5, -0.999, 0.9, 0.0, -2.0, 0.9, -0.9}) {
+      const Matrix queries = FromHost(RandomHost(32, 36, ++seed, DType::kHalf));
+      std::vector<double> first = serving.Cells(search(queries, bound, k));
+      first.resize(k);
+      EXPECT_EQ(first, apart.Cells(search(Slice(queries, {0, 1}), bound, k))) << bound;
+    }
+    EXPECT_GT(serving->stats().replays, before + 3) << k;
+  }
+}
+
+TEST_P(FusedSearchTest, TheNearestCentreIsFoundInTheProductsStep) {
+  const Matrix centres = Draw(100, 64, DType::kHalf, 1);
+  const Matrix distances = Transpose(SumOfSquares(centres, Axis::kEachRow)) -
+                           2 * MatMul(Draw(50000, 64, DType::kHalf, 2), Transpose(centres));
+  EXPECT_THAT(runtime()->Explain(OneHot(ArgMin(distances, Axis::kEachRow), 100)),
+              testing::ContainsRegex("fused MatMul.* ArgMin \\("));
+  // Here the scores have another reader, which shares a kernel with their maximum.
+  EXPECT_THAT(runtime()->Explain(Softmax(distances, Axis::kEachRow)),
+              testing::ContainsRegex("fused .*Max, .*Exp"));
 }
 
 TEST_P(FusedSearchTest, ScoresAreStoredWhereThatIsFasterOrOthersReadThem) {
@@ -122,6 +280,8 @@ TEST_P(FusedSearchTest, ACorpusAndScoresLargerThanTheBudgetAreStreamed) {
       }
       // The corpus is not read again for each few queries.
       EXPECT_LT(small->stats().uploaded_bytes, 2 * searches.size() * corpus.shape().bytes());
+      for (const Matrix& extreme : {ArgMin(across, Axis::kEachRow), Max(across, Axis::kEachRow)})
+        EXPECT_EQ(small.Cells(extreme), Cells(extreme));
     }
   }
 }

@@ -2,6 +2,7 @@
 
 #include <set>
 #include "kernels/compiler/nvrtc.h"
+#include "kernels/products/filter.h"
 #include "kernels/products/source.h"
 #include "tests/products/operands.h"
 
@@ -81,23 +82,63 @@ TEST(ProductTilingTest, EveryKindOfKernelCompiles) {
                                        ProductOf(dtype, 256, 256, 99999, true, true)}) {
       const ProductTiling tiling = *ChooseTiling(product, kH100);
       kinds.emplace(tiling.kind, tiling.is_split());
-      EXPECT_OK(CompileCubin(ProductSource(product, tiling, &epilogue).Whole(), 90));
-    }
-    for (const int64_t queries : {3, 300}) {
-      ProductSpec search = ProductOf(dtype, queries, 99999, 96, false, true);
-      search.result_type = DType::kFloat;
-      const Program boost = {
-          .instructions = {{.dtype = DType::kFloat, .extent = Extent::kFull},
-                           {.dtype = DType::kFloat, .extent = Extent::kCol, .vector = {1}},
-                           {.code = Code::kCell, .dtype = DType::kFloat, .operands = {0, 1}}},
-          .stores = {{.operands = {2}}}};
-      for (const ProductTiling& tiling :
-           {TilingForScan(search, kH100), TilingForGroups(search, 11)})
-        EXPECT_OK(CompileCubin(
-            ProductSource(search, tiling, queries > 3 ? &boost : nullptr).Whole(), 90));
+      EXPECT_OK(CompileCubin(SpecializeProduct(product, tiling, &epilogue).Source().text, 90));
     }
   }
   EXPECT_EQ(kinds.size(), 5);
+}
+
+// Where(columns, Where(a matrix, product + column numbers, constant), constant).
+Program FilteredScores(DType dtype) {
+  using Code = Instruction::Code;
+  const auto cell = [&](CellOp op, Operands operands) {
+    return Instruction{Code::kCell, dtype, Extent::kFull, op, {}, 0, {}, std::move(operands)};
+  };
+  return {.instructions = {{.dtype = dtype, .extent = Extent::kFull},
+                           {.dtype = dtype, .extent = Extent::kCol, .vector = {1}},
+                           {.dtype = dtype, .extent = Extent::kFull, .vector = {2}},
+                           {.code = Code::kConstant, .dtype = dtype},
+                           {Code::kIndex, DType::kInt64, Extent::kCol, {}, {}, 1},
+                           {Code::kCast, dtype, Extent::kCol, {}, {}, 0, {}, {4}},
+                           cell(CellOp::kAdd, {0, 5}),
+                           cell(CellOp::kWhere, {2, 3, 6}),
+                           cell(CellOp::kWhere, {1, 7, 3})},
+          .stores = {{.operands = {8}}}};
+}
+
+TEST(ProductTilingTest, AFilterIsTheChoicesThatEveryWayFromTheProductPasses) {
+  Program scores = FilteredScores(DType::kHalf);
+  const Filter nested = Filter::Of(&scores);
+  ASSERT_EQ(nested.gates.size(), 2);
+  EXPECT_TRUE(nested.gates[0].opens_if_true);
+  EXPECT_FALSE(nested.gates[1].opens_if_true);
+  EXPECT_EQ(nested.shared_gates, 1);
+  EXPECT_TRUE(nested.varies_by_row);
+  EXPECT_FALSE(nested.is_all);
+
+  scores.instructions[7].operands = {0, 3, 6};  // The inner condition is the product.
+  EXPECT_EQ(Filter::Of(&scores).gates.size(), 1);
+  EXPECT_FALSE(Filter::Of(&scores).varies_by_row);
+  scores.instructions[8].operands = {1, 7, 0};  // The product goes round the outer one.
+  EXPECT_TRUE(Filter::Of(&scores).gates.empty());
+}
+
+TEST(ProductTilingTest, EveryPassOfASelectionCompiles) {
+  using Goal = ProductTiling::Goal;
+  for (const auto& [dtype, queries, width] : {std::tuple{DType::kHalf, 3, 77},
+                                              {DType::kBFloat16, 300, 100},
+                                              {DType::kFloat, 3, 96},
+                                              {DType::kFloat, 300, 96}}) {
+    const ProductSpec product = ProductOf(dtype, queries, 99999, width, false, true);
+    const Program scores = FilteredScores(dtype);
+    for (ProductTiling tiling : {TilingForList(), TilingForGroups(product, 11),
+                                 TilingForScan(product, kH100, Goal::kBestOfGroups),
+                                 TilingForScan(product, kH100, Goal::kMarkedGroups),
+                                 TilingForScan(product, kH100, Goal::kLeast)}) {
+      tiling.is_listed = tiling.goal != Goal::kList;
+      EXPECT_OK(CompileCubin(SpecializeProduct(product, tiling, &scores).Source().text, 90));
+    }
+  }
 }
 
 }  // namespace

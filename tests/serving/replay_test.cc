@@ -46,7 +46,7 @@ TEST_P(ReplayTest, EveryOperatorThatIsReplayedGivesTheSameBitsAsStepByStep) {
         return std::vector{CumSum(q, Axis::kEachRow), CumMax(q, Axis::kEachCol)};
       },
       [](auto& q, auto& w) {
-        return std::vector{Sort(Reshape(q, 1920, 1) * Slice(w, {0, 1}, {0, 2}))};
+        return std::vector{Sort(Reshape(q, 1920, 1) * Slice(w, {0, 1}, {0, 9}))};
       },
       [](auto& q, auto&) { return std::vector{Sort(q), Sort(q, Axis::kEachRow)}; },
       [](auto& q, auto& w) {
