@@ -56,7 +56,7 @@ BENCHMARKS = {
         "@weir_env//:openblas",
     ],
     "loops": [],
-    "search": [],
+    "search": ["//examples:models"],
     "search_live": [],
     "search_serve": [],
     "serve": [],

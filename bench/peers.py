@@ -404,30 +404,61 @@ def top_k(rows: int, cols: int, k: int) -> Times:
     return {"PyTorch eager": waited_ms(lambda: x.topk(k, 1))}
 
 
-def search(rows: int, width: int, count: int, dtype: Any = torch.half) -> Times:
-    """FlashLib takes part if it is installed. It would round floats to TF32."""
+def search(
+    rows: int,
+    width: int,
+    count: int,
+    dtype: Any = torch.half,
+    k: int = 10,
+    passing: int = 0,
+    twist: str | None = None,
+) -> Times:
+    """As in search.cc. FlashLib takes part if it is installed. It would round floats to TF32."""
     torch.backends.cuda.matmul.allow_tf32 = False
     corpus, queries = (torch.randn(n, width, device="cuda", dtype=dtype) for n in (rows, count))
-    times = {"PyTorch eager": waited_ms(lambda: (queries @ corpus.T).topk(10, 1))}
-    if dtype == torch.half and importlib.util.find_spec("flashlib"):
+    if twist == "sorted":
+        corpus[:] = torch.linspace(0, 0.25, rows, device="cuda")[:, None]
+        queries.abs_()
+    if passing > 0:
+        return filtered_search(corpus, queries, k, passing, twist == "own")
+    times = {"PyTorch eager": waited_ms(lambda: (queries @ corpus.T).topk(k, 1))}
+    if dtype == torch.half and k == 10 and importlib.util.find_spec("flashlib"):
         flash_knn = importlib.import_module("flashlib").flash_knn
-        times["FlashLib"] = waited_ms(lambda: flash_knn(queries, corpus, 10))
+        times["FlashLib"] = waited_ms(lambda: flash_knn(queries, corpus, k))
     return times
 
 
-def filtered_search(passing: int) -> Times:
-    rows, k = 15_500_000, 2000
-    corpus, queries = (torch.randn(n, 128, device="cuda", dtype=torch.half) for n in (rows, 16))
-    attribute = torch.randint(1000, (rows,), device="cuda", dtype=torch.int32)
+def filtered_search(corpus: Any, queries: Any, k: int, passing: int, are_own: bool) -> Times:
+    attribute = torch.randint(1000, (len(corpus),), device="cuda", dtype=torch.int32)
+    lowest = passing * torch.arange(len(queries), device="cuda", dtype=torch.int32)[:, None]
+
+    def fails(values: Any) -> Any:
+        return (values < lowest) | (values >= lowest + passing) if are_own else values >= passing
 
     def mask() -> Any:
-        return (queries @ corpus.T).masked_fill_(attribute >= passing, -torch.inf).topk(k, 1)
+        return (queries @ corpus.T).masked_fill_(fails(attribute), -torch.inf).topk(k, 1)
 
     def gather() -> Any:
-        kept = torch.nonzero(attribute < passing).flatten()
-        return kept[(queries @ corpus[kept].T).topk(k, 1).indices]
+        kept = torch.nonzero(attribute < passing * (len(queries) if are_own else 1)).flatten()
+        scores = queries @ corpus[kept].T
+        if are_own:
+            scores.masked_fill_(fails(attribute[kept]), -torch.inf)
+        return kept[scores.topk(k, 1).indices]
 
     return {"PyTorch, masking": waited_ms(mask), "PyTorch, gathering": waited_ms(gather)}
+
+
+def nearest(dtype: Any, width: int, count: int) -> Times:
+    """The points go in pieces whose distances take at most 8 GiB."""
+    torch.backends.cuda.matmul.allow_tf32 = False
+    points, centres = (torch.randn(n, width, device="cuda", dtype=dtype) for n in (10**6, count))
+
+    def assign() -> Any:
+        sizes = (centres * centres).sum(1)
+        pieces = points.split(2**31 // count)
+        return [torch.addmm(sizes, piece, centres.T, alpha=-2).argmin(1) for piece in pieces]
+
+    return {"PyTorch eager": waited_ms(assign)}
 
 
 def small_sum() -> Times:
@@ -506,8 +537,8 @@ PEERS: dict[str, Callable[[], Times]] = {
     "search_256": partial(search, 1_000_000, 384, 256),
     "search_wide": partial(search, 10_000_000, 128, 256),
     "search_float": partial(search, 1_000_000, 384, 256, torch.float32),
-    "search_filtered": partial(filtered_search, 110),
-    "search_rare": partial(filtered_search, 2),
+    "search_filtered": partial(search, 15_500_000, 128, 16, k=2000, passing=110),
+    "search_rare": partial(search, 15_500_000, 128, 16, k=2000, passing=2),
 }
 
 
@@ -524,6 +555,11 @@ def times_of(name: str) -> Times:
         return data(name.removeprefix("data/"))
     if sizes := re.fullmatch(r"top_k_(\d+)x(\d+)_(\d+)", name):
         return top_k(*map(int, sizes.groups()))
+    if case := re.fullmatch(r"search_(\w+?)_(\d+)x(\d+)_(\d+)_(\d+)_(\d+)(?:_(\w+))?", name):
+        rows, width, count, k, passing = map(int, case.groups()[1:6])
+        return search(rows, width, count, getattr(torch, case[1]), k, passing, case[7])
+    if case := re.fullmatch(r"nearest_(\w+?)_(\d+)_(\d+)", name):
+        return nearest(getattr(torch, case[1]), int(case[2]), int(case[3]))
     return PEERS[name]()
 
 

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "bench/harness.h"
+#include "examples/kmeans.h"
 
 namespace bench {
 namespace {
@@ -55,26 +56,58 @@ struct Workload {
   DType dtype = DType::kHalf;
   int64_t k = 10;
   int passing = 0;  // Rows in a thousand, if there is a filter.
+  // With kOwnFilters, each query wants other rows. With kSorted, the scores rise with the rows.
+  enum : uint8_t { kPlain, kOwnFilters, kSorted } twist = kPlain;
 };
 
 void Search(benchmark::State& state, const Workload& work) {
   const auto runtime = CudaRuntime();
-  const Matrix corpus = Normal(*runtime, work.rows, work.width, work.dtype, 1);
-  const Matrix queries = Normal(*runtime, work.queries, work.width, work.dtype, 2);
+  Matrix corpus = Normal(*runtime, work.rows, work.width, work.dtype, 1);
+  Matrix queries = Normal(*runtime, work.queries, work.width, work.dtype, 2);
+  if (work.twist == Workload::kSorted) {
+    const Matrix rising = weir::Sequence(work.rows, 0, 0.25 / static_cast<double>(work.rows));
+    corpus = Resident(*runtime, corpus * 0 + Cast(rising, work.dtype));
+    queries = Resident(*runtime, Abs(queries));
+  }
   const Matrix attribute = Resident(
       *runtime, Cast(weir::RandomUniform(work.rows, 1, {.seed = 3, .high = 1000}), DType::kInt32));
-  constexpr double kNever = -std::numeric_limits<double>::infinity();
+  const Matrix lowest =
+      Resident(*runtime, weir::Sequence(work.queries, 0, work.passing, DType::kInt32));
+  const auto filtered = [&](const Matrix& scores, const Matrix& values, const Matrix& from) {
+    if (work.passing == 0) return scores;
+    return Where(work.twist == Workload::kOwnFilters
+                     ? And(values >= from, values < from + work.passing)
+                     : values < work.passing,
+                 scores, -std::numeric_limits<double>::infinity());
+  };
   const auto build = [&] {
-    Matrix scores = MatMul(queries, Transpose(corpus));
-    if (work.passing > 0) scores = Where(Transpose(attribute) < work.passing, scores, kNever);
-    return weir::TopK(scores, work.k, Axis::kEachRow);
+    return weir::TopK(filtered(MatMul(queries, Transpose(corpus)), Transpose(attribute), lowest),
+                      work.k, Axis::kEachRow);
   };
   MeasureBest(state, *runtime, build);
 
-  const Matrix last = Slice(queries, {work.queries - 1, work.queries});
-  Matrix exact = Sum(Cast(corpus, DType::kDouble) * Cast(last, DType::kDouble), Axis::kEachRow);
-  if (work.passing > 0) exact = Where(attribute < work.passing, exact, kNever);
-  CheckLastRow(*runtime, build(), exact, work.dtype == DType::kHalf ? 0.07 : 1e-4);
+  const weir::Range last = {work.queries - 1, work.queries};
+  const Matrix exact = Sum(
+      Cast(corpus, DType::kDouble) * Cast(Slice(queries, last), DType::kDouble), Axis::kEachRow);
+  CheckLastRow(*runtime, build(), filtered(exact, attribute, Slice(lowest, last)),
+               work.dtype == DType::kHalf ? 0.07 : 1e-4);
+}
+
+// The assignment of k-means, for a million points.
+void Nearest(benchmark::State& state, DType dtype, int64_t width, int64_t count) {
+  constexpr int64_t kPoints = 1000000;
+  const auto runtime = CudaRuntime();
+  const Matrix points = Normal(*runtime, kPoints, width, dtype, 1);
+  const Matrix centres = Normal(*runtime, count, width, dtype, 2);
+  Measure(state,
+          {OnWeir(*runtime, [&] { Resident(*runtime, examples::Nearest(points, centres)); })});
+
+  const weir::Range last = {kPoints - 1, kPoints};
+  const Matrix distances = SumOfSquares(
+      Cast(centres, DType::kDouble) - Cast(Slice(points, last), DType::kDouble), Axis::kEachRow);
+  const Matrix found = Slice(Resident(*runtime, examples::Nearest(points, centres)), last);
+  CheckNear(Must(runtime->Submit(GatherRows(distances, found) / Min(distances)).Get()).at(0, 0), 1,
+            dtype == DType::kHalf ? 5e-3 : 1e-5);
 }
 
 const bool kRegistered = [] {
@@ -99,6 +132,48 @@ const bool kRegistered = [] {
       {"search_rare", {15500000, 128, 16, DType::kHalf, 2000, 2}}};
   for (const auto& [name, work] : searches)
     Register(name, 31, [work](benchmark::State& state) { Search(state, work); });
+  constexpr DType kHalf = DType::kHalf;
+  for (const Workload& work :
+       std::initializer_list<Workload>{{1000000, 96, 16},
+                                       {1000000, 100, 1},
+                                       {1000000, 100, 16},
+                                       {1000000, 100, 256},
+                                       {1000000, 101, 16},
+                                       {1000000, 768, 16},
+                                       {1000000, 1536, 16},
+                                       {1000000, 384, 16, kHalf, 10, 0, Workload::kSorted},
+                                       {1000000, 384, 16, kHalf, 1000},
+                                       {1000000, 384, 16, kHalf, 10000},
+                                       {1000000, 384, 256, kHalf, 1000},
+                                       {1000000, 384, 256, kHalf, 10000},
+                                       {1000000, 384, 1, kHalf, 10, 900},
+                                       {1000000, 384, 16, kHalf, 10, 10},
+                                       {1000000, 384, 16, kHalf, 10, 400},
+                                       {1000000, 384, 16, kHalf, 10, 740},
+                                       {1000000, 384, 16, kHalf, 10, 900},
+                                       {1000000, 384, 256, kHalf, 10, 100},
+                                       {1000000, 384, 256, kHalf, 10, 740},
+                                       {1000000, 384, 256, kHalf, 10, 900},
+                                       {1000000, 384, 16, kHalf, 10, 10, Workload::kOwnFilters},
+                                       {1000000, 384, 256, kHalf, 10, 3, Workload::kOwnFilters},
+                                       {1000000, 384, 16, DType::kFloat},
+                                       {1000000, 384, 16, DType::kFloat, 10, 100},
+                                       {1000000, 384, 16, DType::kFloat, 10, 900},
+                                       {1000000, 384, 256, DType::kFloat, 10, 100}}) {
+    Register(absl::StrCat("search_", Name(work.dtype), "_", work.rows, "x", work.width, "_",
+                          work.queries, "_", work.k, "_", work.passing,
+                          std::array{"", "_own", "_sorted"}[work.twist]),
+             31, [work](benchmark::State& state) { Search(state, work); });
+  }
+  for (const auto& [dtype, width, count] : {std::tuple{kHalf, 128, 33},
+                                            {kHalf, 100, 1000},
+                                            {kHalf, 128, 1024},
+                                            {kHalf, 128, 65536},
+                                            {DType::kFloat, 128, 33},
+                                            {DType::kFloat, 128, 1024}}) {
+    Register(absl::StrCat("nearest_", Name(dtype), "_", width, "_", count), 11,
+             [=](benchmark::State& state) { Nearest(state, dtype, width, count); });
+  }
   return true;
 }();
 
