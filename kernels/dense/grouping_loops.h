@@ -45,7 +45,7 @@ struct FindGroupOffsets {
     int low = 0;
     for (int high = sort.count; low < high;) {
       const int middle = low + (high - low) / 2;
-      if (sort.sorted_keys[middle] < group) {
+      if (sort.sorted_keys[middle] < static_cast<uint32_t>(group)) {
         low = middle + 1;
       } else {
         high = middle;

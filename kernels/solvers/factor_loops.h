@@ -4,6 +4,7 @@
 #define WEIR_KERNELS_SOLVERS_FACTOR_LOOPS_H_
 
 #include <cstdint>
+#include <numbers>
 
 #include "base/reducers.h"
 #include "kernels/solvers/vector_loops.h"
@@ -42,12 +43,11 @@ struct StoreLogDet {
       const double pivot = pivots[i] == i + 1 ? columns.at(i, i) : -columns.at(i, i);
       product = Product::Merge(product, reducer::Scaled::Of(pivot, ExponentOf(columns.peaks[i])));
     }
-    constexpr double kLogOfTwo = 0x1.62e42fefa39efp-1;
     int shift = 0;
     const double fraction = frexp(fabs(product.factor), &shift);
     *sign = static_cast<T>(scalar::Sign(product.factor));
-    *log_abs = static_cast<T>(log(2 * fraction) +
-                              kLogOfTwo * static_cast<double>(product.exponent + shift - 1));
+    *log_abs = static_cast<T>(
+        log(2 * fraction) + std::numbers::ln2 * static_cast<double>(product.exponent + shift - 1));
   }
 };
 

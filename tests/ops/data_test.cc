@@ -303,6 +303,28 @@ TEST_P(DataTest, SparseOperandsGiveTheValuesOfDenseOnes) {
   EXPECT_THAT(Counted(runtime()->FilterRows(x, Column({0, 1}))), ElementsAre(4, 0));
 }
 
+// On the CPU alone, since a GPU would compile each expression for each type.
+TEST(DataTypesTest, EveryCellTypeGivesTheSameValues) {
+  const TestRuntime runtime(TestDevice::kCpu);
+  const auto cells_of = [&](Future<Matrix> future) {
+    return runtime.Cells(future.Get(kPatience).value());
+  };
+  for (const DType dtype : kAllTypes) {
+    SCOPED_TRACE(Name(dtype));
+    const Matrix x = MatrixFrom({{3, 1}, {0, 3}}, dtype);
+    EXPECT_THAT(runtime.Cells(IsInf(x)), ElementsAre(0, 0, 0, 0));
+    EXPECT_THAT(runtime.Cells(ArgSort(x)), ElementsAre(2, 1, 0, 3));
+    EXPECT_THAT(runtime.Cells(UpperTriangle(x, 1)), ElementsAre(0, 1, 0, 0));
+    EXPECT_THAT(runtime.Cells(Quantile(x, 0.25, Axis::kEachCol)), ElementsAre(0.75, 1.5));
+    EXPECT_THAT(runtime.Cells(GroupMean(x, Ids({0, 0}), 1)), ElementsAre(1.5, 2));
+    EXPECT_THAT(cells_of(runtime->Unique(x)), ElementsAre(0, 1, 3));
+    EXPECT_THAT(cells_of(runtime->FilterRows(x, Column({0, 2}, dtype))), ElementsAre(0, 3));
+    if (!IsFloating(dtype)) continue;
+    EXPECT_THAT(runtime.Cells(LinearRecurrence(x, x)), ElementsAre(3, 4, 0, 3));
+    EXPECT_TRUE(Near(runtime.Cells(NormalQuantile(NormalCdf(-x))), {-3, -1, 0, -3}, 1e-2));
+  }
+}
+
 TEST_P(DataTest, ATightBudgetChangesNoBit) {
   TestRuntime tight(GetParam(), {.device_budgets = {4 << 20}});
   const Matrix x = FromHost(RandomHost(8000, 100, 1));
