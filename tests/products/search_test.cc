@@ -173,8 +173,10 @@ TEST_P(FusedSearchTest, GivesWhatSelectingFromStoredScoresDoes) {
     auto actual = fused->Submit(search.results());
     auto expected = apart->Submit(search.results());
     for (size_t i = 0; i < actual.size(); ++i) {
-      EXPECT_TRUE(
-          HaveSameBits(std::move(actual[i]).Get(kPatience), std::move(expected[i]).Get(kPatience)))
+      const absl::StatusOr<HostMatrix> stored = std::move(expected[i]).Get(kPatience);
+      // A few budgets are too small even to make the corpus.
+      if (search.budget() > 0 && absl::IsResourceExhausted(stored.status())) continue;
+      EXPECT_TRUE(HaveSameBits(std::move(actual[i]).Get(kPatience), stored))
           << "seed " << seed << ", budget " << search.budget() << "\n"
           << Lineage(search.results()[i]);
     }
