@@ -16,6 +16,7 @@ weir_library(
         "//kernels/dense:scan",
         "//kernels/dense:sort",
         "//kernels/dense:states",
+        "//kernels/dense:unranked",
         "//kernels/fused:dots",
         "//kernels/fused:program",
         "//kernels/fused:user_row",

@@ -5,7 +5,9 @@
 #include <limits>
 #include "absl/strings/str_cat.h"
 #include "kernels/dense/sort.h"
+#include "kernels/dense/unranked.h"
 #include "ops/application.h"
+#include "ops/cellwise.h"
 #include "ops/moves.h"
 #include "ops/plain_op.h"
 #include "ops/reductions.h"
@@ -46,12 +48,35 @@ class SortOp final : public PlainOp {
   }
 };
 
+// It keeps as many of the largest cells of each line as its result has, in any order.
+class SelectOp final : public PlainOp {
+ public:
+  constexpr SelectOp() : PlainOp({.name = "Select"}, From<MakeUnranked>) {}
+
+  std::string Describe(const Node& node) const override {
+    return std::string(AxisText(node.attrs<Axis>()));
+  }
+  size_t WorkspaceBytes(const Node& node, int64_t, size_t) const override {
+    return UnrankedWorkspaceBytes(node.attrs<Axis>(), node.inputs()[0]->shape(), node.shape());
+  }
+  RowRule Rows(const Node& node, Side side) const override {
+    return LineByLine(node.attrs<Axis>(), side);
+  }
+};
+
+constexpr SelectOp kSelect;
 constexpr SortOp kSort("Sort", Op::kOther);
 constexpr SortOp kArgSort("ArgSort", Op::kOther);
 constexpr SortOp kTopK("TopK", Op::kTopK);
 
 // A GPU carries positions in 32 bits.
 constexpr int64_t kMostPositions = std::numeric_limits<int32_t>::max();
+
+// With k cells of each line of x.
+Shape KeptShape(const Matrix& x, int64_t k, Axis axis, DType dtype) {
+  if (axis == Axis::kEachRow) return {x.rows(), k, dtype};
+  return {k, axis == Axis::kEachCol ? x.cols() : 1, dtype};
+}
 
 Application Sorting(const SortOp& op, const Matrix& x, Axis axis, SortOrder order) {
   Application application({op, SortAttrs{axis, order == SortOrder::kDescending}}, x);
@@ -82,10 +107,8 @@ TopKResult TopK(const Matrix& x, int64_t k, Axis axis) {
     application.Require(x.shape().cells() / length * std::min(length, 2 * k) <= kMostPositions,
                         "of 2^31 cells or more, this operator keeps fewer than 2^30");
   }
-  const int64_t rows = axis == Axis::kEachRow ? x.rows() : k;
-  const int64_t cols = axis == Axis::kEachRow ? k : axis == Axis::kEachCol ? x.cols() : 1;
-  const std::vector<Matrix> results =
-      application.BuildMany({{rows, cols, x.dtype()}, {rows, cols, DType::kInt64}});
+  const std::vector<Matrix> results = application.BuildMany(
+      {KeptShape(x, k, axis, x.dtype()), KeptShape(x, k, axis, DType::kInt64)});
   return {results[0], results[1]};
 }
 
@@ -97,29 +120,27 @@ Matrix Quantile(const Matrix& x, double q, Axis axis) {
   if (!checks.ok()) return ErrorMatrix(checks.status());
   if (x.shape().cells() == 0) return Mean(x, axis);
 
-  const int64_t length = ReducedCount(x.shape(), axis);
-  const double rank = q * static_cast<double>(length - 1);
-  const auto below = static_cast<int64_t>(std::floor(rank));
-  const auto above = static_cast<int64_t>(std::ceil(rank));
+  const auto last = static_cast<double>(ReducedCount(x.shape(), axis) - 1);
+  const double rank = q * last;
+  const double share = rank - std::floor(rank);
   const bool from_top = q >= 0.5;
-  const Matrix cells = IsFloating(x.dtype()) ? x : Cast(x, DType::kDouble);
-  const Matrix kept =
-      TopK(from_top ? cells : -cells, from_top ? length - below : above + 1, axis).values;
-  const auto kept_at = [&](int64_t i) {
-    return Cast(SliceAlong(kept, axis == Axis::kEachRow ? Side::kCols : Side::kRows, {i, i + 1}),
-                DType::kDouble);
+  const auto kept = static_cast<int64_t>(from_top ? last - std::floor(rank) : std::ceil(rank)) + 1;
+  const DType dtype = IsFloating(x.dtype()) ? x.dtype() : DType::kDouble;
+  const Matrix cells = Widened(Cast(x, dtype));
+  const Matrix selected = Application({kSelect, axis}, from_top ? cells : -cells)
+                              .Build(KeptShape(x, kept, axis, cells.dtype()));
+  // Nearest the other end first. If any cell is NaN, so is that one.
+  const Matrix inner = TopK(-selected, share > 0 ? 2 : 1, axis).values;
+  const auto inner_at = [&](int64_t i) {
+    const Matrix some =
+        SliceAlong(inner, axis == Axis::kEachRow ? Side::kCols : Side::kRows, {i, i + 1});
+    return Cast(from_top ? -some : some, DType::kDouble);
   };
-  const auto ranked = [&](int64_t i) { return from_top ? kept_at(length - 1 - i) : -kept_at(i); };
-
-  Matrix value = ranked(below);
-  if (above > below) {
-    // Their difference could overflow. The bounds make it exact between equal cells.
-    const Matrix next = ranked(above);
-    const double share = rank - std::floor(rank);
-    value = Minimum(Maximum(value * (1 - share) + next * share, value), next);
-  }
-  const Matrix first = kept_at(0);  // NaN if any cell is.
-  return Cast(Where(IsNan(first), first, value), cells.dtype());
+  if (share == 0) return Cast(inner_at(0), dtype);
+  const Matrix below = inner_at(from_top ? 0 : 1);
+  const Matrix above = inner_at(from_top ? 1 : 0);
+  // Their difference could overflow. The bounds make it exact between equal cells.
+  return Cast(Minimum(Maximum(below * (1 - share) + above * share, below), above), dtype);
 }
 
 Matrix Median(const Matrix& x, Axis axis) { return Quantile(x, 0.5, axis); }

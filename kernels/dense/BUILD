@@ -240,3 +240,28 @@ weir_library(
         "//kernels:for_each",
     ],
 )
+
+cuda_library(
+    name = "unranked_cuda",
+    srcs = ["unranked_cuda.cu"],
+    hdrs = ["unranked_loops.h"],
+    deps = [
+        ":lines",
+        "//kernels:launch",
+    ],
+)
+
+weir_library(
+    name = "unranked",
+    srcs = [
+        "axis.h",
+        "unranked.cc",
+    ],
+    hdrs = ["unranked.h"],
+    visibility = ["//:kernels_users"],
+    deps = [
+        ":sort",
+        ":unranked_cuda",
+        "//kernels:for_each",
+    ],
+)

@@ -42,10 +42,11 @@ struct FindGroupOffsets {
   int32_t* offsets;
 
   WEIR_INLINE void operator()(int64_t, int64_t group) const {
+    const auto key = static_cast<uint32_t>(group);
     int low = 0;
     for (int high = sort.count; low < high;) {
       const int middle = low + (high - low) / 2;
-      if (sort.sorted_keys[middle] < static_cast<uint32_t>(group)) {
+      if (sort.sorted_keys[middle] < key) {
         low = middle + 1;
       } else {
         high = middle;

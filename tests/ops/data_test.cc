@@ -133,6 +133,20 @@ TEST_P(DataTest, QuantilesInterpolateBetweenRanks) {
   }
 }
 
+TEST_P(DataTest, MedianOfLongColumnsWithTies) {
+  constexpr int64_t kRows = 100'001;
+  const Doubles cells = WholeNumbers(2 * kRows, 5000, 1);
+  Doubles expected;
+  for (const int col : {0, 1}) {
+    Doubles column(kRows);
+    for (int64_t i = 0; i < kRows; ++i) column[i] = cells[2 * i + col];
+    std::ranges::sort(column);
+    expected.push_back(column[kRows / 2]);
+  }
+  EXPECT_EQ(Cells(Median(FromHost(HostOf(kRows, 2, cells, DType::kFloat)), Axis::kEachCol)),
+            expected);
+}
+
 TEST_P(DataTest, QuantilesAtTheEdges) {
   const Matrix x = MatrixFrom({{1, kInf, -1e308, 1}, {kNan, kInf, 1e308, 4}});
   EXPECT_TRUE(Near(Cells(Median(x, Axis::kEachCol)), {kNan, kInf, 0, 2.5}));
@@ -328,8 +342,9 @@ TEST(DataTypesTest, EveryCellTypeGivesTheSameValues) {
 TEST_P(DataTest, ATightBudgetChangesNoBit) {
   TestRuntime tight(GetParam(), {.device_budgets = {4 << 20}});
   const Matrix x = FromHost(RandomHost(8000, 100, 1));
-  for (const Matrix& result : {ArgSort(x, Axis::kEachRow), LinearRecurrence(x, x, Axis::kEachRow),
-                               GroupSum(x, Ids(WholeNumbers(8000, 50, 1)), 50)}) {
+  for (const Matrix& result :
+       {ArgSort(x, Axis::kEachRow), Median(x, Axis::kEachRow),
+        LinearRecurrence(x, x, Axis::kEachRow), GroupSum(x, Ids(WholeNumbers(8000, 50, 1)), 50)}) {
     EXPECT_EQ(tight.Cells(result), Cells(result)) << result;
   }
 }
