@@ -17,7 +17,7 @@ def draw(row: dict[str, Any]) -> str:
     """Latency against load, on linear scales."""
     loads = sorted(int(found[1]) for key in row if (found := re.fullmatch(r"at_(\d+)_p50_us", key)))
     slowest = max(row[f"at_{load}_p99_us"] for load in loads)
-    tick = 10 ** math.floor(math.log10(slowest / 1.2))
+    tick: int = 10 ** math.floor(math.log10(slowest / 1.2))
     ticks = math.ceil(slowest / tick)
 
     def x(load: float) -> float:
