@@ -152,14 +152,14 @@ TEST_P(CompiledTest, ACallSeesATablesLatestRowsAlsoAfterItHasGrown) {
 }
 
 TEST_P(CompiledTest, AnOldVersionIsNotKeptOnceItsCallsHaveEnded) {
-  Variable w(Computed(*runtime(), Fill(1, 1 << 14, 1) + 0));
+  Variable w(Computed(*runtime(), Fill(1, 1 << 10, 1) + 0));
   const Compiled f = Compile({.inputs = {{kAnyRows, 1}}, .variables = {w}},
                              [](Given in) { return Matrices{Sum(in[0] * in[1], Axis::kEachRow)}; });
   for (int i = 0; i < 4; ++i)
-    ASSERT_EQ(First(f({HostOf(1, 1, {1})})), std::vector<double>({1 << 14}));
+    ASSERT_EQ(First(f({HostOf(1, 1, {1})})), std::vector<double>({1 << 10}));
   ASSERT_OK(w.Assign(MatrixFrom({{1}})).Get(kPatience));
   ASSERT_OK(runtime()->TrimCache().Get(kPatience));
-  EXPECT_LT(runtime()->stats().device_bytes, 1 << 14);
+  EXPECT_LT(runtime()->stats().device_bytes, 1 << 12);
 }
 
 TEST_P(CompiledTest, ABodyWithATaskRunsForEachCall) {
