@@ -340,7 +340,7 @@ TEST(DataTypesTest, EveryCellTypeGivesTheSameValues) {
 }
 
 TEST_P(DataTest, ATightBudgetChangesNoBit) {
-  TestRuntime tight(GetParam(), {.device_budgets = {4 << 20}});
+  TestRuntime tight(GetParam(), {.device_memory = 4 << 20});
   const Matrix x = FromHost(RandomHost(8000, 100, 1));
   for (const Matrix& result :
        {ArgSort(x, Axis::kEachRow), Median(x, Axis::kEachRow),
