@@ -18,7 +18,7 @@ inline constexpr std::chrono::microseconds kSpinTime{2000};
 // Long enough for a small request.
 inline constexpr std::chrono::microseconds kBriefSpinTime{200};
 
-// Polls `done` for at most `limit`, yielding in between, and says whether it came true. A quarter
+// Polls `done` for at most `limit`, yielding now and then, and says whether it came true. A quarter
 // of the process's cores may spin for all of that time, and the rest for kBriefSpinTime. Any other
 // caller, and every caller on fewer than four cores, returns after one poll.
 bool SpinUntil(absl::FunctionRef<bool()> done, Clock::duration limit = kSpinTime);
@@ -31,10 +31,11 @@ void PollUntil(absl::FunctionRef<bool()> done);
 
 // For a mutex that every request takes, and none holds for long.
 inline std::unique_lock<std::mutex> LockSoon(std::mutex& mutex) {
-  constexpr int kTries = 128;
+  constexpr int kTries = 48;
+  constexpr int kLongestRest = 12;  // Each try takes the mutex's cache line from its holder.
   for (int i = 0; i < kTries; ++i) {
     if (mutex.try_lock()) return {mutex, std::adopt_lock};
-    __builtin_ia32_pause();
+    for (int rest = 0; rest <= std::min(i, kLongestRest); ++rest) __builtin_ia32_pause();
   }
   return std::unique_lock(mutex);
 }

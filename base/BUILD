@@ -41,6 +41,7 @@ weir_library(
         "lru.h",
         "op.h",
         "shape.h",
+        "shared_lru.h",
         "sightings.h",
         "status.h",
         "trace.h",

@@ -3,7 +3,9 @@
 #ifndef WEIR_BASE_LRU_H_
 #define WEIR_BASE_LRU_H_
 
+#include <atomic>
 #include <cstddef>
+#include <iterator>
 #include <list>
 #include <utility>
 #include <vector>
@@ -12,7 +14,7 @@
 
 namespace weir {
 
-// Not thread-safe.
+// Not thread-safe, apart from Peek().
 template <typename Key, typename Item>
 class Lru {
  public:
@@ -26,13 +28,26 @@ class Lru {
     return &found->second->item;
   }
 
+  // The same, for several threads at once. The use counts only when the item is about to go.
+  const Item* Peek(const Key& key) const {
+    const auto found = by_key_.find(key);
+    if (found == by_key_.end()) return nullptr;
+    std::atomic<bool>& was_peeked = found->second->was_peeked;
+    if (!was_peeked.load(std::memory_order_relaxed)) was_peeked = true;
+    return &found->second->item;
+  }
+
   // Does nothing if the key is there. Returns what had to go, for the caller to destroy.
   std::vector<Item> Add(const Key& key, Item item, size_t weight) {
     std::vector<Item> dropped;
     if (by_key_.contains(key)) return dropped;
-    entries_.push_front({key, std::move(item), weight});
+    entries_.emplace_front(key, std::move(item), weight, /*was_peeked=*/false);
     by_key_[key] = entries_.begin();
     for (weight_ += weight; weight_ > most_weight_ || entries_.size() > most_items_;) {
+      if (entries_.back().was_peeked.exchange(false)) {
+        entries_.splice(std::next(entries_.begin()), entries_, std::prev(entries_.end()));
+        continue;
+      }
       weight_ -= entries_.back().weight;
       by_key_.erase(entries_.back().key);
       dropped.push_back(std::move(entries_.back().item));
@@ -62,6 +77,7 @@ class Lru {
     Key key;
     Item item;
     size_t weight;
+    std::atomic<bool> was_peeked;
   };
 
   const size_t most_items_;

@@ -1,14 +1,12 @@
 #include "weir/compiled.h"
 
 #include <algorithm>
-#include <mutex>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "async/spin.h"
 #include "base/host_memory.h"
-#include "base/lru.h"
 #include "base/shape.h"
+#include "base/shared_lru.h"
 #include "base/status.h"
 #include "lineage/hasher.h"
 #include "ops/constants.h"
@@ -34,16 +32,17 @@ class Compiled::Function {
 
   const Batcher& batcher() const { return *batcher_; }
 
-  absl::StatusOr<Answers> Call(absl::Span<const Argument> arguments, const SubmitOptions& options,
-                               const std::shared_ptr<Account>& account) {
+  absl::StatusOr<AllAnswers> Call(absl::Span<const Argument> arguments,
+                                  const SubmitOptions& options,
+                                  const std::shared_ptr<Account>& account) {
     WEIR_ASSIGN_OR_RETURN(const FunctionOperands given, Take(arguments));
     WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const Tracing> tracing, TracingFor(given));
-    if (tracing != nullptr) return batcher_->Run(tracing->CallOn(given), options, account);
+    if (tracing != nullptr) return batcher_->RunForAll(tracing->CallOn(given), options, account);
     Matrices operands;
     for (const HostMatrix* input : given.inputs) operands.push_back(FromHost(*input));
     operands.insert(operands.end(), given.others.begin(), given.others.end());
     WEIR_ASSIGN_OR_RETURN(const Matrices results, Apply(operands));
-    return batcher_->Submit(results, options, account);
+    return WhenAll(batcher_->Submit(results, options, account));
   }
 
   // Zeros may not suit the function, so only errors in building it count.
@@ -57,9 +56,7 @@ class Compiled::Function {
     batcher_->Prepare(call, options).Get().IgnoreError();
     if (call.known->stacking.has_value() || batcher_->AwaitsProgram(call)) return absl::OkStatus();
     for (int run = 0; run < kRunsToPack; ++run)
-      WhenAll(batcher_->Run(call, options, batcher_->submitter().own_account()))
-          .Get()
-          .IgnoreError();
+      batcher_->RunForAll(call, options, batcher_->submitter().own_account()).Get().IgnoreError();
     return absl::OkStatus();
   }
 
@@ -137,31 +134,26 @@ class Compiled::Function {
       hasher.AddShape(other.shape());
     }
     const Key name = std::move(hasher).Finish();
-    std::unique_lock lock = LockSoon(mutex_);
-    if (const auto* const found = tracings_.Find(name)) return *found;
-    lock.unlock();
-    WEIR_ASSIGN_OR_RETURN(std::shared_ptr<const Tracing> tracing,
+    if (auto found = tracings_.Find(name)) return *std::move(found);
+    WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const Tracing> tracing,
                           Tracing::Of([this](auto operands) { return Apply(operands); }, given,
                                       batcher_->submitter()));
-    lock.lock();
-    const auto dropped = tracings_.Add(name, tracing, tracing != nullptr ? tracing->size() : 1);
-    lock.unlock();
-    return tracing;
+    return tracings_.Add(name, tracing, tracing != nullptr ? tracing->size() : 1);
   }
 
   const std::shared_ptr<Batcher> batcher_;
   const CompileOptions options_;
   const Body body_;
-  std::mutex mutex_;  // Guards the next, which is by the operands' shapes.
-  Lru<Key, std::shared_ptr<const Tracing>> tracings_{kMostTracings, kMostExecutableVertices};
+  // By the operands' shapes.
+  SharedLru<Key, std::shared_ptr<const Tracing>> tracings_{kMostTracings, kMostExecutableVertices};
 };
 
 Future<std::vector<HostMatrix>> Compiled::operator()(absl::Span<const Argument> arguments,
                                                      const SubmitOptions& options) const {
-  absl::StatusOr<Answers> answers = caller_->batcher.get() == &function_->batcher()
-                                        ? function_->Call(arguments, options, caller_->account)
-                                        : Misuse("the tenant is another runtime's");
-  if (answers.ok()) return WhenAll(*std::move(answers));
+  absl::StatusOr<AllAnswers> answers = caller_->batcher.get() == &function_->batcher()
+                                           ? function_->Call(arguments, options, caller_->account)
+                                           : Misuse("the tenant is another runtime's");
+  if (answers.ok()) return *std::move(answers);
   auto [promise, future] =
       Promise<std::vector<HostMatrix>>::Create(caller_->batcher->submitter().options().executor);
   promise.Set(answers.status());

@@ -120,9 +120,10 @@ inline constexpr size_t kMostFormulaVertices = 1 << 13;
 inline constexpr int kRunsToPack = 2;
 inline constexpr size_t kMostBindings = 8;        // Of one formula.
 inline constexpr size_t kMostTracings = 1 << 14;  // Of one compiled function.
-// The batches of one queue that run at once, on each device. One is on the device while another is
-// answered or filled. More would only make them smaller.
-inline constexpr int kTurnsOnDevice = 2;
+// About what the host takes between one small batch and the next, which other batches can use.
+inline constexpr double kSecondsBetweenBatches = 25e-6;
+// The waiting requests that a queue's first batch is chosen from.
+inline constexpr size_t kFirstReach = 1024;
 // Buckets double up to 32 rows, which cost a GPU little more than one. Past 128, padding adds a
 // quarter at most.
 inline constexpr uint64_t kLeastRowsBetweenLargeBuckets = 32;
@@ -133,7 +134,7 @@ inline constexpr int64_t kMostBatchRows = 1 << 16;
 inline constexpr double kMostBatchSeconds = 2e-3;
 inline constexpr double kMostBatchGrowth = 4;
 // A request may wait for the batches ahead before its own runs.
-inline constexpr double kBatchesInDeadline = 2 * kTurnsOnDevice;
+inline constexpr double kBatchesInDeadline = 4;
 constexpr size_t MostBatchValueBytes(size_t budget) { return budget / 8; }
 // The first constants of a formula, in which the requests of a batch may differ.
 inline constexpr size_t kMostPromoted = 16;
@@ -153,6 +154,8 @@ inline constexpr std::chrono::seconds kScratchMemory{1};
 constexpr size_t MostSharedScratch(size_t budget) { return budget / 64; }
 // Any more go to the actor, which can give them another lane.
 inline constexpr int kMostPendingOnLane = 8;
+// A lane that has at most so many calls to answer takes its next routine meanwhile.
+inline constexpr size_t kMostCallsAnsweredSoon = 8;
 // A caller that copies its own inputs holds the lane's mutex meanwhile.
 inline constexpr size_t kMostStagedByCaller = size_t{64} << 10;
 
@@ -175,6 +178,8 @@ constexpr size_t MostUnsentRows(size_t rows, size_t row_bytes) {
 // The actor asks the driver how full the card is, and gives memory back if it is short.
 inline constexpr std::chrono::seconds kTidyInterval{1};
 constexpr bool IsCardShort(size_t free_bytes, size_t total) { return free_bytes < total / 32; }
+// Asking can hold up launches, so it does not unless it has this much to give.
+constexpr size_t LeastBytesToGiveBack(size_t budget) { return budget / 256; }
 inline constexpr double kTrimmedWhenCardIsShort = 0.5;  // Of the cached bytes.
 // Host cells that the actor leaves to another thread to free.
 inline constexpr size_t kSlowToFreeBytes = size_t{1} << 20;

@@ -391,8 +391,13 @@ void DeviceActor::Rest(Clock::time_point last_progress) {
 void DeviceActor::Tidy() {
   state_->next_tidy = Clock::now() + kTidyInterval;
   BlockPool& pool = *state_->pool;
-  const DeviceInfo info = device_->Describe();
-  const bool is_short = IsCardShort(info.free_bytes, info.total_bytes);
+  const size_t idle_bytes =
+      pool.spare_bytes() + state_->tiers->cached_bytes() + device_->SlackBytes();
+  bool is_short = false;
+  if (idle_bytes >= LeastBytesToGiveBack(pool.budget())) {
+    const DeviceInfo info = device_->Describe();
+    is_short = IsCardShort(info.free_bytes, info.total_bytes);
+  }
   if (is_short) {
     state_->tiers->TrimCachedOnDevice(kTrimmedWhenCardIsShort);
     pool.FreeSpares(0);

@@ -209,11 +209,16 @@ bool ReplayLane::Launch(const Step& step, LeasedRun& run, bool is_staged) {
   return status.ok();
 }
 
+// An answer is often followed at once by the next request, which should find this lane free.
 void ReplayLane::End(const Step& step, bool has_answers) {
   const Routine& routine = *CallOf(step).routine;
+  absl::InlinedVector<Result<HostMatrix>, 2> answers;
   for (size_t i = 0; has_answers && i < routine.results(); ++i)
-    step.job->Answer(i, routine.Answer(i, static_cast<const char*>(pinned_.get())));
-  --pending_;
+    answers.push_back(routine.Answer(i, static_cast<const char*>(pinned_.get())));
+  const bool is_soon_free = step.job->arrivals().size() <= kMostCallsAnsweredSoon;
+  if (is_soon_free) --pending_;
+  for (size_t i = 0; i < answers.size(); ++i) step.job->Answer(i, std::move(answers[i]));
+  if (!is_soon_free) --pending_;
 }
 
 void ReplayLane::Report() {

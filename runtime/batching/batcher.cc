@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <atomic>
-#include <bit>
+#include <deque>
 #include <iterator>
 #include <limits>
 #include <stop_token>
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "async/parallel.h"
 #include "async/spin.h"
 #include "async/wait_policy.h"
 #include "base/status.h"
@@ -48,14 +49,14 @@ class Tally {
   bool keep_alike_ = true;
 };
 
-Bucket BucketOf(absl::Span<const Member> members) {
-  Tally tally(members[0]);
-  for (const Member& member : members) tally.Add(member);
+Bucket BucketOf(Members members) {
+  Tally tally(*members[0]);
+  for (const MemberPtr& member : members) tally.Add(*member);
   return tally.bucket();
 }
 
-bool IsGone(const Member& member) {
-  return member.job->is_finished() || member.job->cancellation() != nullptr;
+bool IsGone(const MemberPtr& member) {
+  return member->is_finished() || member->cancellation() != nullptr;
 }
 
 Answers Failures(const Member& member, const absl::Status& cause) {
@@ -73,25 +74,25 @@ void PassOn(Job& job, size_t result, const Result<HostMatrix>& outcome) {
 }  // namespace
 
 struct Batcher::Queue {
-  Queue(const Key& name, const NodeRefs& residents, const SubmitOptions& options,
+  Queue(const Key& name, int most_turns, const NodeRefs& residents, const SubmitOptions& options,
         std::shared_ptr<Account> account)
-      : name(name), company(residents, options, std::move(account)) {}
+      : name(name), most_turns(most_turns), company(residents, options, std::move(account)) {}
 
   const Key name;
+  const int most_turns;
   const Company company;
   // The batcher's mutex guards these.
-  std::deque<Member> waiting;
+  std::deque<MemberPtr> waiting;
   size_t withdrawn = 0;  // Since the waiting were last looked through.
-  int turns = 0;
-  // While buckets are not ready, a turn looks at only twice as many as the last could take.
-  size_t reach = std::numeric_limits<size_t>::max();
+  // A turn looks at only twice as many as the last could take.
+  size_t reach = kFirstReach;
   std::vector<BatchPtr> stoppable;  // Running, and all of whose members can be cancelled.
 };
 
 // Its members never change once it has started.
 struct Batcher::Batch {
   QueuePtr queue;
-  std::vector<Member> members;
+  std::vector<MemberPtr> members;
   Stackers::EntryPtr stacked;  // Null if its one member is run as it was written.
   std::optional<CallOperands> operands;
   std::stop_source stop{std::nostopstate};
@@ -136,42 +137,97 @@ Answers Batcher::Run(Call call, const SubmitOptions& options,
     return call.known->runner.Run(*submitter_, call.operands, call.residents, {options, account},
                                   call.own);
 
-  const size_t results = call.known->formula().roots.size();
-  account->intake().requests.fetch_add(results, std::memory_order_relaxed);
-  // Held to the end, so that no other job can come to have its address.
-  const JobPtr made = std::make_shared<Job>(account, options, results);
-  Job& job = *made;
-  Member member = {made, std::move(call.known), std::move(call.operands), job.arrival(),
-                   Seconds(job.deadline().value_or(Clock::time_point::max()) - job.arrival())};
-  Answers answers = submitter_->Expect(job, results);
-  const Key name = Company::NameOf(member, call.residents, options, *account);
+  const auto member =
+      std::make_shared<Member>(account, options, std::move(call.known), std::move(call.operands));
+  Answers answers = submitter_->Expect(*member, member->known->formula().roots.size());
+  Enter(member, call, options, account);
+  return answers;
+}
+
+AllAnswers Batcher::RunForAll(Call call, const SubmitOptions& options,
+                              const std::shared_ptr<Account>& account) {
+  if (!MayWait(call, options)) return WhenAll(Run(std::move(call), options, account));
+  const auto member =
+      std::make_shared<Member>(account, options, std::move(call.known), std::move(call.operands));
+  AllAnswers answers = member->ExpectAll(submitter_->options().executor);
+  Enter(member, call, options, account);
+  return answers;
+}
+
+// The throttles come first, since those inside them may be waiting for a turn.
+void Batcher::Enter(const MemberPtr& member, const Call& call, const SubmitOptions& options,
+                    const std::shared_ptr<Account>& account) {
+  account->intake().requests.fetch_add(std::ssize(member->known->formula().roots),
+                                       std::memory_order_relaxed);
+  Destination& destination = **submitter_->DestinationFor(options);
+  const Key name = Company::NameOf(*member, call.residents, options);
   Job::Withdraw withdraw;
-  if (job.may_be_cancelled(options)) {
-    withdraw = [weak = weak_from_this(), name](const JobPtr&) {
+  if (member->may_be_cancelled(options)) {
+    withdraw = [weak = weak_from_this(), name,
+                from_actor = destination.actor->Withdrawer()](const JobPtr& job) {
+      if (job->was_admitted()) return from_actor(job);
       if (const auto self = weak.lock()) self->Withdraw(name);
     };
   }
-  if (!submitter_->OpenWaiting(member.job, options, member.known->bytes, std::move(withdraw)).ok())
-    return answers;
+  if (!member->Open(options, /*materializes=*/false, std::move(withdraw), [] { return false; })
+           .ok())
+    return;
+  member->AddBytes(member->known->bytes);
+  const int most_turns = TurnsFor(*member, options);
 
   std::unique_lock lock = LockSoon(mutex_);
   if (is_stopped_) {
     lock.unlock();
-    job.Fail(ShutDownError());
-    return answers;
+    return member->Fail(ShutDownError());
   }
-  QueuePtr& queue = queues_[name];
-  if (queue == nullptr) queue = std::make_shared<Queue>(name, call.residents, options, account);
-  queue->waiting.push_back(std::move(member));
-  if (queue->turns < TurnsFor(options)) {
-    ++queue->turns;
-    Continue(QueuePtr(queue), std::move(lock), &job, call.own);
+  Turns* turns = &turns_[name];
+  const bool has_turn = turns->taken < most_turns;
+  if (has_turn) ++turns->taken;
+  if (has_turn && (turns->queue == nullptr || turns->queue->waiting.empty())) {
+    lock.unlock();
+    if (TryRunningAlone(member, name, call.residents, {options, account, Job::Purpose::kBatch}))
+      return;
+    lock = LockSoon(mutex_);
+    turns = &turns_[name];
   }
-  return answers;
+  if (turns->queue == nullptr)
+    turns->queue = std::make_shared<Queue>(name, most_turns, call.residents, options, account);
+  turns->queue->waiting.push_back(member);
+  lock.unlock();
+  Submitter::WatchDeadline(member, destination);
+  if (has_turn) Continue(name, LockSoon(mutex_), member.get(), call.own);
 }
 
-int Batcher::TurnsFor(const SubmitOptions& options) const {
-  return kTurnsOnDevice *
+// With several devices, a job must be made with its booking.
+bool Batcher::TryRunningAlone(const MemberPtr& member, const Key& name, const NodeRefs& residents,
+                              const Submission& as_batch) {
+  if (submitter_->destinations().size() > 1) return false;
+  const KnownFormula& known = *member->known;
+  std::optional<BoundCall> bound =
+      known.runner.TryBinding(*submitter_, member->operands, residents, as_batch);
+  if (!bound.has_value()) {
+    const Stackers::EntryPtr entry = stackers_.Find(known, BucketOf({&member, 1}));
+    const Stacker& stacker = entry->stacker;
+    if (entry->is_ready && stacker.IsFilledBy(*member))
+      bound = stacker.runner().TryBinding(*submitter_, stacker.Stack({&member, 1}), residents,
+                                          as_batch);
+  }
+  const auto pass_turn_on = [weak = weak_from_this(), name] {
+    if (const auto self = weak.lock())
+      self->Continue(name, LockSoon(self->mutex_), nullptr, nullptr);
+  };
+  if (!bound.has_value() || !member->TryRunningAtEnd(pass_turn_on)) return false;
+  as_batch.account->intake().batch_sizes.Add(1);
+  member->set_share(as_batch.account->share(0));
+  member->NoteAdmitted();
+  Submitter::Replay(*std::move(bound), member);
+  return true;
+}
+
+int Batcher::TurnsFor(const Member& member, const SubmitOptions& options) const {
+  static const int normal_lanes = NormalLanes(CoreCount());
+  return member.stacking().Turns(member.priority() == Priority::kNormal ? normal_lanes
+                                                                        : kUrgentLanes) *
          (options.device.has_value() ? 1 : static_cast<int>(submitter_->destinations().size()));
 }
 
@@ -183,66 +239,76 @@ Stacking::Limits Batcher::LimitsFor(const Account& account) const {
 
 // A deadline counts by all the time that it allowed. Going by what is left of it would shrink the
 // batches of an overloaded server, and so overload it further.
-std::vector<Member> Batcher::TakeWaiting(Queue& queue) const {
-  Stacking::Limits limits = LimitsFor(*queue.company.account);
-  Tally tally(queue.waiting.front());
+size_t Batcher::MostInBatch(Members members) const {
+  Stacking::Limits limits = LimitsFor(members[0]->account());
+  Tally tally(*members[0]);
   size_t count = 0;
-  for (const Member& member : queue.waiting) {
-    tally.Add(member);
-    limits.seconds = std::min(limits.seconds, member.allowed_seconds / kBatchesInDeadline);
-    if (count > 0 && !member.stacking().Allows(tally.bucket(), limits)) break;
-    if (++count == queue.reach) break;
+  for (const MemberPtr& member : members) {
+    tally.Add(*member);
+    if (const auto& deadline = member->deadline(); deadline.has_value())
+      limits.seconds =
+          std::min(limits.seconds, Seconds(*deadline - member->arrival()) / kBatchesInDeadline);
+    if (count > 0 && !member->stacking().Allows(tally.bucket(), limits)) break;
+    ++count;
   }
-  queue.reach = std::max(queue.reach, 2 * count);
-  const auto first = std::make_move_iterator(queue.waiting.begin());
-  std::vector<Member> members(first, first + count);
-  queue.waiting.erase(queue.waiting.begin(), queue.waiting.begin() + count);
-  return members;
+  return count;
 }
 
-void Batcher::EndTurn(Queue& queue) {
-  if (--queue.turns == 0) queues_.erase(queue.name);
+void Batcher::EndTurn(const Key& name, std::unique_lock<std::mutex> lock) {
+  const auto found = turns_.find(name);
+  if (--found->second.taken > 0) return;
+  QueuePtr queue = std::move(found->second.queue);
+  turns_.erase(found);
+  std::vector<Promise<void>> idle;
+  if (turns_.empty()) idle.swap(when_idle_);
+  lock.unlock();
+  Release(std::move(queue));
+  for (Promise<void>& promise : idle) promise.Set(absl::OkStatus());
 }
 
-void Batcher::Continue(const QueuePtr& queue, std::unique_lock<std::mutex> lock, const Job* caller,
+// Every caller needs the mutex, so the members are looked at only once it is let go.
+void Batcher::Continue(const Key& name, std::unique_lock<std::mutex> lock, const Job* caller,
                        const OwnGraph* own) {
-  std::vector<Member> members;
+  QueuePtr queue;
+  std::vector<MemberPtr> members;
   while (members.empty()) {
+    queue = nullptr;  // The turn keeps it.
     if (!lock.owns_lock()) lock.lock();
-    if (queue->waiting.empty() || queue->turns > TurnsFor(queue->company.options)) {
-      EndTurn(*queue);
-      std::vector<Promise<void>> idle;
-      if (queues_.empty()) idle.swap(when_idle_);
-      lock.unlock();
-      for (Promise<void>& promise : idle) promise.Set(absl::OkStatus());
-      return;
-    }
-    members = TakeWaiting(*queue);
+    const Turns& turns = turns_.at(name);
+    if (turns.queue == nullptr || turns.queue->waiting.empty() ||
+        turns.taken > turns.queue->most_turns)
+      return EndTurn(name, std::move(lock));
+    queue = turns.queue;
+    const size_t count = std::min(queue->waiting.size(), queue->reach);
+    queue->reach = std::max(queue->reach, 2 * count);
+    std::move(queue->waiting.begin(), queue->waiting.begin() + count, std::back_inserter(members));
+    queue->waiting.erase(queue->waiting.begin(), queue->waiting.begin() + count);
     const bool is_stopped = is_stopped_;
     lock.unlock();
-    for (const Member& member : is_stopped ? absl::MakeSpan(members) : absl::Span<Member>())
-      member.job->Fail(ShutDownError());
+    for (const MemberPtr& member : is_stopped ? Members(members) : Members())
+      member->Fail(ShutDownError());
     std::erase_if(members, IsGone);
   }
   const BatchPtr batch = Form(queue, members);
   if (!members.empty()) {
-    lock.lock();
+    lock = LockSoon(mutex_);
     queue->reach = 2 * batch->members.size();
     queue->waiting.insert(queue->waiting.begin(), std::make_move_iterator(members.begin()),
                           std::make_move_iterator(members.end()));
     lock.unlock();
   }
-  const bool is_callers = batch->stacked == nullptr && batch->members[0].job.get() == caller;
+  queue = nullptr;  // Whoever has an answer must find it gone.
+  const bool is_callers = batch->stacked == nullptr && batch->members[0].get() == caller;
   Start(batch, /*may_plan=*/caller != nullptr, is_callers ? own : nullptr);
 }
 
 // A lone request is padded only if requests of its family come in several sizes.
-Batcher::BatchPtr Batcher::Form(const QueuePtr& queue, std::vector<Member>& members) {
+Batcher::BatchPtr Batcher::Form(const QueuePtr& queue, std::vector<MemberPtr>& members) {
   const Company& company = queue->company;
-  const KnownFormula& known = *members[0].known;
+  const KnownFormula& known = *members[0]->known;
   auto batch = std::make_shared<Batch>();
   batch->queue = queue;
-  size_t count = members.size();
+  size_t count = MostInBatch(members);
   for (; batch->stacked == nullptr; count /= 2) {
     if (count == 1 &&
         known.runner.IsBound(*submitter_, {company.options, company.account, Job::Purpose::kBatch}))
@@ -255,7 +321,7 @@ Batcher::BatchPtr Batcher::Form(const QueuePtr& queue, std::vector<Member>& memb
     }
     const bool is_worth = count > 1 || entry->HasHadOtherThan(known);
     if (is_worth && !entry->is_wanted.exchange(true)) {
-      stackers_.Prepare(std::move(entry), members[0].operands, {queue, &company})
+      stackers_.Prepare(std::move(entry), members[0]->operands, {queue, &company})
           .OnReady(nullptr, [](const absl::Status&) {});
     }
     if (count == 1) break;
@@ -270,8 +336,8 @@ Batcher::BatchPtr Batcher::Form(const QueuePtr& queue, std::vector<Member>& memb
 }
 
 void Batcher::Start(const BatchPtr& batch, bool may_plan, const OwnGraph* own) {
-  const std::vector<Member>& members = batch->members;
-  if (std::ranges::all_of(members, &Job::can_be_cancelled, &Member::job)) {
+  const std::vector<MemberPtr>& members = batch->members;
+  if (std::ranges::all_of(members, &Job::can_be_cancelled)) {
     batch->stop = {};
     std::unique_lock lock = LockSoon(mutex_);
     batch->queue->stoppable.push_back(batch);
@@ -280,21 +346,21 @@ void Batcher::Start(const BatchPtr& batch, bool may_plan, const OwnGraph* own) {
   }
   if (TrySending(batch, may_plan, own)) return;
   const absl::Status posted = planners_.Run(
-      members[0].job->priority(), [this, batch] { TrySending(batch, /*may_plan=*/true, nullptr); });
-  if (!posted.ok()) Await(batch, Failures(batch->members[0], posted));
+      members[0]->priority(), [this, batch] { TrySending(batch, /*may_plan=*/true, nullptr); });
+  if (!posted.ok()) Await(batch, Failures(*batch->members[0], posted));
 }
 
 bool Batcher::TrySending(const BatchPtr& batch, bool may_plan, const OwnGraph* own) {
   absl::StatusOr<Answers> answers =
       CatchExceptions([&]() -> absl::StatusOr<Answers> { return Send(*batch, may_plan, own); });
   if (answers.ok() && answers->empty()) return false;
-  Await(batch, answers.ok() ? *std::move(answers) : Failures(batch->members[0], answers.status()));
+  Await(batch, answers.ok() ? *std::move(answers) : Failures(*batch->members[0], answers.status()));
   return true;
 }
 
 Answers Batcher::Send(Batch& batch, bool may_plan, const OwnGraph* own) const {
   const Company& company = batch.queue->company;
-  const Member& first = batch.members[0];
+  const Member& first = *batch.members[0];
   if (!batch.operands.has_value())
     batch.operands =
         batch.stacked != nullptr ? batch.stacked->stacker.Stack(batch.members) : first.operands;
@@ -302,11 +368,13 @@ Answers Batcher::Send(Batch& batch, bool may_plan, const OwnGraph* own) const {
   options.stop = batch.stop.get_token();
   Submission submission = {options, company.account, Job::Purpose::kBatch};
   submission.served.reserve(batch.members.size());
-  for (const Member& member : batch.members) submission.served.push_back(member.arrival);
+  for (const MemberPtr& member : batch.members) submission.served.push_back(member->arrival());
   const FormulaRunner& runner =
       batch.stacked != nullptr ? batch.stacked->stacker.runner() : first.known->runner;
-  return may_plan ? runner.Run(*submitter_, *batch.operands, company.residents, submission, own)
-                  : runner.TryReplay(*submitter_, *batch.operands, company.residents, submission);
+  if (may_plan) return runner.Run(*submitter_, *batch.operands, company.residents, submission, own);
+  std::optional<BoundCall> bound =
+      runner.TryBinding(*submitter_, *batch.operands, company.residents, submission);
+  return bound.has_value() ? submitter_->Replay(*std::move(bound), submission) : Answers();
 }
 
 void Batcher::Await(const BatchPtr& batch, Answers answers) {
@@ -331,7 +399,7 @@ void Batcher::Finish(Batch& batch) {
   if (retries) Retry(batch);
   std::unique_lock lock = LockSoon(mutex_);
   std::erase_if(batch.queue->stoppable, [&](const BatchPtr& some) { return some.get() == &batch; });
-  Continue(batch.queue, std::move(lock), nullptr, nullptr);
+  Continue(batch.queue->name, std::move(lock), nullptr, nullptr);
   Release(std::move(batch.queue));
   if (retries) return;
 
@@ -347,7 +415,7 @@ void Batcher::Finish(Batch& batch) {
       if (split.ok()) continue;
       result = split;
     }
-    for (const Member& member : batch.members) PassOn(*member.job, i, result);
+    for (const MemberPtr& member : batch.members) PassOn(*member, i, result);
   }
 }
 
@@ -362,13 +430,13 @@ void Batcher::Release(QueuePtr queue) const {
 void Batcher::Retry(const Batch& failed) {
   const auto start = [&](const BatchPtr& batch) {
     std::unique_lock lock(mutex_);
-    ++failed.queue->turns;
+    ++turns_.at(failed.queue->name).taken;
     lock.unlock();
     Start(batch, /*may_plan=*/false, nullptr);
   };
   const auto all = absl::MakeConstSpan(failed.members);
   for (const auto half : {all.first(all.size() / 2), all.subspan(all.size() / 2)}) {
-    std::vector<Member> members(half.begin(), half.end());
+    std::vector<MemberPtr> members(half.begin(), half.end());
     if (all.size() == 1 && !members.empty()) {
       const auto alone = std::make_shared<Batch>();
       alone->queue = failed.queue;
@@ -380,15 +448,15 @@ void Batcher::Retry(const Batch& failed) {
 }
 
 void Batcher::Withdraw(const Key& name) {
-  std::vector<Member> gone;  // These two outlive the lock.
+  std::vector<MemberPtr> gone;  // These two outlive the lock.
   std::vector<std::stop_source> unwanted;
   std::unique_lock lock(mutex_);
-  const auto found = queues_.find(name);
-  if (found == queues_.end()) return;
-  Queue& queue = *found->second;
+  const auto found = turns_.find(name);
+  if (found == turns_.end() || found->second.queue == nullptr) return;
+  Queue& queue = *found->second.queue;
   if (2 * ++queue.withdrawn > queue.waiting.size()) {
     queue.withdrawn = 0;
-    for (Member& member : std::exchange(queue.waiting, {}))
+    for (MemberPtr& member : std::exchange(queue.waiting, {}))
       IsGone(member) ? gone.push_back(std::move(member))
                      : queue.waiting.push_back(std::move(member));
   }
@@ -434,7 +502,7 @@ Future<void> Batcher::OpenLanes(const SubmitOptions& options) {
 
 void Batcher::Stop(absl::Time end) {
   std::unique_lock lock(mutex_);
-  if (!queues_.empty()) {
+  if (!turns_.empty()) {
     auto [promise, idle] = Promise<void>::Create();
     when_idle_.push_back(std::move(promise));
     lock.unlock();
@@ -442,12 +510,13 @@ void Batcher::Stop(absl::Time end) {
     lock.lock();
   }
   is_stopped_ = true;
-  std::vector<std::deque<Member>> left;
-  left.reserve(queues_.size());
-  for (const auto& [name, queue] : queues_) left.push_back(std::exchange(queue->waiting, {}));
+  std::vector<std::deque<MemberPtr>> left;
+  for (const auto& [name, turns] : turns_) {
+    if (turns.queue != nullptr) left.push_back(std::exchange(turns.queue->waiting, {}));
+  }
   lock.unlock();
-  for (const std::deque<Member>& members : left) {
-    for (const Member& member : members) member.job->Fail(ShutDownError());
+  for (const std::deque<MemberPtr>& members : left) {
+    for (const MemberPtr& member : members) member->Fail(ShutDownError());
   }
   planners_.Stop();
 }

@@ -29,11 +29,13 @@ std::shared_ptr<const FormulaRunner::Binding> FormulaRunner::Find(
   return nullptr;
 }
 
-Answers FormulaRunner::TryReplay(Submitter& submitter, const CallOperands& operands,
-                                 const NodeRefs& residents, const Submission& submission) const {
+std::optional<BoundCall> FormulaRunner::TryBinding(Submitter& submitter,
+                                                   const CallOperands& operands,
+                                                   const NodeRefs& residents,
+                                                   const Submission& submission) const {
   const std::shared_ptr<const Binding> binding = Find(submitter, submission);
   RoutineCall call = {binding != nullptr ? binding->routine.lock() : nullptr};
-  if (call.routine == nullptr) return {};
+  if (call.routine == nullptr) return std::nullopt;
 
   Destination& destination = submitter.destinations()[binding->setting.device];
   StepInputs inputs;
@@ -41,7 +43,7 @@ Answers FormulaRunner::TryReplay(Submitter& submitter, const CallOperands& opera
   for (size_t i = 0; i < binding->residents.size(); ++i) {
     const Node& resident = **residents[binding->residents[i]];
     Claim claim = resident.ClaimIfSound(destination.actor->store());
-    if (!claim || claim->seems_leased() != binding->are_leased[i]) return {};
+    if (!claim || claim->seems_leased() != binding->are_leased[i]) return std::nullopt;
     inputs.emplace_back(std::move(claim), resident.shape());
   }
   for (const int argument : binding->arguments) call.staged.push_back(operands.arguments[argument]);
@@ -55,14 +57,14 @@ Answers FormulaRunner::TryReplay(Submitter& submitter, const CallOperands& opera
       AppendScalars(Node(std::move(constant)), call.scalars);
     }
   }
-  return submitter.Replay(destination, std::move(call), std::move(inputs), submission);
+  return BoundCall{&destination, std::move(call), std::move(inputs)};
 }
 
 Answers FormulaRunner::Run(Submitter& submitter, const CallOperands& operands,
                            const NodeRefs& residents, const Submission& submission,
                            const OwnGraph* own) const {
-  if (Answers answers = TryReplay(submitter, operands, residents, submission); !answers.empty())
-    return answers;
+  if (std::optional<BoundCall> bound = TryBinding(submitter, operands, residents, submission))
+    return submitter.Replay(*std::move(bound), submission);
   const auto submit = [&](const OwnGraph& graph) {
     std::optional<PackedRequest> packed;
     Answers answers = submitter.Submit(graph.results, submission, &packed);

@@ -36,10 +36,10 @@ class FormulaRunner {
   // Replays it, or else submits it as an ordinary request. `own` may be null.
   Answers Run(Submitter& submitter, const CallOperands& operands, const NodeRefs& residents,
               const Submission& submission, const OwnGraph* own) const;
-  // No answers if it has no binding that suits, or a resident is not ready. Unless the call has to
-  // pass a throttle, this is brief and never waits.
-  Answers TryReplay(Submitter& submitter, const CallOperands& operands, const NodeRefs& residents,
-                    const Submission& submission) const;
+  // Nothing if it has no binding that suits, or a resident is not ready. Brief, and never waits.
+  std::optional<BoundCall> TryBinding(Submitter& submitter, const CallOperands& operands,
+                                      const NodeRefs& residents,
+                                      const Submission& submission) const;
 
  private:
   struct Binding;

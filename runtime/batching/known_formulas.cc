@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <utility>
-#include <vector>
 
 #include "absl/hash/hash.h"
-#include "async/spin.h"
 
 namespace weir {
 namespace {
@@ -43,7 +41,6 @@ std::optional<KnownFormulas::Found> KnownFormulas::Recognise(absl::Span<const Ma
     submitter_.SettleKeys(results, options);
     if (found->known->formula().HasMethods(found->nodes)) return found;
     // The next one is learnt afresh.
-    const std::scoped_lock lock(mutex_);
     kept_.Erase(name);
     return std::nullopt;
   }
@@ -59,11 +56,8 @@ std::optional<KnownFormulas::Found> KnownFormulas::Recognise(absl::Span<const Ma
 
 std::optional<KnownFormulas::Found> KnownFormulas::Match(uint64_t name,
                                                          absl::Span<const Matrix> results) {
-  std::unique_lock lock = LockSoon(mutex_);
-  const KnownFormulaPtr* const kept = kept_.Find(name);
-  if (kept == nullptr) return std::nullopt;
-  KnownFormulaPtr known = *kept;
-  lock.unlock();
+  KnownFormulaPtr known = kept_.Find(name).value_or(nullptr);
+  if (known == nullptr) return std::nullopt;
   std::optional<NodeRefs> nodes = known->formula().Match(results);
   if (!nodes.has_value()) return std::nullopt;
   return Found{std::move(known), *std::move(nodes)};
@@ -72,12 +66,8 @@ std::optional<KnownFormulas::Found> KnownFormulas::Match(uint64_t name,
 KnownFormulas::Found KnownFormulas::Learn(uint64_t name, Listing listing) {
   auto known =
       std::make_shared<const KnownFormula>(Formula::Of(listing), listing.nodes, submitter_);
-  KnownFormulaPtr replaced;  // It outlives the lock, as does the next.
-  std::vector<KnownFormulaPtr> dropped;
-  const auto lock = LockSoon(mutex_);
-  if (KnownFormulaPtr* const kept = kept_.Find(name)) replaced = std::move(*kept);
   kept_.Erase(name);
-  dropped = kept_.Add(name, known, listing.nodes.size());
+  kept_.Add(name, known, listing.nodes.size());
   return {std::move(known), std::move(listing.nodes)};
 }
 

@@ -5,10 +5,9 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 
-#include "base/lru.h"
+#include "base/shared_lru.h"
 #include "base/sightings.h"
 #include "runtime/batching/formula_runner.h"
 #include "runtime/batching/stacking.h"
@@ -16,8 +15,9 @@
 
 namespace weir {
 
-// Thread-safe, and for one runtime.
-struct KnownFormula {
+// Thread-safe, and for one runtime. Every request reads it and counts a reference to it, so the
+// counts have a cache line to themselves.
+struct alignas(64) KnownFormula {
   // `nodes` are those of a settled graph, by vertex.
   KnownFormula(Formula formula, const NodeRefs& nodes, Submitter& submitter);
 
@@ -51,8 +51,8 @@ class KnownFormulas {
 
   Submitter& submitter_;
   Sightings sighted_{1 << 14};
-  std::mutex mutex_;  // Guards the next, which is by the roots' outlines.
-  Lru<uint64_t, KnownFormulaPtr> kept_{kMostExecutables, kMostExecutableVertices};
+  // By the roots' outlines.
+  SharedLru<uint64_t, KnownFormulaPtr> kept_{kMostExecutables, kMostExecutableVertices};
 };
 
 }  // namespace weir

@@ -80,11 +80,11 @@ Formula Stacker::StackedFormula(const KnownFormula& known, const Bucket& bucket)
   return stacked;
 }
 
-CallOperands Stacker::Stack(absl::Span<const Member> members) const {
+CallOperands Stacker::Stack(Members members) const {
   CallOperands operands;
   for (size_t column = 0; column < columns_.size(); ++column)
     operands.arguments.push_back(StackColumn(members, column));
-  for (const int i : constants_) operands.constants.push_back(members[0].operands.constants[i]);
+  for (const int i : constants_) operands.constants.push_back(members[0]->operands.constants[i]);
   return operands;
 }
 
@@ -96,14 +96,13 @@ CallOperands Stacker::Blank(const decltype(CallOperands::constants)& constants) 
   return operands;
 }
 
-std::shared_ptr<const void> Stacker::StackColumn(absl::Span<const Member> members,
-                                                 size_t column) const {
+std::shared_ptr<const void> Stacker::StackColumn(Members members, size_t column) const {
   const auto& [place, is_constant, operand] = columns_[column];
   const Shape& shape = ShapeOf(column);
-  if (members.size() == 1 && !is_constant && members[0].stacking().spaces().rows == rows_) {
-    const Formula& own = members[0].known->formula();
+  if (members.size() == 1 && !is_constant && members[0]->stacking().spaces().rows == rows_) {
+    const Formula& own = members[0]->known->formula();
     if (own.vertices[own.arguments[operand]].shape == shape)
-      return members[0].operands.arguments[operand];
+      return members[0]->operands.arguments[operand];
   }
   const std::shared_ptr<void> cells = NewCells(shape.bytes());
   if (place.segments_of != RowPlace::kNone) {
@@ -118,23 +117,23 @@ std::shared_ptr<const void> Stacker::StackColumn(absl::Span<const Member> member
   return cells;
 }
 
-void Stacker::StackRows(absl::Span<const Member> members, size_t column, char* cells) const {
+void Stacker::StackRows(Members members, size_t column, char* cells) const {
   const auto& [place, is_constant, operand] = columns_[column];
   const Shape& shape = ShapeOf(column);
   const size_t row_bytes = RowBytes(shape);
   int64_t top = 0;
-  for (const Member& member : members) {
-    const Formula& own = member.known->formula();
-    const int64_t rows = RowsIn(member, place.space);
+  for (const MemberPtr& member : members) {
+    const Formula& own = member->known->formula();
+    const int64_t rows = RowsIn(*member, place.space);
     const int64_t given = is_constant ? 1 : own.vertices[own.arguments[operand]].shape.rows;
     char* const first = cells + top * row_bytes;
     if (is_constant) {
       WithCellType(shape.dtype, [&]<typename T>(T) {
         *reinterpret_cast<T*>(first) =
-            FillValue<T>(member.operands.constants[operand].template as<FillAttrs>().bits);
+            FillValue<T>(member->operands.constants[operand].template as<FillAttrs>().bits);
       });
     } else {
-      std::memcpy(first, member.operands.arguments[operand].get(), given * row_bytes);
+      std::memcpy(first, member->operands.arguments[operand].get(), given * row_bytes);
     }
     if (given < rows) Repeat(first, rows, row_bytes);
     top += rows;
@@ -144,16 +143,16 @@ void Stacker::StackRows(absl::Span<const Member> members, size_t column, char* c
 
 // The rows of padding are shared evenly among the segments of padding.
 template <typename Offset>
-void Stacker::StackOffsets(absl::Span<const Member> members, size_t column, Offset* offsets) const {
+void Stacker::StackOffsets(Members members, size_t column, Offset* offsets) const {
   const auto& [place, is_constant, operand] = columns_[column];
   int64_t segments = 0;
   int64_t top = 0;
   offsets[0] = 0;
-  for (const Member& member : members) {
-    const auto* const own = static_cast<const Offset*>(member.operands.arguments[operand].get());
-    for (int64_t i = 1; i <= RowsIn(member, place.space); ++i)
+  for (const MemberPtr& member : members) {
+    const auto* const own = static_cast<const Offset*>(member->operands.arguments[operand].get());
+    for (int64_t i = 1; i <= RowsIn(*member, place.space); ++i)
       offsets[++segments] = static_cast<Offset>(top + own[i]);
-    top += RowsIn(member, place.segments_of);
+    top += RowsIn(*member, place.segments_of);
   }
   const int64_t spare_segments = rows_[place.space] - segments;
   const int64_t spare_rows = rows_[place.segments_of] - top;
@@ -161,23 +160,31 @@ void Stacker::StackOffsets(absl::Span<const Member> members, size_t column, Offs
     offsets[segments + i] = static_cast<Offset>(top + spare_rows * i / spare_segments);
 }
 
-void Stacker::Split(absl::Span<const Member> members, size_t result, const HostMatrix& stacked) {
+bool Stacker::IsFilledBy(const Member& member) const {
+  const Formula& own = member.known->formula();
+  for (size_t result = 0; result < own.roots.size(); ++result) {
+    if (own.ResultShape(result) != runner_.formula().ResultShape(result)) return false;
+  }
+  return member.stacking().spaces().rows == rows_;
+}
+
+void Stacker::Split(Members members, size_t result, const HostMatrix& stacked) {
   const size_t stride = RowBytes(stacked.shape());
   const char* next = static_cast<const char*>(stacked.cells().get());
-  for (const Member& member : members) {
-    const Formula& own = member.known->formula();
+  for (const MemberPtr& member : members) {
+    const Formula& own = member->known->formula();
     const Shape& shape = own.ResultShape(result);
-    if (shape == stacked.shape()) return member.job->Answer(result, stacked);
+    if (shape == stacked.shape()) return member->Answer(result, stacked);
     const int root = own.roots[result];
-    const RowPlace& place = member.stacking().spaces().places[root];
+    const RowPlace& place = member->stacking().spaces().places[root];
     const Shape upright = UprightShape(own.vertices[root], place);
     const size_t row_bytes = RowBytes(upright);
     std::shared_ptr<void> cells = NewCells(shape.bytes());
     for (int64_t row = 0; row < upright.rows; ++row)
       std::memcpy(static_cast<char*>(cells.get()) + row * row_bytes, next + row * stride,
                   row_bytes);
-    next += RowsIn(member, place.space) * stride;
-    member.job->Answer(result, HostMatrixOver(shape, std::move(cells)));
+    next += RowsIn(*member, place.space) * stride;
+    member->Answer(result, HostMatrixOver(shape, std::move(cells)));
   }
 }
 

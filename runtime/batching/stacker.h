@@ -3,7 +3,8 @@
 #ifndef WEIR_RUNTIME_BATCHING_STACKER_H_
 #define WEIR_RUNTIME_BATCHING_STACKER_H_
 
-#include <optional>
+#include <memory>
+#include <utility>
 #include <vector>
 
 #include "absl/types/span.h"
@@ -12,15 +13,21 @@
 namespace weir {
 
 // A request that may run in a batch.
-struct Member {
+struct Member : Job {
+  Member(std::shared_ptr<Account> account, const SubmitOptions& options, KnownFormulaPtr known,
+         CallOperands operands)
+      : Job(std::move(account), options, known->formula().roots.size()),
+        known(std::move(known)),
+        operands(std::move(operands)) {}
+
   const Stacking& stacking() const { return *known->stacking; }
 
-  JobPtr job;
-  KnownFormulaPtr known;
-  CallOperands operands;
-  Clock::time_point arrival;
-  double allowed_seconds;  // From its arrival to its deadline.
+  const KnownFormulaPtr known;
+  const CallOperands operands;
 };
+
+using MemberPtr = std::shared_ptr<Member>;
+using Members = absl::Span<const MemberPtr>;
 
 // Thread-safe.
 class Stacker {
@@ -31,12 +38,14 @@ class Stacker {
   const FormulaRunner& runner() const { return runner_; }
 
   // The last row is repeated as padding, so that padding can fail only if a request does.
-  CallOperands Stack(absl::Span<const Member> members) const;
+  CallOperands Stack(Members members) const;
   // Zeros, for a run that only prepares.
   CallOperands Blank(const decltype(CallOperands::constants)& constants) const;
 
+  // Whether the stacked formula's results, for this request alone, are the request's as they stand.
+  bool IsFilledBy(const Member& member) const;
   // Gives each member its rows of one result of the batch, in order.
-  static void Split(absl::Span<const Member> members, size_t result, const HostMatrix& stacked);
+  static void Split(Members members, size_t result, const HostMatrix& stacked);
 
  private:
   // An argument of the stacked formula.
@@ -47,10 +56,10 @@ class Stacker {
   };
 
   Formula StackedFormula(const KnownFormula& known, const Bucket& bucket);
-  std::shared_ptr<const void> StackColumn(absl::Span<const Member> members, size_t column) const;
-  void StackRows(absl::Span<const Member> members, size_t column, char* cells) const;
+  std::shared_ptr<const void> StackColumn(Members members, size_t column) const;
+  void StackRows(Members members, size_t column, char* cells) const;
   template <typename Offset>
-  void StackOffsets(absl::Span<const Member> members, size_t column, Offset* offsets) const;
+  void StackOffsets(Members members, size_t column, Offset* offsets) const;
   const Shape& ShapeOf(size_t column) const {
     return runner_.formula().vertices[runner_.formula().arguments[column]].shape;
   }

@@ -1,10 +1,8 @@
 #include "runtime/batching/stackers.h"
 
 #include <utility>
-#include <vector>
 
 #include "absl/hash/hash.h"
-#include "async/spin.h"
 #include "lineage/hasher.h"
 
 namespace weir {
@@ -31,12 +29,11 @@ Company::Company(const NodeRefs& given, const SubmitOptions& options,
 }
 
 // A held matrix that has failed has the key of one that may not have, so it goes by its node.
-Key Company::NameOf(const Member& member, const NodeRefs& residents, const SubmitOptions& options,
-                    const Account& account) {
+Key Company::NameOf(const Member& member, const NodeRefs& residents, const SubmitOptions& options) {
   const Stacking& stacking = member.stacking();
   Hasher hasher;
   hasher.Add(stacking.family().words[0], stacking.family().words[1],
-             reinterpret_cast<uintptr_t>(&account), member.job->priority(),
+             reinterpret_cast<uintptr_t>(&member.account()), member.priority(),
              options.device.value_or(-1), options.reuse, absl::HashOf(options.label));
   for (const NodePtr* resident : residents) {
     const Node& node = **resident;
@@ -59,13 +56,8 @@ Stackers::EntryPtr Stackers::Find(const KnownFormula& known, const Bucket& bucke
   hasher.Add(family.words[0], family.words[1], bucket.promoted, bucket.kept);
   for (const int64_t rows : bucket.rows) hasher.Add(rows);
   const Key name = std::move(hasher).Finish();
-
-  std::vector<EntryPtr> dropped;  // Outlives the lock.
-  const auto lock = LockSoon(mutex_);
-  if (const EntryPtr* const found = kept_.Find(name)) return *found;
-  auto made = std::make_shared<Entry>(known, bucket);
-  dropped = kept_.Add(name, made, known.formula().vertices.size());
-  return made;
+  if (std::optional<EntryPtr> found = kept_.Find(name)) return *std::move(found);
+  return kept_.Add(name, std::make_shared<Entry>(known, bucket), known.formula().vertices.size());
 }
 
 struct Stackers::Rehearsal {

@@ -5,9 +5,8 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 
-#include "base/lru.h"
+#include "base/shared_lru.h"
 #include "runtime/batching/planners.h"
 #include "runtime/batching/stacker.h"
 
@@ -20,8 +19,7 @@ struct Company {
   Company(const Company&) = delete;
 
   // Equal for requests that may share a batch, while their residents live.
-  static Key NameOf(const Member& member, const NodeRefs& residents, const SubmitOptions& options,
-                    const Account& account);
+  static Key NameOf(const Member& member, const NodeRefs& residents, const SubmitOptions& options);
 
   const Nodes held;
   NodeRefs residents;           // Those.
@@ -65,8 +63,7 @@ class Stackers {
 
   Submitter& submitter_;
   Planners& planners_;
-  std::mutex mutex_;  // Guards the next.
-  Lru<Key, EntryPtr> kept_{kMostExecutables, kMostExecutableVertices};
+  SharedLru<Key, EntryPtr> kept_{kMostExecutables, kMostExecutableVertices};
 };
 
 }  // namespace weir

@@ -74,6 +74,7 @@ std::optional<Stacking> Stacking::Of(const Formula& formula, const NodeRefs& nod
                          std::numeric_limits<double>::infinity()};
   if (!stacking.Allows({.rows = stacking.Padded(twice), .kept = stacking.kept_}, limits))
     return std::nullopt;
+  stacking.CountTurns();
   stacking.FindPromotable(formula);
   stacking.family_ = stacking.Sign(formula);
   return stacking;
@@ -128,6 +129,17 @@ void Stacking::Price(const Formula& formula, const NodeRefs& nodes, double effor
   };
   std::ranges::transform(formula.arguments, std::back_inserter(arguments_), port);
   std::ranges::transform(formula.roots, std::back_inserter(results_), port);
+}
+
+// Each batch reads what its requests share, so there are only as many as keep the device busy while
+// the host answers and fills one. Where the rows cost more than that reading, a second wastes
+// little.
+void Stacking::CountTurns() {
+  double own_seconds = 0;
+  for (size_t space = 0; space < costs_.size(); ++space)
+    own_seconds += Real(spaces_.rows[space]) * costs_[space].seconds;
+  const double more = kSecondsBetweenBatches / std::max(fixed_seconds_ + own_seconds, 1e-9);
+  turns_ = 1 + std::max(static_cast<int>(more), own_seconds > fixed_seconds_ ? 1 : 0);
 }
 
 // A constant may not join two spaces, nor turn what is stacked anyway.

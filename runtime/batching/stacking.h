@@ -56,6 +56,9 @@ class Stacking {
   // Whether the operands' offsets are right. Stacked, bad ones could spoil others'.
   bool HasGoodOffsets(const CallOperands& operands) const;
 
+  // How many batches should run at once on a device that has threads for `most`.
+  int Turns(int most) const { return std::min(turns_, most); }
+
   // The rows of the least bucket for requests that have these in all.
   RowCounts Padded(RowCounts rows) const;
   // Whether a batch may be so large.
@@ -79,6 +82,7 @@ class Stacking {
   };
 
   void Price(const Formula& formula, const NodeRefs& nodes, double effort_per_second);
+  void CountTurns();
   void FindPromotable(const Formula& formula);
   void FindTopK(const Formula& formula);
   Key Sign(const Formula& formula) const;
@@ -93,6 +97,7 @@ class Stacking {
   std::vector<RowCost> costs_;  // By space.
   std::vector<Port> arguments_, results_;
   double fixed_seconds_ = 0;  // To read what the requests share.
+  int turns_ = 1;
 };
 
 }  // namespace weir

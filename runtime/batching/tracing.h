@@ -20,7 +20,8 @@ struct FunctionOperands {
 };
 
 // Immutable. It serves any operands of the same shapes, and keeps what the function has captured.
-class Tracing {
+// Aligned as a KnownFormula is.
+class alignas(64) Tracing {
  public:
   using Function = absl::FunctionRef<absl::StatusOr<std::vector<Matrix>>(absl::Span<const Matrix>)>;
 

@@ -37,11 +37,12 @@ struct Intake {
   // From then on, no memory reaches users' code with what was in it.
   std::atomic<bool> has_tenants = false;
   std::deque<Throttle> queues;  // By priority.
-  std::atomic<int64_t> requests = 0;
+  // Calls write the rest, and only read what is above.
+  alignas(64) std::atomic<int64_t> requests = 0;
   std::atomic<int64_t> refused = 0;
   std::atomic<int64_t> cancelled = 0;
   std::atomic<int64_t> expired = 0;
-  LatencyCounter latency;
+  alignas(64) LatencyCounter latency;
   BatchCounter batch_sizes;
 };
 

@@ -38,6 +38,18 @@ void Job::Lead(const JobPtr& helper) {
   helper->Cancel(StoppedError());
 }
 
+bool Job::TryRunningAtEnd(absl::AnyInvocable<void()> at_end) {
+  const std::scoped_lock lock(mutex_);
+  if (!has_ended_) at_end_ = std::move(at_end);
+  return !has_ended_;
+}
+
+Future<std::vector<HostMatrix>> Job::ExpectAll(std::shared_ptr<Executor> executor) {
+  auto [promise, future] = Promise<std::vector<HostMatrix>>::Create(std::move(executor));
+  all_ = std::move(promise);
+  return std::move(future);
+}
+
 Future<HostMatrix> Job::Expect(size_t result, std::shared_ptr<Executor> executor) {
   auto [promise, future] = Promise<HostMatrix>::Create(std::move(executor));
   slots_[result].promise = std::move(promise);
@@ -101,18 +113,35 @@ void Job::NoteHeldUp(bool only_for_loops) {
 void Job::Answer(size_t result, Result<HostMatrix> outcome) {
   Slot& slot = slots_[result];
   if (slot.is_taken.exchange(true)) return;
-  if (--open_results_ == 0) Finish();
-  slot.promise.Set(std::move(outcome));
+  if (!all_.has_value()) {
+    if (--open_results_ == 0) Finish();
+    return slot.promise.Set(std::move(outcome));
+  }
+  slot.outcome = std::move(outcome);
+  if (--open_results_ > 0) return;
+  Finish();
+  all_->Set(TakeOutcomes());
+}
+
+Result<std::vector<HostMatrix>> Job::TakeOutcomes() {
+  std::vector<HostMatrix> results;
+  results.reserve(slots_.size());
+  for (Slot& slot : slots_) {
+    if (!slot.outcome.ok()) return slot.outcome.status();
+    results.push_back(*std::move(slot.outcome));
+  }
+  return results;
 }
 
 void Job::Finish() {
   std::unique_lock lock(mutex_);
   const auto throttles = std::exchange(throttles_, {});
   const size_t bytes = bytes_;
-
+  absl::AnyInvocable<void()> at_end = std::exchange(at_end_, nullptr);
   const std::vector<std::weak_ptr<Job>> helpers = std::exchange(helpers_, {});
   has_ended_ = true;
   lock.unlock();
+  if (at_end != nullptr) at_end();
   for (const std::weak_ptr<Job>& weak : helpers) {
     if (const JobPtr helper = weak.lock())
       helper->Cancel(is_cancelled_ ? cancellation_ : StoppedError());

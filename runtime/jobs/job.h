@@ -13,6 +13,7 @@
 
 #include "absl/container/fixed_array.h"
 #include "absl/container/inlined_vector.h"
+#include "absl/functional/any_invocable.h"
 #include "absl/types/span.h"
 #include "async/spin.h"
 #include "device/device.h"
@@ -61,8 +62,14 @@ class Job : public std::enable_shared_from_this<Job> {
   // Cancels `helper` when this job ends, which skips what no other request needs of it.
   void Lead(const std::shared_ptr<Job>& helper);
 
+  // Has `at_end` run before the last result can be seen, on the thread that gives it, unless the
+  // job has ended. It may be called once.
+  bool TryRunningAtEnd(absl::AnyInvocable<void()> at_end);
+
   // For the caller, in this order. Each result that it does not ask for is only counted.
   Future<HostMatrix> Expect(size_t result, std::shared_ptr<Executor> executor);
+  // In place of that: all the results, or the error of the first that failed.
+  Future<std::vector<HostMatrix>> ExpectAll(std::shared_ptr<Executor> executor);
   bool may_be_cancelled(const SubmitOptions& options) const {
     return options.stop.stop_possible() || deadline_.has_value() || account_->is_tenant();
   }
@@ -126,6 +133,7 @@ class Job : public std::enable_shared_from_this<Job> {
   struct Slot {
     std::atomic<bool> is_taken = false;
     Promise<HostMatrix> promise;
+    Result<HostMatrix> outcome;  // While it waits for the others.
   };
 
   absl::Status Enter(const SubmitOptions& options, bool materializes,
@@ -133,6 +141,7 @@ class Job : public std::enable_shared_from_this<Job> {
   void WatchStop(const SubmitOptions& options);
   void Count(const absl::Status& cut_short) const;
   void Finish();
+  Result<std::vector<HostMatrix>> TakeOutcomes();
 
   const std::shared_ptr<Account> account_;
   const Priority priority_;
@@ -141,23 +150,24 @@ class Job : public std::enable_shared_from_this<Job> {
   std::optional<Clock::time_point> deadline_;
 
   absl::FixedArray<Slot, 2> slots_;
+  std::optional<Promise<std::vector<HostMatrix>>> all_;
   std::atomic<size_t> open_results_;
   std::atomic<bool> is_cut_short_ = false;
   std::atomic<bool> is_cancelled_ = false;
   absl::Status cancellation_;  // Written by whoever cuts it short, before `is_cancelled_`.
   Booking booking_;            // Ended by whoever gives the last result.
+  std::atomic<bool> was_admitted_ = false;
   Work work_;
 
-  std::mutex mutex_;              // For these four, once it is open.
+  std::mutex mutex_;              // For these five, once it is open.
   Account::Throttles throttles_;  // Those that it has entered.
   size_t bytes_ = 0;
-
+  absl::AnyInvocable<void()> at_end_;
   std::vector<std::weak_ptr<Job>> helpers_;
   bool has_ended_ = false;
 
   // Only the caller writes the rest, and each before any other thread reads it.
   bool is_helper_ = false;
-  bool was_admitted_ = false;
   Purpose purpose_ = Purpose::kResults;
   Arrivals served_;
   std::shared_ptr<Share> share_;

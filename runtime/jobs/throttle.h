@@ -45,7 +45,8 @@ class Throttle {
     bool is_for_loops = false;
   };
 
-  struct Load {
+  // Every call writes it, so it has a cache line to itself.
+  struct alignas(64) Load {
     std::atomic<size_t> calls = 0;
     std::atomic<size_t> bytes = 0;
   };

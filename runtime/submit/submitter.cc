@@ -188,17 +188,10 @@ absl::Status Submitter::Open(Job& job, const SubmitOptions& options,
                   [&] { return AwaitsDefer(results); });
 }
 
-// An actor watches its deadline, and knows nothing else of it.
-absl::Status Submitter::OpenWaiting(const JobPtr& job, const SubmitOptions& options, size_t bytes,
-                                    Job::Withdraw withdraw) {
-  WEIR_RETURN_IF_ERROR(
-      job->Open(options, /*materializes=*/false, std::move(withdraw), [] { return false; }));
-  job->AddBytes(bytes);
-  if (!job->deadline().has_value()) return absl::OkStatus();
-  Destination& destination = **DestinationFor(options);
+void Submitter::WatchDeadline(const JobPtr& job, Destination& destination) {
+  if (!job->deadline().has_value()) return;
   const auto lock = LockSoon(destination.routine_mutex);
   if (!destination.is_closed) destination.actor->Admit({.job = job});
-  return absl::OkStatus();
 }
 
 absl::StatusOr<JobPtr> Submitter::OpenJob(absl::FunctionRef<bool()> would_be_held_up) {
@@ -337,10 +330,10 @@ Answers Submitter::Submit(absl::Span<const Matrix> matrices, const Submission& s
   return split.Join(std::move(futures));
 }
 
-Answers Submitter::Replay(Destination& destination, RoutineCall call, StepInputs inputs,
-                          const Submission& submission) {
+Answers Submitter::Replay(BoundCall bound, const Submission& submission) {
   const auto& [options, account, purpose, served] = submission;
-  const Routine& routine = *call.routine;
+  Destination& destination = *bound.destination;
+  const Routine& routine = *bound.call.routine;
   const bool is_batch = purpose == Job::Purpose::kBatch;
   if (!is_batch) intake_->requests.fetch_add(routine.results(), std::memory_order_relaxed);
   const auto job = std::make_shared<Job>(
@@ -355,18 +348,19 @@ Answers Submitter::Replay(Destination& destination, RoutineCall call, StepInputs
                                                   : Placement{&destination};
   if (!Open(*job, options, placement, {}, /*materializes=*/false).ok()) return answers;
   job->AddBytes(routine.sent_bytes());
+  Replay(std::move(bound), job);
+  return answers;
+}
 
+void Submitter::Replay(BoundCall bound, const JobPtr& job) {
+  auto& [destination, call, inputs] = bound;
   Admission admission = {job, {std::make_shared<RoutineStep>(job, std::move(call))}};
   for (const StepInput& input : inputs) input.value->MarkKnown();
   admission.steps[0]->inputs = std::move(inputs);
-  std::unique_lock lock = LockSoon(destination.routine_mutex);
-  if (!destination.is_closed) {
-    destination.actor->Admit(std::move(admission));
-    return answers;
-  }
+  std::unique_lock lock = LockSoon(destination->routine_mutex);
+  if (!destination->is_closed) return destination->actor->Admit(std::move(admission));
   lock.unlock();
   job->Fail(ShutDownError());
-  return answers;
 }
 
 std::vector<Matrix> Submitter::Materialize(absl::Span<const Matrix> matrices,

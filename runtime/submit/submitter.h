@@ -21,6 +21,14 @@
 namespace weir {
 
 using Answers = std::vector<Future<HostMatrix>>;
+using AllAnswers = Future<std::vector<HostMatrix>>;
+
+// A request whose routine is known, in its setting.
+struct BoundCall {
+  Destination* destination;
+  RoutineCall call;
+  StepInputs inputs;
+};
 
 // A runtime's devices, and the one way in which work reaches them. Thread-safe: a call runs on its
 // caller's thread, and callers meet only at a device's commit mutex.
@@ -59,12 +67,11 @@ class Submitter {
   // If `packed` is not null, and the request has a setting, that gets what Request::Packed() gives.
   Answers Submit(absl::Span<const Matrix> matrices, const Submission& submission,
                  std::optional<PackedRequest>* packed = nullptr);
-  // The same for a request whose routine is known, in its setting.
-  Answers Replay(Destination& destination, RoutineCall call, StepInputs inputs,
-                 const Submission& submission);
-  // Opens a job whose work another will do. It has this many bytes of inputs and results.
-  absl::Status OpenWaiting(const JobPtr& job, const SubmitOptions& options, size_t bytes,
-                           Job::Withdraw withdraw);
+  Answers Replay(BoundCall bound, const Submission& submission);
+  // The same as the work of a job that is open.
+  static void Replay(BoundCall bound, const JobPtr& job);
+  // For a job whose work another will do. The actor knows nothing else of it.
+  static void WatchDeadline(const JobPtr& job, Destination& destination);
   Answers Expect(Job& job, size_t results) const;
   std::vector<Matrix> Materialize(absl::Span<const Matrix> matrices, const SubmitOptions& options,
                                   const std::shared_ptr<Account>& account);

@@ -19,3 +19,8 @@ weir_test(
         "@weir_env//:sodium",
     ],
 )
+
+weir_test(
+    name = "shared_lru_test",
+    deps = ["//base"],
+)

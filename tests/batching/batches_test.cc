@@ -1,9 +1,11 @@
 // Plain requests that wait together.
 
+#include <bit>
 #include <functional>
 #include <limits>
 #include <stop_token>
 
+#include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "tests/batching/company.h"
 
@@ -12,7 +14,7 @@ namespace {
 
 using absl::StatusCode;
 
-constexpr int kRequests = 34;  // Two take the turns, and the rest wait.
+const int kRequests = kTurns + 32;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Matrix Rows(int64_t rows, int64_t cols, uint64_t seed) {
@@ -79,11 +81,13 @@ TEST_P(BatchesTest, AfterPrepareTheRequestsThatWaitRunAsOneWithNoFurtherPlan) {
   for (Future<HostMatrix>& answer : answers) ASSERT_OK(answer.Get(kPatience));
   const RuntimeStats after = runtime()->stats();
   EXPECT_EQ(after.batch_sizes.calls, kRequests);
-  EXPECT_EQ(after.batch_sizes.count(), 3);
+  EXPECT_EQ(after.batch_sizes.count(), kTurns + 1);
   EXPECT_EQ(after.plans, before.plans);
   EXPECT_EQ(after.compilations, before.compilations);
   EXPECT_EQ(after.queue_latency.count(), after.request_latency.count());
-  EXPECT_NE(PrometheusText(after).find("weir_batch_size_bucket{le=\"32\"} 3\n"), std::string::npos);
+  EXPECT_NE(PrometheusText(after).find(
+                absl::StrCat("weir_batch_size_bucket{le=\"32\"} ", kTurns + 1, "\n")),
+            std::string::npos);
 }
 
 TEST_P(BatchesTest, WithoutPrepareTheyAreBatchedOnceTheirBucketIsReady) {
@@ -213,8 +217,8 @@ TEST_P(BatchesTest, AWaitingRequestFailsAtOnceWhenItIsCancelledOrLateAndNoOtherD
   for (int i = 2; i < kRequests; i += 3)
     EXPECT_TRUE(Same(answers[i].Get(kPatience), Alone(*runtime(), Score(i, weights))));
   const RuntimeStats stats = runtime()->stats();
-  EXPECT_EQ(stats.cancelled, 12);
-  EXPECT_EQ(stats.expired, 11);
+  EXPECT_EQ(stats.cancelled, (kRequests + 2) / 3);
+  EXPECT_EQ(stats.expired, (kRequests + 1) / 3);
 }
 
 TEST_P(BatchesTest, TenantsAndPrioritiesHaveBatchesOfTheirOwn) {
@@ -233,7 +237,7 @@ TEST_P(BatchesTest, TenantsAndPrioritiesHaveBatchesOfTheirOwn) {
   late.Open();
   for (Future<HostMatrix>& answer : own) EXPECT_OK(answer.Get(kPatience));
   EXPECT_OK(closed.Get(kPatience));
-  EXPECT_EQ(LargestBatch(*runtime()), 16);
+  EXPECT_EQ(LargestBatch(*runtime()), std::bit_ceil<unsigned>((kRequests + 1) / 2 - kUrgentLanes));
 }
 
 TEST_P(BatchesTest, AShutdownDrainsTheWaitingOrCancelsThem) {

@@ -5,10 +5,15 @@
 
 #include <vector>
 
+#include "async/parallel.h"
+#include "runtime/tuning.h"
 #include "tests/serving/holdups.h"
 #include "tests/support/runtime_test.h"
 
 namespace weir {
+
+// A small formula has a turn for each lane. The first requests take those, and the rest wait.
+inline const int kTurns = NormalLanes(CoreCount());
 
 inline Matrix Computed(Runtime& runtime, const Matrix& matrix) {
   Matrix held = runtime.Materialize(matrix);

@@ -2,8 +2,10 @@
 
 #include <atomic>
 #include <stdexcept>
+#include <stop_token>
 #include <thread>
 
+#include "absl/time/clock.h"
 #include "tests/batching/company.h"
 
 namespace weir {
@@ -76,14 +78,42 @@ TEST_P(CompiledTest, CallsThatWaitTogetherKeepTheirOwnScalars) {
     const LateWeights late(*runtime(), MatrixFrom({{3}}));
     ASSERT_OK(w.Assign(late.get()).Get(kPatience));
     std::vector<Future<std::vector<HostMatrix>>> answers;
-    for (int i = 0; i < 10; ++i) answers.push_back(f({HostOf(2, 1, {1, 2}), i}, kOnFirst));
+    for (int i = 0; i < kTurns + 8; ++i) answers.push_back(f({HostOf(2, 1, {1, 2}), i}, kOnFirst));
     ASSERT_OK(w.Assign(MatrixFrom({{100}})).Get(kPatience));
     late.Open();
-    for (int i = 0; i < 10; ++i)
+    for (int i = 0; i < kTurns + 8; ++i)
       ASSERT_EQ(First(std::move(answers[i])), std::vector<double>({3. + i, 6. + i}));
     if (GetParam() == TestDevice::kCuda) absl::SleepFor(absl::Milliseconds(50));
   }
   EXPECT_EQ(LargestBatch(*runtime()), 8);
+}
+
+// A call that finds a turn free runs by its own job, and that must pass the turn on however it
+// ends.
+TEST_P(CompiledTest, CallsThatRunAloneLeaveNoTurnTakenWhenTheyFailOrAreCutShort) {
+  const Matrix table = Computed(*runtime(), MatrixFrom({{10}, {20}}));
+  const Compiled f = Compile({.inputs = {{1, 1, DType::kInt32}}},
+                             [&](Given in) { return Matrices{GatherRows(table, in[0])}; });
+  const auto id = [](double row) { return HostOf(1, 1, {row}, DType::kInt32); };
+  const auto client = [&] {
+    for (int i = 0; i < 100; ++i) {
+      std::stop_source stop;
+      auto stopped = f({id(0)}, {.stop = stop.get_token()});
+      stop.request_stop();
+      const absl::Status cut = stopped.Get(kPatience).status();
+      EXPECT_TRUE(cut.ok() || absl::IsCancelled(cut)) << cut;
+      const absl::Status late =
+          f({id(0)}, {.deadline = absl::Now() + absl::Microseconds(i)}).Get(kPatience).status();
+      EXPECT_TRUE(late.ok() || absl::IsDeadlineExceeded(late)) << late;
+      EXPECT_TRUE(Fails(f({id(2)}).Get(kPatience), StatusCode::kInvalidArgument, "GatherRows"));
+      ASSERT_EQ(First(f({id(i % 2)})), std::vector<double>({10. + 10 * (i % 2)}));
+    }
+  };
+  client();
+  std::vector<std::jthread> clients;
+  for (int i = 0; i <= kTurns; ++i) clients.emplace_back(client);
+  clients.clear();
+  EXPECT_EQ(runtime()->stats().queued, 0);
 }
 
 TEST_P(CompiledTest, AVariableMayBecomeAFormulaOrChangeItsShapeOrFormat) {
