@@ -141,8 +141,9 @@ inline constexpr size_t kMostPromoted = 16;
 
 // Lanes.
 
-// Each spins while it is busy, and its callers need cores too.
-constexpr int NormalLanes(int cores) { return std::clamp(cores / 2, 2, 8); }
+// Each spins while it is busy. Its callers and the actor need cores too, and a lane that has to
+// share one stalls its requests for a time slice.
+constexpr int NormalLanes(int cores) { return std::clamp(cores * 3 / 8, 2, 8); }
 inline constexpr int kUrgentLanes = 2;
 // For routines that are not short, at normal priority: one runs while the other is answered and
 // filled again. The other priorities have one each.

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
-#include <deque>
 #include <iterator>
 #include <limits>
+#include <list>
 #include <stop_token>
 #include <utility>
 
@@ -17,6 +17,9 @@
 
 namespace weir {
 namespace {
+
+// Members go in and out by splicing. An allocation can sleep, and so must not hold up the mutex.
+using Waiting = std::list<MemberPtr>;
 
 // What some requests of one family add up to.
 class Tally {
@@ -82,7 +85,7 @@ struct Batcher::Queue {
   const int most_turns;
   const Company company;
   // The batcher's mutex guards these.
-  std::deque<MemberPtr> waiting;
+  Waiting waiting;
   size_t withdrawn = 0;  // Since the waiting were last looked through.
   // A turn looks at only twice as many as the last could take.
   size_t reach = kFirstReach;
@@ -174,6 +177,7 @@ void Batcher::Enter(const MemberPtr& member, const Call& call, const SubmitOptio
     return;
   member->AddBytes(member->known->bytes);
   const int most_turns = TurnsFor(*member, options);
+  Waiting own = {member};
 
   std::unique_lock lock = LockSoon(mutex_);
   if (is_stopped_) {
@@ -192,7 +196,7 @@ void Batcher::Enter(const MemberPtr& member, const Call& call, const SubmitOptio
   }
   if (turns->queue == nullptr)
     turns->queue = std::make_shared<Queue>(name, most_turns, call.residents, options, account);
-  turns->queue->waiting.push_back(member);
+  turns->queue->waiting.splice(turns->queue->waiting.end(), own);
   lock.unlock();
   Submitter::WatchDeadline(member, destination);
   if (has_turn) Continue(name, LockSoon(mutex_), member.get(), call.own);
@@ -281,20 +285,26 @@ void Batcher::Continue(const Key& name, std::unique_lock<std::mutex> lock, const
     queue = turns.queue;
     const size_t count = std::min(queue->waiting.size(), queue->reach);
     queue->reach = std::max(queue->reach, 2 * count);
-    std::move(queue->waiting.begin(), queue->waiting.begin() + count, std::back_inserter(members));
-    queue->waiting.erase(queue->waiting.begin(), queue->waiting.begin() + count);
+    Waiting taken;
+    if (count == queue->waiting.size()) {
+      taken.swap(queue->waiting);
+    } else {
+      taken.splice(taken.end(), queue->waiting, queue->waiting.begin(),
+                   std::next(queue->waiting.begin(), count));
+    }
     const bool is_stopped = is_stopped_;
     lock.unlock();
+    members.assign(std::make_move_iterator(taken.begin()), std::make_move_iterator(taken.end()));
     for (const MemberPtr& member : is_stopped ? Members(members) : Members())
       member->Fail(ShutDownError());
     std::erase_if(members, IsGone);
   }
   const BatchPtr batch = Form(queue, members);
   if (!members.empty()) {
+    Waiting left(std::make_move_iterator(members.begin()), std::make_move_iterator(members.end()));
     lock = LockSoon(mutex_);
     queue->reach = 2 * batch->members.size();
-    queue->waiting.insert(queue->waiting.begin(), std::make_move_iterator(members.begin()),
-                          std::make_move_iterator(members.end()));
+    queue->waiting.splice(queue->waiting.begin(), left);
     lock.unlock();
   }
   queue = nullptr;  // Whoever has an answer must find it gone.
@@ -448,7 +458,7 @@ void Batcher::Retry(const Batch& failed) {
 }
 
 void Batcher::Withdraw(const Key& name) {
-  std::vector<MemberPtr> gone;  // These two outlive the lock.
+  Waiting gone;  // These two outlive the lock.
   std::vector<std::stop_source> unwanted;
   std::unique_lock lock(mutex_);
   const auto found = turns_.find(name);
@@ -456,9 +466,10 @@ void Batcher::Withdraw(const Key& name) {
   Queue& queue = *found->second.queue;
   if (2 * ++queue.withdrawn > queue.waiting.size()) {
     queue.withdrawn = 0;
-    for (MemberPtr& member : std::exchange(queue.waiting, {}))
-      IsGone(member) ? gone.push_back(std::move(member))
-                     : queue.waiting.push_back(std::move(member));
+    for (auto next = queue.waiting.begin(); next != queue.waiting.end();) {
+      if (const auto member = next++; IsGone(*member))
+        gone.splice(gone.end(), queue.waiting, member);
+    }
   }
   for (const BatchPtr& batch : queue.stoppable) {
     if (std::ranges::all_of(batch->members, IsGone)) unwanted.push_back(batch->stop);
@@ -510,14 +521,12 @@ void Batcher::Stop(absl::Time end) {
     lock.lock();
   }
   is_stopped_ = true;
-  std::vector<std::deque<MemberPtr>> left;
+  Waiting left;
   for (const auto& [name, turns] : turns_) {
-    if (turns.queue != nullptr) left.push_back(std::exchange(turns.queue->waiting, {}));
+    if (turns.queue != nullptr) left.splice(left.end(), turns.queue->waiting);
   }
   lock.unlock();
-  for (const std::deque<MemberPtr>& members : left) {
-    for (const MemberPtr& member : members) member->Fail(ShutDownError());
-  }
+  for (const MemberPtr& member : left) member->Fail(ShutDownError());
   planners_.Stop();
 }
 

@@ -6,6 +6,7 @@
 #include <bitset>
 #include <memory>
 #include <mutex>
+#include <shared_mutex>
 #include <vector>
 
 #include "base/sightings.h"
@@ -35,8 +36,8 @@ struct Destination {
   // Requests commit one at a time, so each depends only on earlier ones and none waits in a circle.
   // The actor never takes this.
   std::mutex commit_mutex;
-  // A routine reads only what is finished, and so takes this one instead.
-  std::mutex routine_mutex;
+  // A routine reads only what is finished, and so takes this one instead, shared.
+  alignas(64) std::shared_mutex routine_mutex;
   bool is_closed = false;  // Changed under both.
 };
 

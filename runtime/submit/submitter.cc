@@ -190,7 +190,7 @@ absl::Status Submitter::Open(Job& job, const SubmitOptions& options,
 
 void Submitter::WatchDeadline(const JobPtr& job, Destination& destination) {
   if (!job->deadline().has_value()) return;
-  const auto lock = LockSoon(destination.routine_mutex);
+  const std::shared_lock lock(destination.routine_mutex);
   if (!destination.is_closed) destination.actor->Admit({.job = job});
 }
 
@@ -257,8 +257,13 @@ absl::Status Submitter::Start(absl::Span<const Matrix> results, const SubmitOpti
     job->NoteHeldUp(/*only_for_loops=*/true);
   }
 
-  const auto lock =
-      LockSoon(request.is_routine() ? destination.routine_mutex : destination.commit_mutex);
+  std::shared_lock as_routine(destination.routine_mutex, std::defer_lock);
+  std::unique_lock<std::mutex> committing;
+  if (request.is_routine()) {
+    as_routine.lock();
+  } else {
+    committing = LockSoon(destination.commit_mutex);
+  }
   if (destination.is_closed) return ShutDownError();
   if (!request.is_routine()) {
     WEIR_RETURN_IF_ERROR(request.ReserveQuota());
@@ -357,7 +362,7 @@ void Submitter::Replay(BoundCall bound, const JobPtr& job) {
   Admission admission = {job, {std::make_shared<RoutineStep>(job, std::move(call))}};
   for (const StepInput& input : inputs) input.value->MarkKnown();
   admission.steps[0]->inputs = std::move(inputs);
-  std::unique_lock lock = LockSoon(destination->routine_mutex);
+  std::shared_lock lock(destination->routine_mutex);
   if (!destination->is_closed) return destination->actor->Admit(std::move(admission));
   lock.unlock();
   job->Fail(ShutDownError());

@@ -220,8 +220,8 @@ TEST_P(FusedSearchTest, IsReplayedWithoutCaptureAndGivesEachQueryItsOwnAnswer) {
   for (const int64_t k : {1, 10, 3000}) {
     const int64_t before = serving->stats().replays;
     for (const double bound : {0.9, -0.5, -0.999, 0.9, 0.0, -2.0, 0.9, -0.9}) {
-      // The results must fit a routine's outbox.
-      const Matrix queries = FromHost(RandomHost(k > 1000 ? 8 : 32, 36, ++seed, DType::kHalf));
+      // So long a step is packed only if it could be batched, and for that its results must be few.
+      const Matrix queries = FromHost(RandomHost(k > 1000 ? 2 : 32, 36, ++seed, DType::kHalf));
       std::vector<double> first = serving.Cells(search(queries, bound, k));
       first.resize(k);
       EXPECT_EQ(first, apart.Cells(search(Slice(queries, {0, 1}), bound, k))) << bound;
