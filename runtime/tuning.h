@@ -179,7 +179,7 @@ constexpr size_t MostUnsentRows(size_t rows, size_t row_bytes) {
 // The actor asks the driver how full the card is, and gives memory back if it is short.
 inline constexpr std::chrono::seconds kTidyInterval{1};
 constexpr bool IsCardShort(size_t free_bytes, size_t total) { return free_bytes < total / 32; }
-// Asking can hold up launches, so it does not unless it has this much to give.
+// Asking could hold up launches, so under steady traffic it does only if it has this much to give.
 constexpr size_t LeastBytesToGiveBack(size_t budget) { return budget / 256; }
 inline constexpr double kTrimmedWhenCardIsShort = 0.5;  // Of the cached bytes.
 // Host cells that the actor leaves to another thread to free.

@@ -394,7 +394,7 @@ void DeviceActor::Tidy() {
   const size_t idle_bytes =
       pool.spare_bytes() + state_->tiers->cached_bytes() + device_->SlackBytes();
   bool is_short = false;
-  if (idle_bytes >= LeastBytesToGiveBack(pool.budget())) {
+  if (!lanes_->keeps_any_lease() || idle_bytes >= LeastBytesToGiveBack(pool.budget())) {
     const DeviceInfo info = device_->Describe();
     is_short = IsCardShort(info.free_bytes, info.total_bytes);
   }
