@@ -1,5 +1,6 @@
 // The operators of data work, on inputs that are on the device.
 
+#include <cmath>
 #include <functional>
 #include <map>
 #include <string>
@@ -16,8 +17,11 @@ using weir::Matrix;
 struct DataInputs {
   Matrix Columns(int64_t begin, int64_t end) const { return Slice(x, {0, x.rows()}, {begin, end}); }
   Matrix Held(const Matrix& matrix) const { return Resident(*runtime, matrix); }
+  weir::HostMatrix FirstColumn(const Matrix& matrix) const {
+    return Must(runtime->Submit(Slice(matrix, {0, matrix.rows()}, {0, 1})).Get());
+  }
 
-  std::unique_ptr<weir::Runtime> runtime = CudaRuntime();
+  std::unique_ptr<weir::Runtime> runtime;
   Matrix x = Held(weir::RandomUniform(1'000'000, 32, {1, DType::kFloat}));
   Matrix square = Held(weir::RandomUniform(1024, 1024, {2, DType::kDouble}) - 0.5);
   Matrix column = Held(Columns(0, 1));
@@ -47,8 +51,16 @@ const bool kRegistered = [] {
       {"log_det", [](In in) { return SignedLogDet(in.square).log_abs; }}};
   for (const auto& [name, formula] : formulas) {
     Register("data/" + name, 31, [formula](benchmark::State& state) {
-      const DataInputs in;
+      const DataInputs in = {CudaRuntime()};
       Measure(state, {OnWeir(*in.runtime, [&] { in.Held(formula(in)); })});
+      const weir::HostMatrix actual = in.FirstColumn(formula(in));
+      const DataInputs on_cpu = {Must(weir::Runtime::Create({.device = weir::DeviceKind::kCpu}))};
+      const weir::HostMatrix expected = on_cpu.FirstColumn(formula(on_cpu));
+      CheckNear(actual.shape().cells(), expected.shape().cells(), 0);
+      for (int64_t i = 0; i < expected.rows(); ++i) {
+        const double cell = expected.at(i, 0);
+        if (actual.at(i, 0) != cell) CheckNear(actual.at(i, 0), cell, 1e-4 * (1 + std::abs(cell)));
+      }
     });
   }
   return true;

@@ -1,4 +1,4 @@
-// How a call becomes a job, a request and an admission.
+// How a call becomes a job that has a device.
 
 #ifndef WEIR_RUNTIME_SUBMIT_SUBMITTER_H_
 #define WEIR_RUNTIME_SUBMIT_SUBMITTER_H_
@@ -15,12 +15,11 @@
 #include "planner/options.h"
 #include "runtime/jobs/account.h"
 #include "runtime/submit/feasibility.h"
-#include "runtime/submit/placement.h"
-#include "runtime/submit/request.h"
+#include "runtime/submit/loop_cutter.h"
+#include "runtime/submit/starter.h"
 
 namespace weir {
 
-using Answers = std::vector<Future<HostMatrix>>;
 using AllAnswers = Future<std::vector<HostMatrix>>;
 
 // A request whose routine is known, in its setting.
@@ -59,7 +58,9 @@ class Submitter {
   absl::StatusOr<Destination*> DestinationFor(const SubmitOptions& options);
   // The devices that a request with these options may go to. Never none.
   absl::StatusOr<std::vector<Destination*>> CandidatesFor(const SubmitOptions& options);
-  PlanOptions PlanOptionsFor(const Destination& destination, const Account& account) const;
+  PlanOptions PlanOptionsFor(const Destination& destination, const Account& account) const {
+    return starter_.PlanOptionsFor(destination, account);
+  }
 
   // Nothing if the request's device is still to be chosen, or if it follows a caller's stream.
   std::optional<PlanSetting> SettingOf(const Submission& submission);
@@ -72,13 +73,13 @@ class Submitter {
   static void Replay(BoundCall bound, const JobPtr& job);
   // For a job whose work another will do. The actor knows nothing else of it.
   static void WatchDeadline(const JobPtr& job, Destination& destination);
-  Answers Expect(Job& job, size_t results) const;
+  Answers Expect(Job& job, size_t results) const { return starter_.Expect(job, results); }
   std::vector<Matrix> Materialize(absl::Span<const Matrix> matrices, const SubmitOptions& options,
                                   const std::shared_ptr<Account>& account);
   // For the runtime's own needs: materialises each result whole on DestinationFor(options), and
   // passes no throttle.
   Held Hold(absl::Span<const Matrix> results, const SubmitOptions& options);
-  Future<void> Ready(const Matrix& materialized);
+  Future<void> Ready(const Matrix& materialized) { return starter_.Ready(materialized); }
 
   // A job with one result, which has passed the runtime's queue, for a step that is to come.
   absl::StatusOr<JobPtr> OpenJob(absl::FunctionRef<bool()> would_be_held_up);
@@ -90,8 +91,8 @@ class Submitter {
 
   // For a caller that is about to use the matrices' keys, and does not submit them.
   void SettleKeys(absl::Span<const Matrix> matrices, const SubmitOptions& options) {
-    CutLoop(*Settle(matrices, {}, *own_account_), options, own_account_,
-            *DestinationFor(options).value_or(&destinations_.front()));
+    loops_.Cut(*Settle(matrices, {}, *own_account_), options, own_account_,
+               *DestinationFor(options).value_or(&destinations_.front()));
   }
   // As weir::SettledCopies, which leaves `matrix` as it is.
   std::vector<Matrix> SettledCopiesOf(const Matrix& matrix) {
@@ -109,21 +110,6 @@ class Submitter {
   // It fails only if the request is no longer wanted.
   absl::StatusOr<LoopWatch> Settle(absl::Span<const Matrix> matrices, const SubmitOptions& options,
                                    const Account& account, bool has_leases = false);
-  // As the public one, for a call that may be cancelled. Its arguments must outlive the result.
-  PlanOptions PlanOptionsFor(const Destination& destination, const Account& account,
-                             const SubmitOptions& options) const;
-  // Gives a loop's state stand-ins, if it is due for them.
-  void CutLoop(const LoopWatch& loop, const SubmitOptions& options,
-               std::shared_ptr<Account> account, Destination& destination);
-
-  // Plans and admits `results`. Unless they are a routine, or there is an error, it calls `finish`
-  // in between, for whatever is to become of the roots.
-  enum class Roots : uint8_t { kSent, kHeld, kRead };
-  absl::Status Start(absl::Span<const Matrix> results, const SubmitOptions& options,
-                     const JobPtr& job, Placement& placement, Roots use,
-                     absl::FunctionRef<void(Request&)> finish,
-                     std::optional<PackedRequest>* packed = nullptr);
-  StartedBranches StartBranches(const SubmitOptions& options, Job& job, Placement& placement);
   absl::StatusOr<Placement> Place(absl::Span<const Matrix> results, const SubmitOptions& options,
                                   const Account& account,
                                   Job::Purpose purpose = Job::Purpose::kResults);
@@ -131,28 +117,16 @@ class Submitter {
                     const absl::StatusOr<Placement>& placement, absl::Span<const Matrix> results,
                     bool materializes);
 
-  void StartSent(absl::Span<const Matrix> results, const SubmitOptions& options, const JobPtr& job,
-                 Placement& placement, std::optional<PackedRequest>* packed = nullptr);
-  std::vector<Matrix> StartHeld(absl::Span<const Matrix> results, const SubmitOptions& options,
-                                const JobPtr& job, Placement& placement);
-  // A matrix that fails keeps none of its panels, nor a sparse value that was past its quota.
-  void ReleaseIfFailed(const Matrix& held, ValueStore& store);
-  // Answers the job once they are all computed, or have failed.
-  void AnswerWhenReady(absl::Span<const Matrix> materialized, JobPtr job);
-  Future<void> AllReady(absl::Span<const Matrix> materialized);
-
   Options options_;  // Constant once it is constructed.
   MethodHints hints_;
   const std::shared_ptr<Intake> intake_;
   const std::shared_ptr<Account> own_account_;
   std::deque<Destination> destinations_;
+  Starter starter_;
+  LoopCutter loops_;
   Room room_;  // Constant once it is constructed.
   std::atomic<bool> is_shut_down_ = false;
 };
-
-// A Matrix with no inputs, whose value is `attachment`'s.
-Matrix HeldMatrix(const Shape& shape, const Key& key, Anchors anchors, Attachment attachment,
-                  std::shared_ptr<const void> payload = nullptr);
 
 }  // namespace weir
 
