@@ -139,15 +139,15 @@ std::optional<int> ReplayLane::QueueFor(size_t inputs_hash) const {
              : std::nullopt;
 }
 
-bool ReplayLane::TryAdding(StepPtr& step) {
+bool ReplayLane::TryAdding(StepPtr& step, int most_ahead) {
   const Routine& routine = *CallOf(*step).routine;
   const size_t scratch_bytes = routine.scratch_bytes();
   // The kept lease covers them. If the lane let go of them, the caller's next request would have to
   // fetch each one's counts back from that core.
   StepInputs inputs;
   const auto lock = LockSoon(handover_mutex_);
-  if (inputs_hash_ == 0 || scratch_bytes == 0 || scratch_bytes > scratch_bytes_ ||
-      !std::ranges::equal(step->inputs, inputs_, {}, ValueOf))
+  if (inputs_hash_ == 0 || pending_ > most_ahead || scratch_bytes == 0 ||
+      scratch_bytes > scratch_bytes_ || !std::ranges::equal(step->inputs, inputs_, {}, ValueOf))
     return false;
   // An idle lane is not using its pinned memory, and the cells are in this core's cache.
   const bool is_staged =
@@ -333,9 +333,10 @@ bool ReplayLanes::TryHandingOver(StepPtr& step) {
     best = &entries_[i].lane;
     shortest = *queue;
   }
-  // A direct call does not wait for its tenant's turn, so long ones must not queue up.
-  return best != nullptr && (shortest == 0 || (kind.is_short && !has_free(kind))) &&
-         best->TryAdding(step);
+  // A direct call does not wait for its tenant's turn, so long ones must not queue up. A short one
+  // that has just lost an idle lane to another caller is still quicker there than by the actor.
+  const bool may_queue = kind.is_short && (shortest == 0 || !has_free(kind));
+  return best != nullptr && best->TryAdding(step, may_queue ? kMostPendingOnLane - 1 : 0);
 }
 
 }  // namespace weir

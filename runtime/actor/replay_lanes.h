@@ -65,8 +65,9 @@ class ReplayLane {
   // For any thread. How many routines a direct call would wait for; nothing if it would not be
   // taken.
   std::optional<int> QueueFor(size_t inputs_hash) const;
-  // Takes `step` only if it says yes.
-  bool TryAdding(StepPtr& step);
+  // Takes `step` only if it says yes, which it does not if it would wait for more routines than
+  // this.
+  bool TryAdding(StepPtr& step, int most_ahead);
 
  private:
   struct LeasedRun;

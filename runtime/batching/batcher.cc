@@ -68,9 +68,14 @@ Answers Failures(const Member& member, const absl::Status& cause) {
   return answers;
 }
 
-// A job that is being cancelled has a cause of its own, and one of a closed tenant is counted.
-void PassOn(Job& job, size_t result, const Result<HostMatrix>& outcome) {
+// The tenant cancels its jobs one by one, and may not have reached this one.
+void CancelIfClosed(Job& job) {
   if (job.account().closed().stop_requested()) job.Cancel(job.account().ClosedError());
+}
+
+// A job that is being cancelled has a cause of its own.
+void PassOn(Job& job, size_t result, const Result<HostMatrix>& outcome) {
+  CancelIfClosed(job);
   if (job.cancellation() == nullptr) job.Answer(result, outcome);
 }
 
@@ -80,6 +85,16 @@ struct Batcher::Queue {
   Queue(const Key& name, int most_turns, const NodeRefs& residents, const SubmitOptions& options,
         std::shared_ptr<Account> account)
       : name(name), most_turns(most_turns), company(residents, options, std::move(account)) {}
+
+  // Requires the batcher's mutex.
+  Waiting TakeFirst() {
+    const size_t count = std::min(waiting.size(), reach);
+    reach = std::max(reach, 2 * count);
+    if (count == waiting.size()) return std::exchange(waiting, {});
+    Waiting first;
+    first.splice(first.end(), waiting, waiting.begin(), std::next(waiting.begin(), count));
+    return first;
+  }
 
   const Key name;
   const int most_turns;
@@ -194,38 +209,52 @@ void Batcher::Enter(const MemberPtr& member, const Call& call, const SubmitOptio
     lock = LockSoon(mutex_);
     turns = &turns_[name];
   }
-  if (turns->queue == nullptr)
-    turns->queue = std::make_shared<Queue>(name, most_turns, call.residents, options, account);
-  turns->queue->waiting.splice(turns->queue->waiting.end(), own);
-  lock.unlock();
-  Submitter::WatchDeadline(member, destination);
+  const absl::Status queued = CatchExceptions([&] {
+    if (turns->queue == nullptr)
+      turns->queue = std::make_shared<Queue>(name, most_turns, call.residents, options, account);
+    turns->queue->waiting.splice(turns->queue->waiting.end(), own);
+    lock.unlock();
+    Submitter::WatchDeadline(member, destination);
+    return absl::OkStatus();
+  });
+  if (lock.owns_lock()) lock.unlock();
+  if (!queued.ok()) member->Fail(queued);
   if (has_turn) Continue(name, LockSoon(mutex_), member.get(), call.own);
+}
+
+std::optional<BoundCall> Batcher::TryBindingAlone(const MemberPtr& member,
+                                                  const NodeRefs& residents,
+                                                  const Submission& as_batch) {
+  const KnownFormula& known = *member->known;
+  if (auto bound = known.runner.TryBinding(*submitter_, member->operands, residents, as_batch))
+    return bound;
+  const Stackers::EntryPtr entry = stackers_.Find(known, BucketOf({&member, 1}));
+  const Stacker& stacker = entry->stacker;
+  if (!entry->is_ready || !stacker.IsFilledBy(*member)) return std::nullopt;
+  return stacker.runner().TryBinding(*submitter_, stacker.Stack({&member, 1}), residents, as_batch);
 }
 
 // With several devices, a job must be made with its booking.
 bool Batcher::TryRunningAlone(const MemberPtr& member, const Key& name, const NodeRefs& residents,
                               const Submission& as_batch) {
   if (submitter_->destinations().size() > 1) return false;
-  const KnownFormula& known = *member->known;
-  std::optional<BoundCall> bound =
-      known.runner.TryBinding(*submitter_, member->operands, residents, as_batch);
-  if (!bound.has_value()) {
-    const Stackers::EntryPtr entry = stackers_.Find(known, BucketOf({&member, 1}));
-    const Stacker& stacker = entry->stacker;
-    if (entry->is_ready && stacker.IsFilledBy(*member))
-      bound = stacker.runner().TryBinding(*submitter_, stacker.Stack({&member, 1}), residents,
-                                          as_batch);
-  }
-  const auto pass_turn_on = [weak = weak_from_this(), name] {
+  const auto pass_turn_on = [weak = weak_from_this(), name, job = member.get()] {
+    if (job->cancellation() == nullptr) job->account().intake().batch_sizes.Add(1);
     if (const auto self = weak.lock())
       self->Continue(name, LockSoon(self->mutex_), nullptr, nullptr);
   };
-  if (!bound.has_value() || !member->TryRunningAtEnd(pass_turn_on)) return false;
-  as_batch.account->intake().batch_sizes.Add(1);
-  member->set_share(as_batch.account->share(0));
-  member->NoteAdmitted();
-  Submitter::Replay(*std::move(bound), member);
-  return true;
+  bool job_has_turn = false;
+  const absl::Status started = CatchExceptions([&] {
+    std::optional<BoundCall> bound = TryBindingAlone(member, residents, as_batch);
+    job_has_turn = bound.has_value() && member->TryRunningAtEnd(pass_turn_on);
+    if (!job_has_turn) return absl::OkStatus();
+    member->set_share(as_batch.account->share(0));
+    member->NoteAdmitted();
+    Submitter::Replay(*std::move(bound), member);
+    return absl::OkStatus();
+  });
+  if (!started.ok()) member->Fail(started);
+  return job_has_turn;
 }
 
 int Batcher::TurnsFor(const Member& member, const SubmitOptions& options) const {
@@ -270,46 +299,50 @@ void Batcher::EndTurn(const Key& name, std::unique_lock<std::mutex> lock) {
   for (Promise<void>& promise : idle) promise.Set(absl::OkStatus());
 }
 
-// Every caller needs the mutex, so the members are looked at only once it is let go.
+// Every caller needs the mutex, so the members are looked at only once it is let go. Other turns
+// may find the queue empty meanwhile, and end. So whoever puts members back takes those turns
+// again.
 void Batcher::Continue(const Key& name, std::unique_lock<std::mutex> lock, const Job* caller,
                        const OwnGraph* own) {
-  QueuePtr queue;
-  std::vector<MemberPtr> members;
-  while (members.empty()) {
-    queue = nullptr;  // The turn keeps it.
-    if (!lock.owns_lock()) lock.lock();
+  for (bool has_turn = true; has_turn;) {
+    if (!lock.owns_lock()) lock = LockSoon(mutex_);
     const Turns& turns = turns_.at(name);
     if (turns.queue == nullptr || turns.queue->waiting.empty() ||
         turns.taken > turns.queue->most_turns)
       return EndTurn(name, std::move(lock));
-    queue = turns.queue;
-    const size_t count = std::min(queue->waiting.size(), queue->reach);
-    queue->reach = std::max(queue->reach, 2 * count);
-    Waiting taken;
-    if (count == queue->waiting.size()) {
-      taken.swap(queue->waiting);
-    } else {
-      taken.splice(taken.end(), queue->waiting, queue->waiting.begin(),
-                   std::next(queue->waiting.begin(), count));
-    }
+    QueuePtr queue = turns.queue;
+    Waiting taken = queue->TakeFirst();
     const bool is_stopped = is_stopped_;
     lock.unlock();
-    members.assign(std::make_move_iterator(taken.begin()), std::make_move_iterator(taken.end()));
-    for (const MemberPtr& member : is_stopped ? Members(members) : Members())
-      member->Fail(ShutDownError());
-    std::erase_if(members, IsGone);
+    for (const MemberPtr& member : taken)
+      is_stopped ? member->Fail(ShutDownError()) : CancelIfClosed(*member);
+    taken.remove_if(IsGone);
+    if (taken.empty()) continue;
+
+    const absl::StatusOr<BatchPtr> formed = CatchExceptions([&]() -> absl::StatusOr<BatchPtr> {
+      std::vector<MemberPtr> members(taken.begin(), taken.end());
+      return Form(queue, members);
+    });
+    if (!formed.ok()) {
+      for (const MemberPtr& member : taken) member->Fail(formed.status());
+      continue;
+    }
+    const BatchPtr& batch = *formed;
+    taken.erase(taken.begin(), std::next(taken.begin(), std::ssize(batch->members)));
+    has_turn = false;
+    if (!taken.empty()) {
+      lock = LockSoon(mutex_);
+      queue->reach = 2 * batch->members.size();
+      queue->waiting.splice(queue->waiting.begin(), taken);
+      int& turns_taken = turns_.at(name).taken;
+      has_turn = turns_taken < queue->most_turns;
+      if (has_turn) ++turns_taken;
+      lock.unlock();
+    }
+    queue = nullptr;  // Whoever has an answer must find it gone.
+    const bool is_callers = batch->stacked == nullptr && batch->members[0].get() == caller;
+    Start(batch, /*may_plan=*/caller != nullptr && !has_turn, is_callers ? own : nullptr);
   }
-  const BatchPtr batch = Form(queue, members);
-  if (!members.empty()) {
-    Waiting left(std::make_move_iterator(members.begin()), std::make_move_iterator(members.end()));
-    lock = LockSoon(mutex_);
-    queue->reach = 2 * batch->members.size();
-    queue->waiting.splice(queue->waiting.begin(), left);
-    lock.unlock();
-  }
-  queue = nullptr;  // Whoever has an answer must find it gone.
-  const bool is_callers = batch->stacked == nullptr && batch->members[0].get() == caller;
-  Start(batch, /*may_plan=*/caller != nullptr, is_callers ? own : nullptr);
 }
 
 // A lone request is padded only if requests of its family come in several sizes.

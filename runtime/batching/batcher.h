@@ -22,7 +22,8 @@ namespace weir {
 // When a batch ends, its turn takes what has arrived meanwhile. So a queue with waiting requests
 // always has a turn that will come back for them.
 //
-// A batch that fails is run again in halves, and in the end each request as it was written.
+// A batch that fails is run again in halves, and in the end each request as it was written. One
+// that ran alone had no company and no padding, so its failure is its own.
 class Batcher : public std::enable_shared_from_this<Batcher> {
  public:
   // One request, by its formula. `own` may be null.
@@ -74,8 +75,11 @@ class Batcher : public std::enable_shared_from_this<Batcher> {
   Future<void> OpenLanes(const SubmitOptions& options);
   void Withdraw(const Key& name);
 
+  std::optional<BoundCall> TryBindingAlone(const MemberPtr& member, const NodeRefs& residents,
+                                           const Submission& as_batch);
+
   // Each of these has one of the turns, and passes it on or ends it. The first keeps it if it
-  // fails.
+  // says no.
   bool TryRunningAlone(const MemberPtr& member, const Key& name, const NodeRefs& residents,
                        const Submission& as_batch);
   void Continue(const Key& name, std::unique_lock<std::mutex> lock, const Job* caller,

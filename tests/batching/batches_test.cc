@@ -240,6 +240,29 @@ TEST_P(BatchesTest, TenantsAndPrioritiesHaveBatchesOfTheirOwn) {
   EXPECT_EQ(LargestBatch(*runtime()), std::bit_ceil<unsigned>((kRequests + 1) / 2 - kUrgentLanes));
 }
 
+TEST_P(BatchesTest, ATenantMayCloseOnABacklogOfManyBatches) {
+  const TestRuntime small(GetParam(), {.device_memory = 1 << 20});
+  const Matrix weights = Computed(*small, Rows(1, 8192, 1));  // Four rows make a batch.
+  const std::unique_ptr<Tenant> tenant =
+      small->CreateTenant({.name = "leaver", .queued_requests = 4000});
+  const auto ask = [&](const Matrix& w) {
+    return tenant->Submit(Max(Rows(1, 1, 1) * w, Axis::kEachRow), {.device = 0});
+  };
+  ASSERT_OK(small->Prepare({Max(Rows(1, 1, 1) * weights, Axis::kEachRow)}).Get(kPatience));
+  for (int i = 0; i < 4; ++i) ASSERT_OK(ask(weights).Get(kPatience));
+  const LateWeights late(*small, weights);
+  std::vector<Future<HostMatrix>> answers;
+  for (int i = 0; i < 3000; ++i) answers.push_back(ask(late.get()));
+  late.Open();
+  ASSERT_OK(answers[kTurns].Get(kPatience));
+  ASSERT_OK(tenant->Close().Get(kPatience));
+  for (size_t i = kTurns + 1; i < answers.size(); ++i) {
+    const absl::StatusOr<HostMatrix> answer = answers[i].Get(kPatience);
+    ASSERT_TRUE(answer.ok() || Fails(answer, StatusCode::kCancelled, "leaver")) << answer.status();
+  }
+  EXPECT_EQ(small->stats().queued, 0);
+}
+
 TEST_P(BatchesTest, AShutdownDrainsTheWaitingOrCancelsThem) {
   for (const bool drains : {true, false}) {
     const TestRuntime own(GetParam());
