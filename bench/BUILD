@@ -33,6 +33,7 @@ cuda_library(
 )
 
 BENCHMARKS = {
+    "algebra": [],
     "algorithms": ["//examples:models"],
     "attention": [],
     "bags": [],

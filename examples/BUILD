@@ -8,10 +8,12 @@ package(default_visibility = [
 
 # Each with what it needs besides :cli and :models.
 EXAMPLES = {
+    "als": [],
     "conjugate_gradients": [],
     "describe": [],
     "embed": [":bert"],
     "features": ["//:dnn"],
+    "glm": [],
     "kmeans": [],
     "least_squares": [],
     "logistic": [":training"],

@@ -44,8 +44,17 @@ Matrix MatrixOf(NodePtr node) {
   return matrix;
 }
 
-const NodePtr& NodeOf(const Matrix& matrix) {
+const NodePtr& WrittenNodeOf(const Matrix& matrix) {
   return matrix.node_ != nullptr ? matrix.node_ : UnsetNode();
+}
+
+const NodePtr& NodeOf(const Matrix& matrix) { return FormOrSelf(WrittenNodeOf(matrix)); }
+
+// Only what algebra could look through is worth the trouble. Whichever handle goes next is then
+// the one that is not counted.
+void Relinquish(const Matrix& temporary) {
+  Node& node = *WrittenNodeOf(temporary);
+  if (node.linearity().has_terms() && !node.is_drop_paid_.exchange(true)) node.DropHandle();
 }
 
 Nodes NodesOf(absl::Span<const Matrix> matrices) {
@@ -80,14 +89,15 @@ Matrix& Matrix::operator=(Matrix other) noexcept {
 }
 
 Matrix::~Matrix() {
-  if (node_ != nullptr) node_->DropHandle();
+  if (node_ == nullptr || (node_->is_drop_paid_ && node_->is_drop_paid_.exchange(false))) return;
+  node_->DropHandle();
 }
 
-const absl::Status& Matrix::status() const { return NodeOf(*this)->status(); }
-const Shape& Matrix::shape() const { return NodeOf(*this)->shape(); }
+const absl::Status& Matrix::status() const { return WrittenNodeOf(*this)->status(); }
+const Shape& Matrix::shape() const { return WrittenNodeOf(*this)->shape(); }
 
 std::string Matrix::ToString() const {
-  const Node* node = NodeOf(*this).get();
+  const Node* node = WrittenNodeOf(*this).get();
   if (!node->status().ok()) return node->status().ToString();
   if (node->kind() == Op::kOutput) node = node->inputs()[0].get();
   return absl::StrCat(DescribeCall(node->name(), node->inputs()), " -> ", weir::ToString(shape()));

@@ -77,6 +77,8 @@ Node::Node(Description&& description) : description_(std::move(description)) {
   key_.store(&built_key(), std::memory_order_relaxed);
   is_view_ = def().ViewOffset(*this).has_value();
   is_leaf_ = inputs().empty() ? kind() != Op::kStandIn : is_view_ && inputs()[0]->is_leaf_;
+  linearity_ = Linearity::Of(*this);
+  bool is_open = linearity_.invites_algebra;
   Anchors& anchors = description_.anchors;
   outline_ = reinterpret_cast<uintptr_t>(&def());
   const auto sketch = [this](uint64_t word) {
@@ -91,7 +93,9 @@ Node::Node(Description&& description) : description_(std::move(description)) {
     input->needs_.fetch_add(1, std::memory_order_relaxed);
     height_ = std::max(height_, input->height_ + 1);
     if (kind() != Op::kCall) Join(anchors, input->anchors());
+    is_open |= !input->is_closed();
   }
+  if (is_open) fate_.store(Fate::kOpen, std::memory_order_relaxed);
 
   if (description_.is_unique) {
     anchor_owner_ = std::make_unique<AnchorOwner>();
@@ -103,6 +107,7 @@ Node::Node(Description&& description) : description_(std::move(description)) {
 
 Node::~Node() {
   delete version_.load();
+  if (has_handle_on_form_) form_->node->DropHandle();
   StopNeedingInputs();
   // The outermost destructor on this thread takes over the inputs of all that it causes.
   static thread_local Nodes* orphans = nullptr;
@@ -119,7 +124,43 @@ Node::~Node() {
   orphans = nullptr;
 }
 
+bool Node::Close() {
+  if (is_closed()) return true;
+  const std::scoped_lock lock(mutex_);
+  if (is_open()) fate_.store(Fate::kClosed, std::memory_order_release);
+  return is_closed();
+}
+
+// The form has a handle for as long as a request could come to it by way of this node.
+bool Node::Rewrite(Rewritten form) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!is_open()) return false;
+    form.node->AddHandle();
+    form_ = std::make_unique<const Rewritten>(std::move(form));
+    has_handle_on_form_ = true;
+    fate_.store(Fate::kRewritten, std::memory_order_release);
+  }
+  StopNeedingInputs();
+  if (needs_ == 0) LetGo();
+  return true;
+}
+
+NodePtr Node::RebuiltOn(Nodes inputs) const {
+  std::unique_lock lock(mutex_);
+  Description copy = description_;
+  lock.unlock();
+  copy.op.method = {};
+  copy.inputs = std::move(inputs);
+  if (inputs_mix_.has_value()) copy.key.reset();
+  if (kind() == Op::kOutput)
+    copy.key = OutputKey(copy.inputs[0]->key(), attrs<OutputAttrs>().index);
+  if (kind() != Op::kCall) copy.anchors = nullptr;
+  return std::make_shared<Node>(std::move(copy));
+}
+
 void Node::Settle(const Method& method, std::shared_ptr<Turn> turn) {
+  Close();
   Key key = built_key();
   if (kind() == Op::kOutput) {
     key = OutputKey(inputs()[0]->key(), attrs<OutputAttrs>().index);
@@ -217,8 +258,13 @@ void Node::AddHandle() {
 
 void Node::DropHandle() {
   if (handles_.fetch_sub(1, std::memory_order_relaxed) > 1 || --needs_ > 0) return;
-  DropCheckpoints();
+  LetGo();
   StopNeedingInputs();
+}
+
+void Node::LetGo() {
+  DropCheckpoints();
+  if (has_handle_on_form_ && has_handle_on_form_.exchange(false)) form_->node->DropHandle();
 }
 
 void Node::StopNeedingInputs() {
@@ -230,7 +276,7 @@ void Node::StopNeedingInputs() {
     if (!node->needs_inputs_.exchange(false)) continue;
     for (const NodePtr& input : node->inputs()) {
       if (--input->needs_ > 0) continue;
-      input->DropCheckpoints();
+      input->LetGo();
       pending.push_back(input.get());
     }
   }

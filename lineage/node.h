@@ -45,6 +45,10 @@ struct Turn {
 // The description is immutable once the node is *settled*, which the first request that reaches it
 // does. Until then only its method and key can change. Attachments and counts are thread-safe.
 //
+// A node is *open* if algebra may yet rewrite it, or something below it. The first request that
+// reaches it *closes* it, or gives it a *form*: a closed node that stands for it from then on. A
+// node that has a form is never settled or computed.
+//
 // A node is *needed* while a user has a handle to it, or a needed node whose value is not kept
 // takes it as an input: that is, while some later request could still have to start from it.
 class Node {
@@ -62,6 +66,11 @@ class Node {
     bool is_unique = false;          // No other node will be built with its key.
     Anchors anchors;                 // Of the value that a kHeld, a kStandIn or a kCall stands for.
     std::optional<Key> payload_key;  // What else decides the value.
+  };
+
+  struct Rewritten {
+    NodePtr node;
+    std::string note;  // For Explain(). Empty if only its inputs were rewritten.
   };
 
   explicit Node(Description&& description);
@@ -99,6 +108,20 @@ class Node {
   bool is_view() const { return is_view_; }
   // Whether it is stored without being computed, or is a view of what is.
   bool is_leaf() const { return is_leaf_; }
+
+  const Linearity& linearity() const { return linearity_; }
+  bool is_open() const { return fate_.load(std::memory_order_acquire) == Fate::kOpen; }
+  bool is_closed() const { return fate_.load(std::memory_order_acquire) == Fate::kClosed; }
+  // Null unless it has one.
+  const Rewritten* form() const {
+    return fate_.load(std::memory_order_acquire) == Fate::kRewritten ? form_.get() : nullptr;
+  }
+  // These two do nothing unless it is open, and say whether it now is as they would leave it. Its
+  // inputs must be closed, or else the form.
+  bool Close();
+  bool Rewrite(Rewritten form);
+  // The same operator, unsettled, on other inputs of the same shapes.
+  NodePtr RebuiltOn(Nodes inputs) const;
 
   bool is_settled() const { return stage_.load(std::memory_order_acquire) == Stage::kSettled; }
   // Its inputs must be settled. Does nothing if it is settled already.
@@ -152,7 +175,9 @@ class Node {
  private:
   friend class Matrix;
   friend Matrix MatrixOf(NodePtr node);
+  friend void Relinquish(const Matrix& temporary);
 
+  enum class Fate : uint8_t { kClosed, kOpen, kRewritten };
   enum class Stage : uint8_t { kNew, kSettling, kSettled };  // kSettling only under the mutex.
 
   // The key under the usual method, and Mix() of the inputs' keys that went into it.
@@ -161,21 +186,28 @@ class Node {
   void AddHandle();
   void DropHandle();
   void StopNeedingInputs();
+  // When it is no longer needed.
+  void LetGo();
 
   Description description_;
   std::optional<uint64_t> inputs_mix_;  // If the key was derived.
   uint64_t outline_ = 0;
   Parts parts_;
+  Linearity linearity_;
   int height_ = 0;
   bool is_view_ = false;
   bool is_near_bind_ = false;
   bool is_leaf_ = false;
   std::atomic<Stage> stage_ = Stage::kNew;
+  std::atomic<Fate> fate_ = Fate::kClosed;
+  std::atomic<bool> has_handle_on_form_ = false;
+  std::atomic<bool> is_drop_paid_ = false;  // One of its handles no longer counts.
   std::atomic<bool> had_stand_in_ = false;
   std::atomic<bool> was_sent_ = false;
   std::atomic<bool> is_under_version_ = false;
   std::atomic<const Key*> key_ = nullptr;
   std::unique_ptr<const Key> settled_key_;
+  std::unique_ptr<const Rewritten> form_;
   std::shared_ptr<Turn> turn_;
   std::unique_ptr<AnchorOwner> anchor_owner_;
   std::atomic<AnchorOwner*> version_ = nullptr;  // Owned.
@@ -196,8 +228,24 @@ inline bool IsSource(const Node& node) {
 inline bool IsView(const Node& node) { return node.is_view(); }
 
 Matrix MatrixOf(NodePtr node);
-// Never null.
+// Never null. Once the node has a form, this gives that.
 const NodePtr& NodeOf(const Matrix& matrix);
+// The node as the program wrote it.
+const NodePtr& WrittenNodeOf(const Matrix& matrix);
+inline const NodePtr& FormOrSelf(const NodePtr& node) {
+  const Node::Rewritten* const form = node->form();
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): no caller gives a temporary.
+  return form != nullptr ? form->node : node;
+}
+// For an operand that the program will not use again, once its consumer is built. It stays valid,
+// but no longer counts as a handle, though C++ keeps it to the end of the statement.
+void Relinquish(const Matrix& temporary);
+// `result`, after that.
+template <typename... Temporaries>
+Matrix Relinquishing(Matrix result, const Temporaries&... temporaries) {
+  (Relinquish(temporaries), ...);
+  return result;
+}
 Nodes NodesOf(absl::Span<const Matrix> matrices);
 
 // For a new node.

@@ -17,6 +17,7 @@
 #include "base/attributes.h"
 #include "base/dtype.h"
 #include "base/op.h"
+#include "lineage/linearity.h"
 #include "weir/device_info.h"
 #include "weir/matrix.h"
 #include "weir/structure.h"
@@ -180,6 +181,7 @@ struct OpTraits {
   bool takes_sparse = false;    // If not, it is given a dense copy of each sparse input.
   bool runs_user_code = false;
   bool reads_only_its_result = false;  // Of its inputs' cells, however many there are.
+  Algebra algebra = Algebra::kNone;
 };
 
 // See Scalars, in kernels/kernel.h.
@@ -222,6 +224,8 @@ class OpDef {
   virtual std::optional<StackRule> Stacking(const Node& node, int capability) const;
   // For a node that is being built.
   virtual Parts PartsOf(const Node& node) const;
+  // Likewise.
+  virtual Algebra AlgebraOf(const Node& /*node*/) const { return traits_.algebra; }
 
   // If its cells lie, in order, inside its input: after how many of that one's.
   virtual std::optional<int64_t> ViewOffset(const Node& /*node*/) const { return std::nullopt; }

@@ -45,7 +45,7 @@ std::string Lineage(const Matrix& matrix) {
     return StrCat("error: ", absl::Utf8SafeCEscape(matrix.status().message()), "\n");
   std::string text;
   absl::flat_hash_map<Key, size_t> numbers;
-  std::vector<std::pair<const Node*, size_t>> stack = {{NodeOf(matrix).get(), 0}};
+  std::vector<std::pair<const Node*, size_t>> stack = {{WrittenNodeOf(matrix).get(), 0}};
   while (!stack.empty()) {
     auto& [node, visited] = stack.back();
     if (numbers.contains(node->built_key())) {

@@ -21,12 +21,41 @@ class CellDef final : public CellwiseOp {
   std::string_view Name(const Operator& op) const override {
     return weir::Name(op.attrs<CellOp>());
   }
+
+  Algebra AlgebraOf(const Node& node) const override {
+    const auto is_broadcast = [&](int i) {
+      return node.inputs()[i]->shape().cells() < node.shape().cells();
+    };
+    switch (node.attrs<CellOp>()) {
+      case CellOp::kAdd:
+        return is_broadcast(0) || is_broadcast(1) ? Algebra::kNone : Algebra::kSum;
+      case CellOp::kSubtract:
+        return is_broadcast(0) || is_broadcast(1) ? Algebra::kNone : Algebra::kDifference;
+      case CellOp::kNegate:
+        return Algebra::kNegation;
+      case CellOp::kMultiply:
+        return is_broadcast(0) != is_broadcast(1) ? Algebra::kScaling : Algebra::kNone;
+      case CellOp::kDivide:
+        return node.inputs()[1]->shape().cells() == 1 ? Algebra::kDivision : Algebra::kNone;
+      default:
+        return Algebra::kNone;
+    }
+  }
+};
+
+class CastDef final : public CellwiseOp {
+ public:
+  constexpr CastDef() : CellwiseOp({.name = "Cast", .kind = Op::kCast, .takes = kAllTypes}) {}
+
+  Algebra AlgebraOf(const Node& node) const override {
+    return IsEyeOfIntegers(*node.inputs()[0]) ? Algebra::kIdentity : Algebra::kNone;
+  }
 };
 
 constexpr CellDef kCell(kAllTypes);
 constexpr CellDef kFloatingCell(kAllFloatingTypes);
 constexpr CellDef kIntegerCell(kIntegerTypes);
-constexpr CellwiseOp kCast({.name = "Cast", .kind = Op::kCast, .takes = kAllTypes});
+constexpr CastDef kCast;
 
 const CellDef& DefOf(CellOp op) {
   const scalar::Takes takes = TypesOf(op);
@@ -132,6 +161,14 @@ Matrix Logic(CellOp op, Operand a, Operand b) {
   return Cell(op, {Truth(a, dtype), Truth(b, dtype)});
 }
 
+Matrix Arithmetic(CellOp op, Operand a, Operand b) {
+  Matrix result = Cell(op, {a, b});
+  for (const Operand& operand : {a, b}) {
+    if (operand.is_temporary()) Relinquish(*MatrixIn(operand));
+  }
+  return result;
+}
+
 Matrix Rounding(CellOp op, const Matrix& a) { return IsFloating(a.dtype()) ? Cell(op, {a}) : a; }
 
 }  // namespace
@@ -145,14 +182,15 @@ RowRule CellwiseOp::Rows(const Node& node, Side side) const {
   return rule;
 }
 
-Matrix operator+(Operand a, Operand b) { return Cell(CellOp::kAdd, {a, b}); }
-Matrix operator-(Operand a, Operand b) { return Cell(CellOp::kSubtract, {a, b}); }
-Matrix operator*(Operand a, Operand b) { return Cell(CellOp::kMultiply, {a, b}); }
+Matrix operator+(Operand a, Operand b) { return Arithmetic(CellOp::kAdd, a, b); }
+Matrix operator-(Operand a, Operand b) { return Arithmetic(CellOp::kSubtract, a, b); }
+Matrix operator*(Operand a, Operand b) { return Arithmetic(CellOp::kMultiply, a, b); }
 Matrix operator-(const Matrix& a) { return Cell(CellOp::kNegate, {a}); }
+Matrix operator-(Matrix&& a) { return Relinquishing(-a, a); }
 
 Matrix operator/(Operand a, Operand b) {
   const DType dtype = TypeOfMatrices({a, b}).value_or(DType::kDouble);
-  if (IsFloating(dtype)) return Cell(CellOp::kDivide, {a, b});
+  if (IsFloating(dtype)) return Arithmetic(CellOp::kDivide, a, b);
   return ErrorMatrix(absl::InvalidArgumentError(absl::StrCat(
       "Divide: ", Name(dtype), " is not taken; use FloorDivide, or Cast to a floating type")));
 }

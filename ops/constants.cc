@@ -107,6 +107,16 @@ Matrix Indices(std::string_view name, int64_t rows, int64_t cols, IndexAttrs att
   return Application({kIndex, attrs}, {}, name).Build({rows, cols, DType::kInt64});
 }
 
+bool IsEyeOfIntegers(const Node& node) {
+  if (node.kind() != Op::kCell || node.attrs<CellOp>() != CellOp::kEqual) return false;
+  const auto counts = [&](int input, int64_t rows, int64_t cols) {
+    const Node& index = *node.inputs()[input];
+    return index.kind() == Op::kIndex && index.shape() == Shape{rows, cols, DType::kInt64} &&
+           index.op().attributes == Attributes(IndexAttrs());
+  };
+  return counts(0, node.shape().rows, 1) && counts(1, 1, node.shape().rows);
+}
+
 Matrix Fill(int64_t rows, int64_t cols, Number value, DType dtype) {
   return Constant("Fill", {rows, cols, dtype}, value);
 }

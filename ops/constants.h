@@ -33,6 +33,9 @@ std::optional<int64_t> ExactInt64(Number number);
 // A row or column of int64.
 Matrix Indices(std::string_view name, int64_t rows, int64_t cols, IndexAttrs attrs = {});
 
+// Whether it is what Eye() casts.
+bool IsEyeOfIntegers(const Node& node);
+
 }  // namespace weir
 
 #endif  // WEIR_OPS_CONSTANTS_H_

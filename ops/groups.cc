@@ -2,8 +2,6 @@
 
 #include "ops/groups.h"
 
-#include <limits>
-
 #include "kernels/dense/grouping.h"
 #include "ops/application.h"
 #include "ops/indexing.h"
@@ -31,8 +29,6 @@ class GroupOp final : public PlainOp {
 };
 
 constexpr GroupOp kGroup;
-
-constexpr int64_t kMostGrouped = std::numeric_limits<int32_t>::max();
 
 struct Groups {
   Matrix positions;  // Group by group, and ascending in each.

@@ -66,10 +66,12 @@ constexpr IndexingOp kGatherRows({.name = "GatherRows",
                                   .kind = Op::kGatherRows,
                                   .takes = kAllTypes,
                                   .untyped_inputs = 0b10,
-                                  .reads_only_its_result = true},
+                                  .reads_only_its_result = true,
+                                  .algebra = Algebra::kGather},
                                  From<MakeGatherRows>);
-constexpr IndexingOp kOneHot({.name = "OneHot", .takes = kAllTypes, .untyped_inputs = 0b1},
-                             From<MakeOneHot>);
+constexpr IndexingOp kOneHot(
+    {.name = "OneHot", .takes = kAllTypes, .untyped_inputs = 0b1, .algebra = Algebra::kOneHot},
+    From<MakeOneHot>);
 constexpr ScatterOp kScatterRows(
     {.name = "ScatterRows", .takes = kAllTypes, .untyped_inputs = 0b10}, From<MakeScatterRows>);
 
@@ -91,6 +93,10 @@ Matrix CheckedIndices(const Matrix& indices, int64_t limit) {
 }
 
 Matrix GatherRows(const Matrix& x, const Matrix& indices) { return GatherRows(x, indices, 0); }
+
+Matrix GatherRows(Matrix&& x, const Matrix& indices) {
+  return Relinquishing(GatherRows(x, indices), x);
+}
 
 Matrix GatherRows(const Matrix& x, const Matrix& indices, int64_t first_position) {
   Application application({kGatherRows, IndexingAttrs{first_position}}, x, indices);

@@ -52,7 +52,10 @@ class ReshapeOp : public PlainOp {
 class TransposeOp final : public ReshapeOp {
  public:
   constexpr TransposeOp()
-      : ReshapeOp({.name = "Transpose", .kind = Op::kTranspose, .takes = kAllTypes},
+      : ReshapeOp({.name = "Transpose",
+                   .kind = Op::kTranspose,
+                   .takes = kAllTypes,
+                   .algebra = Algebra::kTranspose},
                   From<RunTranspose>) {}
 
   std::optional<int64_t> ViewOffset(const Node& node) const override {
@@ -66,7 +69,8 @@ class SliceOp final : public PlainOp {
       : PlainOp({.name = "Slice",
                  .kind = Op::kSlice,
                  .takes = kAllTypes,
-                 .reads_only_its_result = true},
+                 .reads_only_its_result = true,
+                 .algebra = Algebra::kSlice},
                 From<RunSlice>) {}
 
   std::string Describe(const Node& node) const override { return ToString(node.attrs<Offset>()); }
@@ -120,11 +124,22 @@ class ReplaceSliceOp final : public PlainOp {
   }
 };
 
+class DiagOp final : public PlainOp {
+ public:
+  constexpr DiagOp() : PlainOp({.name = "Diag", .takes = kAllTypes}, From<RunDiag>) {}
+
+  Algebra AlgebraOf(const Node& node) const override {
+    const Shape& x = node.inputs()[0]->shape();
+    if (IsVector(x)) return Algebra::kDiagonal;
+    return x.rows == x.cols ? Algebra::kMainDiagonal : Algebra::kNone;
+  }
+};
+
 constexpr ReshapeOp kReshape({.name = "Reshape", .takes = kAllTypes}, From<RunReshape>);
 constexpr TransposeOp kTranspose;
 constexpr SliceOp kSlice;
 constexpr ReplaceSliceOp kReplaceSlice;
-constexpr PlainOp kDiag({.name = "Diag", .takes = kAllTypes}, From<RunDiag>);
+constexpr DiagOp kDiag;
 
 bool Inside(Range range, int64_t size) {
   return 0 <= range.begin && range.begin <= range.end && range.end <= size;
@@ -141,6 +156,11 @@ std::string ToString(Offset offset) {
 Matrix SliceAlong(const Matrix& x, Side side, Range range) {
   const Range all = {0, Length(x.shape(), Other(side))};
   return side == Side::kRows ? Slice(x, range, all) : Slice(x, all, range);
+}
+
+Matrix TransposeOnce(const Matrix& x) {
+  const Node& node = *NodeOf(x);
+  return node.kind() == Op::kTranspose ? MatrixOf(node.inputs()[0]) : Transpose(x);
 }
 
 Matrix Transpose(const Matrix& x) {
@@ -194,5 +214,10 @@ Matrix Diag(const Matrix& x) {
   }
   return Application(kDiag, x).Build(shape);
 }
+
+Matrix Transpose(Matrix&& x) { return Relinquishing(Transpose(x), x); }
+Matrix Slice(Matrix&& x, Range rows) { return Relinquishing(Slice(x, rows), x); }
+Matrix Slice(Matrix&& x, Range rows, Range cols) { return Relinquishing(Slice(x, rows, cols), x); }
+Matrix Diag(Matrix&& x) { return Relinquishing(Diag(x), x); }
 
 }  // namespace weir

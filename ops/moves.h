@@ -17,6 +17,9 @@ std::string ToString(Offset offset);
 // Some whole rows, or some whole columns.
 Matrix SliceAlong(const Matrix& x, Side side, Range range);
 
+// Transpose(x), which undoes one that x ends in.
+Matrix TransposeOnce(const Matrix& x);
+
 inline bool IsVector(const Shape& shape) { return shape.rows == 1 || shape.cols == 1; }
 
 }  // namespace weir

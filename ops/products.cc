@@ -13,6 +13,7 @@
 #include "memory/block.h"
 #include "ops/application.h"
 #include "ops/sparse.h"
+#include "ops/structured.h"
 #include "ops/tuning.h"
 #include "weir/cellwise.h"
 #include "weir/linalg.h"
@@ -106,6 +107,12 @@ class MatMulOp final : public OpDef {
     return TakesEpilogue(node);
   }
 
+  Algebra AlgebraOf(const Node& node) const override {
+    const ProductNode product(node);
+    return product.is_sixteen_bit() || product.allows_tf32() ? Algebra::kRoundedProduct
+                                                             : Algebra::kProduct;
+  }
+
   Role FusionRole(const Node& node) const override {
     const ProductNode product(node);
     if (!product.is_generated()) return Role::kNone;
@@ -186,12 +193,25 @@ Matrix MatMul(const Matrix& a, const Matrix& b, const MatMulOptions& options) {
   as_written.Require(a.cols() == b.rows(), "the inner sizes differ");
   if (!RequireResultType(as_written, a.dtype(), result).ok())
     return ErrorMatrix(as_written.status());
-  if (as_written.has_sparse()) return SparseMatMul(a, b);
+  if (DecidesStructure(a, b)) {
+    std::optional<Matrix> structured = StructuredProduct(a, b, options);
+    return structured.has_value() ? *std::move(structured) : SparseMatMul(a, b);
+  }
   Nodes stored;
   const MatMulAttrs attrs = {
       {AddUntransposed(NodeOf(a), stored), AddUntransposed(NodeOf(b), stored)},
       options.allow_tf32 && a.dtype() == DType::kFloat};
   return BuildProduct({kMatMul, attrs}, std::move(stored), {a.rows(), b.cols(), result});
+}
+
+Matrix MatMul(Matrix&& a, const Matrix& b, const MatMulOptions& options) {
+  return Relinquishing(MatMul(a, b, options), a);
+}
+Matrix MatMul(const Matrix& a, Matrix&& b, const MatMulOptions& options) {
+  return Relinquishing(MatMul(a, b, options), b);
+}
+Matrix MatMul(Matrix&& a, Matrix&& b, const MatMulOptions& options) {
+  return Relinquishing(MatMul(a, b, options), a, b);
 }
 
 // A sum over stored rows may be taken in slabs, which must be added before they are rounded.

@@ -41,6 +41,8 @@ class ReduceOp final : public SteplessOp {
             .is_aligned = side == Side::kRows || !attrs.gives_states};
   }
 
+  Algebra AlgebraOf(const Node& node) const override { return node.attrs<ReduceAttrs>().algebra(); }
+
   Role FusionRole(const Node& node) const override {
     return node.attrs<ReduceAttrs>().axis == Axis::kEachRow ? Role::kRowReduction
                                                             : Role::kAggregate;
@@ -103,6 +105,11 @@ Matrix Min(const Matrix& x, Axis axis) { return Reduce(Reducer::kMin, x, axis); 
 Matrix Max(const Matrix& x, Axis axis) { return Reduce(Reducer::kMax, x, axis); }
 Matrix ArgMin(const Matrix& x, Axis axis) { return Reduce(Reducer::kArgMin, x, axis); }
 Matrix ArgMax(const Matrix& x, Axis axis) { return Reduce(Reducer::kArgMax, x, axis); }
+
+Matrix Sum(Matrix&& x, Axis axis) { return Relinquishing(Sum(x, axis), x); }
+Matrix Sum(Matrix&& x) { return Relinquishing(Sum(x), x); }
+Matrix Mean(Matrix&& x, Axis axis) { return Relinquishing(Mean(x, axis), x); }
+Matrix Mean(Matrix&& x) { return Relinquishing(Mean(x), x); }
 
 Matrix SumOfSquares(const Matrix& x, Axis axis) { return Reduce(Reducer::kSumOfSquares, x, axis); }
 

@@ -12,6 +12,12 @@ namespace weir {
 struct ReduceAttrs {
   friend bool operator==(const ReduceAttrs&, const ReduceAttrs&) = default;
 
+  Algebra algebra() const {
+    if (gives_states || (reducer != Reducer::kSum && reducer != Reducer::kMean))
+      return Algebra::kNone;
+    return reducer == Reducer::kSum ? Algebra::kTotal : Algebra::kMean;
+  }
+
   Reducer reducer;
   Axis axis;
   bool gives_states = false;  // Those of ops/states.h, in place of results.

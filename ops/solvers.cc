@@ -1,6 +1,6 @@
 // Solvers and factorisations.
 
-#include "weir/linalg.h"
+#include "ops/solvers.h"
 
 #include <algorithm>
 #include <limits>
@@ -15,6 +15,7 @@
 #include "ops/plain_op.h"
 #include "ops/tuning.h"
 #include "weir/cellwise.h"
+#include "weir/linalg.h"
 
 namespace weir {
 namespace {
@@ -23,6 +24,7 @@ namespace {
 class SolverOp : public PlainOp {
  public:
   constexpr SolverOp(std::string_view name, Factory factory) : PlainOp({.name = name}, factory) {}
+  using PlainOp::PlainOp;
 
   std::optional<double> Flops(const Node& node) const override {
     const Shape& a = node.inputs()[0]->shape();
@@ -31,13 +33,30 @@ class SolverOp : public PlainOp {
   bool UsesLibrary(const Node&) const final { return true; }
 };
 
+// Of (a, b).
 class SolveOp final : public SolverOp {
  public:
-  constexpr SolveOp() : SolverOp("Solve", MakeSolve) {}
+  constexpr SolveOp(std::string_view name, Algebra role)
+      : SolverOp({.name = name, .algebra = role}, MakeSolve) {}
 
   std::optional<Likeness> LikenessOf(const Node& node) const override {
     if (!IsBatchableSolve(node.shape())) return std::nullopt;
     return Likeness{MakeBatchedSolves, {node.shape().rows, node.shape().cols}};
+  }
+};
+
+double SubstitutionFlops(const Node& node) {
+  return kSolverPenalty * node.shape().cells() * node.shape().rows;
+}
+
+// Of (the two results of kFactors, b).
+class SubstitutionOp final : public SolverOp {
+ public:
+  constexpr SubstitutionOp()
+      : SolverOp({.name = "Solve", .untyped_inputs = 0b10}, From<MakeLuSubstitution>) {}
+
+  std::optional<double> Flops(const Node& node) const override {
+    return 2 * SubstitutionFlops(node);
   }
 };
 
@@ -50,9 +69,7 @@ class TriangularOp final : public SolverOp {
     return absl::StrCat(is_upper ? " upper" : " lower", is_transposed ? ", transposed" : "",
                         has_unit_diagonal ? ", unit diagonal" : "");
   }
-  std::optional<double> Flops(const Node& node) const override {
-    return kSolverPenalty * node.shape().cells() * node.shape().rows;
-  }
+  std::optional<double> Flops(const Node& node) const override { return SubstitutionFlops(node); }
 };
 
 class SpectralOp final : public SolverOp {
@@ -65,7 +82,10 @@ class SpectralOp final : public SolverOp {
   }
 };
 
-constexpr SolveOp kSolve;
+constexpr SolveOp kSolve("Solve", Algebra::kSolution);
+constexpr SolveOp kInverse("Inverse", Algebra::kInverse);
+constexpr SolverOp kFactors("FactorToSolve", From<MakeLuFactors>);
+constexpr SubstitutionOp kSubstitution;
 constexpr TriangularOp kSolveTriangular;
 constexpr SolverOp kCholesky("Cholesky", MakeCholesky);
 constexpr SolverOp kLeastSquares("LeastSquares", MakeLeastSquares);
@@ -91,6 +111,24 @@ Matrix Solve(const Matrix& a, const Matrix& b) {
       .Require(a.rows() == a.cols(), "the first matrix must be square")
       .Require(a.rows() == b.rows(), "the row counts differ")
       .Build(b.shape());
+}
+
+Matrix Inverse(const Matrix& a) {
+  Application checks("Inverse", {NodeOf(a)});
+  checks.RequireType(kFloatTypes).Require(a.rows() == a.cols(), "the matrix must be square");
+  if (!checks.ok()) return ErrorMatrix(checks.status());
+  return Application(kInverse, a, Eye(a.rows(), a.dtype())).Build(a.shape());
+}
+
+std::optional<Matrix> ByFactors(const Node& node) {
+  if ((&node.def() != &kSolve && &node.def() != &kInverse) || node.shape().cells() == 0 ||
+      IsBatchableSolve(node.shape()))
+    return std::nullopt;
+  const NodePtr& a = node.inputs()[0];
+  const std::vector<Matrix> factors =
+      Application(kFactors, Nodes{a}).BuildMany({a->shape(), LuRecordShape(a->shape())});
+  return Application(kSubstitution, Nodes{NodeOf(factors[0]), NodeOf(factors[1]), node.inputs()[1]})
+      .Build(node.shape());
 }
 
 Matrix SolveTriangular(const Matrix& a, const Matrix& b, const TriangularOptions& options) {

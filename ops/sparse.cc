@@ -25,6 +25,11 @@ constexpr OpTraits Sparse(std::string_view name, Op kind = Op::kOther,
   return {.name = name, .kind = kind, .untyped_inputs = untyped_inputs, .takes_sparse = true};
 }
 
+constexpr OpTraits Playing(Algebra role, OpTraits traits) {
+  traits.algebra = role;
+  return traits;
+}
+
 class SparseSliceOp final : public PlainOp {
  public:
   constexpr SparseSliceOp()
@@ -65,6 +70,7 @@ class SparseReduceOp final : public SteplessOp {
   std::string_view Name(const Operator& op) const override {
     return weir::Name(op.attrs<ReduceAttrs>().reducer);
   }
+  Algebra AlgebraOf(const Node& node) const override { return node.attrs<ReduceAttrs>().algebra(); }
 };
 
 class EntriesOp final : public OpDef {
@@ -86,18 +92,19 @@ class EntriesOp final : public OpDef {
 
 constexpr PlainOp kToSparse(Sparse("ToSparse"), From<MakeToSparse>);
 constexpr PlainOp kUnion(Sparse("SparseUnion"), From<MakeSparseUnion>);
-constexpr PlainOp kTranspose(Sparse("SparseTranspose"), From<MakeSparseTranspose>);
+constexpr PlainOp kTranspose(Playing(Algebra::kTranspose, Sparse("SparseTranspose")),
+                             From<MakeSparseTranspose>);
 constexpr PlainOp kGather(Sparse("SparseGather", Op::kOther, 0b10),
                           From<MakeSparseRows, SparseRowsKind::kGather>);
 constexpr PlainOp kRBind(Sparse("SparseRBind"), From<MakeSparseRows, SparseRowsKind::kRBind>);
 constexpr PlainOp kCBind(Sparse("SparseCBind"), From<MakeSparseRows, SparseRowsKind::kCBind>);
 constexpr SparseSliceOp kSlice;
-constexpr PlainOp kProduct(Sparse("SparseProduct"), MakeSparseProduct);
+constexpr PlainOp kProduct(Playing(Algebra::kProduct, Sparse("SparseProduct")), MakeSparseProduct);
 constexpr ToDenseOp kToDense;
 constexpr SparseCellOp kCell;
 constexpr SparseReduceOp kReduce;
 constexpr SteplessOp kCast(Sparse("SparseCast", Op::kSparseCast));
-constexpr SteplessOp kMatMul(Sparse("SparseMatMul", Op::kSparseMatMul));
+constexpr SteplessOp kMatMul(Playing(Algebra::kProduct, Sparse("SparseMatMul", Op::kSparseMatMul)));
 constexpr EntriesOp kEntries;
 
 double Real(int64_t count) { return static_cast<double>(count); }

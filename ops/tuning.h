@@ -24,6 +24,14 @@ inline constexpr int64_t kWidestNarrowProduct = 16384;
 inline constexpr int64_t kAlwaysNarrow = 3;
 inline constexpr int64_t kMostNarrowSideBytes = 1024;
 
+// From this many multiplications, a product with a triangle takes it in panels, which leave out
+// most of its zeros. With four, 5/8 of the work is left. These bear on bits.
+inline constexpr double kLeastCutTriangle = 1 << 30;
+inline constexpr int64_t kTrianglePanels = 4;
+
+// A sparse one-hot matrix is gathered from an identity, which the host makes.
+inline constexpr int64_t kMostSparseEyeRows = 1 << 26;
+
 // Binds that are bound by their launches, and so are worth batching.
 inline constexpr size_t kSmallBindBytes = size_t{1} << 20;
 inline constexpr size_t kMostBatchedParts = 64;

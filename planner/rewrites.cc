@@ -9,6 +9,7 @@
 #include "ops/moves.h"
 #include "ops/reductions.h"
 #include "ops/segments.h"
+#include "ops/solvers.h"
 #include "ops/states.h"
 #include "planner/footprint.h"
 #include "planner/graph.h"
@@ -35,6 +36,8 @@ Matrix TermOf(const ProductNode& product, Nodes operands) {
 std::optional<Replacement> Rewriter::Rewrite(const Node& node) {
   if (!options_.fusion && IsBags(node))
     return Replacement{WithStoredRows(node), /*takes_key=*/true};
+  if (std::optional<Matrix> solved = ByFactors(node))
+    return Replacement{*std::move(solved), /*takes_key=*/true};
   std::optional<Replacement> better = options_.rewrites ? TakeApart(node) : std::nullopt;
   return better.has_value() || node.kind() != Op::kMatMul ? better : TurnRound(ProductNode(node));
 }

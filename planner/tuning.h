@@ -23,6 +23,22 @@ inline constexpr int64_t kMostPeeled = 64;
 // With this many rows or columns to a part, a product is bound by arithmetic and not by reading.
 inline constexpr int64_t kThickPart = 128;
 
+// ---- Algebra. These bear on bits too, through forms. Costs are in bytes moved.
+
+// What any step costs besides its work, and so the least saving that is worth a rewrite.
+inline constexpr double kStepBytes = 1 << 14;
+// A form must cost under this share of what was written, since the costs are rough.
+inline constexpr double kRewrittenShare = 0.85;
+// Substitution runs this far below the peak of products.
+inline constexpr double kSubstitutionPenalty = 3;
+// Each term of sparse x sparse is met twice, at a scattered place.
+inline constexpr double kBytesPerSparseTerm = 64;
+// The operators that one formula is read through, and the sums that its search multiplies out or
+// takes a factor from. Ordering a chain is cubic in its length, so these keep a search to about a
+// millisecond.
+inline constexpr size_t kMostOpened = 48;
+inline constexpr int kMostDistributions = 256;
+
 // ---- Panels.
 
 // A panel takes at most this share of the budget, so that several inputs', their results and the

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "base/shape.h"
+#include "planner/algebra/algebra.h"
 #include "planner/sparse_fusion.h"
 #include "runtime/executable/kernel_choice.h"
 #include "runtime/runtime_impl.h"
@@ -134,28 +135,34 @@ class Explanation {
   const Plan plan_;
 };
 
-std::string Render(const Explanation& explanation, const ExplainOptions& options) {
-  return options.graphviz ? explanation.Graphviz() : explanation.Text(options.source);
+std::string Render(const AlgebraPreview& algebra, const Explanation& explanation,
+                   const ExplainOptions& options) {
+  std::string text;
+  for (const std::string& note : algebra.notes)
+    StrAppend(&text, options.graphviz ? "// " : "", "rewritten: ", note, "\n");
+  return text + (options.graphviz ? explanation.Graphviz() : explanation.Text(options.source));
 }
 
 }  // namespace
 
 std::string Explain(const Matrix& matrix, const ExplainOptions& options) {
   static auto* const hints = new MethodHints();
-  const std::vector<Matrix> copies = SettledCopies(matrix, {}, *hints);
-  return Render({copies.back(), {}, [](const Node&) { return false; }}, options);
+  const AlgebraPreview algebra(matrix, {});
+  const std::vector<Matrix> copies = SettledCopies(algebra.root, {}, *hints);
+  return Render(algebra, {copies.back(), {}, [](const Node&) { return false; }}, options);
 }
 
 std::string Runtime::Explain(const Matrix& matrix, const ExplainOptions& options) const {
   Submitter& submitter = *impl_->submitter;
-  const std::vector<Matrix> copies = submitter.SettledCopiesOf(matrix);
+  const AlgebraPreview algebra(matrix, submitter.options().plan);
+  const std::vector<Matrix> copies = submitter.SettledCopiesOf(algebra.root);
   const Destination& destination = submitter.destinations()[0];
   const Account& account = *submitter.own_account();
   const PlanOptions planning = submitter.PlanOptionsFor(destination, account);
   const auto is_found = [&](const Node& node) {
     return FindValue(node, destination.actor->store(), account, planning.reuse).value != nullptr;
   };
-  return Render({copies.back(), planning, is_found}, options);
+  return Render(algebra, {copies.back(), planning, is_found}, options);
 }
 
 }  // namespace weir

@@ -26,15 +26,18 @@ class Operand {
  public:
   // NOLINTBEGIN(google-explicit-constructor)
   Operand(const Matrix& matrix) : value_(&matrix) {}
+  Operand(Matrix&& matrix) : value_(&matrix), is_temporary_(true) {}
   template <typename T>
     requires std::is_arithmetic_v<T>
   Operand(T number) : value_(Number(number)) {}
   // NOLINTEND(google-explicit-constructor)
 
   const std::variant<const Matrix*, Number>& value() const { return value_; }
+  bool is_temporary() const { return is_temporary_; }
 
  private:
   std::variant<const Matrix*, Number> value_;
+  bool is_temporary_ = false;
 };
 
 // The product is cell by cell; see MatMul. Integers wrap round.
@@ -42,6 +45,7 @@ Matrix operator+(Operand a, Operand b);
 Matrix operator-(Operand a, Operand b);
 Matrix operator*(Operand a, Operand b);
 Matrix operator-(const Matrix& a);
+Matrix operator-(Matrix&& a);
 // A negative power of an integer is 0, unless that is 1 or -1.
 Matrix Pow(Operand base, Operand exponent);
 // The remainder has the sign of b. For integers, both give 0 where b is 0.

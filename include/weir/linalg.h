@@ -19,8 +19,13 @@ struct MatMulOptions {
 };
 
 // The matrix product. A Transpose() of either operand is never built. 16-bit cells are summed in
-// float, and rounded once.
+// float, and rounded once. Write chains and sums of products as a textbook does: docs/algebra.md
+// says how they are regrouped.
 Matrix MatMul(const Matrix& a, const Matrix& b, const MatMulOptions& options = {});
+// The same for temporaries, which algebra may then look through.
+Matrix MatMul(Matrix&& a, const Matrix& b, const MatMulOptions& options = {});
+Matrix MatMul(const Matrix& a, Matrix&& b, const MatMulOptions& options = {});
+Matrix MatMul(Matrix&& a, Matrix&& b, const MatMulOptions& options = {});
 
 struct BatchMatMulOptions {
   bool transpose_a = false;  // Each of its matrices, by itself.
@@ -38,6 +43,9 @@ Matrix BatchMatMul(const Matrix& a, const Matrix& b, int64_t batches,
 // singular to working precision: a trial solve keeps no digit, or about 8 rounding errors in each
 // cell of a could make it singular. A matrix that is only badly scaled is solved.
 Matrix Solve(const Matrix& a, const Matrix& b);
+
+// It fails as Solve() does. A product with it is a Solve(), and does not build it.
+Matrix Inverse(const Matrix& a);
 
 // In the rest too, a NaN or an infinity in an input fails the request with InvalidArgument. Errors
 // count rows and columns from 1. No side or cell count may pass 2^31 - 1, or a lower limit if

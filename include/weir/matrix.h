@@ -49,7 +49,18 @@ class Matrix {
 
  private:
   friend Matrix MatrixOf(std::shared_ptr<Node> node);
-  friend const std::shared_ptr<Node>& NodeOf(const Matrix& matrix);
+  friend const std::shared_ptr<Node>& WrittenNodeOf(const Matrix& matrix);
+
+  // The operators of these names, for a temporary, which algebra may then look through. Only an
+  // unqualified call finds them, so that each name can still be passed as a function. See
+  // docs/algebra.md.
+  friend Matrix Transpose(Matrix&& x);
+  friend Matrix Diag(Matrix&& x);
+  friend Matrix Sum(Matrix&& x);
+  friend Matrix Sum(Matrix&& x, Axis axis);
+  friend Matrix Mean(Matrix&& x);
+  friend Matrix Mean(Matrix&& x, Axis axis);
+  friend Matrix GatherRows(Matrix&& x, const Matrix& indices);
 
   std::shared_ptr<Node> node_;
 };

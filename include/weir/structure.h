@@ -38,6 +38,9 @@ struct Range {
 // The ranges must lie inside x. A slice of whole rows is free: it is read in place.
 Matrix Slice(const Matrix& x, Range rows);
 Matrix Slice(const Matrix& x, Range rows, Range cols);
+// The same for a temporary, which algebra may then look through.
+Matrix Slice(Matrix&& x, Range rows);
+Matrix Slice(Matrix&& x, Range rows, Range cols);
 
 // One or more matrices of one type, stacked top to bottom or side by side.
 Matrix RBind(absl::Span<const Matrix> parts);

@@ -21,13 +21,14 @@ class CpuLuSteps {
 
   // For every index below `count`.
   void Take(LuStep step, int count);
+  // Once the scales are chosen, if that step is not taken here.
+  void MakeFactors();
 
   // Finds each row's source, from a library's pivots.
   static void TraceRows(const int* pivots, int n, int* order);
 
  private:
   void TakeSome(LuStep step, int begin, int end) const;
-  void MakeFactors();
   void CheckPivot(int k) const;
   bool LoadSides(int first, int count) const;
   bool StoreSides(int first, int count) const;

@@ -25,7 +25,7 @@ class Solves final : public Kernel {
   Solves(const KernelSpec& member, DeviceKind device, size_t count)
       : Kernel(
             {.name = std::string(member.name), .verdicts = count, .recording = Recording::kNever}),
-        library_(MakeLibraryLu(member)),
+        library_(MakeLibraryLu(member, LuPart::kAll)),
         b_(member.inputs[1]),
         count_(count),
         is_in_blocks_(device == DeviceKind::kCuda && IsBatchableSolve(b_)) {}
@@ -76,6 +76,16 @@ std::unique_ptr<Kernel> MakeSolve(const KernelSpec& spec, DeviceKind device) {
 
 std::unique_ptr<Kernel> MakeBatchedSolves(const BatchSpec& spec, DeviceKind device) {
   return MakeSolver<Solves>(spec.members[0], device, spec.members.size());
+}
+
+Shape LuRecordShape(const Shape& a) { return {LuRecordLength(a.rows), 1, DType::kInt32}; }
+
+std::unique_ptr<Kernel> MakeLuFactors(const KernelSpec& spec) {
+  return MakeLibraryLu(spec, LuPart::kFactors);
+}
+
+std::unique_ptr<Kernel> MakeLuSubstitution(const KernelSpec& spec) {
+  return MakeLibraryLu(spec, LuPart::kSubstitution);
 }
 
 }  // namespace weir

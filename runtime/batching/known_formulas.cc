@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/hash/hash.h"
+#include "planner/algebra/algebra.h"
 
 namespace weir {
 namespace {
@@ -29,6 +30,7 @@ std::optional<KnownFormulas::Found> KnownFormulas::Recognise(absl::Span<const Ma
                                                              const SubmitOptions& options,
                                                              bool will_recur) {
   if (results.empty() || results.size() > Routine::kMostResults) return std::nullopt;
+  ApplyAlgebra(results, submitter_.options().plan);
   uint64_t name = 0;
   uint64_t likeness = 0;
   for (const Matrix& result : results) {

@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "base/status.h"
+#include "planner/algebra/algebra.h"
 
 namespace weir {
 namespace {
@@ -33,6 +34,7 @@ absl::StatusOr<std::shared_ptr<const Tracing>> Tracing::Of(Function function,
   const std::vector<Matrix> placeholders =
       PlaceholdersFor(operands, submitter.destinations()[0].actor->store());
   WEIR_ASSIGN_OR_RETURN(const std::vector<Matrix> results, function(placeholders));
+  ApplyAlgebra(results, submitter.options().plan);
 
   absl::flat_hash_map<const Node*, int> positions;
   for (const Matrix& placeholder : placeholders)

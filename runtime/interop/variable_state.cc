@@ -6,12 +6,14 @@
 #include "lineage/task_call.h"
 #include "lineage/value_store.h"
 #include "ops/binds.h"
+#include "planner/algebra/algebra.h"
 
 namespace weir {
 
 // What a formula is computed from stays for as long as it exists. So each node needs only one
 // visit, however many versions are built on it.
 Version::Version(Matrix value) : matrix(std::move(value)) {
+  ApplyAlgebra({&matrix, 1}, {});  // The marks must be on the nodes that requests will read.
   Node& whole = *NodeOf(matrix);
   const bool is_held = whole.kind() == Op::kHeld || IsPanels(whole);
   for (std::vector<Node*> pending = {&whole}; !pending.empty();) {

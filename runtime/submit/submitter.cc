@@ -7,6 +7,7 @@
 #include "async/wait_policy.h"
 #include "base/status.h"
 #include "ops/application.h"
+#include "planner/algebra/algebra.h"
 #include "runtime/actor/routine_step.h"
 #include "runtime/submit/lookup.h"
 #include "runtime/submit/results.h"
@@ -84,6 +85,7 @@ absl::StatusOr<LoopWatch> Submitter::Settle(absl::Span<const Matrix> matrices,
                                             bool has_leases) {
   PlanOptions planning = options_.plan;
   planning.check_wanted = [&] { return account.CheckWanted(options); };
+  ApplyAlgebra(matrices, planning);
   const NewNodes fresh(matrices, planning);
   LoopWatch loop(fresh, has_leases);
   const auto is_cached = [&](const Key& key) {

@@ -3,6 +3,7 @@ load("//tests:rules.bzl", "test_library", "weir_test")
 test_library(
     name = "company",
     hdrs = ["company.h"],
+    visibility = ["//tests:__subpackages__"],
     deps = ["//tests/serving:holdups"],
 )
 

@@ -190,6 +190,15 @@ class SparseTest(ExampleTest):
         self.assertAlmostEqual(report("nmf", self.saved(product), "--rank=1")["divergence"][-1], 0)
         self.assert_refused(run("nmf", self.saved(-product)), "negative")
 
+    def test_als_lowers_the_loss_to_that_of_the_truncated_svd(self):
+        self.assertTrue(np.all(np.diff(report("als")["loss"]) < 0))
+        random = np.random.default_rng(3)
+        x = random.normal(size=(300, 2)) @ random.normal(size=(2, 250))
+        x += random.normal(size=x.shape)
+        loss = report("als", self.saved(x), "--rank=2", "--penalty=0")["loss"][-1]
+        np.testing.assert_allclose(loss, np.sum(np.linalg.svdvals(x)[2:] ** 2), rtol=1e-9)
+        self.assert_refused(run("als", "--penalty=-1"), "--penalty")
+
     @unittest.skipUnless(DEVICE == "cpu", "CUDA's libraries take host memory of their own")
     def test_a_million_nodes_take_under_a_gigabyte(self):
         size, path = 1_000_000, self.folder / "large.mtx"
@@ -201,6 +210,27 @@ class SparseTest(ExampleTest):
         self.assertEqual((summary["nonzeros"], summary["sum"]), (5 * size, 10 * size))
         np.testing.assert_allclose(report("pagerank", f"--data={path}")["ranks"], 1 / size)
         self.assertLess(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024, 1e9)
+
+
+class GlmTest(ExampleTest):
+    def test_the_score_vanishes_at_the_weights_in_little_memory(self):
+        random = np.random.default_rng(4)
+        x = np.c_[random.normal(size=(100_000, 3)), np.ones(100_000)]
+        truth = np.array([0.5, -0.25, 0, 0.125])
+        for family, mean, draw in [
+            ("poisson", np.exp, random.poisson),
+            ("binomial", lambda eta: 1 / (1 + np.exp(-eta)), lambda p: random.binomial(1, p)),
+        ]:
+            y = draw(mean(x @ truth))
+            flags = (f"--family={family}", f"--device_memory={64 << 20}")
+            weights = report("glm", self.saved(np.c_[x[:, :3], y]), *flags)["weights"]
+            np.testing.assert_allclose(x.T @ (y - mean(x @ weights)), 0, atol=1e-6)
+            np.testing.assert_allclose(weights, truth, atol=0.03)
+
+    def test_names_what_is_wrong(self):
+        self.assertLess(report("glm")["iterations"], 50)
+        self.assert_refused(run("glm", "--family=binomial"), "outside the family's range")
+        self.assert_refused(run("glm", "--iterations=1"), "not converged")
 
 
 class DescribeTest(ExampleTest):
