@@ -14,6 +14,8 @@ dependencies:
   - gmock=1.17
   - benchmark=1.9.5
   - openblas=0.3.34
+  - sleef=3.9
+  - libhwy=1.4
   - libsodium=1.0.20
   - nlohmann_json=3.12
   - cpp-httplib=0.43  # Only for the example server.
@@ -35,6 +37,7 @@ dependencies:
   - pkg-config
   - python=3.12
   - numpy=2.5
+  - scipy=1.18  # Only as a peer.
   - ruff=0.16
   - mypy=1.20
   - shellcheck=0.11

@@ -7,8 +7,10 @@
 #include <oneapi/tbb/task_arena.h>
 #include <pthread.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <limits>
 #include <mutex>
 #include <thread>
 #include <utility>
@@ -19,6 +21,8 @@
 
 namespace weir {
 namespace {
+
+constinit std::atomic<int> thread_limit = std::numeric_limits<int>::max();
 
 // ThreadSanitizer cannot see oneTBB's synchronisation, and a forked child has none of its workers.
 bool UsesPlainThreads() {
@@ -41,8 +45,16 @@ bool UsesPlainThreads() {
 
 int CoreCount() { return tbb::info::default_concurrency(); }
 
+void LimitParallelThreads(int threads) {
+  thread_limit = threads;
+  [[maybe_unused]] static const auto* const limit =
+      new tbb::global_control(tbb::global_control::max_allowed_parallelism, threads);
+}
+
+int ParallelThreads() { return std::min(thread_limit.load(), CoreCount()); }
+
 void ParallelFor(int64_t count, int64_t grain, absl::FunctionRef<void(int64_t, int64_t)> body) {
-  if (count <= grain) {
+  if (count <= grain || thread_limit == 1) {
     if (count > 0) body(0, count);
   } else if (UsesPlainThreads()) {
     std::jthread half;
@@ -74,8 +86,8 @@ void StartParallelThreads() {
   std::call_once(once, [] {
     // Each piece keeps its thread until all have one. Threads that are busy have started already.
     const Clock::time_point end = Clock::now() + std::chrono::milliseconds(50);
-    std::atomic<int> missing = CoreCount();
-    ParallelFor(CoreCount(), 1, [&](int64_t, int64_t) {
+    std::atomic<int> missing = ParallelThreads();
+    ParallelFor(ParallelThreads(), 1, [&](int64_t, int64_t) {
       for (--missing; missing > 0 && Clock::now() < end;) std::this_thread::yield();
     });
   });

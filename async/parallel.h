@@ -21,6 +21,12 @@ void ParallelFor(int64_t count, int64_t grain, absl::FunctionRef<void(int64_t, i
 // memcpy, on several threads if it is large. Either pointer may be null if `bytes` is 0.
 void ParallelCopy(void* to, const void* from, size_t bytes);
 
+// From now on oneTBB has at most that many threads at work, counting one caller, in all of the
+// process. Call it at most once.
+void LimitParallelThreads(int threads);
+// The most threads that share a ParallelFor().
+int ParallelThreads();
+
 // Starts the threads that ParallelFor() uses. oneTBB would start them as it needs them, and ends
 // the process if that fails on one of its own. This throws instead, in most cases.
 void StartParallelThreads();

@@ -32,6 +32,7 @@ weir_library(
         "op.cc",
         "shape.cc",
         "trace.cc",
+        "version.cc",
     ],
     hdrs = [
         "attributes.h",

@@ -6,9 +6,13 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <limits>
 #include <string>
+#include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "base/shape.h"
 
 namespace weir {
@@ -32,21 +36,30 @@ absl::StatusOr<std::shared_ptr<void>> AllocateHostMemory(size_t bytes) {
   return std::shared_ptr<void>(data, std::free);
 }
 
-size_t UsableHostBytes() {
-  const std::filesystem::path root = "/sys/fs/cgroup";
-  size_t bytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  bytes = LowerToLimitIn(root / "memory/memory.limit_in_bytes", bytes);  // cgroup v1
-  std::ifstream groups("/proc/self/cgroup");
+size_t CgroupMemoryLimit(const std::filesystem::path& memberships,
+                         const std::filesystem::path& mount) {
+  size_t bytes = std::numeric_limits<size_t>::max();
+  std::ifstream groups(memberships);
   for (std::string line; std::getline(groups, line);) {
-    if (!line.starts_with("0::/")) continue;
-    std::filesystem::path folder = root;
-    bytes = LowerToLimitIn(folder / "memory.max", bytes);
-    for (const std::filesystem::path& part : std::filesystem::path(line.substr(4))) {
+    // A number, the controllers, and the group's path. Version 2 lists no controllers.
+    const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
+    if (fields.size() < 3) continue;
+    const bool is_unified = fields[1].empty();
+    if (!is_unified && !absl::StrContains(absl::StrCat(",", fields[1], ","), ",memory,")) continue;
+    const char* const file = is_unified ? "memory.max" : "memory.limit_in_bytes";
+    std::filesystem::path folder = is_unified ? mount : mount / fields[1];
+    bytes = LowerToLimitIn(folder / file, bytes);
+    for (const std::filesystem::path& part : std::filesystem::path(fields[2]).relative_path()) {
       folder /= part;
-      bytes = LowerToLimitIn(folder / "memory.max", bytes);
+      bytes = LowerToLimitIn(folder / file, bytes);
     }
   }
   return bytes;
+}
+
+size_t UsableHostBytes() {
+  return std::min(static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE),
+                  CgroupMemoryLimit("/proc/self/cgroup", "/sys/fs/cgroup"));
 }
 
 }  // namespace weir

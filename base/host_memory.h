@@ -4,6 +4,7 @@
 #define WEIR_BASE_HOST_MEMORY_H_
 
 #include <cstddef>
+#include <filesystem>
 #include <memory>
 
 #include "absl/status/statusor.h"
@@ -18,6 +19,11 @@ absl::StatusOr<std::shared_ptr<void>> AllocateHostMemory(size_t bytes);
 
 // The machine's memory, or the limit of the process's control group if that is lower.
 size_t UsableHostBytes();
+
+// The least memory limit of the cgroups that a file such as /proc/self/cgroup lists, and of their
+// ancestors, in either version. Without one, the largest size_t.
+size_t CgroupMemoryLimit(const std::filesystem::path& memberships,
+                         const std::filesystem::path& mount);
 
 }  // namespace weir
 

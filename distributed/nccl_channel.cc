@@ -19,8 +19,6 @@
 namespace weir {
 namespace {
 
-using Uuid = std::array<char, sizeof(cudaUUID_t)>;
-
 // A call that is in progress reports its outcome through ncclCommGetAsyncError.
 absl::Status Check(ncclResult_t result, std::string_view call) {
   return result == ncclSuccess || result == ncclInProgress
@@ -40,7 +38,27 @@ Cards& CardsInUse() {
 
 constinit std::atomic<int> runs_and_aborts = 0;
 
+CardPlace PlaceOf(int ordinal) {
+  cudaDeviceProp properties = {};
+  CardPlace place;
+  int length = 0;
+  if (!ToStatus(cudaGetDeviceProperties(&properties, ordinal), "").ok() ||
+      MPI_Get_processor_name(place.host.data(), &length) != MPI_SUCCESS)
+    return {};
+  place.uuid = std::bit_cast<decltype(place.uuid)>(properties.uuid);
+  place.bus = {properties.pciDomainID, properties.pciBusID, properties.pciDeviceID};
+  return place;
+}
+
 }  // namespace
+
+bool AreDistinctCards(absl::Span<const CardPlace> places) {
+  std::set<decltype(CardPlace::uuid)> uuids = {CardPlace().uuid};
+  std::set<std::pair<decltype(CardPlace::host), decltype(CardPlace::bus)>> slots;
+  return std::ranges::all_of(places, [&](const CardPlace& place) {
+    return uuids.insert(place.uuid).second && slots.emplace(place.host, place.bus).second;
+  });
+}
 
 absl::StatusOr<std::unique_ptr<NcclChannel>> NcclChannel::Open(Communicator& ranks,
                                                                const DeviceInfo& device,
@@ -52,16 +70,15 @@ absl::StatusOr<std::unique_ptr<NcclChannel>> NcclChannel::Open(Communicator& ran
     return absl::InvalidArgumentError("the ranks ask for different transports");
   if (wanted == Transport::kMpi) return nullptr;
   std::unique_ptr<NcclChannel> channel;
-  cudaDeviceProp properties = {};  // A UUID of zeros says that this rank has no card to offer.
+  CardPlace place;
   if (const std::scoped_lock lock(CardsInUse().mutex);
       device.kind == DeviceKind::kCuda && CardsInUse().taken.insert(device.ordinal).second) {
     channel.reset(new NcclChannel(ranks, device.ordinal));
-    ToStatus(cudaGetDeviceProperties(&properties, device.ordinal), "").IgnoreError();
+    place = PlaceOf(device.ordinal);
   }
-  WEIR_ASSIGN_OR_RETURN(const std::vector<Uuid> uuids,
-                        ranks.Poll(std::bit_cast<Uuid>(properties.uuid), options.create_timeout));
-  if (const std::set cards(uuids.begin(), uuids.end());
-      cards.size() < uuids.size() || cards.contains(Uuid())) {
+  WEIR_ASSIGN_OR_RETURN(const std::vector<CardPlace> places,
+                        ranks.Poll(place, options.create_timeout));
+  if (!AreDistinctCards(places)) {
     if (wanted == Transport::kAuto) return nullptr;
     return absl::FailedPreconditionError(
         "NCCL needs every rank to have a GPU of its own, which no other group uses NCCL on");

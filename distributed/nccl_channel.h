@@ -3,6 +3,7 @@
 #ifndef WEIR_DISTRIBUTED_NCCL_CHANNEL_H_
 #define WEIR_DISTRIBUTED_NCCL_CHANNEL_H_
 
+#include <array>
 #include <future>
 #include <memory>
 
@@ -12,6 +13,17 @@
 struct ncclComm;
 
 namespace weir {
+
+// Where a rank's GPU is. A UUID of zeros says that it has none to offer.
+struct CardPlace {
+  std::array<char, 16> uuid = {};
+  std::array<char, MPI_MAX_PROCESSOR_NAME> host = {};
+  std::array<int, 3> bus = {};  // The PCI domain, bus and device.
+};
+
+// Whether each rank has a card of its own. The MIG slices of one card differ in UUID, but NCCL goes
+// by the bus.
+bool AreDistinctCards(absl::Span<const CardPlace> places);
 
 // Used by one thread at a time. NCCL's communicator is non-blocking, so a rank that waits for it
 // sees the connection fail, and any error of NCCL's fails the connection.

@@ -2,10 +2,7 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 
 filegroup(
     name = "headers",
-    srcs = glob(
-        ["weir/*.h"],
-        exclude = ["weir/distributed.h"],
-    ),
+    srcs = glob(["weir/*.h"]),
     visibility = [
         "//:__pkg__",
         "//tests:__subpackages__",
@@ -43,6 +40,7 @@ exports_files(
             "host_matrix",
             "types",
             "user_body",
+            "version",
         ],
         "device": ["device_info"],
         "distributed": ["distributed"],

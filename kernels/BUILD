@@ -19,6 +19,16 @@ weir_library(
 )
 
 weir_library(
+    name = "cpu_threads",
+    srcs = ["cpu_threads.cc"],
+    hdrs = ["cpu_threads.h"],
+    deps = [
+        "//async",
+        "@weir_env//:openblas",
+    ],
+)
+
+weir_library(
     name = "widest_vectors",
     hdrs = ["widest_vectors.h"],
 )

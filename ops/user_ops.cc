@@ -16,13 +16,15 @@ namespace weir {
 template <typename Body>
 struct UserDefinition {
   Body body;
+  std::string name;
+  bool is_sparse_safe = false;
   Key identity = Key::Unique();
 };
 
 namespace {
 
 struct UserRowCall {
-  std::shared_ptr<const RowBody> body;
+  std::shared_ptr<const UserDefinition<RowBody>> definition;
   std::vector<double> scalars;
 };
 
@@ -34,10 +36,15 @@ struct [[gnu::packed]] UserRowAttrs {
 };
 
 // By its code, so that an operator object which is made anew for each request is planned only once.
-void SignBody(const auto& body, AddWords add) {
-  const auto [for_float, for_double] = body.on_cpu;
-  add(Key::Digest(body.source).words);
+void SignBody(const auto& definition, AddWords add) {
+  const auto [for_float, for_double] = definition.body.on_cpu;
+  add(Key::Digest(definition.body.source).words);
+  add(Key::Digest(definition.name).words);
   add({reinterpret_cast<uintptr_t>(for_float), reinterpret_cast<uintptr_t>(for_double)});
+}
+
+const UserDefinition<CellBody>& CellDefinitionOf(const Node& node) {
+  return *static_cast<const UserDefinition<CellBody>*>(node.payload().get());
 }
 
 // Of (x, sides).
@@ -45,6 +52,8 @@ class UserRowOp final : public OpDef {
  public:
   constexpr UserRowOp()
       : OpDef({.name = "UserRow", .takes = kAllFloatingTypes, .runs_user_code = true}) {}
+
+  std::string Title(const Node& node) const override { return CallOf(node).definition->name; }
 
   RowRule Rows(const Node& node, Side side) const override {
     if (side == Side::kCols) return {};
@@ -66,7 +75,7 @@ class UserRowOp final : public OpDef {
   void Sign(const Node& node, AddWords add) const override {
     add(node.op().attributes.words());
     add({CallOf(node).scalars.size()});
-    SignBody(*CallOf(node).body, add);
+    SignBody(*CallOf(node).definition, add);
   }
   std::unique_ptr<Kernel> MakeKernel(const Node& node, const KernelSpec& spec,
                                      const Backend& backend) const override {
@@ -84,7 +93,8 @@ class UserRowOp final : public OpDef {
   static UserRowSpec RowSpecOf(const Node& node, const KernelSpec& spec) {
     const UserRowCall& call = CallOf(node);
     const auto attrs = spec.attrs<UserRowAttrs>();
-    return {.body = call.body,
+    return {.name = call.definition->name,
+.body = {call.definition, &call.definition->body},
             .scalars = static_cast<int>(call.scalars.size()),
             .x = spec.inputs[0],
             .sides = static_cast<int>(spec.inputs.size()) - 1,
@@ -98,9 +108,10 @@ class UserCellOp final : public CellwiseOp {
  public:
   using CellwiseOp::CellwiseOp;
 
+  std::string Title(const Node& node) const override { return CellDefinitionOf(node).name; }
   void Sign(const Node& node, AddWords add) const override {
     add(node.op().attributes.words());
-    SignBody(*CellBodyOf(node), add);
+    SignBody(CellDefinitionOf(node), add);
   }
 };
 
@@ -143,8 +154,13 @@ std::optional<UserArguments> AsFloats(const Matrix& x, const UserArguments& argu
 
 }  // namespace
 
-CellOperator::CellOperator(CellBody body)
-    : definition_(std::make_shared<const UserDefinition<CellBody>>(std::move(body))) {}
+UserCode UserCodeOf(const Node& node) {
+  return {{node.payload(), &CellDefinitionOf(node).body}, node.attrs<UserCellAttrs>().sides};
+}
+
+CellOperator::CellOperator(CellBody body, CellOperatorOptions options)
+    : definition_(std::make_shared<const UserDefinition<CellBody>>(
+          std::move(body), std::move(options.name), options.sparse_safe)) {}
 
 Matrix CellOperator::Apply(const Matrix& x, const UserArguments& arguments) const {
   if (const std::optional<UserArguments> wide = AsFloats(x, arguments))
@@ -163,14 +179,16 @@ Matrix CellOperator::Apply(const Matrix& x, const UserArguments& arguments) cons
   }
   inputs.push_back(NodeOf(Indices(Name(op), x.rows(), 1, {arguments.row_offset})));
   inputs.push_back(NodeOf(Indices(Name(op), 1, x.cols())));
-  const Matrix cells = Application(op, std::move(inputs))
-                           .With({definition_, &definition_->body}, definition_->identity)
-                           .Build(x.shape());
+  Matrix cells = Application(op, std::move(inputs))
+                     .With(definition_, definition_->identity)
+                     .Build(AsDense(x.shape()));
+  if (definition_->is_sparse_safe) cells = Where(x, cells, 0);
   return arguments.sum.has_value() ? Sum(cells, *arguments.sum) : cells;
 }
 
-RowOperator::RowOperator(RowBody body)
-    : definition_(std::make_shared<const UserDefinition<RowBody>>(std::move(body))) {}
+RowOperator::RowOperator(RowBody body, RowOperatorOptions options)
+    : definition_(std::make_shared<const UserDefinition<RowBody>>(std::move(body),
+                                                                  std::move(options.name))) {}
 
 Matrix RowOperator::Apply(const Matrix& x, int64_t result_cols,
                           const UserArguments& arguments) const {
@@ -185,8 +203,7 @@ Matrix RowOperator::Apply(const Matrix& x, int64_t result_cols,
   if (!application.ok()) return ErrorMatrix(application.status());
   std::vector<uint64_t> words = {definition_->identity.words[0]};
   for (double scalar : arguments.scalars) words.push_back(std::bit_cast<uint64_t>(scalar));
-  auto call = std::make_shared<const UserRowCall>(
-      std::shared_ptr<const RowBody>(definition_, &definition_->body), arguments.scalars);
+  auto call = std::make_shared<const UserRowCall>(definition_, arguments.scalars);
   const Matrix result = application.Require(result_cols >= 0, "the result's width is negative")
                             .With(std::move(call), Key::Digest(words))
                             .Build({sums && axis == Axis::kEachCol ? 1 : x.rows(),

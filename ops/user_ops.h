@@ -3,9 +3,8 @@
 #ifndef WEIR_OPS_USER_OPS_H_
 #define WEIR_OPS_USER_OPS_H_
 
-#include <memory>
+#include "kernels/fused/program.h"
 #include "lineage/node.h"
-#include "weir/user_body.h"
 
 namespace weir {
 
@@ -14,9 +13,7 @@ struct UserCellAttrs {
   int sides = 0;
 };
 
-inline std::shared_ptr<const CellBody> CellBodyOf(const Node& node) {
-  return std::static_pointer_cast<const CellBody>(node.payload());
-}
+UserCode UserCodeOf(const Node& node);
 
 }  // namespace weir
 

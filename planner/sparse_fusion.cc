@@ -8,6 +8,7 @@
 #include "ops/products.h"
 #include "ops/reductions.h"
 #include "ops/sparse.h"
+#include "ops/user_ops.h"
 
 namespace weir {
 namespace {
@@ -57,7 +58,7 @@ class Builder {
       return false;
     const Op op = node.kind();
     if (op == Op::kMatMul) return node.op().method.kind == Method::Kind::kSampled;
-    return (op == Op::kCell || op == Op::kCast || op == Op::kToDense) &&
+    return (op == Op::kCell || op == Op::kCast || op == Op::kUserCell || op == Op::kToDense) &&
            (is_private || node.height() <= kShallow || is_huge);
   }
 
@@ -83,6 +84,11 @@ class Builder {
     AddName(node);
     if (op.op == Op::kCast || op.op == Op::kSparseCast)
       return Add({.code = Code::kCast, .dtype = dtype, .operands = operands});
+    if (op.op == Op::kUserCell) {
+      program_.cells.bodies.push_back(UserCodeOf(node));
+      const int body = static_cast<int>(program_.cells.bodies.size()) - 1;
+      return Add({.code = Code::kUser, .dtype = dtype, .constant = body, .operands = operands});
+    }
     const auto attrs = op.op == Op::kSparseCell ? op.attrs<SparseCellAttrs>()
                                                 : SparseCellAttrs{op.attrs<CellOp>()};
     int value =

@@ -46,6 +46,7 @@ weir_library(
         "//device/cpu",
         "//device/cuda",
         "//include:runtime",
+        "//kernels:cpu_threads",
         "//kernels/loading",
         "//runtime/batching",
         "//runtime/interop",

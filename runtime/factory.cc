@@ -9,6 +9,8 @@
 #include "base/status.h"
 #include "device/cpu/cpu_device.h"
 #include "device/cuda/cuda_device.h"
+#include "device/cuda/cuda_libraries.h"
+#include "kernels/cpu_threads.h"
 #include "kernels/loading/preload.h"
 #include "kernels/products/choice.h"
 #include "runtime/runtime_impl.h"
@@ -22,9 +24,10 @@ absl::Status CheckOptions(const RuntimeOptions& options) {
     return absl::InvalidArgumentError(
         absl::StrCat("compute_streams is ", options.compute_streams, ", and must be 1 to 32"));
   }
-  if (options.continuation_threads < 0 || options.continuation_threads > 4096) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "continuation_threads is ", options.continuation_threads, ", and must be 0 to 4096"));
+  for (const auto& [name, threads] : {std::pair("continuation_threads", options.continuation_threads),
+                                      std::pair("cpu_threads", options.cpu_threads)}) {
+    if (threads < 0 || threads > 4096)
+      return absl::InvalidArgumentError(absl::StrCat(name, " is ", threads, ", and must be 0 to 4096"));
   }
   if (options.logical_devices < 1 || options.logical_devices > kMostDevices) {
     return absl::InvalidArgumentError(absl::StrCat("logical_devices is ", options.logical_devices,
@@ -100,8 +103,10 @@ std::unique_ptr<ModuleCache> ModulesFor(const DeviceInfo& info, const RuntimeOpt
 
 }  // namespace
 
-absl::StatusOr<ChosenDevices> ChooseDevices(const RuntimeOptions& options) {
+absl::StatusOr<ChosenDevices> ChooseDevices(const RuntimeOptions& options, CudaPools pools) {
   WEIR_RETURN_IF_ERROR(CheckOptions(options));
+  if (options.device == DeviceKind::kCuda)
+    WEIR_RETURN_IF_ERROR(Annotate(LoadCudaLibraries(), "cannot use CUDA"));
   ChosenDevices chosen;
   const absl::StatusOr<int> count = options.device == DeviceKind::kCpu ? 0 : CountCudaDevices();
   const bool falls_back = options.device == DeviceKind::kAuto && options.gpus.empty() &&
@@ -123,7 +128,7 @@ absl::StatusOr<ChosenDevices> ChooseDevices(const RuntimeOptions& options) {
           "gpus names ", ordinal, ", and may name each of 0 to ", *count - 1, " at most once"));
     }
     for (int i = 0; i < options.logical_devices; ++i) {
-      WEIR_ASSIGN_OR_RETURN(std::unique_ptr<Device> device, CreateCudaDevice(ordinal));
+      WEIR_ASSIGN_OR_RETURN(std::unique_ptr<Device> device, CreateCudaDevice(ordinal, pools));
       // Libraries add in another order on another model, and a matrix has one value.
       const bool is_alike =
           chosen.devices.empty() || device->Describe().name == chosen.devices[0]->Describe().name;
@@ -136,7 +141,7 @@ absl::StatusOr<ChosenDevices> ChooseDevices(const RuntimeOptions& options) {
 absl::StatusOr<std::unique_ptr<Runtime>> RuntimeFactory::Create(ChosenDevices chosen,
                                                                 const RuntimeOptions& options) {
   WEIR_RETURN_IF_ERROR(CheckOptions(options));
-  StartParallelThreads();
+  WEIR_RETURN_IF_ERROR(SetUpCpuThreads(options.cpu_threads));
   const auto executor = std::make_shared<ThreadPool>(
       options.continuation_threads > 0 ? options.continuation_threads : CoreCount());
   const auto disposal = std::make_shared<Disposal>(executor);

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "device/cuda/cuda_device.h"
 #include "device/device.h"
 #include "weir/runtime.h"
 
@@ -21,7 +22,8 @@ struct ChosenDevices {
 };
 
 // The devices that `options` ask for.
-absl::StatusOr<ChosenDevices> ChooseDevices(const RuntimeOptions& options);
+absl::StatusOr<ChosenDevices> ChooseDevices(const RuntimeOptions& options,
+ CudaPools pools = CudaPools::kIfSupported);
 
 struct RuntimeFactory {
   static absl::StatusOr<std::unique_ptr<Runtime>> Create(ChosenDevices chosen,

@@ -14,6 +14,7 @@ FOLDERS = subpackages(
         "docs",
         "examples",
         "support",
+        "survey",
     ],
 )
 

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/fork.h"
 #include "base/status.h"
+#include "device/cuda/cuda_libraries.h"
 #include "device/cuda/cuda_status.h"
 #include "device/cuda/cuda_stream.h"
 
@@ -103,6 +104,7 @@ class CudaDevice final : public Device {
   bool LetRead(const Device& reader) override {
     const int other = static_cast<const CudaDevice&>(reader).info_.ordinal;
     if (other == info_.ordinal) return true;
+    if (pool_ == nullptr) return false;
     const ScopedCudaThread scope(info_.ordinal);
     const cudaMemAccessDesc access = {.location = {.type = cudaMemLocationTypeDevice, .id = other},
                                       .flags = cudaMemAccessFlagsProtReadWrite};
@@ -136,9 +138,12 @@ class CudaDevice final : public Device {
     });
   }
 
-  void Trim() override { cudaMemPoolTrimTo(pool_.get(), 0); }
+  void Trim() override {
+    if (pool_ != nullptr) cudaMemPoolTrimTo(pool_.get(), 0);
+  }
 
   size_t SlackBytes() const override {
+    if (pool_ == nullptr) return 0;
     uint64_t reserved = 0;
     uint64_t used = 0;
     cudaMemPoolGetAttribute(pool_.get(), cudaMemPoolAttrReservedMemCurrent, &reserved);
@@ -180,7 +185,7 @@ class CudaDevice final : public Device {
  private:
   const DeviceInfo info_;
   const int multiprocessors_;
-  Owned<cudaMemPool_t, cudaMemPoolDestroy> pool_;
+  Owned<cudaMemPool_t, cudaMemPoolDestroy> pool_;  // Null if the card has none.
   EventPools events_;
   const std::shared_ptr<StreamLender> lender_ = std::make_shared<StreamLender>(info_.ordinal);
 };
@@ -213,7 +218,10 @@ absl::Status ForkedAfterCudaError() {
 absl::StatusOr<int> CountCudaDevices() {
   if (WasInherited(Unforkable::kCuda)) return ForkedAfterCudaError();
   int driver = 0;
-  cudaDriverGetVersion(&driver);
+  if (HasCudaDriver()) {
+    WEIR_RETURN_IF_ERROR(LoadCudaRuntime());
+    cudaDriverGetVersion(&driver);
+  }
   if (driver == 0) return absl::NotFoundError("no NVIDIA driver is installed");
   if (driver / 1000 < CUDART_VERSION / 1000) {
     return absl::FailedPreconditionError(
@@ -231,7 +239,8 @@ absl::StatusOr<int> CountCudaDevices() {
   return count;
 }
 
-absl::StatusOr<std::unique_ptr<Device>> CreateCudaDevice(int ordinal) {
+absl::StatusOr<std::unique_ptr<Device>> CreateCudaDevice(int ordinal, CudaPools pools) {
+  WEIR_RETURN_IF_ERROR(LoadCudaLibraries());
   cudaDeviceProp properties = {};
   WEIR_RETURN_IF_ERROR(
       ToStatus(cudaGetDeviceProperties(&properties, ordinal), absl::StrCat("GPU ", ordinal)));
@@ -247,7 +256,10 @@ absl::StatusOr<std::unique_ptr<Device>> CreateCudaDevice(int ordinal) {
   }
   WEIR_RETURN_IF_ERROR(ToStatus(cudaInitDevice(ordinal, 0, 0), absl::StrCat("GPU ", ordinal)));
   const ScopedCudaThread scope(ordinal);
-  WEIR_ASSIGN_OR_RETURN(auto pool, CreatePool(ordinal));
+  Owned<cudaMemPool_t, cudaMemPoolDestroy> pool;
+  if (properties.memoryPoolsSupported != 0 && pools == CudaPools::kIfSupported) {
+    WEIR_ASSIGN_OR_RETURN(pool, CreatePool(ordinal));
+  }
   return std::make_unique<CudaDevice>(std::move(info), properties.multiProcessorCount,
                                       std::move(pool));
 }

@@ -3,6 +3,7 @@
 #ifndef WEIR_DEVICE_CUDA_CUDA_DEVICE_H_
 #define WEIR_DEVICE_CUDA_CUDA_DEVICE_H_
 
+#include <cstdint>
 #include <memory>
 
 #include "absl/status/statusor.h"
@@ -14,8 +15,12 @@ namespace weir {
 // error means that there is a GPU which cannot be used.
 absl::StatusOr<int> CountCudaDevices();
 
-// Fails with FailedPrecondition below compute capability 7.5.
-absl::StatusOr<std::unique_ptr<Device>> CreateCudaDevice(int ordinal);
+// A fractional virtual GPU has no memory pools. Tests can do without them on any card.
+enum class CudaPools : uint8_t { kIfSupported, kNever };
+
+// Fails with FailedPrecondition below compute capability 7.5, or if a library cannot be loaded.
+absl::StatusOr<std::unique_ptr<Device>> CreateCudaDevice(
+    int ordinal, CudaPools pools = CudaPools::kIfSupported);
 
 }  // namespace weir
 

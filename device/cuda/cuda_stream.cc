@@ -49,6 +49,12 @@ class CudaEvent final : public Event {
   OwnedEvent event_;
 };
 
+// CUDA first waits for all the work on the card.
+void FreeUnpooled(int ordinal, void* data) {
+  const ScopedCudaThread scope(ordinal);
+  ToStatus(cudaFree(data), "cudaFree").IgnoreError();
+}
+
 class CudaStream final : public Stream {
  public:
   CudaStream(int ordinal, cudaMemPool_t pool, EventPools& events)
@@ -91,16 +97,26 @@ class CudaStream final : public Stream {
 
   absl::StatusOr<void*> Allocate(size_t bytes) override {
     void* data = nullptr;
+    if (pool_ == nullptr) {
+      const ScopedCudaThread scope(ordinal_);
+      WEIR_RETURN_IF_ERROR(ToStatus(cudaMalloc(&data, bytes), "cudaMalloc"));
+      return data;
+    }
     WEIR_RETURN_IF_ERROR(
         ToStatus(cudaMallocFromPoolAsync(&data, bytes, pool_, stream_.get()), "cudaMallocAsync"));
     return data;
   }
 
   // This fails only on a lost context, whose memory is gone anyway.
-  void Free(void* data) override { cudaFreeAsync(data, stream_.get()); }
+  void Free(void* data) override {
+    if (pool_ == nullptr) return FreeUnpooled(ordinal_, data);
+    cudaFreeAsync(data, stream_.get());
+  }
 
   // A pool that is destroyed lasts until the last of its memory is freed.
   std::shared_ptr<void> GiveAway(void* data, CUstream_st* last_user) override {
+    if (pool_ == nullptr)
+      return {data, [ordinal = ordinal_](void* given) { FreeUnpooled(ordinal, given); }};
     return {data, [ordinal = ordinal_, last_user](void* given) {
               const ScopedCudaThread scope(ordinal);
               ToStatus(cudaFreeAsync(given, last_user), "cudaFreeAsync").IgnoreError();

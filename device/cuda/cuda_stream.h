@@ -64,7 +64,7 @@ struct EventPools {
   EventPool timed{cudaEventDefault};
 };
 
-// The pools must outlive it.
+// The pools must outlive it. `memory` is null if the card has none.
 absl::StatusOr<std::unique_ptr<Stream>> CreateCudaStream(int ordinal, int multiprocessors,
                                                          cudaMemPool_t memory, EventPools& events,
                                                          const StreamOptions& options);

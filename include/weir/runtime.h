@@ -98,6 +98,10 @@ struct RuntimeOptions {
 
   int compute_streams = 4;       // For each device and normal priority, from 1 to 32.
   int continuation_threads = 0;  // 0 means one for each core.
+  // The most threads that share one step on the CPU, or one large copy. 0 means one for each core
+  // that the process may use. It limits oneTBB and OpenBLAS in all of the process, so the first
+  // runtime sets it, and a later one must give 0 or the same number.
+  int cpu_threads = 0;
 
   // Where compiled kernels are kept between processes. An empty path means nowhere. By default,
   // weir/kernels under $XDG_CACHE_HOME or ~/.cache.

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "weir/matrix.h"
@@ -33,10 +34,21 @@ struct UserArguments {
   std::optional<Axis> sum;
 };
 
+struct CellOperatorOptions {
+  std::string name = "UserCell";  // In Explain, errors and profiles.
+  // The result is 0 wherever x is, whatever the body would give. Of a sparse x it is then sparse,
+  // and the body runs only at the entries.
+  bool sparse_safe = false;
+};
+
+struct RowOperatorOptions {
+  std::string name = "UserRow";  // In Explain, errors and profiles.
+};
+
 // Results are shared between uses of one operator object and its copies.
 class CellOperator {
  public:
-  explicit CellOperator(CellBody body);
+  explicit CellOperator(CellBody body, CellOperatorOptions options = {});
 
   // Has the shape of x, to which each side input must broadcast. It fuses like any cell-wise
   // operator, so any reduction can follow it in the same kernel.
@@ -48,7 +60,7 @@ class CellOperator {
 
 class RowOperator {
  public:
-  explicit RowOperator(RowBody body);
+  explicit RowOperator(RowBody body, RowOperatorOptions options = {});
 
   // Has x's rows, and `result_cols` columns.
   Matrix Apply(const Matrix& x, int64_t result_cols, const UserArguments& arguments = {}) const;

@@ -32,6 +32,7 @@
 #include "weir/task.h"
 #include "weir/tenant.h"
 #include "weir/user_ops.h"
+#include "weir/version.h"
 // IWYU pragma: end_exports
 
 #endif  // WEIR_WEIR_H_

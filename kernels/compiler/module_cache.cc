@@ -6,7 +6,6 @@
 #include "async/parallel.h"
 #include "base/at_exit.h"
 #include "base/status.h"
-#include "kernels/compiler/nvrtc.h"
 
 namespace weir {
 
@@ -32,10 +31,11 @@ void Module::Finish(const absl::StatusOr<std::shared_ptr<const void>>& code) {
 
 ModuleCache::ModuleCache(Options options)
     : options_(std::move(options)),
+      target_(CompilerTarget::For(options_.compute_capability, options_.newest_capability)),
       disk_(options_.folder),
       modules_(options_.most_modules, options_.most_modules),
       threads_(std::clamp(CoreCount() / 2, 2, 8)) {
-  WarmUpCompiler(options_.compute_capability);
+  WarmUpCompiler(target_);
 }
 
 ModuleCache::~ModuleCache() { Cancel(); }
@@ -91,14 +91,14 @@ void ModuleCache::Forget(const std::string& signature) {
 
 absl::StatusOr<std::shared_ptr<const CudaModule>> ModuleCache::Build(const ModuleSource& source) {
   const Key key =
-      Key::Digest(absl::StrCat(CompilerIdentity(options_.compute_capability), "\n", source.text));
+      Key::Digest(absl::StrCat(CompilerIdentity(target_), "\n", source.text));
   if (const std::optional<std::string> kept = disk_.Find(key)) {
     if (auto code = options_.load(source, *kept); code.ok()) return code;
   }
   ++compilations_;
   std::string cubin;
   WEIR_RETURN_IF_ERROR(HoldingOffExit([&]() -> absl::Status {
-    WEIR_ASSIGN_OR_RETURN(cubin, CompileCubin(source.text, options_.compute_capability));
+    WEIR_ASSIGN_OR_RETURN(cubin, CompileKernels(source.text, target_));
     return absl::OkStatus();
   }));
   disk_.Store(key, cubin);

@@ -19,6 +19,7 @@
 #include "base/lru.h"
 #include "kernels/compiler/cuda_module.h"
 #include "kernels/compiler/disk_cache.h"
+#include "kernels/compiler/nvrtc.h"
 #include "weir/future.h"
 
 namespace weir {
@@ -102,6 +103,7 @@ class ModuleCache {
   void Post(Mailbox::Message job);
 
   const Options options_;
+  const CompilerTarget target_;
   const DiskCache disk_;
   std::atomic<int64_t> compilations_ = 0;
   std::atomic<bool> is_cancelled_ = false;

@@ -12,9 +12,10 @@ cuda_library(
 
 weir_library(
     name = "dnn",
-    srcs = glob(["*.cc"]) + ["cudnn.h"],
+    srcs = glob(["*.cc"]),
     hdrs = [
         "convolution.h",
+        "cudnn.h",
         "pooling.h",
     ],
     visibility = ["//:kernels_users"],

@@ -32,10 +32,25 @@ struct Cudnn::Functions {
 
 #undef WEIR_LOADED
 
-absl::StatusOr<std::shared_ptr<Cudnn>> Cudnn::For(int ordinal) {
-  void* const library = dlopen("libcudnn.so.9", RTLD_NOW);
+absl::StatusOr<void*> OpenCudnn(const char* file) {
+  constexpr size_t kOldest = 91200;
+  void* const library = dlopen(file, RTLD_NOW);
   if (library == nullptr)
     return absl::FailedPreconditionError(absl::StrCat("cuDNN 9 is needed: ", dlerror()));
+  const auto ask = [&](const char* name) {
+    const auto function = reinterpret_cast<size_t (*)()>(dlsym(library, name));
+    return function != nullptr ? function() : 0;
+  };
+  const size_t version = ask("cudnnGetVersion");
+  const size_t cuda = ask("cudnnGetCudartVersion") / 1000;
+  if (version >= kOldest && cuda == CUDART_VERSION / 1000) return library;
+  return absl::FailedPreconditionError(absl::StrCat(
+      file, " is cuDNN ", version / 10000, ".", version % 10000 / 100, " for CUDA ", cuda,
+      ", and Weir needs 9.12 or a later 9.x for CUDA ", CUDART_VERSION / 1000));
+}
+
+absl::StatusOr<std::shared_ptr<Cudnn>> Cudnn::For(int ordinal) {
+  WEIR_ASSIGN_OR_RETURN(void* const library, OpenCudnn("libcudnn.so.9"));
   static const Functions functions = {library};
   static std::mutex mutex;
   static auto* const cards = new std::map<int, std::weak_ptr<Cudnn>>;

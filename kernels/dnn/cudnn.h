@@ -38,10 +38,14 @@ struct CudnnAttribute {
   void* other = nullptr;  // In place of the values.
 };
 
+// A handle from dlopen(), or FailedPrecondition. A build for another CUDA would end the process
+// when it failed to load its own parts, so it is refused here.
+absl::StatusOr<void*> OpenCudnn(const char* file);
+
 // A card's handles, shared by all that use it. Thread-safe; the card must be the thread's current.
 class Cudnn {
  public:
-  // Fails with FailedPrecondition if cuDNN is not installed.
+  // Fails with FailedPrecondition if no fitting cuDNN is installed.
   static absl::StatusOr<std::shared_ptr<Cudnn>> For(int ordinal);
   ~Cudnn();
 

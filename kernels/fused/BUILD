@@ -8,11 +8,13 @@ weir_library(
         "order.cc",
         "program.cc",
         "tiling.cc",
+        "user_source.cc",
     ],
     hdrs = [
         "order.h",
         "program.h",
         "tiling.h",
+        "user_source.h",
     ],
     deps = ["//base"],
 )

@@ -6,6 +6,7 @@
 
 #include "async/parallel.h"
 #include "base/shape.h"
+#include "base/status.h"
 #include "kernels/fused/cpu_tile.h"
 
 namespace weir {
@@ -201,9 +202,7 @@ class CpuFused final : public Kernel {
   }
 
   absl::Status Run(const StreamContext&, const KernelArgs& args) const override {
-    for (const UserCode& code : program_.bodies) {
-      if (std::get<0>(code.body->on_cpu) == nullptr) return NoCpuBodyError();
-    }
+    WEIR_RETURN_IF_ERROR(CheckCpuBodies(program_));
     if (program_.rows == 0 || program_.cols == 0) return absl::OkStatus();
     const int64_t piece_cells = std::min(grid_.chunk_rows, grid_.rows) * grid_.tile.cols;
     ParallelFor(grid_.strips * grid_.chunks, CeilDiv<int64_t>(1 << 15, piece_cells),

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
 #include "base/dtype.h"
+#include "kernels/fused/user_source.h"
 
 namespace weir {
 namespace {
@@ -63,7 +64,7 @@ class Writer {
     // Nobody knows how long a user's body takes.
     const std::string_view if_short =
         program_.bodies.empty() ? "  if (a.cells <= 1 << 20) LetNextKernelStart();\n" : "";
-    return UserBodies() + Substitute(R"(using namespace weir;
+    return UserBodies(program_) + Substitute(R"(using namespace weir;
 
 extern "C" __global__ void __launch_bounds__(kBlock) weir_main(const Arguments a) {
   AwaitEarlierKernels();
@@ -125,36 +126,6 @@ $3}
                       "place.Col(e)");
   }
 
-  std::string UserCall(const Instruction& instruction) const {
-    const Operands& all = instruction.operands;
-    const auto scalars = all.begin() + 1 + program_.bodies[instruction.constant].sides;
-    const auto list = [&](const Operands& operands) {
-      return Substitute("List<$0, $1>{{$2}}.items", TypeName(instruction.dtype),
-                        operands.size() + 1, Uses(operands));
-    };
-    // A body may look things up by position, so it must never see one outside the matrix.
-    return Substitute("$0 ? UserBody$1($2, $3, $4, $5) : 1",
-                      kGuards[static_cast<int>(instruction.extent)], instruction.constant,
-                      Use(all[0]), list({all.begin() + 1, scalars}), list({scalars, all.end() - 2}),
-                      Uses({all.end() - 2, all.end()}));
-  }
-
-  // Outside Weir's namespace, and with line numbers of their own for the compiler's log.
-  std::string UserBodies() const {
-    std::string text;
-    for (size_t i = 0; i < program_.bodies.size(); ++i) {
-      absl::SubstituteAndAppend(&text, R"(template <typename T>
-__device__ T UserBody$0(T x, const T* side, const T* scalar, int64_t row, int64_t col) {
-#line 1 "body"
-$1
-}
-#line 1 "generated"
-)",
-                                i, program_.bodies[i].body->source);
-    }
-    return text;
-  }
-
   std::string Expression(const Instruction& instruction) const {
     const std::string_view type = TypeName(instruction.dtype);
     const Extent extent = instruction.extent;
@@ -178,7 +149,9 @@ $1
             "1",
             Word("char*", instruction.vector.matrix), type);
       case Code::kUser:
-        return UserCall(instruction);
+        // A body may look things up by position, so it must never see one outside the matrix.
+        return Substitute("$0 ? $1 : 1", kGuards[static_cast<int>(extent)],
+                          UserCall(program_, instruction, [&](const Operands& some) { return Uses(some); }));
       default:
         break;
     }

@@ -65,11 +65,6 @@ struct alignas(kPackAlignment<T>) Pack<T, true> {
   uint32_t words[kPack / kShared];
 };
 
-template <typename T, int kSize>
-struct List {
-  T items[kSize];
-};
-
 // Where a thread works. Every thread of a block makes the same number of turns. The cells of each
 // warp of a group lie end to end.
 struct Place {

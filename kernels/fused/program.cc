@@ -23,6 +23,11 @@ void AppendPlaces(std::string& text, const NarrowVector& vector, const Operands&
 
 }  // namespace
 
+absl::Status CheckCpuBodies(const Program& program) {
+  const auto is_text = [](const UserCode& code) { return std::get<0>(code.body->on_cpu) == nullptr; };
+  return std::ranges::any_of(program.bodies, is_text) ? NoCpuBodyError() : absl::OkStatus();
+}
+
 absl::Status NoCpuBodyError() {
   return absl::UnimplementedError(
       "a body given as text runs only on a GPU; use WEIR_CELL_BODY or WEIR_ROW_BODY");

@@ -135,6 +135,7 @@ int64_t ConstantWord(int64_t fill, DType dtype);
 
 // For a user's body that was given as text alone.
 absl::Status NoCpuBodyError();
+absl::Status CheckCpuBodies(const Program& program);
 
 // Where the partial states of each reducing output lie in the workspace: `parts` copies of the
 // output, one after another. An output with one part needs none.

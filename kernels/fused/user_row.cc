@@ -27,7 +27,7 @@ constexpr int64_t kWarpsPerBlock = kBlock / 32;
 class UserRow : public Kernel {
  public:
   UserRow(UserRowSpec spec, int64_t most_workers, bool is_on_host)
-      : Kernel({.name = "UserRow", .has_user_body = is_on_host}),
+      : Kernel({.name = spec.name, .has_user_body = is_on_host}),
         spec_(std::move(spec)),
         workers_(sums_cols() ? std::clamp<int64_t>(spec_.x.rows / 32, 1, most_workers)
                              : std::clamp<int64_t>(spec_.x.rows, 1, most_workers * 64)) {}

@@ -15,6 +15,7 @@ namespace weir {
 
 // The kernel's inputs are x and then the side inputs.
 struct UserRowSpec {
+  std::string name;
   std::shared_ptr<const RowBody> body;
   int scalars = 0;  // How many. Each word is a double.
   Shape x;

@@ -4,6 +4,7 @@
 
 #include "async/parallel.h"
 #include "base/shape.h"
+#include "base/status.h"
 #include "kernels/fused/cpu_tile.h"
 #include "kernels/sparse/entry_kernels.h"
 #include "kernels/sparse/zeros.h"
@@ -103,6 +104,7 @@ class CpuEntries final : public EntryKernel {
 
   // Pieces are whole rows, with about equal numbers of entries and rows.
   absl::Status Run(const StreamContext&, const KernelArgs& args) const override {
+    WEIR_RETURN_IF_ERROR(CheckCpuBodies(program().cells));
     const Csr csr = CsrOf(args.inputs[0]);
     if (args.outputs[0].is_sparse()) CsrOf(args.outputs[0]).SetOffset(0, 0);
     const auto row_from = [&](int64_t item) {

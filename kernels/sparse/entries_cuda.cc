@@ -9,6 +9,7 @@
 #include "base/status.h"
 #include "kernels/addresses.h"
 #include "kernels/dense/move.h"
+#include "kernels/fused/user_source.h"
 #include "kernels/sparse/entry_kernels.h"
 #include "kernels/sparse/entry_layout.h"
 #include "kernels/sparse/packs.h"
@@ -52,6 +53,26 @@ std::string FetchText(const Fetch& fetch, size_t word, const EntryLayout& layout
                     at(2), at(3), dots);
 }
 
+std::string ValueText(const EntryProgram& program, const Instruction& step,
+                      const EntryLayout& layout, bool is_aligned) {
+  const auto uses = [](const Operands& operands) {
+    return absl::StrJoin(operands, ", ",
+                         [](std::string* text, int id) { absl::StrAppend(text, "v", id); });
+  };
+  switch (step.code) {
+    case Instruction::Code::kLoad:
+      return FetchText(program.fetches[step.vector.matrix], step.vector.matrix * kFetchWords, layout,
+                       is_aligned);
+    case Instruction::Code::kCast:
+      return Substitute("scalar::Convert<$0>($1)", TypeName(step.dtype), uses(step.operands));
+    case Instruction::Code::kUser:
+      return UserCall(program.cells, step, uses);
+    default:
+      return Substitute("scalar::$0<$1>($2)", Name(step.cell_op), TypeName(step.dtype),
+                        uses(step.operands));
+  }
+}
+
 std::string SinkText(const EntryProgram& program, const EntryLayout& layout, bool is_aligned) {
   const std::string_view type = TypeName(program.dtype());
   if (program.sink == Sink::kMap) return Substitute("MapSink<$0>", type);
@@ -78,7 +99,7 @@ std::string VisitText(const EntryProgram& program, const EntryLayout& layout) {
 // On a multiprocessor. A short program does best with 32 registers, which lets the most threads
 // run.
 int LeastBlocks(const EntryProgram& program, const EntryLayout& layout) {
-  if (HasDots(program)) return 1;
+  if (HasDots(program) || !program.cells.bodies.empty()) return 1;
   const bool is_short =
       program.cells.instructions.size() <= 8 && layout.width() <= 1 && layout.slot_bytes() <= 16;
   return is_short ? 16 : 8;
@@ -182,18 +203,10 @@ std::string EntryKernels(const EntryProgram& program, const Shape& output, bool 
   const EntryLayout layout(program, output);
   std::string body;
   for (size_t id = 0; const Instruction& step : program.cells.instructions) {
-    const std::string_view type = TypeName(step.dtype);
-    const std::string operands = absl::StrCat("v", absl::StrJoin(step.operands, ", v"));
-    absl::SubstituteAndAppend(
-        &body, "    const $0 v$1 = $2;\n", type, id++,
-        step.code == Instruction::Code::kLoad
-            ? FetchText(program.fetches[step.vector.matrix], step.vector.matrix * kFetchWords,
-                        layout, is_aligned)
-        : step.code == Instruction::Code::kCast
-            ? Substitute("scalar::Convert<$0>($1)", type, operands)
-            : Substitute("scalar::$0<$1>($2)", Name(step.cell_op), type, operands));
+    absl::SubstituteAndAppend(&body, "    const $0 v$1 = $2;\n", TypeName(step.dtype), id++,
+                              ValueText(program, step, layout, is_aligned));
   }
-  return Substitute(R"(using namespace weir;
+  return UserBodies(program.cells) + Substitute(R"(using namespace weir;
 using Sink = $1;
 
 extern "C" __global__ void __launch_bounds__(kBlock) weir_set_up(const Arguments a) {

@@ -36,7 +36,7 @@ struct EntryProgram {
   };
 
   std::vector<Fetch> fetches;
-  Program cells;  // Loads of the fetches, and cell operators and casts. It has no stores.
+  Program cells;  // Loads of the fetches, cell operators, casts and users' bodies. No stores.
   int result = 0;
   Sink sink = Sink::kMap;
   Reducer reducer = Reducer::kSum;

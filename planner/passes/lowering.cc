@@ -168,7 +168,7 @@ class Lowering {
     } else if (op.op == Op::kUserCell) {
       instruction.code = Code::kUser;
       instruction.constant = static_cast<int>(program_.bodies.size());
-      program_.bodies.push_back({CellBodyOf(*vertex.node), op.attrs<UserCellAttrs>().sides});
+      program_.bodies.push_back(UserCodeOf(*vertex.node));
     } else if (op.op != Op::kCast) {
       instruction.reducer = op.op == Op::kMatMul ? Reducer::kDot : op.attrs<ReduceAttrs>().reducer;
       const Shape& x = ShapeOf(vertex.inputs[0]);
@@ -271,7 +271,7 @@ class Lowering {
     std::string name = first > 0 ? "...+" : "";
     for (size_t i = first; i < members_.size(); ++i) {
       absl::StrAppend(&name, i > first ? "+" : "",
-                      weir::Name(graph_.vertices[members_[i]].node->op()));
+                      graph_.vertices[members_[i]].node->name());
     }
     return name;
   }

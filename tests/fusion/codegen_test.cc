@@ -46,7 +46,7 @@ std::set<std::string> SourcesFor(const std::vector<Matrix>& results) {
 void ExpectToCompile(const std::vector<Matrix>& results, int compute_capability = 90) {
   for (const Matrix& result : results) ASSERT_OK(result.status());
   for (const std::string& source : SourcesFor(results)) {
-    ASSERT_OK(CompileCubin(source, compute_capability))
+    ASSERT_OK(CompileKernels(source, {compute_capability}))
         << source.substr(source.find("using namespace"));
   }
 }

@@ -91,13 +91,14 @@ TEST_P(UserOpsTest, ABadBodyFailsWithTheLogAndTakesNothingElseWithIt) {
 }
 
 TEST(UserSourceTest, ARowBodyCompilesWithoutAGpu) {
-  UserRowSpec spec = {.body = std::make_shared<RowBody>(kGradient),
+  UserRowSpec spec = {.name = "gradient",
+.body = std::make_shared<RowBody>(kGradient),
                       .scalars = 1,
                       .x = {1, 1, DType::kFloat},
                       .sides = 1};
-  EXPECT_OK(CompileCubin(UserRowSource(spec), 75));
+  EXPECT_OK(CompileKernels(UserRowSource(spec), {75}));
   spec.body = std::make_shared<RowBody>("\nreturn nonsense;");
-  EXPECT_TRUE(Fails(CompileCubin(UserRowSource(spec), 75), StatusCode::kInvalidArgument,
+  EXPECT_TRUE(Fails(CompileKernels(UserRowSource(spec), {75}), StatusCode::kInvalidArgument,
                     "body(2): error: identifier \"nonsense\""));
 }
 

@@ -82,7 +82,7 @@ TEST(ProductTilingTest, EveryKindOfKernelCompiles) {
                                        ProductOf(dtype, 256, 256, 99999, true, true)}) {
       const ProductTiling tiling = *ChooseTiling(product, kH100);
       kinds.emplace(tiling.kind, tiling.is_split());
-      EXPECT_OK(CompileCubin(SpecializeProduct(product, tiling, &epilogue).Source().text, 90));
+      EXPECT_OK(CompileKernels(SpecializeProduct(product, tiling, &epilogue).Source().text, {90}));
     }
   }
   EXPECT_EQ(kinds.size(), 5);
@@ -136,7 +136,7 @@ TEST(ProductTilingTest, EveryPassOfASelectionCompiles) {
                                  TilingForScan(product, kH100, Goal::kMarkedGroups),
                                  TilingForScan(product, kH100, Goal::kLeast)}) {
       tiling.is_listed = tiling.goal != Goal::kList;
-      EXPECT_OK(CompileCubin(SpecializeProduct(product, tiling, &scores).Source().text, 90));
+      EXPECT_OK(CompileKernels(SpecializeProduct(product, tiling, &scores).Source().text, {90}));
     }
   }
 }

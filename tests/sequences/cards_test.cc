@@ -44,7 +44,7 @@ TEST_P(CardsTest, EachKernelCompiles) {
             {.attributes = Attributes(SegmentAttrs{Reducer::kSum, DType::kHalf, x.dtype, 37, true}),
              .inputs = {ids, ids, {9, 37, DType::kUint8}, {1000, 1, DType::kHalf}},
              .outputs = {x}})}) {
-    EXPECT_OK(CompileCubin(kernel.Source().text, GetParam().capability)) << kernel.constants;
+    EXPECT_OK(CompileKernels(kernel.Source().text, {GetParam().capability})) << kernel.constants;
   }
 }
 
@@ -62,7 +62,7 @@ TEST(BagKernelTest, CompilesForEveryType) {
         {.attributes = Attributes(SegmentAttrs{reducer, weighted, reduced, kWidths[i], true}),
          .inputs = {ids, ids, {9, kWidths[i], kTypes[i]}, {1000, 1, weighted}},
          .outputs = {{999, kWidths[i], SegmentResultType(reducer, reduced)}}});
-    EXPECT_OK(CompileCubin(kernel.Source().text, 90)) << kernel.constants;
+    EXPECT_OK(CompileKernels(kernel.Source().text, {90})) << kernel.constants;
   }
 }
 

@@ -17,7 +17,8 @@
 
 ABSL_FLAG(bool, require_gpu, false, "Fail, rather than skip, a GPU test that finds no GPU");
 ABSL_FLAG(int, logical_devices, 1, "The least that each runtime has");
-ABSL_FLAG(int, newest_capability, 1000, "Chooses kernels as for a card no newer than this");
+ABSL_FLAG(int, newest_capability, 1000, "Runs the kernels, as PTX, of a card no newer than this");
+ABSL_FLAG(bool, memory_pools, true, "If not, allocates as on a GPU that has no memory pools");
 
 namespace weir {
 
@@ -47,7 +48,9 @@ TestRuntime::TestRuntime(TestDevice device, RuntimeOptions options, uint64_t see
     checked.disk_fault = [checker = checkers_[0]] { return checker->InjectDiskFault(); };
     checked.devices.push_back(CreateCheckedDevice(checkers_[i]));
   }
-  auto chosen = !checkers_.empty() ? std::move(checked) : ChooseDevices(options);
+  const CudaPools pools =
+      absl::GetFlag(FLAGS_memory_pools) ? CudaPools::kIfSupported : CudaPools::kNever;
+  auto chosen = !checkers_.empty() ? std::move(checked) : ChooseDevices(options, pools);
   if (!chosen.ok()) throw std::runtime_error(chosen.status().ToString());
   chosen->newest_capability = absl::GetFlag(FLAGS_newest_capability);
   auto created = RuntimeFactory::Create(*std::move(chosen), options);
