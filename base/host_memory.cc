@@ -1,5 +1,6 @@
 #include "base/host_memory.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -26,9 +27,19 @@ size_t LowerToLimitIn(const std::filesystem::path& file, size_t bytes) {
 
 }  // namespace
 
+// Touching a large block for the first time takes several times as long in small pages.
+void* AllocateAligned(size_t bytes) {
+  constexpr size_t kPageBytes = 4 << 10;
+  constexpr size_t kLeastForHugePages = 4 << 20;
+  const size_t alignment = bytes < kLeastForHugePages ? kBlockAlignment : kPageBytes;
+  bytes = RoundUp(std::max<size_t>(bytes, 1), alignment);
+  void* const data = std::aligned_alloc(alignment, bytes);
+  if (data != nullptr && alignment == kPageBytes) madvise(data, bytes, MADV_HUGEPAGE);
+  return data;
+}
+
 absl::StatusOr<std::shared_ptr<void>> AllocateHostMemory(size_t bytes) {
-  void* data =
-      std::aligned_alloc(kBlockAlignment, RoundUp(std::max<size_t>(bytes, 1), kBlockAlignment));
+  void* const data = AllocateAligned(bytes);
   if (data == nullptr) {
     return absl::ResourceExhaustedError(
         absl::StrCat("cannot allocate ", bytes, " bytes of host memory"));

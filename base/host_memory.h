@@ -16,6 +16,8 @@ inline constexpr size_t kBlockAlignment = 256;
 
 // Uninitialised memory, aligned to kBlockAlignment.
 absl::StatusOr<std::shared_ptr<void>> AllocateHostMemory(size_t bytes);
+// The same for std::free(), or null.
+void* AllocateAligned(size_t bytes);
 
 // The machine's memory, or the limit of the process's control group if that is lower.
 size_t UsableHostBytes();

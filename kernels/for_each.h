@@ -27,8 +27,11 @@ absl::Status ForEach(const StreamContext& context, int64_t rows, int64_t cols, c
     const Body local = body;  // So that its fields can stay in registers.
     for (int64_t row = begin / cols; row * cols < end; ++row) {
       const int64_t stop = std::min(cols, end - row * cols);
-      for (int64_t col = std::max<int64_t>(0, begin - row * cols); col < stop; ++col) {
-        local(row, col);
+      const int64_t start = std::max<int64_t>(0, begin - row * cols);
+      if constexpr (requires { local.Run(row, start, stop); }) {
+        local.Run(row, start, stop);
+      } else {
+        for (int64_t col = start; col < stop; ++col) local(row, col);
       }
     }
   });

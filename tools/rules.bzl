@@ -5,6 +5,13 @@ load("@weir_env//:settings.bzl", "PREFIX")
 load("//tools/precompiled:rules.bzl", "precompiled")
 load(":unity.bzl", "joined")
 
+# None of these changes a result. They let a CPU kernel's loops become vector code.
+VECTOR_COPTS = [
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-fvect-cost-model=dynamic",
+]
+
 _ArchitecturesInfo = provider("What nvcc compiles for.", fields = ["names"])
 
 def _architectures_impl(ctx):

@@ -9,7 +9,6 @@
 #include "async/spin.h"
 #include "async/worker.h"
 #include "base/host_memory.h"
-#include "base/shape.h"
 #include "base/status.h"
 
 namespace weir {
@@ -45,7 +44,7 @@ class CpuStream final : public Stream {
       : on_progress_(std::move(on_progress)), thread_("weir-s-" + name) {}
 
   absl::StatusOr<void*> Allocate(size_t bytes) override {
-    void* data = std::aligned_alloc(kBlockAlignment, RoundUp(bytes, kBlockAlignment));
+    void* data = AllocateAligned(bytes);
     if (data != nullptr) return data;
     return absl::ResourceExhaustedError(absl::StrCat("the system refused ", bytes, " bytes"));
   }

@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "cuda_library", "weir_library")
+load("//tools:rules.bzl", "VECTOR_COPTS", "cuda_library", "weir_library")
 
 cuda_library(
     name = "move_cuda",
@@ -137,6 +137,7 @@ weir_library(
     visibility = ["//:kernels_users"],
     deps = [
         ":small_shapes",
+        ":sort_cpu",
         ":sort_cuda",
         "//device/cuda",
         "//kernels:kernel",
@@ -261,7 +262,21 @@ weir_library(
     visibility = ["//:kernels_users"],
     deps = [
         ":sort",
+        ":sort_cpu",
         ":unranked_cuda",
         "//kernels:for_each",
+    ],
+)
+
+weir_library(
+    name = "sort_cpu",
+    srcs = ["sort_cpu.cc"],
+    hdrs = ["sort_cpu.h"],
+    copts = VECTOR_COPTS,
+    deps = [
+        ":sort_cuda",
+        "//kernels:kernel",
+        "//kernels:widest_vectors",
+        "@weir_env//:hwy",
     ],
 )

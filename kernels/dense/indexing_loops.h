@@ -3,6 +3,7 @@
 #ifndef WEIR_KERNELS_DENSE_INDEXING_LOOPS_H_
 #define WEIR_KERNELS_DENSE_INDEXING_LOOPS_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -70,6 +71,18 @@ struct GatherWords {
     }
     static_cast<Word*>(to)[row * words + col] = word;
   }
+
+  void Run(int64_t row, int64_t begin, int64_t end) const {
+    const int64_t index = indices[row];
+    if (end - begin == 1 || ((index < top || index >= bottom) && others == nullptr)) {
+      for (int64_t col = begin; col < end; ++col) (*this)(row, col);
+      return;
+    }
+    const Word* const source = index >= top && index < bottom
+                                   ? static_cast<const Word*>(from) + (index - top) * words
+                                   : static_cast<const Word*>(others) + row * words;
+    memmove(static_cast<Word*>(to) + row * words + begin, source + begin, (end - begin) * sizeof(Word));
+  }
 };
 
 // The same.
@@ -84,6 +97,17 @@ struct ReverseWords {
     const int64_t source =
         (turns_rows ? rows - 1 - row : row) * words + (turns_words ? words - 1 - col : col);
     static_cast<Word*>(to)[row * words + col] = static_cast<const Word*>(from)[source];
+  }
+
+  void Run(int64_t row, int64_t begin, int64_t end) const {
+    const Word* const source =
+        static_cast<const Word*>(from) + (turns_rows ? rows - 1 - row : row) * words;
+    Word* const target = static_cast<Word*>(to) + row * words + begin;
+    if (turns_words) {
+      std::reverse_copy(source + words - end, source + words - begin, target);
+    } else {
+      std::copy(source + begin, source + end, target);
+    }
   }
 };
 

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <limits>
 
-#include "async/parallel.h"
 #include "base/dtype.h"
 #include "base/shape.h"
 #include "base/status.h"
 #include "device/cuda/cuda_status.h"
 #include "kernels/dense/axis.h"
 #include "kernels/dense/select_cuda.h"
+#include "kernels/dense/sort_cpu.h"
 #include "kernels/dense/sort_cuda.h"
 #include "kernels/words.h"
 #include "kernels/workspace.h"
@@ -19,44 +19,6 @@ namespace {
 
 // A GPU sorts a line of this many cells as fast as it chooses from it.
 constexpr int64_t kLongestUnselectedLine = 128;
-
-// No two are equal, so any sort of them is stable.
-struct Entry {
-  uint64_t key;
-  int64_t position;
-
-  friend bool operator<(const Entry& a, const Entry& b) {
-    return a.key != b.key ? a.key < b.key : a.position < b.position;
-  }
-};
-
-// Entries gather until their room is full, and then all but the best are dropped.
-template <typename Bits>
-void SortOnCpu(const SortJob<Bits>& job, Entry* entries) {
-  constexpr int64_t kGrainCells = 1 << 12;
-  const Lines& lines = job.input.lines;
-  const int64_t room = RankedCells(lines.length, job.kept);
-  ParallelFor(lines.count, CeilDiv(kGrainCells, lines.length), [&](int64_t begin, int64_t end) {
-    Entry* const ranked = entries + begin * room;
-    for (int64_t line = begin; line < end; ++line) {
-      int64_t size = 0;
-      uint64_t bar = std::numeric_limits<uint64_t>::max();
-      for (int64_t i = 0; i < lines.length; ++i) {
-        const uint64_t key = job.input.KeyAt(line, i);
-        if (key > bar) continue;
-        if (size == room) {
-          size = job.kept;
-          std::nth_element(ranked, ranked + size - 1, ranked + room);
-          bar = ranked[size - 1].key;
-        }
-        ranked[size++] = {key, i};
-      }
-      std::nth_element(ranked, ranked + job.kept, ranked + size);
-      std::sort(ranked, ranked + job.kept);
-      for (int64_t rank = 0; rank < job.kept; ++rank) job.Emit(line, rank, ranked[rank].position);
-    }
-  });
-}
 
 template <typename Bits>
 Ranking<Bits> RankingOf(DType dtype, bool is_descending) {
@@ -109,7 +71,7 @@ class Sorter final : public Kernel {
   absl::StatusOr<size_t> WorkspaceBytes(const StreamContext& context) const override {
     if (keeps_nothing()) return 0;
     if (context.stream == nullptr)
-      return lines_.count * RankedCells(lines_.length, kept_) * sizeof(Entry);
+      return lines_.count * RankedCells(lines_.length, kept_) * kCpuSortBytesPerCell;
     return Selects(lines_, kept_) ? largest().WorkspaceBytes() : GpuSortBytes(lines_);
   }
 
@@ -122,7 +84,7 @@ class Sorter final : public Kernel {
         return ToStatus(CudaSort(context.stream, job, args.workspace, args.workspace_bytes),
                         "sorting");
       }
-      SortOnCpu(job, static_cast<Entry*>(args.workspace));
+      SortOnCpu(job, RankedCells(lines_.length, kept_), args.workspace);
       return absl::OkStatus();
     });
   }

@@ -1,32 +1,18 @@
 #include "kernels/dense/unranked.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/dtype.h"
 #include "base/shape.h"
 #include "base/status.h"
 #include "kernels/dense/axis.h"
 #include "kernels/dense/sort.h"
+#include "kernels/dense/sort_cpu.h"
 #include "kernels/dense/unranked_loops.h"
 #include "kernels/for_each.h"
 
 namespace weir {
 namespace {
-
-template <typename T>
-void PartitionOnCpu(const Lines& lines, const Lines& kept, const T* from, T* to, T* copies) {
-  constexpr int64_t kGrainCells = 1 << 12;
-  const auto is_larger = [](T a, T b) { return !(a <= b) && !std::isnan(b); };
-  ParallelFor(lines.count, CeilDiv(kGrainCells, lines.length), [&](int64_t begin, int64_t end) {
-    T* const copy = copies + begin * lines.length;
-    for (int64_t line = begin; line < end; ++line) {
-      for (int64_t i = 0; i < lines.length; ++i) copy[i] = from[lines.OffsetOf(line, i)];
-      std::nth_element(copy, copy + kept.length, copy + lines.length, is_larger);
-      for (int64_t i = 0; i < kept.length; ++i) to[kept.OffsetOf(line, i)] = copy[i];
-    }
-  });
-}
 
 class Unranked final : public Kernel {
  public:
@@ -46,7 +32,7 @@ class Unranked final : public Kernel {
       const T* const from = args.inputs[0].as<T>();
       T* const to = args.outputs[0].as<T>();
       if (context.stream == nullptr) {
-        PartitionOnCpu(largest_.lines, kept_, from, to, static_cast<T*>(args.workspace));
+        SelectOnCpu(largest_.lines, kept_, from, to, args.workspace);
         return absl::OkStatus();
       }
       WEIR_RETURN_IF_ERROR(

@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "cuda_library", "embedded_text", "weir_library")
+load("//tools:rules.bzl", "VECTOR_COPTS", "cuda_library", "embedded_text", "weir_library")
 
 package(default_visibility = ["//:kernels_users"])
 
@@ -50,6 +50,33 @@ weir_library(
 )
 
 weir_library(
+    name = "cpu_cells",
+    srcs = [
+        "cpu_cells.cc",
+        "cpu_functions.cc",
+        "cpu_functions.h",
+    ],
+    hdrs = ["cpu_cells.h"],
+    copts = VECTOR_COPTS,
+    deps = [
+        "//base",
+        "//kernels:widest_vectors",
+        "@weir_env//:sleef",
+    ],
+)
+
+weir_library(
+    name = "cpu_reductions",
+    srcs = ["cpu_reductions.cc"],
+    hdrs = ["cpu_reductions.h"],
+    copts = VECTOR_COPTS,
+    deps = [
+        "//base",
+        "//kernels:widest_vectors",
+    ],
+)
+
+weir_library(
     name = "cpu",
     srcs = [
         "cpu_kernel.cc",
@@ -59,15 +86,13 @@ weir_library(
         "cpu_kernel.h",
         "cpu_tile.h",
     ],
-    # None of these changes a result. They let the loops over a tile become vector code.
-    copts = [
-        "-fno-math-errno",
-        "-fno-trapping-math",
-        "-fvect-cost-model=dynamic",
-    ],
+    copts = VECTOR_COPTS,
     deps = [
+        ":cpu_cells",
+        ":cpu_reductions",
         ":program",
         "//kernels:kernel",
+        "//kernels:launch",
     ],
 )
 

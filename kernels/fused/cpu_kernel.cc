@@ -95,51 +95,39 @@ class ReducingSink final : public Sink {
 
   void Take(TileValues& values, const Tile& tile) override {
     if (store_.domain == Extent::kRow) return TakeRowValues(values, tile);
-    const T* cells = Cells(values, store_.operands);
-    if (store_.axis == Axis::kAll) {
-      const int64_t first = tile.top * piece_.grid.cols + tile.left;
-      // A tile of several rows is no longer than a segment.
-      const int64_t count = tile.rows * tile.cols;
-      for (int64_t done = 0; done < count; done += kTileCells) {
-        State& state = states_[done / kTileCells];
-        state = R::Merge(
-            state, ReduceRun<R>(cells + done, std::min(count - done, kTileCells), first + done));
-      }
-      return;
+    const View cells = values.Reduced(reducer_, store_.operands, Extent::kFull);
+    if (store_.axis == Axis::kEachCol) return AddToColumns(reducer_, cells, tile.top, states_.data());
+    if (store_.axis == Axis::kEachRow) {
+      auto* const states = static_cast<State*>(values.RowStates());
+      ReduceRows(reducer_, cells, tile.left, states);
+      return Put(piece_.strip, tile.top, {states, static_cast<size_t>(tile.rows)});
     }
-    for (int64_t row = tile.top; row < tile.top + tile.rows; ++row, cells += tile.cols) {
-      if (store_.axis == Axis::kEachRow) {
-        Put(piece_.strip, row, ReduceRow<R>(cells, tile.cols, tile.left));
-        continue;
-      }
-      State* __restrict const states = states_.data();
-      const int64_t index = row;
-      for (int64_t col = 0; col < tile.cols; ++col) R::Add(states[col], cells[col], index);
+    const int64_t first = tile.top * piece_.grid.cols + tile.left;
+    // A tile of several rows is no longer than a segment.
+    for (int64_t done = 0; done < cells.cells(); done += kTileCells) {
+      State& state = states_[done / kTileCells];
+      state = R::Merge(state, ReduceRow<R>(reducer_, cells.as<T>() + done,
+                                           std::min(cells.cells() - done, kTileCells), first + done));
     }
   }
 
   void Close() override {
     const Grid& grid = piece_.grid;
     for (int64_t i = 0; store_.axis == Axis::kAll && i < std::ssize(states_); ++i)
-      Put(piece_.chunk * grid.segments + piece_.strip + i, 0, states_[i]);
+      Put(piece_.chunk * grid.segments + piece_.strip + i, 0, {&states_[i], 1});
     if (store_.axis != Axis::kEachCol) return;
     const int64_t left = piece_.strip * grid.tile.cols;
-    for (int64_t col = left; col < std::min(left + grid.tile.cols, grid.cols); ++col) {
-      Put(piece_.chunk, col, R::Seal(states_[col - left]));
-    }
+    states_.resize(std::min(grid.tile.cols, grid.cols - left));
+    for (State& state : states_) state = R::Seal(state);
+    Put(piece_.chunk, left, states_);
   }
 
  private:
-  const T* Cells(TileValues& values, const Operands& operands) const {
-    return static_cast<const T*>(
-        values.Reduced(store_.reducer.value_or(Reducer::kSum), operands, store_.domain));
-  }
-
   void TakeRowValues(TileValues& values, const Tile& tile) {
     if (piece_.strip > 0) return;
     const int64_t vectors = std::ssize(store_.operands);
     for (int64_t vector = 0; vector < vectors; ++vector) {
-      const T* cells = Cells(values, {store_.operands[vector]});
+      const T* cells = values.Reduced(reducer_, {store_.operands[vector]}, Extent::kRow).template as<T>();
       State state = R::Start();
       for (int64_t row = 0; row < tile.rows; ++row) {
         R::Add(state, cells[row], (tile.top + row) * vectors + vector);
@@ -148,18 +136,19 @@ class ReducingSink final : public Sink {
     }
   }
 
-  void Put(int64_t part, int64_t position, State state) {
-    const Program& program = piece_.program;
-    const int64_t offset = store_.vector.Offset(position, program.VectorLength(store_));
-    if (piece_.grid.parts()[static_cast<int>(store_.axis)] == 1) {
-      reducer::Deliver<R>(output_.data, offset, state, program.ReducedCount(store_));
-    } else {
-      partials_[part * program.VectorLength(store_) * store_.vector.count + offset] = state;
-    }
+  void Put(int64_t part, int64_t position, absl::Span<const State> states) {
+    const int64_t length = piece_.program.VectorLength(store_);
+    const NarrowVector vector = store_.vector;
+    const bool is_last = piece_.grid.parts()[static_cast<int>(store_.axis)] == 1;
+    void* const to = is_last ? output_.data : partials_ + part * length * vector.count;
+    const int64_t count = is_last ? piece_.program.ReducedCount(store_) : 0;
+    for (const State& state : states)
+      reducer::Deliver<R>(to, vector.Offset(position++, length), state, count);
   }
 
   const Piece& piece_;
   const Store& store_;
+  const Reducer reducer_ = store_.reducer.value_or(Reducer::kSum);
   const View output_;
   State* const partials_;
   std::vector<State> states_;

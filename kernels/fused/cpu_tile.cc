@@ -4,6 +4,9 @@
 #include <cstring>
 
 #include "base/shape.h"
+#include "kernels/fused/cpu_cells.h"
+#include "kernels/widest_vectors.h"
+#include "kernels/words.h"
 
 namespace weir {
 namespace {
@@ -11,17 +14,12 @@ namespace {
 using Code = Instruction::Code;
 constexpr int kSlots = 3;
 
-template <typename T>
-void ApplyCellOp(CellOp op, T* __restrict out, const T* a, const T* b, const T* c, int64_t count) {
-  switch (op) {
-#define WEIR_CELL_CASE(name, takes, expression)                                    \
-  case CellOp::k##name:                                                            \
-    if constexpr (scalar::kTakes<scalar::Takes::takes, T>) {                       \
-      for (int64_t i = 0; i < count; ++i) out[i] = scalar::name(a[i], b[i], c[i]); \
-    }                                                                              \
-    return;
-    WEIR_CELL_OPS(WEIR_CELL_CASE)  // NOLINT(bugprone-branch-clone)
-#undef WEIR_CELL_CASE
+template <size_t kBytes>
+WEIR_WIDEST_VECTORS void RepeatEach(const char* __restrict cells, int64_t count, int64_t times,
+                                    char* __restrict out) {
+  for (int64_t i = 0; i < count; ++i) {
+    for (int64_t j = 0; j < times; ++j)
+      std::memcpy(out + (i * times + j) * kBytes, cells + i * kBytes, kBytes);
   }
 }
 
@@ -53,55 +51,68 @@ TileValues::TileValues(const Program& program, absl::Span<const View> inputs, in
       inputs_(inputs),
       width_(width),
       scalars_(scalars),
-      values_(program.instructions.size()) {
+      values_(program.instructions.size()),
+      stretched_(values_.size()) {
   std::vector<size_t> offsets = {0};
   for (size_t i = 0; i < values_.size() + kSlots; ++i) {
-    const Extent extent = i < values_.size() ? program.instructions[i].extent : Extent::kFull;
-    offsets.push_back(offsets.back() + RoundUp<size_t>(largest.Count(extent) * sizeof(double), 64));
+    const bool is_by_row = i < values_.size() && program.instructions[i].extent == Extent::kRow;
+    const int64_t count = largest.Count(is_by_row ? Extent::kRow : Extent::kFull);
+    offsets.push_back(offsets.back() + RoundUp<size_t>(count * sizeof(double), 64));
   }
   memory_ = std::make_unique_for_overwrite<char[]>(offsets.back());
   for (size_t offset : offsets) buffers_.push_back(memory_.get() + offset);
 }
 
 void TileValues::Compute(const Tile& tile) {
+  const bool is_below = tile.left == tile_.left && tile.cols == tile_.cols;
   tile_ = tile;
   for (size_t i = 0; i < values_.size(); ++i) {
-    values_[i] = Evaluate(program_.instructions[i], buffers_[i]);
+    const Instruction& instruction = program_.instructions[i];
+    if (is_below && !VariesByRow(instruction.extent)) continue;
+    values_[i] = Evaluate(instruction, buffers_[i]);
+    stretched_[i] = 0;
   }
 }
 
 const void* TileValues::Get(int instruction, Extent extent, int slot) {
   const Instruction& source = program_.instructions[instruction];
-  if (tile_.Count(source.extent) == tile_.Count(extent)) return values_[instruction];
-  void* const buffer = buffers_[values_.size() + slot];
-  WithCellType(source.dtype, [&]<typename T>(T) {
-    const T* from = static_cast<const T*>(values_[instruction]);
-    T* to = static_cast<T*>(buffer);
-    if (source.extent == Extent::kScalar) {
-      std::fill_n(to, tile_.Count(extent), *from);
-      return;
-    }
-    for (int64_t row = 0; row < tile_.rows; ++row, to += tile_.cols) {
-      if (source.extent == Extent::kRow) {
-        std::fill_n(to, tile_.cols, from[row]);
-      } else {
-        std::copy_n(from, tile_.cols, to);
-      }
-    }
-  });
+  const int64_t own = tile_.Count(source.extent);
+  const int64_t wanted = tile_.Count(extent);
+  if (own == wanted) return values_[instruction];
+  if (source.extent == Extent::kRow) {
+    void* const buffer = buffers_[values_.size() + slot];
+    WithWord<8>(SizeOf(source.dtype), [&]<typename Word>(Word) {
+      RepeatEach<sizeof(Word)>(static_cast<const char*>(values_[instruction]), own, tile_.cols,
+                               static_cast<char*>(buffer));
+    });
+    return buffer;
+  }
+  char* const buffer = static_cast<char*>(buffers_[instruction]);
+  const size_t cell = SizeOf(source.dtype);
+  int64_t& done = stretched_[instruction];
+  if (done == 0) {
+    std::memmove(buffer, values_[instruction], own * cell);
+    done = own;
+  }
+  for (; done < wanted; done = std::min(2 * done, wanted))
+    std::memcpy(buffer + done * cell, buffer, std::min(done, wanted - done) * cell);
   return buffer;
 }
 
-const void* TileValues::Reduced(Reducer reducer, const Operands& operands, Extent extent) {
-  const void* first = Get(operands[0], extent, 0);
-  if (reducer != Reducer::kDot) return first;
+View TileValues::Reduced(Reducer reducer, const Operands& operands, Extent extent) {
+  const Shape shape = {tile_.rows, VariesByCol(extent) ? tile_.cols : 1,
+                       program_.instructions[operands[0]].dtype};
+  const void* const first = Get(operands[0], extent, 0);
+  if (reducer != Reducer::kDot) return {shape, const_cast<void*>(first)};
   void* const product = buffers_[values_.size() + 2];
-  WithFloatType(program_.instructions[operands[0]].dtype, [&]<typename T>(T) {
-    const T* second = static_cast<const T*>(Get(operands[1], extent, 1));
-    ApplyCellOp(CellOp::kMultiply, static_cast<T*>(product), static_cast<const T*>(first), second,
-                second, tile_.Count(extent));
-  });
-  return product;
+  ApplyCellOp(CellOp::kMultiply, shape.dtype, {first, Get(operands[1], extent, 1), first},
+              shape.cells(), product);
+  return {shape, product};
+}
+
+void* TileValues::RowStates() {
+  if (std::ssize(row_states_) < tile_.rows) row_states_.resize(tile_.rows);
+  return row_states_.data();
 }
 
 const void* TileValues::Load(const Instruction& instruction, void* out) const {
@@ -113,10 +124,11 @@ const void* TileValues::Load(const Instruction& instruction, void* out) const {
     if (instruction.extent == Extent::kScalar) return input + instruction.vector.index;
     const bool by_row = instruction.extent == Extent::kRow;
     const int64_t first = by_row ? tile_.top : tile_.left;
-    for (int64_t i = 0; i < tile_.Count(instruction.extent); ++i) {
-      static_cast<T*>(out)[i] =
-          input[instruction.vector.Offset(first + i, by_row ? program_.rows : program_.cols)];
-    }
+    const NarrowVector vector = instruction.vector;
+    input += vector.Offset(first, by_row ? program_.rows : program_.cols);
+    if (vector.is_contiguous || vector.count == 1) return input;
+    for (int64_t i = 0, count = tile_.Count(instruction.extent); i < count; ++i)
+      static_cast<T*>(out)[i] = input[i * vector.count];
     return out;
   });
 }
@@ -140,10 +152,10 @@ void TileValues::Reduce(const Instruction& instruction, void* out) {
   WithReducerOf(instruction.reducer, dtype, [&]<typename R, typename T>(R, T) {
     auto* results = static_cast<typename R::Result*>(out);
     if (instruction.code == Code::kReduceRow) {
-      const T* cells = static_cast<const T*>(Reduced(instruction.reducer, operands, Extent::kFull));
-      for (int64_t row = 0; row < tile_.rows; ++row) {
-        results[row] = R::Finish(ReduceRow<R>(cells + row * tile_.cols, tile_.cols, 0), tile_.cols);
-      }
+      auto* const states = static_cast<typename R::State*>(RowStates());
+      ReduceRows(instruction.reducer, Reduced(instruction.reducer, operands, Extent::kFull), 0, states);
+      std::transform(states, states + tile_.rows, results,
+                     [cols = tile_.cols](auto state) { return R::Finish(state, cols); });
       return;
     }
     for (int64_t row = 0; row < tile_.Count(instruction.extent); ++row) {
@@ -196,30 +208,21 @@ const void* TileValues::Evaluate(const Instruction& instruction, void* out) {
       const int64_t first = instruction.extent == Extent::kRow   ? tile_.top
                             : instruction.extent == Extent::kCol ? tile_.left
                                                                  : instruction.vector.index;
-      for (int64_t i = 0; i < count; ++i) {
-        static_cast<int64_t*>(out)[i] = line[0] + line[1] * (first + i);
-      }
+      OnWidestVectors([to = static_cast<int64_t*>(out), start = line[0], step = line[1], first, count] {
+        for (int64_t i = 0; i < count; ++i) to[i] = start + step * (first + i);
+      });
       break;
     }
-    case Code::kCell:
-      WithCellType(instruction.dtype, [&]<typename T>(T) {
-        const T* in[kSlots];
-        for (int i = 0; i < kSlots; ++i) {
-          in[i] = i < std::ssize(operands)
-                      ? static_cast<const T*>(Get(operands[i], instruction.extent, i))
-                      : in[0];
-        }
-        ApplyCellOp(instruction.cell_op, static_cast<T*>(out), in[0], in[1], in[2], count);
-      });
+    case Code::kCell: {
+      std::array<const void*, kSlots> in = {};
+      for (int i = 0; i < kSlots; ++i)
+        in[i] = i < std::ssize(operands) ? Get(operands[i], instruction.extent, i) : in[0];
+      ApplyCellOp(instruction.cell_op, instruction.dtype, in, count, out);
       break;
+    }
     case Code::kCast:
-      WithCellType(instruction.dtype, [&]<typename To>(To) {
-        WithCellType(program_.instructions[operands[0]].dtype, [&]<typename From>(From) {
-          const From* in = static_cast<const From*>(values_[operands[0]]);
-          std::transform(in, in + count, static_cast<To*>(out),
-                         [](From cell) { return scalar::Convert<To>(cell); });
-        });
-      });
+      CastCells(program_.instructions[operands[0]].dtype, values_[operands[0]], count,
+                instruction.dtype, out);
       break;
     case Code::kUser:
       CallUser(instruction, out);

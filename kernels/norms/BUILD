@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "embedded_text", "weir_library")
+load("//tools:rules.bzl", "VECTOR_COPTS", "embedded_text", "weir_library")
 
 embedded_text(
     name = "norms_text",
@@ -13,9 +13,11 @@ weir_library(
     name = "norms",
     srcs = glob(["*.cc"]) + ["standardizer.h"],
     hdrs = ["norms.h"],
+    copts = VECTOR_COPTS,
     visibility = ["//:kernels_users"],
     deps = [
         ":norms_text",
+        "//kernels:widest_vectors",
         "//kernels/specialized",
     ],
 )

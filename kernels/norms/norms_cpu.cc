@@ -6,6 +6,7 @@
 #include "kernels/function_kernel.h"
 #include "kernels/norms/norms.h"
 #include "kernels/norms/standardizer.h"
+#include "kernels/widest_vectors.h"
 
 namespace weir {
 namespace {
@@ -33,6 +34,17 @@ SumPair<double> SumOverRow(const T* row, int64_t cols, Term term) {
 }
 
 template <typename T, bool kCentres>
+WEIR_WIDEST_VECTORS void NormalizeRow(const T* x, int64_t cols, const T* scale, const T* shift,
+                                      double epsilon, T* __restrict to) {
+  const Standardizer<double, kCentres> standardize(
+      [&](auto term) { return SumOverRow(x, cols, term); }, cols, epsilon);
+  for (int64_t col = 0; col < cols; ++col) {
+    const double scaled = standardize(static_cast<double>(x[col])) * scale[col];
+    to[col] = static_cast<T>(kCentres ? scaled + shift[col] : scaled);
+  }
+}
+
+template <typename T, bool kCentres>
 void NormalizeRows(const KernelArgs& args, int64_t stride, double epsilon) {
   const View& result = args.outputs[0];
   const int64_t cols = result.cols;
@@ -41,14 +53,7 @@ void NormalizeRows(const KernelArgs& args, int64_t stride, double epsilon) {
   ParallelFor(cols > 0 ? result.rows : 0, (1 << 14) / (cols + 1) + 1,
               [&](int64_t begin, int64_t end) {
                 for (int64_t row = begin; row < end; ++row) {
-                  const T* const x = args.inputs[0].as<T>() + row * stride;
-                  T* const to = result.as<T>() + row * cols;
-                  const Standardizer<double, kCentres> standardize(
-                      [&](auto term) { return SumOverRow(x, cols, term); }, cols, epsilon);
-                  for (int64_t col = 0; col < cols; ++col) {
-                    const double scaled = standardize(static_cast<double>(x[col])) * scale[col];
-                    to[col] = static_cast<T>(kCentres ? scaled + shift[col] : scaled);
-                  }
+NormalizeRow<T, kCentres>(args.inputs[0].as<T>() + row * stride, cols, scale, shift, epsilon, result.as<T>() + row * cols);
                 }
               });
 }

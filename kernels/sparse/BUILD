@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "cuda_library", "embedded_text", "weir_library")
+load("//tools:rules.bzl", "VECTOR_COPTS", "cuda_library", "embedded_text", "weir_library")
 
 package(default_visibility = ["//:kernels_users"])
 
@@ -6,6 +6,12 @@ weir_library(
     name = "program",
     hdrs = ["entry_program.h"],
     deps = ["//kernels/fused:program"],
+)
+
+weir_library(
+    name = "walks",
+    hdrs = ["walks.h"],
+    deps = ["//base:scalar"],
 )
 
 embedded_text(
@@ -34,9 +40,11 @@ weir_library(
         "zeros.h",
     ],
     hdrs = ["entry_kernels.h"],
+    copts = VECTOR_COPTS,
     deps = [
         ":entries_text",
         ":program",
+        ":walks",
         "//kernels/compiler",
         "//kernels/dense",
         "//kernels/fused:cpu",
@@ -72,7 +80,10 @@ cuda_library(
         "product_loop.h",
         "structure_loops.h",
     ],
-    deps = ["//kernels:launch"],
+    deps = [
+        ":walks",
+        "//kernels:launch",
+    ],
 )
 
 cuda_library(

@@ -1,13 +1,17 @@
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <utility>
+#include <vector>
 
 #include "async/parallel.h"
 #include "base/shape.h"
 #include "base/status.h"
 #include "kernels/fused/cpu_tile.h"
 #include "kernels/sparse/entry_kernels.h"
+#include "kernels/sparse/walks.h"
 #include "kernels/sparse/zeros.h"
+#include "kernels/widest_vectors.h"
 
 namespace weir {
 namespace {
@@ -16,85 +20,122 @@ using Kind = Fetch::Kind;
 using Sink = EntryProgram::Sink;
 
 constexpr int64_t kBatch = 512;
-
-struct Entry {
-  int64_t index, row, col;
-};
+constexpr int64_t kPieceItems = 1 << 13;  // Counting both entries and rows.
 
 // Each sum takes its terms one by one, as MakeSampledOrderProduct() does. Several go side by side,
 // so that none waits for its last addition.
 template <typename T>
-void Dots(const T* u, const T* v, int64_t rank, absl::Span<const Entry> entries, T* out) {
-  constexpr size_t kAtOnce = 4;
-  for (size_t first = 0; first < entries.size(); first += kAtOnce) {
-    const size_t count = std::min(kAtOnce, entries.size() - first);
+void Dots(const T* u, const T* v, int64_t rank, const Csr& main, int64_t begin, int64_t end, T* out) {
+  constexpr int64_t kAtOnce = 4;
+  std::array<int64_t, kBatch> rows;
+  ForRowParts(main, begin, end, [&](int64_t row, int64_t first, int64_t last) {
+    std::fill_n(&rows[first - begin], last - first, row);
+  });
+  for (int64_t first = begin; first < end; first += kAtOnce) {
+    std::array<const T*, kAtOnce> left, right;
+    for (int64_t i = 0; i < kAtOnce; ++i) {
+      const int64_t entry = std::min(first + i, end - 1);
+      left[i] = u + rows[entry - begin] * rank;
+      right[i] = v + main.Column(entry) * rank;
+    }
     std::array<T, kAtOnce> sums = {};
     for (int64_t k = 0; k < rank; ++k) {
 #pragma GCC unroll 4
-      for (size_t i = 0; i < kAtOnce; ++i) {
-        const Entry& entry = entries[first + std::min(i, count - 1)];
-        sums[i] += u[entry.row * rank + k] * v[entry.col * rank + k];
-      }
+      for (int64_t i = 0; i < kAtOnce; ++i) sums[i] += left[i][k] * right[i][k];
     }
-    std::copy_n(sums.begin(), count, out + first);
+    std::copy_n(sums.begin(), std::min(kAtOnce, end - first), out + (first - begin));
   }
 }
+
+// For a batch of entries. Gives `out`, or where they lie already.
+template <typename T>
+T* FetchAll(const Fetch fetch, absl::Span<const View> inputs, int64_t begin, int64_t end, T* out) {
+  const Csr main = CsrOf(inputs[0]);
+  const View& input = inputs[fetch.input];
+  if (fetch.kind == Kind::kOwn) return &main.Value<T>(begin);
+  if (fetch.kind == Kind::kConstant) {
+    std::fill_n(out, end - begin, FillValue<T>(fetch.first));
+  } else if (fetch.kind == Kind::kDot) {
+    if constexpr (std::floating_point<T>)
+      Dots(input.as<T>(), inputs[fetch.input + 1].as<T>(), fetch.by_row, main, begin, end, out);
+  } else if (fetch.kind == Kind::kLookUp) {
+    const Csr other = CsrOf(input);
+    ForMatches(main, other, begin, end, [&](int64_t entry, int64_t place, bool is_there) {
+      out[entry - begin] = is_there ? other.Value<T>(place) : T();
+    });
+  } else {
+    ForRowParts(main, begin, end, [&](int64_t row, int64_t entry, int64_t last) {
+      for (; entry < last; ++entry) {
+        const int64_t offset = fetch.first + row * fetch.by_row + main.Column(entry) * fetch.by_col;
+        out[entry - begin] =
+            fetch.kind == Kind::kIndex ? static_cast<T>(offset) : input.as<T>()[offset];
+      }
+    });
+  }
+  return out;
+}
+
+// One thread's buffers. The fetches of a batch of entries become the inputs of a dense program.
+class EntryValues {
+ public:
+  EntryValues(const EntryProgram& program, absl::Span<const View> inputs)
+      : program_(program),
+        inputs_(inputs),
+        buffers_(program.fetches.size() * kBatch),
+        fetched_(program.fetches.size()),
+        values_(program.cells, fetched_, kBatch, {.rows = 1, .cols = kBatch}) {}
+
+  template <typename T>
+  void Write(int64_t begin, int64_t end, T* out) {
+    for (; begin < end; begin += kBatch, out += kBatch) {
+      const int64_t count = std::min(kBatch, end - begin);
+      for (size_t i = 0; i < fetched_.size(); ++i) {
+        WithCellType(program_.fetches[i].dtype, [&]<typename U>(U) {
+          fetched_[i].data = FetchAll(program_.fetches[i], inputs_, begin, begin + count,
+                                      reinterpret_cast<U*>(&buffers_[i * kBatch]));
+        });
+      }
+      values_.Compute({.rows = 1, .cols = count});
+      std::memcpy(out, values_.Get(program_.result, Extent::kFull, 0), count * sizeof(T));
+    }
+  }
+
+  // Valid until the next call.
+  template <typename T>
+  const T* Of(int64_t begin, int64_t end) {
+    if (program_.cells.instructions.size() == 1 && program_.fetches[0].kind == Kind::kOwn)
+      return &CsrOf(inputs_[0]).Value<T>(begin);
+    results_.resize(std::max<size_t>(results_.size(), (end - begin) * sizeof(T)));
+    Write(begin, end, reinterpret_cast<T*>(results_.data()));
+    return reinterpret_cast<const T*>(results_.data());
+  }
+
+ private:
+  const EntryProgram& program_;
+  const absl::Span<const View> inputs_;
+  std::vector<double> buffers_;
+  std::vector<View> fetched_;
+  TileValues values_;
+  std::vector<char> results_;
+};
 
 template <typename T>
-void FetchAll(const Fetch& fetch, absl::Span<const View> inputs, absl::Span<const Entry> entries,
-              T* out) {
-  const View& input = inputs[fetch.input];
-  if constexpr (std::floating_point<T>) {
-    if (fetch.kind == Kind::kDot)
-      return Dots(input.as<T>(), inputs[fetch.input + 1].as<T>(), fetch.by_row, entries, out);
-  }
-  const Csr csr = input.is_sparse() ? CsrOf(input) : Csr{};
-  for (const auto& [index, row, col] : entries) {
-    const int64_t offset = fetch.first + row * fetch.by_row + col * fetch.by_col;
-    switch (fetch.kind) {
-      case Kind::kIndex:
-        *out++ = static_cast<T>(offset);
-        break;
-      case Kind::kDense:
-        *out++ = input.as<T>()[offset];
-        break;
-      case Kind::kOwn:
-        *out++ = csr.Value<T>(index);
-        break;
-      default:
-        *out++ = csr.At<T>(row, col, index);
+WEIR_WIDEST_VECTORS void MultiplyEntries(const Csr csr, int64_t begin, int64_t end, const T* value,
+                                         const T* factors, int64_t width, T* __restrict out) {
+  for (int64_t row = begin, entry = csr.Offset(begin); row < end; ++row) {
+    const int64_t last = csr.Offset(row + 1);
+    if (width == 1) {
+      T sum = 0;
+      for (; entry < last; ++entry) sum += *value++ * factors[csr.Column(entry)];
+      out[row] = sum;
+      continue;
     }
-  }
-}
-
-// Calls `visit(entry, value)` for each entry of some rows, in order. The fetches of a batch of them
-// become the inputs of a dense program.
-template <typename T, typename Visit>
-void ForEntries(const EntryProgram& program, absl::Span<const View> inputs, int64_t row,
-                int64_t end_row, Visit visit) {
-  const Csr main = CsrOf(inputs[0]);
-  std::vector<std::vector<double>> buffers(program.fetches.size(), std::vector<double>(kBatch));
-  std::vector<View> fetched;
-  fetched.reserve(buffers.size());
-  for (std::vector<double>& buffer : buffers) fetched.push_back({{}, buffer.data()});
-  TileValues values(program.cells, fetched, kBatch, {.rows = 1, .cols = kBatch});
-  std::vector<Entry> entries;
-  for (int64_t next = main.Offset(row), end = main.Offset(end_row); next < end;) {
-    for (entries.clear(); next < end && std::ssize(entries) < kBatch; ++next) {
-      while (main.Offset(row + 1) <= next) ++row;
-      entries.push_back({next, row, main.Column(next)});
+    T* const sums = out + row * width;
+    std::fill_n(sums, width, T{0});
+    for (; entry < last; ++entry, ++value) {
+      const T* const line = factors + csr.Column(entry) * width;
+      for (int64_t i = 0; i < width; ++i) sums[i] += *value * line[i];
     }
-    for (size_t i = 0; i < fetched.size(); ++i) {
-      const Fetch& fetch = program.fetches[i];
-      WithCellType(fetch.dtype, [&]<typename U>(U) {
-        if (fetch.kind != Kind::kConstant)
-          return FetchAll(fetch, inputs, entries, fetched[i].as<U>());
-        std::fill_n(fetched[i].as<U>(), entries.size(), FillValue<U>(fetch.first));
-      });
-    }
-    values.Compute({.rows = 1, .cols = std::ssize(entries)});
-    const T* value = static_cast<const T*>(values.Get(program.result, Extent::kFull, 0));
-    for (const Entry& entry : entries) visit(entry, *value++);
   }
 }
 
@@ -110,52 +151,56 @@ class CpuEntries final : public EntryKernel {
     const auto row_from = [&](int64_t item) {
       return FirstWhere(0, csr.rows, [&](int64_t row) { return csr.Offset(row) + row >= item; });
     };
-    ParallelFor(csr.rows + csr.entries(), 1 << 13, [&](int64_t begin, int64_t end) {
-      WithFloatType(program().dtype(),
-                    [&]<typename T>(T) { RunRows<T>(args, row_from(begin), row_from(end)); });
+    ParallelFor(csr.rows + csr.entries(), kPieceItems, [&](int64_t begin, int64_t end) {
+      EntryValues values(program(), args.inputs);
+      for (; begin < end; begin += kPieceItems) {
+        WithFloatType(program().dtype(), [&]<typename T>(T) {
+          RunRows<T>(args, values, row_from(begin), row_from(std::min(begin + kPieceItems, end)));
+        });
+      }
     });
     return absl::OkStatus();
   }
 
  private:
   template <typename T>
-  void RunRows(const KernelArgs& args, int64_t begin, int64_t end) const {
+  void RunRows(const KernelArgs& args, EntryValues& values, int64_t begin, int64_t end) const {
     const View& out = args.outputs[0];
     const Csr csr = CsrOf(args.inputs[0]);
-    const auto each = [&](auto visit) { ForEntries<T>(program(), args.inputs, begin, end, visit); };
+    const int64_t first = csr.Offset(begin);
+    const int64_t last = csr.Offset(end);
     if (program().sink == Sink::kMap) {
       const Csr to = CsrOf(out);
       for (int64_t row = begin; row < end; ++row) to.SetOffset(row + 1, csr.Offset(row + 1));
-      each([&](const Entry& entry, T value) {
-        to.SetColumn(entry.index, entry.col);
-        to.Value<T>(entry.index) = value;
-      });
+      for (int64_t entry = first; entry < last; ++entry) to.SetColumn(entry, csr.Column(entry));
+      values.Write(first, last, &to.Value<T>(first));
     } else if (program().sink == Sink::kProduct) {
-      std::fill(out.as<T>() + begin * out.cols, out.as<T>() + end * out.cols, T{0});
-      each([&](const Entry& entry, T value) {
-        T* const sums = out.as<T>() + entry.row * out.cols;
-        const T* const factors = args.inputs.back().as<T>() + entry.col * out.cols;
-        for (int64_t i = 0; i < out.cols; ++i) sums[i] += value * factors[i];
-      });
+      MultiplyEntries(csr, begin, end, values.Of<T>(first, last), args.inputs.back().as<T>(),
+                      out.cols, out.as<T>());
     } else {
-      std::vector<T> values(csr.Offset(end) - csr.Offset(begin));
-      each([&, first = csr.Offset(begin)](const Entry& entry, T value) {
-        values[entry.index - first] = value;
+      WithReducer<T>(program().reducer, [&]<typename R>(R) {
+        ReduceEntries<R>(csr, begin, end, values.Of<T>(first, last), out.data);
       });
-      WithReducer<T>(program().reducer,
-                     [&]<typename R>(R) { ReduceRows<R>(csr, begin, end, values.data(), out); });
     }
   }
 
   template <typename R, typename T>
-  void ReduceRows(const Csr& csr, int64_t begin, int64_t end, const T* value,
-                  const View& out) const {
+  void ReduceEntries(const Csr csr, int64_t begin, int64_t end, const T* value, void* out) const {
+    const int64_t cols = main().cols;
+    const int64_t reduced = program().gives_states ? 0 : cols;
     for (int64_t row = begin; row < end; ++row) {
+      const int64_t first = csr.Offset(row);
+      const int64_t count = csr.Offset(row + 1) - first;
       typename R::State state = R::Start();
-      for (int64_t i = csr.Offset(row); i < csr.Offset(row + 1); ++i)
-        R::Add(state, *value++, csr.Column(i));
-      reducer::Deliver<R>(out.data, row, WithZeros<R>(R::Seal(state), csr, row, main().cols),
-                          program().gives_states ? 0 : main().cols);
+      if (count >= kLeastVectorRow) {
+        state = ReduceRow<R>(program().reducer, value, count, first);
+        if constexpr (requires { state.index; }) state.index = csr.Column(state.index);
+      } else {
+        for (int64_t i = 0; i < count; ++i) R::Add(state, value[i], csr.Column(first + i));
+        state = R::Seal(state);
+      }
+      value += count;
+      reducer::Deliver<R>(out, row, WithZeros<R>(state, csr, row, cols), reduced);
     }
   }
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 #include "base/shape.h"
 #include "base/status.h"
@@ -72,6 +73,7 @@ class SparseRows final : public UnitsKernel<SparseRows> {
       runs.kind = kind_ == kRBind ? RowRuns::Kind::kStacked : RowRuns::Kind::kBeside;
       runs.b = SparseOf(inputs[1]);
     }
+    runs.has_all_cols = runs.left == 0 && runs.right == inputs[0].cols;
     return runs;
   }
 
@@ -111,6 +113,26 @@ class SparseUnion final : public UnitsKernel<SparseUnion> {
   }
 };
 
+// While the entries are placed, each row's offset is kept one place on, and moves to the row's end.
+void TransposeByCounting(const Sparse from, const Sparse to) {
+  const int64_t entries = from.entries();
+  std::memset(to.offsets, 0, to.columns - to.offsets);
+  for (int64_t entry = 0; entry < entries; ++entry)
+    to.SetOffset(from.Column(entry) + 1, to.Offset(from.Column(entry) + 1) + 1);
+  for (int64_t row = 0, start = 0; row < to.rows; ++row) {
+    const int64_t count = to.Offset(row + 1);
+    to.SetOffset(row + 1, start);
+    start += count;
+  }
+  ForRowParts(from, 0, entries, [&](int64_t row, int64_t entry, int64_t last) {
+    for (; entry < last; ++entry) {
+      const int64_t place = to.Offset(from.Column(entry) + 1);
+      to.SetOffset(from.Column(entry) + 1, place + 1);
+      to.Put(place, row, from.Get(entry));
+    }
+  });
+}
+
 // A stable sort of the entries by column.
 class SparseTranspose final : public Kernel {
  public:
@@ -122,24 +144,21 @@ class SparseTranspose final : public Kernel {
 
   absl::StatusOr<size_t> WorkspaceBytes(const StreamContext& context) const override {
     WorkspaceCursor cursor;
-    WEIR_RETURN_IF_ERROR(LayOut(context, cursor).status());
+    if (context.stream != nullptr) WEIR_RETURN_IF_ERROR(LayOut(context, cursor).status());
     return cursor.used();
   }
 
   absl::Status Run(const StreamContext& context, const KernelArgs& args) const override {
+    const Sparse from = SparseOf(args.inputs[0]);
+    if (context.stream == nullptr) {
+      TransposeByCounting(from, SparseOf(args.outputs[0]));
+      return absl::OkStatus();
+    }
     WorkspaceCursor cursor(args.workspace);
     WEIR_ASSIGN_OR_RETURN(Arrays arrays, LayOut(context, cursor));
-    const Sparse from = SparseOf(args.inputs[0]);
     WEIR_RETURN_IF_ERROR(
         ForEach(context, 1, x_.entries, KeyByColumn{from, arrays.keys, arrays.entries}));
-    if (context.stream != nullptr) {
-      WEIR_RETURN_IF_ERROR(SortOnCuda(context, arrays));
-    } else {
-      std::stable_sort(arrays.entries, arrays.entries + x_.entries,
-                       [&](int64_t a, int64_t b) { return arrays.keys[a] < arrays.keys[b]; });
-      std::transform(arrays.entries, arrays.entries + x_.entries, arrays.keys,
-                     [&](int64_t entry) { return from.Column(entry); });
-    }
+    WEIR_RETURN_IF_ERROR(SortOnCuda(context, arrays));
     return ForEach(
         context, 1, x_.entries + x_.cols + 1,
         PlaceTransposed{from, SparseOf(args.outputs[0]), arrays.keys, arrays.entries, x_.entries},
@@ -164,8 +183,8 @@ class SparseTranspose final : public Kernel {
 
   absl::StatusOr<Arrays> LayOut(const StreamContext& context, WorkspaceCursor& cursor) const {
     Arrays sizing;
-    if (context.stream != nullptr) WEIR_RETURN_IF_ERROR(SortOnCuda(context, sizing));
-    const int64_t length = x_.entries * (context.stream != nullptr ? 2 : 1);
+    WEIR_RETURN_IF_ERROR(SortOnCuda(context, sizing));
+    const int64_t length = 2 * x_.entries;
     return Arrays{cursor.Take<int64_t>(length), cursor.Take<int64_t>(length),
                   cursor.Take<char>(sizing.scratch_bytes), sizing.scratch_bytes};
   }

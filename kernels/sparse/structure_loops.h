@@ -8,6 +8,7 @@
 
 #include "base/csr.h"
 #include "kernels/loop_body.h"
+#include "kernels/sparse/walks.h"
 
 namespace weir {
 
@@ -36,16 +37,31 @@ struct Sparse : Csr {
     SetColumn(entry, col);
     Cells{values, is_float}.Set(entry, value);
   }
+
+  // Copies entries of a matrix of the same type, and adds `shift` to their columns.
+  void PutRun(int64_t entry, const Csr from, int64_t source, int64_t count, int64_t shift) const {
+    const Csr to = *this;
+    for (int64_t i = 0; i < count; ++i) to.SetColumn(entry + i, from.Column(source + i) + shift);
+    const int64_t bytes = is_float ? sizeof(float) : sizeof(double);
+    memcpy(values + entry * bytes, from.values + source * bytes, count * bytes);
+  }
 };
 
 // An operator with units of work has Count(unit), and StartOfRow(row, starts), which is asked for
-// the row past the last as well. Emit(piece, starts, out) writes some entries.
+// the row past the last as well. Emit(piece, starts, out) writes some entries. For the CPU it may
+// also have CountRun() and EmitRun(), which take a range of those.
 template <typename Units>
 struct CountUnits {
   Units units;
   int64_t* counts;
 
   WEIR_INLINE void operator()(int64_t, int64_t unit) const { counts[unit] = units.Count(unit); }
+
+  void Run(int64_t, int64_t begin, int64_t end) const
+    requires requires { &Units::CountRun; }
+  {
+    units.CountRun(begin, end, counts);
+  }
 };
 
 // Once. Clears a verdict, but for its last word.
@@ -72,6 +88,13 @@ struct EmitUnits {
     if (i < pieces) return units.Emit(i, starts, out);
     out.SetOffset(i - pieces, units.StartOfRow(i - pieces, starts));
   }
+
+  void Run(int64_t, int64_t begin, int64_t end) const
+    requires requires { &Units::EmitRun; }
+  {
+    if (begin < pieces) units.EmitRun(begin, scalar::Minimum(end, pieces), starts, out);
+    for (int64_t i = scalar::Maximum(begin, pieces); i < end; ++i) (*this)(0, i);
+  }
 };
 
 // Slices, gathers and binds. A unit is a row of the result: a run of a's entries, and then one of
@@ -86,10 +109,12 @@ struct RowRuns {
   Sparse a, b;
   const int64_t* indices;    // The rows of a slice, if they are not those from `top` on.
   int64_t top, left, right;  // For a bind, `right` is a's columns.
+  bool has_all_cols;
 
   WEIR_INLINE Run FromA(int64_t row) const {
     if (kind == Kind::kStacked && row >= a.rows) return {};
     const int64_t own = indices != nullptr ? indices[row] : top + row;
+    if (has_all_cols) return {a.Offset(own), a.Offset(own + 1), 0};
     return {a.Find(own, left), a.Find(own, right), -left};
   }
   WEIR_INLINE Run FromB(int64_t row) const {
@@ -104,8 +129,11 @@ struct RowRuns {
     return first.end - first.begin + second.end - second.begin;
   }
   static WEIR_INLINE int64_t StartOfRow(int64_t row, const int64_t* starts) { return starts[row]; }
+  static WEIR_INLINE int64_t RowOf(int64_t entry, const int64_t* starts, const Sparse& out) {
+    return FirstWhere(0, out.rows, [&](int64_t row) { return starts[row + 1] > entry; });
+  }
   WEIR_INLINE void Emit(int64_t entry, const int64_t* starts, const Sparse& out) const {
-    const int64_t row = FirstWhere(0, out.rows, [&](int64_t r) { return starts[r + 1] > entry; });
+    const int64_t row = RowOf(entry, starts, out);
     Run run = FromA(row);
     int64_t source = run.begin + entry - starts[row];
     const bool is_in_a = source < run.end;
@@ -116,6 +144,20 @@ struct RowRuns {
     }
     const Sparse& from = is_in_a ? a : b;
     out.Put(entry, from.Column(source) + run.shift, from.Get(source));
+  }
+
+  void EmitRun(int64_t begin, int64_t end, const int64_t* starts, const Sparse& out) const {
+    for (int64_t row = RowOf(begin, starts, out); starts[row] < end; ++row) {
+      int64_t entry = starts[row];
+      const auto put = [&](const Sparse& from, const Run& run) {
+        const int64_t first = scalar::Maximum(entry, begin);
+        const int64_t last = scalar::Minimum(entry + run.end - run.begin, end);
+        if (first < last) out.PutRun(first, from, run.begin + first - entry, last - first, run.shift);
+        entry += run.end - run.begin;
+      };
+      if (starts[row + 1] > entry) put(a, FromA(row));
+      if (starts[row + 1] > entry) put(b, FromB(row));
+    }
   }
 };
 
@@ -171,6 +213,21 @@ struct PatternUnion {
       out.Put(starts[added] + a.Find(b.RowOf(added), b.Column(added)), b.Column(added), 0);
     }
   }
+
+  void CountRun(int64_t begin, int64_t end, int64_t* counts) const {
+    ForMatches(b, a, begin, end,
+               [=](int64_t entry, int64_t, bool is_there) { counts[entry] = is_there ? 0 : 1; });
+  }
+  void EmitRun(int64_t begin, int64_t end, const int64_t* starts, const Sparse& out) const {
+    const int64_t own = a.entries();
+    ForMatches(a, b, begin, scalar::Minimum(end, own), [=, *this](int64_t entry, int64_t place, bool) {
+      out.Put(entry + starts[place], a.Column(entry), a.Get(entry));
+    });
+    ForMatches(b, a, scalar::Maximum(begin, own) - own, end - own,
+               [=, *this](int64_t entry, int64_t place, bool is_there) {
+                 if (!is_there) out.Put(starts[entry] + place, b.Column(entry), 0);
+               });
+  }
 };
 
 // Over 1 x entries, into zeros.
@@ -181,6 +238,12 @@ struct ScatterEntries {
 
   WEIR_INLINE void operator()(int64_t, int64_t entry) const {
     to.Set(from.RowOf(entry) * cols + from.Column(entry), from.Get(entry));
+  }
+
+  void Run(int64_t, int64_t begin, int64_t end) const {
+    ForRowParts(from, begin, end, [*this](int64_t row, int64_t entry, int64_t last) {
+      for (; entry < last; ++entry) to.Set(row * cols + from.Column(entry), from.Get(entry));
+    });
   }
 };
 
