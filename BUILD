@@ -24,7 +24,17 @@ alias(
     visibility = ["//visibility:public"],
 )
 
-weir_package(name = "package")
+# It compiles the kernels again, for more cards, so `//...` leaves it out.
+weir_package(
+    name = "package",
+    srcs = [
+        "LICENSE",
+        "//include:headers",
+        "//packaging:files",
+    ],
+    library = "//packaging:libweir.so",
+    tags = ["manual"],
+)
 
 # Each layer may be used by the layers that follow it, and by tests.
 LAYERS = [
@@ -39,6 +49,7 @@ LAYERS = [
     "runtime",
     "dnn",
     "distributed",
+    "packaging",
 ]
 
 [

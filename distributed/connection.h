@@ -3,8 +3,6 @@
 #ifndef WEIR_DISTRIBUTED_CONNECTION_H_
 #define WEIR_DISTRIBUTED_CONNECTION_H_
 
-#include <mpi.h>
-
 #include <condition_variable>
 #include <functional>
 #include <memory>
@@ -16,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "distributed/countdown.h"
 #include "distributed/signals.h"
+#include "distributed/weak_mpi.h"
 #include "weir/distributed.h"
 
 namespace weir {

@@ -3,12 +3,11 @@
 #ifndef WEIR_DISTRIBUTED_MPI_CALLS_H_
 #define WEIR_DISTRIBUTED_MPI_CALLS_H_
 
-#include <mpi.h>
-
 #include <memory>
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "distributed/weak_mpi.h"
 
 namespace weir {
 

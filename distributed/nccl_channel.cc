@@ -14,6 +14,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "async/spin.h"
 #include "base/dtype.h"
+#include "device/cuda/cuda_libraries.h"
 #include "device/cuda/cuda_status.h"
 
 namespace weir {
@@ -71,8 +72,10 @@ absl::StatusOr<std::unique_ptr<NcclChannel>> NcclChannel::Open(Communicator& ran
   if (wanted == Transport::kMpi) return nullptr;
   std::unique_ptr<NcclChannel> channel;
   CardPlace place;
+  const absl::Status loaded = device.kind == DeviceKind::kCuda ? LoadNccl() : absl::OkStatus();
   if (const std::scoped_lock lock(CardsInUse().mutex);
-      device.kind == DeviceKind::kCuda && CardsInUse().taken.insert(device.ordinal).second) {
+      device.kind == DeviceKind::kCuda && loaded.ok() &&
+      CardsInUse().taken.insert(device.ordinal).second) {
     channel.reset(new NcclChannel(ranks, device.ordinal));
     place = PlaceOf(device.ordinal);
   }
@@ -80,6 +83,7 @@ absl::StatusOr<std::unique_ptr<NcclChannel>> NcclChannel::Open(Communicator& ran
                         ranks.Poll(place, options.create_timeout));
   if (!AreDistinctCards(places)) {
     if (wanted == Transport::kAuto) return nullptr;
+    WEIR_RETURN_IF_ERROR(loaded);
     return absl::FailedPreconditionError(
         "NCCL needs every rank to have a GPU of its own, which no other group uses NCCL on");
   }

@@ -3,12 +3,11 @@
 #ifndef WEIR_DISTRIBUTED_SIGNALS_H_
 #define WEIR_DISTRIBUTED_SIGNALS_H_
 
-#include <mpi.h>
-
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "distributed/collective.h"
+#include "distributed/weak_mpi.h"
 
 namespace weir {
 

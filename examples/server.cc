@@ -13,6 +13,9 @@
 // An answer has the "version" of the weights. Except for /score, it also counts the "changes" to
 // their items.
 
+// `curl -d` calls any body a form, and a burst of clients connects at once.
+#define CPPHTTPLIB_FORM_URL_ENCODED_PAYLOAD_MAX_LENGTH (64 << 20)
+#define CPPHTTPLIB_LISTEN_BACKLOG 1024
 #include <httplib.h>
 
 #include <cmath>
@@ -42,6 +45,7 @@ using weir::HostMatrix;
 using weir::Matrix;
 
 constexpr int64_t kUsualK = 16;
+constexpr size_t kMostClients = 256;  // Each has a thread for as long as it keeps its connection.
 constexpr float kNever = -std::numeric_limits<float>::infinity();
 
 // A request ends at its first error, which becomes its reply.
@@ -237,7 +241,14 @@ absl::Status Serve(weir::Runtime& runtime, const sigset_t& stop_signals) {
   if (!installed.ok()) return installed;
 
   httplib::Server server;
-  server.set_payload_max_length(64 << 20).set_tcp_nodelay(true);
+  server.new_task_queue = [] { return new httplib::ThreadPool(kMostClients); };
+  server.set_payload_max_length(CPPHTTPLIB_FORM_URL_ENCODED_PAYLOAD_MAX_LENGTH)
+      .set_tcp_nodelay(true);
+  server.set_error_handler([](const httplib::Request&, httplib::Response& response) {
+    if (!response.body.empty()) return;
+    response.set_content(json{{"error", httplib::status_message(response.status)}}.dump(),
+                         "application/json");
+  });
   // By default it would share its port with another server, without a word.
   server.set_socket_options(
       [](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
@@ -281,6 +292,6 @@ int main(int argc, char** argv) {
   pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
   return examples::WithRuntime(
       argc, argv, "Serves searches and changes over HTTP, until it is interrupted.",
-      {.queue = {.requests = 256, .when_full = weir::WhenFull::kRefuse}},
+      {.queue = {.requests = examples::kMostClients, .when_full = weir::WhenFull::kRefuse}},
       [&](weir::Runtime& runtime) { return examples::Serve(runtime, stop_signals); });
 }

@@ -1,8 +1,8 @@
 // Loop bodies that are written once and run on both devices, through ForEach().
 //
 // A body is a struct of pointers and sizes with `WEIR_INLINE void operator()(row, col) const`. Its
-// calls run in any order and at the same time. One .cu file names it in WEIR_CUDA_LOOP. If it also has
-// `void Run(row, begin, end) const`, the CPU calls that for a run of columns instead.
+// calls run in any order and at the same time. One .cu file names it in WEIR_CUDA_LOOP. If it also
+// has `void Run(row, begin, end) const`, the CPU calls that for a run of columns instead.
 
 #ifndef WEIR_KERNELS_LOOP_BODY_H_
 #define WEIR_KERNELS_LOOP_BODY_H_

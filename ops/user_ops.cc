@@ -94,7 +94,7 @@ class UserRowOp final : public OpDef {
     const UserRowCall& call = CallOf(node);
     const auto attrs = spec.attrs<UserRowAttrs>();
     return {.name = call.definition->name,
-.body = {call.definition, &call.definition->body},
+            .body = {call.definition, &call.definition->body},
             .scalars = static_cast<int>(call.scalars.size()),
             .x = spec.inputs[0],
             .sides = static_cast<int>(spec.inputs.size()) - 1,

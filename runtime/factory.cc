@@ -24,10 +24,12 @@ absl::Status CheckOptions(const RuntimeOptions& options) {
     return absl::InvalidArgumentError(
         absl::StrCat("compute_streams is ", options.compute_streams, ", and must be 1 to 32"));
   }
-  for (const auto& [name, threads] : {std::pair("continuation_threads", options.continuation_threads),
-                                      std::pair("cpu_threads", options.cpu_threads)}) {
+  for (const auto& [name, threads] :
+       {std::pair("continuation_threads", options.continuation_threads),
+        std::pair("cpu_threads", options.cpu_threads)}) {
     if (threads < 0 || threads > 4096)
-      return absl::InvalidArgumentError(absl::StrCat(name, " is ", threads, ", and must be 0 to 4096"));
+      return absl::InvalidArgumentError(
+          absl::StrCat(name, " is ", threads, ", and must be 0 to 4096"));
   }
   if (options.logical_devices < 1 || options.logical_devices > kMostDevices) {
     return absl::InvalidArgumentError(absl::StrCat("logical_devices is ", options.logical_devices,

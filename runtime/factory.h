@@ -23,7 +23,7 @@ struct ChosenDevices {
 
 // The devices that `options` ask for.
 absl::StatusOr<ChosenDevices> ChooseDevices(const RuntimeOptions& options,
- CudaPools pools = CudaPools::kIfSupported);
+                                            CudaPools pools = CudaPools::kIfSupported);
 
 struct RuntimeFactory {
   static absl::StatusOr<std::unique_ptr<Runtime>> Create(ChosenDevices chosen,

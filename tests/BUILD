@@ -13,6 +13,7 @@ FOLDERS = subpackages(
     exclude = [
         "docs",
         "examples",
+        "package",
         "support",
         "survey",
     ],

@@ -1,6 +1,7 @@
 """Build rules for Weir's libraries, for CUDA sources and for headers that NVRTC needs as text."""
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
+load("@weir_env//:cc.bzl", "CcInfo", "cc_common")
 load("@weir_env//:settings.bzl", "PREFIX")
 load("//tools/precompiled:rules.bzl", "precompiled")
 load(":unity.bzl", "joined")

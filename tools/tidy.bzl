@@ -1,5 +1,6 @@
 """clang-tidy as a build action for each library, so that only what changed is checked again."""
 
+load("@weir_env//:cc.bzl", "CcInfo")
 load("@weir_env//:settings.bzl", "PREFIX")
 load("//tools/precompiled:rules.bzl", "CLANG_FLAGS")
 

@@ -1,5 +1,6 @@
 """Compiles a library's sources several at a time, since their headers cost more than they do."""
 
+load("@weir_env//:cc.bzl", "CcInfo")
 load("@weir_env//:settings.bzl", "PREFIX")
 
 # Longer units save little more, and make an edit of one source slower to build.

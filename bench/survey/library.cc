@@ -46,11 +46,11 @@ extern "C" {
 
 // It has no cache, so that each run computes all that it needs.
 const char* SurveyStart(bool is_on_gpu, int threads) {
-  auto runtime = weir::Runtime::Create(
-      {.device = is_on_gpu ? weir::DeviceKind::kCuda : weir::DeviceKind::kCpu,
-       .gpus = is_on_gpu ? std::vector{0} : std::vector<int>(),
-       .reuse = false,
-       .cpu_threads = threads});
+  auto runtime =
+      weir::Runtime::Create({.device = is_on_gpu ? weir::DeviceKind::kCuda : weir::DeviceKind::kCpu,
+                             .gpus = is_on_gpu ? std::vector{0} : std::vector<int>(),
+                             .reuse = false,
+                             .cpu_threads = threads});
   if (runtime.ok()) Current().runtime = *std::move(runtime);
   return Report(runtime.status());
 }
@@ -70,10 +70,10 @@ const char* SurveyAddDense(int dtype, int64_t rows, int64_t cols, int given, con
 
 const char* SurveyAddSparse(int dtype, int64_t rows, int64_t cols, const int64_t* offsets,
                             const int64_t* columns, const double* values) {
-  return AddOperand(HostMatrix::Csr<double>(rows, cols, {offsets, offsets + rows + 1},
-                                            {columns, columns + offsets[rows]},
-                                            {values, values + offsets[rows]}),
-                    dtype);
+  return AddOperand(
+      HostMatrix::Csr<double>(rows, cols, {offsets, offsets + rows + 1},
+                              {columns, columns + offsets[rows]}, {values, values + offsets[rows]}),
+      dtype);
 }
 
 // Times building the graph, computing it and waiting for it. The results stay on the device.

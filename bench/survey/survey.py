@@ -132,7 +132,9 @@ def print_report(report: Row, count: int) -> None:
         print(f"{'Over' if is_long else 'Up to'} {report['long_ms']} ms:")
         for row in [row for row in rows if (row["weir_ms"] > report["long_ms"]) == is_long][:count]:
             times = f"{row['weir_ms']:8.3f} ms {row['peer_ms']:8.3f} ms"
-            print(f"{row['case']:40} {times} {row['ratio']:5.2f} {row['share']:5.0%}  {row['sizes']}")
+            print(
+                f"{row['case']:40} {times} {row['ratio']:5.2f} {row['share']:5.0%}  {row['sizes']}"
+            )
     for row in report["failures"]:
         print(f"{row['case']} of {row['sizes']} FAILED: {row['error']}")
     print(f"{len(rows)} cases beside {report['peer']}: a geometric mean of {report['mean']:.2f}")

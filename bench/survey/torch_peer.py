@@ -59,7 +59,9 @@ def by_groups(how: str) -> Function:
 def by_segments(how: str) -> Function:
     def function(x: Any, offsets: Any) -> Any:
         if x.dtype in (torch.float32, torch.float64):
-            return torch.segment_reduce(x, how.removeprefix("a"), offsets=offsets[:, 0], unsafe=True)
+            return torch.segment_reduce(
+                x, how.removeprefix("a"), offsets=offsets[:, 0], unsafe=True
+            )
         ids = torch.repeat_interleave(offsets[:, 0].diff(), output_size=len(x))
         return by_groups(how)(x, ids[:, None], len(offsets) - 1)
 

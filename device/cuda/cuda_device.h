@@ -19,8 +19,8 @@ absl::StatusOr<int> CountCudaDevices();
 enum class CudaPools : uint8_t { kIfSupported, kNever };
 
 // Fails with FailedPrecondition below compute capability 7.5, or if a library cannot be loaded.
-absl::StatusOr<std::unique_ptr<Device>> CreateCudaDevice(
-    int ordinal, CudaPools pools = CudaPools::kIfSupported);
+absl::StatusOr<std::unique_ptr<Device>> CreateCudaDevice(int ordinal,
+                                                         CudaPools pools = CudaPools::kIfSupported);
 
 }  // namespace weir
 

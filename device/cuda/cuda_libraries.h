@@ -1,7 +1,7 @@
 // Making sure of CUDA's libraries before they are called.
 //
 // A program that Bazel builds is linked to them. libweir.so is not, so that it starts without them:
-// packaging/imports.cc replaces the weak definitions of the two Load functions.
+// packaging/imports.cc replaces the weak definitions of the Load functions.
 
 #ifndef WEIR_DEVICE_CUDA_CUDA_LIBRARIES_H_
 #define WEIR_DEVICE_CUDA_CUDA_LIBRARIES_H_
@@ -16,6 +16,7 @@ bool HasCudaDriver();
 // Thread-safe. They fail with FailedPrecondition, and name the library that is missing or wrong.
 absl::Status LoadCudaRuntime();
 absl::Status LoadCudaLibraries();  // That, cuBLAS, cuSOLVER and NVRTC.
+absl::Status LoadNccl();
 
 }  // namespace weir
 

@@ -90,8 +90,7 @@ void ModuleCache::Forget(const std::string& signature) {
 }
 
 absl::StatusOr<std::shared_ptr<const CudaModule>> ModuleCache::Build(const ModuleSource& source) {
-  const Key key =
-      Key::Digest(absl::StrCat(CompilerIdentity(target_), "\n", source.text));
+  const Key key = Key::Digest(absl::StrCat(CompilerIdentity(target_), "\n", source.text));
   if (const std::optional<std::string> kept = disk_.Find(key)) {
     if (auto code = options_.load(source, *kept); code.ok()) return code;
   }

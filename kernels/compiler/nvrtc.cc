@@ -76,8 +76,7 @@ std::string CompilerIdentity(CompilerTarget target) {
   int major = 0;
   int minor = 0;
   nvrtcVersion(&major, &minor);
-  return absl::StrCat("NVRTC ", major, ".", minor, " ",
-                      absl::StrJoin(Options(target), " "));
+  return absl::StrCat("NVRTC ", major, ".", minor, " ", absl::StrJoin(Options(target), " "));
 }
 
 void WarmUpCompiler(CompilerTarget target) {

@@ -74,14 +74,16 @@ struct GatherWords {
 
   void Run(int64_t row, int64_t begin, int64_t end) const {
     const int64_t index = indices[row];
-    if (end - begin == 1 || ((index < top || index >= bottom) && others == nullptr)) {
+    constexpr int64_t kFewWords = 4;
+    if (end - begin <= kFewWords || ((index < top || index >= bottom) && others == nullptr)) {
       for (int64_t col = begin; col < end; ++col) (*this)(row, col);
       return;
     }
     const Word* const source = index >= top && index < bottom
                                    ? static_cast<const Word*>(from) + (index - top) * words
                                    : static_cast<const Word*>(others) + row * words;
-    memmove(static_cast<Word*>(to) + row * words + begin, source + begin, (end - begin) * sizeof(Word));
+    memmove(static_cast<Word*>(to) + row * words + begin, source + begin,
+            (end - begin) * sizeof(Word));
   }
 };
 

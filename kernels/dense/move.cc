@@ -23,16 +23,22 @@ char* AddressOf(Corner corner) {
 
 template <typename T>
 void CpuTranspose(T* to, const T* from, int64_t rows, int64_t cols) {
-  constexpr int64_t kTile = 32;
-  const int64_t tiles_across = CeilDiv(cols, kTile);
-  ParallelFor(CeilDiv(rows, kTile) * tiles_across, 64, [&](int64_t begin, int64_t end) {
+  // A tile's rows stay in the cache, unless their length puts them all in a few of its sets.
+  const bool do_rows_collide = cols * sizeof(T) % 512 == 0;
+  const int64_t height = std::min<int64_t>(do_rows_collide ? 8 : 256, rows + 1);
+  const int64_t width = std::min<int64_t>(do_rows_collide ? 64 : 256, cols + 1);
+  const int64_t tiles_down = CeilDiv(rows, height);
+  const int64_t grain = CeilDiv<int64_t>(kGrainBytes, height * width * sizeof(T));
+  ParallelFor(tiles_down * CeilDiv(cols, width), grain, [=](int64_t begin, int64_t end) {
     for (int64_t tile = begin; tile < end; ++tile) {
-      const int64_t top = tile / tiles_across * kTile;
-      const int64_t left = tile % tiles_across * kTile;
-      for (int64_t col = left; col < std::min(left + kTile, cols); ++col) {
-        for (int64_t row = top; row < std::min(top + kTile, rows); ++row) {
-          to[col * rows + row] = from[row * cols + col];
-        }
+      const int64_t top = tile % tiles_down * height;
+      const int64_t left = tile / tiles_down * width;
+      const int64_t count = std::min(height, rows - top);
+      for (int64_t col = left; col < std::min(left + width, cols); ++col) {
+        const T* source = from + top * cols + col;
+        for (T *target = to + col * rows + top, *const stop = target + count; target < stop;
+             source += cols)
+          *target++ = *source;
       }
     }
   });

@@ -44,9 +44,9 @@ absl::StatusOr<void*> OpenCudnn(const char* file) {
   const size_t version = ask("cudnnGetVersion");
   const size_t cuda = ask("cudnnGetCudartVersion") / 1000;
   if (version >= kOldest && cuda == CUDART_VERSION / 1000) return library;
-  return absl::FailedPreconditionError(absl::StrCat(
-      file, " is cuDNN ", version / 10000, ".", version % 10000 / 100, " for CUDA ", cuda,
-      ", and Weir needs 9.12 or a later 9.x for CUDA ", CUDART_VERSION / 1000));
+  return absl::FailedPreconditionError(
+      absl::StrCat(file, " is cuDNN ", version / 10000, ".", version % 10000 / 100, " for CUDA ",
+                   cuda, ", and Weir needs 9.12 or a later 9.x for CUDA ", CUDART_VERSION / 1000));
 }
 
 absl::StatusOr<std::shared_ptr<Cudnn>> Cudnn::For(int ordinal) {

@@ -50,6 +50,9 @@ void Apply(CellOp op, const T* a, const T* b, const T* c, int64_t count, T* out)
 
 template <typename To, typename From>
 WEIR_WIDEST_VECTORS void Convert(const From* cells, int64_t count, To* __restrict out) {
+  if constexpr (requires { ConvertByVectors(cells, count, out); }) {
+    if (ConvertByVectors(cells, count, out)) return;
+  }
   // Most are indices and counts. AVX2 converts only 32-bit integers, and floats hold these exactly.
   if constexpr (scalar::kIsInteger<From> && sizeof(From) > 1 && !scalar::kIsInteger<To>) {
     constexpr int kDigits = 24;

@@ -1,6 +1,9 @@
 #include "kernels/fused/cpu_functions.h"
 
+#include <immintrin.h>
+
 #include <cstring>
+#include <limits>
 
 // X(the CellOp, SLEEF's name)
 #define WEIR_VECTOR_FUNCTIONS(X) \
@@ -21,10 +24,11 @@
 
 using Floats [[gnu::vector_size(32)]] = float;
 using Doubles [[gnu::vector_size(32)]] = double;
+using Halves [[gnu::vector_size(16)]] = long long;  // NOLINT(google-runtime-int): as __m128i.
 
 // sleef.h declares these only for a file that is all compiled for AVX. They are its deterministic
 // forms: in the others, a large cell changes how its neighbours are reduced.
-#define WEIR_DECLARE(op, name)                                                        \
+#define WEIR_DECLARE(op, name)                                                         \
   extern "C" [[gnu::target("avx2,fma")]] Floats Sleef_finz_##name##f8_u10avx2(Floats); \
   extern "C" [[gnu::target("avx2,fma")]] Doubles Sleef_finz_##name##d4_u10avx2(Doubles);
 #pragma GCC visibility push(default)
@@ -35,34 +39,47 @@ WEIR_VECTOR_FUNCTIONS(WEIR_DECLARE)
 namespace weir {
 namespace {
 
-template <typename T, typename Vector>
-[[gnu::target("avx2,fma")]] void ApplyByVectors(Vector (*function)(Vector), const T* cells,
-                                                int64_t count, T* out) {
-  constexpr int64_t kLanes = sizeof(Vector) / sizeof(T);
-  Vector vector = {};
+bool HasVectors() {
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+         __builtin_cpu_supports("f16c");
+}
+
+template <auto kFunction, typename Vector, typename From, typename To>
+[[gnu::target("avx2,fma,f16c")]] void ApplyByVectors(const From* cells, int64_t count, To* out) {
+  constexpr int64_t kLanes = sizeof(Vector) / sizeof(From);
   for (; count >= kLanes; count -= kLanes, cells += kLanes, out += kLanes) {
+    Vector vector;
     std::memcpy(&vector, cells, sizeof vector);
-    vector = function(vector);
-    std::memcpy(out, &vector, sizeof vector);
+    const auto results = kFunction(vector);
+    std::memcpy(static_cast<void*>(out), &results, sizeof results);
   }
   if (count == 0) return;
-  vector = Vector{};
-  std::memcpy(&vector, cells, count * sizeof(T));
-  vector = function(vector);
-  std::memcpy(out, &vector, count * sizeof(T));
+  Vector last = {};
+  std::memcpy(&last, cells, count * sizeof(From));
+  const auto results = kFunction(last);
+  std::memcpy(static_cast<void*>(out), &results, count * sizeof(To));
+}
+
+[[gnu::target("avx2,fma,f16c")]] Floats FloatsOf(Halves cells) { return _mm256_cvtph_ps(cells); }
+
+// All NaNs become the one that keeps every bit but the sign.
+[[gnu::target("avx2,fma,f16c")]] Halves HalvesOf(Floats cells) {
+  const Floats nans = _mm256_castsi256_ps(_mm256_set1_epi32(std::numeric_limits<int32_t>::max()));
+  const Floats are_nans = _mm256_cmp_ps(cells, cells, _CMP_UNORD_Q);
+  return _mm256_cvtps_ph(_mm256_blendv_ps(cells, nans, are_nans), _MM_FROUND_TO_NEAREST_INT);
 }
 
 template <typename T>
 bool ApplyIfKnown(CellOp op, const T* cells, int64_t count, T* out) {
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return false;
+  if (!HasVectors()) return false;
   switch (op) {
-#define WEIR_CASE(op, name)                                             \
-  case CellOp::k##op:                                                   \
-    if constexpr (sizeof(T) == sizeof(float)) {                         \
-      ApplyByVectors(Sleef_finz_##name##f8_u10avx2, cells, count, out); \
-    } else {                                                            \
-      ApplyByVectors(Sleef_finz_##name##d4_u10avx2, cells, count, out); \
-    }                                                                   \
+#define WEIR_CASE(op, name)                                                      \
+  case CellOp::k##op:                                                            \
+    if constexpr (sizeof(T) == sizeof(float)) {                                  \
+      ApplyByVectors<Sleef_finz_##name##f8_u10avx2, Floats>(cells, count, out);  \
+    } else {                                                                     \
+      ApplyByVectors<Sleef_finz_##name##d4_u10avx2, Doubles>(cells, count, out); \
+    }                                                                            \
     return true;
     WEIR_VECTOR_FUNCTIONS(WEIR_CASE)
 #undef WEIR_CASE
@@ -79,6 +96,16 @@ bool ApplyVectorFunction(CellOp op, const float* cells, int64_t count, float* ou
 
 bool ApplyVectorFunction(CellOp op, const double* cells, int64_t count, double* out) {
   return ApplyIfKnown(op, cells, count, out);
+}
+
+bool ConvertByVectors(const Half* cells, int64_t count, float* out) {
+  if (HasVectors()) ApplyByVectors<FloatsOf, Halves>(cells, count, out);
+  return HasVectors();
+}
+
+bool ConvertByVectors(const float* cells, int64_t count, Half* out) {
+  if (HasVectors()) ApplyByVectors<HalvesOf, Floats>(cells, count, out);
+  return HasVectors();
 }
 
 }  // namespace weir

@@ -96,7 +96,8 @@ class ReducingSink final : public Sink {
   void Take(TileValues& values, const Tile& tile) override {
     if (store_.domain == Extent::kRow) return TakeRowValues(values, tile);
     const View cells = values.Reduced(reducer_, store_.operands, Extent::kFull);
-    if (store_.axis == Axis::kEachCol) return AddToColumns(reducer_, cells, tile.top, states_.data());
+    if (store_.axis == Axis::kEachCol)
+      return AddToColumns(reducer_, cells, tile.top, states_.data());
     if (store_.axis == Axis::kEachRow) {
       auto* const states = static_cast<State*>(values.RowStates());
       ReduceRows(reducer_, cells, tile.left, states);
@@ -106,8 +107,9 @@ class ReducingSink final : public Sink {
     // A tile of several rows is no longer than a segment.
     for (int64_t done = 0; done < cells.cells(); done += kTileCells) {
       State& state = states_[done / kTileCells];
-      state = R::Merge(state, ReduceRow<R>(reducer_, cells.as<T>() + done,
-                                           std::min(cells.cells() - done, kTileCells), first + done));
+      state =
+          R::Merge(state, ReduceRow<R>(reducer_, cells.as<T>() + done,
+                                       std::min(cells.cells() - done, kTileCells), first + done));
     }
   }
 
@@ -127,7 +129,8 @@ class ReducingSink final : public Sink {
     if (piece_.strip > 0) return;
     const int64_t vectors = std::ssize(store_.operands);
     for (int64_t vector = 0; vector < vectors; ++vector) {
-      const T* cells = values.Reduced(reducer_, {store_.operands[vector]}, Extent::kRow).template as<T>();
+      const T* cells =
+          values.Reduced(reducer_, {store_.operands[vector]}, Extent::kRow).template as<T>();
       State state = R::Start();
       for (int64_t row = 0; row < tile.rows; ++row) {
         R::Add(state, cells[row], (tile.top + row) * vectors + vector);

@@ -102,6 +102,20 @@ std::optional<reducer::Scaled> ShortCut(reducer::Product<T>, const T* cells, int
   return state;
 }
 
+// R::Add(), in a form that becomes vector code.
+template <typename R, typename T>
+typename R::State Added(typename R::State state, T cell, int64_t index) {
+  constexpr bool kIsMax = std::is_same_v<R, reducer::Max<T>>;
+  if constexpr (kIsMax || std::is_same_v<R, reducer::Min<T>>) {
+    const auto key = [](T a) { return InOrder<T>(std::bit_cast<SignedLike<T>>(a)); };
+    const bool wins = kIsMax ? key(cell) > key(state) : key(cell) < key(state);
+    return (wins | scalar::IsNotANumber(cell)) & !scalar::IsNotANumber(state) ? cell : state;
+  } else {
+    R::Add(state, cell, index);
+    return state;
+  }
+}
+
 template <typename R, typename T>
 typename R::State ReduceSegment(const T* cells, int64_t count, int64_t first) {
   typename R::State state = R::Start();
@@ -130,16 +144,16 @@ WEIR_WIDEST_VECTORS void ReduceEachRow(const T* cells, int64_t rows, int64_t col
   if (cols < kLeastVectorRow) {
     for (int64_t col = 0; col < cols; ++col) {
       for (int64_t row = 0; row < rows; ++row)
-        R::Add(states[row], cells[row * cols + col], first + col);
+        states[row] = Added<R>(states[row], cells[row * cols + col], first + col);
     }
     std::transform(states, states + rows, states, [](auto state) { return R::Seal(state); });
     return;
   }
   for (int64_t row = 0; row < rows; ++row, cells += cols) {
     for (int64_t done = 0; done < cols; done += kTileCells) {
-      states[row] = R::Merge(
-          states[row],
-          ReduceSegment<R>(cells + done, std::min(cols - done, kTileCells), first + done));
+      states[row] =
+          R::Merge(states[row],
+                   ReduceSegment<R>(cells + done, std::min(cols - done, kTileCells), first + done));
     }
   }
 }
@@ -148,7 +162,8 @@ template <typename R, typename T>
 WEIR_WIDEST_VECTORS void AddEachRow(const T* cells, int64_t rows, int64_t cols, int64_t first,
                                     typename R::State* __restrict states) {
   for (int64_t row = 0; row < rows; ++row, cells += cols) {
-    for (int64_t col = 0; col < cols; ++col) R::Add(states[col], cells[col], first + row);
+    for (int64_t col = 0; col < cols; ++col)
+      states[col] = Added<R>(states[col], cells[col], first + row);
   }
 }
 

@@ -153,7 +153,8 @@ void TileValues::Reduce(const Instruction& instruction, void* out) {
     auto* results = static_cast<typename R::Result*>(out);
     if (instruction.code == Code::kReduceRow) {
       auto* const states = static_cast<typename R::State*>(RowStates());
-      ReduceRows(instruction.reducer, Reduced(instruction.reducer, operands, Extent::kFull), 0, states);
+      ReduceRows(instruction.reducer, Reduced(instruction.reducer, operands, Extent::kFull), 0,
+                 states);
       std::transform(states, states + tile_.rows, results,
                      [cols = tile_.cols](auto state) { return R::Finish(state, cols); });
       return;
@@ -208,9 +209,10 @@ const void* TileValues::Evaluate(const Instruction& instruction, void* out) {
       const int64_t first = instruction.extent == Extent::kRow   ? tile_.top
                             : instruction.extent == Extent::kCol ? tile_.left
                                                                  : instruction.vector.index;
-      OnWidestVectors([to = static_cast<int64_t*>(out), start = line[0], step = line[1], first, count] {
-        for (int64_t i = 0; i < count; ++i) to[i] = start + step * (first + i);
-      });
+      OnWidestVectors(
+          [to = static_cast<int64_t*>(out), start = line[0], step = line[1], first, count] {
+            for (int64_t i = 0; i < count; ++i) to[i] = start + step * (first + i);
+          });
       break;
     }
     case Code::kCell: {

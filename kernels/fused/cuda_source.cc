@@ -80,7 +80,7 @@ extern "C" __global__ void __launch_bounds__(kBlock) weir_join(const Arguments a
   LetNextKernelStart();
 $3}
 )",
-                                     before_, inside_, after_, join_, if_short);
+                                             before_, inside_, after_, join_, if_short);
   }
 
  private:
@@ -150,8 +150,9 @@ $3}
             Word("char*", instruction.vector.matrix), type);
       case Code::kUser:
         // A body may look things up by position, so it must never see one outside the matrix.
-        return Substitute("$0 ? $1 : 1", kGuards[static_cast<int>(extent)],
-                          UserCall(program_, instruction, [&](const Operands& some) { return Uses(some); }));
+        return Substitute(
+            "$0 ? $1 : 1", kGuards[static_cast<int>(extent)],
+            UserCall(program_, instruction, [&](const Operands& some) { return Uses(some); }));
       default:
         break;
     }

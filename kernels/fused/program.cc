@@ -24,7 +24,9 @@ void AppendPlaces(std::string& text, const NarrowVector& vector, const Operands&
 }  // namespace
 
 absl::Status CheckCpuBodies(const Program& program) {
-  const auto is_text = [](const UserCode& code) { return std::get<0>(code.body->on_cpu) == nullptr; };
+  const auto is_text = [](const UserCode& code) {
+    return std::get<0>(code.body->on_cpu) == nullptr;
+  };
   return std::ranges::any_of(program.bodies, is_text) ? NoCpuBodyError() : absl::OkStatus();
 }
 

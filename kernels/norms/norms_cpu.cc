@@ -53,7 +53,8 @@ void NormalizeRows(const KernelArgs& args, int64_t stride, double epsilon) {
   ParallelFor(cols > 0 ? result.rows : 0, (1 << 14) / (cols + 1) + 1,
               [&](int64_t begin, int64_t end) {
                 for (int64_t row = begin; row < end; ++row) {
-NormalizeRow<T, kCentres>(args.inputs[0].as<T>() + row * stride, cols, scale, shift, epsilon, result.as<T>() + row * cols);
+                  NormalizeRow<T, kCentres>(args.inputs[0].as<T>() + row * stride, cols, scale,
+                                            shift, epsilon, result.as<T>() + row * cols);
                 }
               });
 }

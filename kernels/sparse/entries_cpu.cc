@@ -25,7 +25,8 @@ constexpr int64_t kPieceItems = 1 << 13;  // Counting both entries and rows.
 // Each sum takes its terms one by one, as MakeSampledOrderProduct() does. Several go side by side,
 // so that none waits for its last addition.
 template <typename T>
-void Dots(const T* u, const T* v, int64_t rank, const Csr& main, int64_t begin, int64_t end, T* out) {
+void Dots(const T* u, const T* v, int64_t rank, const Csr& main, int64_t begin, int64_t end,
+          T* out) {
   constexpr int64_t kAtOnce = 4;
   std::array<int64_t, kBatch> rows;
   ForRowParts(main, begin, end, [&](int64_t row, int64_t first, int64_t last) {

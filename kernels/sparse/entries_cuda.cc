@@ -61,8 +61,8 @@ std::string ValueText(const EntryProgram& program, const Instruction& step,
   };
   switch (step.code) {
     case Instruction::Code::kLoad:
-      return FetchText(program.fetches[step.vector.matrix], step.vector.matrix * kFetchWords, layout,
-                       is_aligned);
+      return FetchText(program.fetches[step.vector.matrix], step.vector.matrix * kFetchWords,
+                       layout, is_aligned);
     case Instruction::Code::kCast:
       return Substitute("scalar::Convert<$0>($1)", TypeName(step.dtype), uses(step.operands));
     case Instruction::Code::kUser:
@@ -229,8 +229,9 @@ extern "C" __global__ void __launch_bounds__(kBlock) weir_join(const Arguments a
   JoinTile<Sink>(a);
 }
 )",
-                    VisitText(program, layout), SinkText(program, layout, is_aligned), body,
-                    program.result, LeastBlocks(program, layout));
+                                                VisitText(program, layout),
+                                                SinkText(program, layout, is_aligned), body,
+                                                program.result, LeastBlocks(program, layout));
 }
 
 std::string EntrySource(const EntryProgram& program, const Shape& output, bool is_aligned) {

@@ -17,7 +17,9 @@ namespace weir {
 class EntryKernel : public Kernel {
  public:
   EntryKernel(std::shared_ptr<const EntryProgram> program, const Shape& output)
-      : Kernel({.name = program->cells.name, .has_user_body = !program->cells.bodies.empty(), .recording = Recording::kNever}),
+      : Kernel({.name = program->cells.name,
+                .has_user_body = !program->cells.bodies.empty(),
+                .recording = Recording::kNever}),
         program_(std::move(program)),
         output_(output) {}
 

@@ -152,7 +152,8 @@ struct RowRuns {
       const auto put = [&](const Sparse& from, const Run& run) {
         const int64_t first = scalar::Maximum(entry, begin);
         const int64_t last = scalar::Minimum(entry + run.end - run.begin, end);
-        if (first < last) out.PutRun(first, from, run.begin + first - entry, last - first, run.shift);
+        if (first < last)
+          out.PutRun(first, from, run.begin + first - entry, last - first, run.shift);
         entry += run.end - run.begin;
       };
       if (starts[row + 1] > entry) put(a, FromA(row));
@@ -220,9 +221,10 @@ struct PatternUnion {
   }
   void EmitRun(int64_t begin, int64_t end, const int64_t* starts, const Sparse& out) const {
     const int64_t own = a.entries();
-    ForMatches(a, b, begin, scalar::Minimum(end, own), [=, *this](int64_t entry, int64_t place, bool) {
-      out.Put(entry + starts[place], a.Column(entry), a.Get(entry));
-    });
+    ForMatches(a, b, begin, scalar::Minimum(end, own),
+               [=, *this](int64_t entry, int64_t place, bool) {
+                 out.Put(entry + starts[place], a.Column(entry), a.Get(entry));
+               });
     ForMatches(b, a, scalar::Maximum(begin, own) - own, end - own,
                [=, *this](int64_t entry, int64_t place, bool is_there) {
                  if (!is_there) out.Put(starts[entry] + place, b.Column(entry), 0);

@@ -26,7 +26,8 @@ void ForMatches(const Csr own, const Csr other, int64_t begin, int64_t end, Visi
   constexpr int64_t kMostSkipped = 8;  // For each entry. Searching is quicker than skipping more.
   ForRowParts(own, begin, end, [&](int64_t row, int64_t entry, int64_t last) {
     const int64_t stop = other.Offset(row + 1);
-    int64_t place = entry > own.Offset(row) ? other.Find(row, own.Column(entry)) : other.Offset(row);
+    int64_t place =
+        entry > own.Offset(row) ? other.Find(row, own.Column(entry)) : other.Offset(row);
     const bool searches = stop - place > kMostSkipped * (own.Offset(row + 1) - entry);
     for (; entry < last; ++entry) {
       const int64_t col = own.Column(entry);

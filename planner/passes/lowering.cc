@@ -270,8 +270,7 @@ class Lowering {
     const size_t first = members_.size() - std::min(members_.size(), kMostNamed);
     std::string name = first > 0 ? "...+" : "";
     for (size_t i = first; i < members_.size(); ++i) {
-      absl::StrAppend(&name, i > first ? "+" : "",
-                      graph_.vertices[members_[i]].node->name());
+      absl::StrAppend(&name, i > first ? "+" : "", graph_.vertices[members_[i]].node->name());
     }
     return name;
   }

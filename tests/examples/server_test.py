@@ -152,6 +152,28 @@ class ServerTest(unittest.TestCase):
         )
         self.assertEqual(self.send("POST", "/score", good), before)
 
+    def test_a_long_body_that_is_called_a_form_is_served(self):
+        self.start()
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
+        self.addCleanup(connection.close)
+        form = {"Content-Type": "application/x-www-form-urlencoded"}
+        connection.request("POST", "/items", json.dumps({"vectors": [[0.125] * 64] * 100}), form)
+        self.assertEqual(json.load(connection.getresponse())["ids"], list(range(1000, 1100)))
+        self.assertEqual(self.send("GET", "/nowhere"), (404, {"error": "Not Found"}))
+
+    def test_many_clients_are_served_while_all_keep_their_connections(self):
+        self.start()
+        clients = [
+            http.client.HTTPConnection("127.0.0.1", self.port, timeout=60) for _ in range(100)
+        ]
+        for client in clients:
+            self.addCleanup(client.close)
+            client.connect()
+        # A server that made some wait would first have to drop the others.
+        for client in clients * 2:
+            client.request("GET", "/health")
+            self.assertEqual(json.load(client.getresponse()), {})
+
     def test_a_late_score_is_a_timeout(self):
         self.start("--deadline=0")
         self.assertEqual(self.send("POST", "/score", {"query": [1] * 8, "k": 3})[0], 504)

@@ -92,7 +92,7 @@ TEST_P(UserOpsTest, ABadBodyFailsWithTheLogAndTakesNothingElseWithIt) {
 
 TEST(UserSourceTest, ARowBodyCompilesWithoutAGpu) {
   UserRowSpec spec = {.name = "gradient",
-.body = std::make_shared<RowBody>(kGradient),
+                      .body = std::make_shared<RowBody>(kGradient),
                       .scalars = 1,
                       .x = {1, 1, DType::kFloat},
                       .sides = 1};

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Usage: contents.py FOLDER
 
-Checks what an unpacked package exports, and that it needs only CUDA and the C library.
+Checks what an unpacked package exports, and that it needs only the C library.
 """
 
 import os
@@ -32,7 +32,7 @@ for symbol in symbols:
 
 for path in [library, *package.glob("lib/weir/*.so.*")]:
     for needed in re.findall(r"NEEDED +(\S+)", output("objdump", "-p", path)):
-        machines = r"ld-linux.*|lib(c|m|dl|rt|pthread|cu(?!dnn)\w+|nvrtc)\.so.*"
+        machines = r"ld-linux.*|lib(c|m|dl|rt|pthread)\.so.*"
         assert re.fullmatch(machines, needed) or (package / "lib/weir" / needed).exists(), needed
 
 for path in filter(Path.is_file, package.rglob("*")):

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Makes a Bazel repository with the names of Abseil's targets.
+"""Makes a Bazel repository, and module, with the names of Abseil's targets.
 
-By default they stand for Weir's prebuilt Abseil, so that a build finds its objects in the cache.
+They stand for Weir's prebuilt Abseil, so that a build finds its objects in the cache.
 """
 
 import argparse
@@ -10,24 +10,18 @@ from pathlib import Path
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("environment", type=Path)
 parser.add_argument("folder", type=Path)
-parser.add_argument("--installed", type=Path, metavar="PREFIX", help="use the Abseil there instead")
 args = parser.parse_args()
 
-prefix, folder = args.installed or args.environment, args.folder
-headers = prefix / "include/absl"
+folder = args.folder
 folder.mkdir()
 (folder / "WORKSPACE").touch()
-rule = 'alias(name = "all", actual = "@weir_env//:prebuilt_absl")'
-if args.installed:
-    (folder / "include").mkdir()
-    (folder / "include/absl").symlink_to(headers)
-    libraries = [str(path) for path in sorted(prefix.glob("lib/libabsl_*.so"))]
-    links = ["-Wl,--push-state,--as-needed", *libraries, "-Wl,--pop-state"]
-    rule = f"""cc_library(name = "all", hdrs = glob(["include/**"]), includes = ["include"],
-                          linkopts = {[*links, f"-Wl,-rpath,{prefix}/lib"]})"""
+(folder / "MODULE.bazel").write_text("""module(name = "abseil-cpp")
+bazel_dep(name = "weir")
+use_repo(use_extension("@weir//:extensions.bzl", "weir"), "weir_env")
+""")
 public = 'package(default_visibility = ["//visibility:public"])\n'
-(folder / "BUILD").write_text(public + rule)
-for package in filter(Path.is_dir, headers.iterdir()):
+(folder / "BUILD").write_text(public + 'alias(name = "all", actual = "@weir_env//:prebuilt_absl")')
+for package in filter(Path.is_dir, (args.environment / "include/absl").iterdir()):
     names = {package.name, *(header.stem for header in package.glob("*.h"))}
     names |= {"btree"} if package.name == "container" else set()
     (folder / "absl" / package.name).mkdir(parents=True)

@@ -2,6 +2,7 @@
 
 load("@bazel_tools//tools/build_defs/cc:action_names.bzl", "CPP_COMPILE_ACTION_NAME")
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
+load("@weir_env//:cc.bzl", "CcInfo", "cc_common")
 load("@weir_env//:settings.bzl", "PREFIX")
 
 LIBRARY_COPTS = [
