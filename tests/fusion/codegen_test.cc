@@ -64,6 +64,15 @@ TEST(CodegenTest, EverySparseFetchAndSinkCompiles) {
       75);
 }
 
+TEST(CodegenTest, AUsersBodyOnSparseEntriesCompiles) {
+  const Matrix s = FromHost(HostMatrix::Triplets<float>(99, 99, {1}, {2}, {3}));
+  const CellOperator op(WEIR_CELL_BODY(return log(x) * scalar[0] + side[0] + row - col;),
+                        {.name = "\n#error", .sparse_safe = true});
+  const Matrix cells = op.Apply(s, {.sides = {Placeholder(99, 1)}, .scalars = {2}});
+  ExpectToCompile({MatMul(cells, Placeholder(99, 3))}, 75);
+  EXPECT_THAT(SourcesFor({cells}), testing::ElementsAre(testing::HasSubstr("log(x) * scalar")));
+}
+
 TEST(CodegenTest, LoadsFromSlicesAndTransposesCompile) {
   const auto slice = [](int64_t rows, int64_t cols) {
     return Slice(Placeholder(rows, 64), {0, rows}, {4, 4 + cols});

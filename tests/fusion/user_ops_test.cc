@@ -44,6 +44,46 @@ TEST_P(UserOpsTest, ACellBodyFusesWithItsNeighbours) {
   EXPECT_EQ(runtime().Steps("Subtract+UserCell+Max"), 1);
 }
 
+TEST_P(UserOpsTest, ASparseSafeBodyGivesTheSameOfEitherFormat) {
+  const CellOperator op(kEverything, {.sparse_safe = true});
+  for (const DType dtype : kFloatTypes) {
+    const Matrix dense = MatrixFrom({{0, 2}, {3, 0}}, dtype);
+    UserArguments arguments = {
+        .sides = {MatrixFrom({{10, 20}}, dtype), ToSparse(dense)}, .scalars = {2}, .row_offset = 1};
+    for (const Matrix& x : {dense, ToSparse(dense)}) {
+      EXPECT_EQ(op.Apply(x, arguments).is_sparse(), x.is_sparse());
+      EXPECT_THAT(Cells(op.Apply(x, arguments)), ElementsAre(0, 1126, 2019, 0));
+    }
+    EXPECT_THAT(Cells(CellOperator(kEverything).Apply(ToSparse(dense), arguments)),
+                ElementsAre(1010, 1126, 2019, 2120));
+  }
+}
+
+// No device could visit its 10^12 cells in the test's time.
+TEST_P(UserOpsTest, ASparseSafeBodyVisitsOnlyTheEntries) {
+  constexpr int64_t kSide = 1'000'000;
+  const Matrix s =
+      FromHost(HostMatrix::Triplets<double>(kSide, kSide, {0, 5, 999}, {7, 5, 0}, {1, 2, 4}));
+  const CellOperator op(WEIR_CELL_BODY(return 1 / x + row + col;), {.sparse_safe = true});
+  EXPECT_EQ(Scalar(op.Apply(s, {.sum = Axis::kAll})), 1017.75);
+  EXPECT_EQ(Get(op.Apply(s))->at(5, 5), 10.5);
+  EXPECT_EQ(Get(MatMul(op.Apply(s), Uniformly(kSide, 1, 2)))->at(0, 0), 16);
+}
+
+TEST_P(UserOpsTest, ANameIsShownAndStaysText) {
+  const std::string name = "a \"b\" */ #error";
+  const CellBody twice = WEIR_CELL_BODY(return 2 * x;);
+  const Matrix x = Uniformly(2, 2, 1);
+  const Matrix cells = CellOperator(twice, {.name = name}).Apply(x);
+  EXPECT_THAT(Explain(cells), testing::HasSubstr(R"(step 1: a \"b\" */ #error)"));
+  EXPECT_THAT(Cells(cells), testing::Each(2));
+  EXPECT_THAT(Cells(CellOperator(twice, {.name = "Other"}).Apply(x)), testing::Each(2));
+  const RowOperator copy(WEIR_ROW_BODY(return [=](int64_t j) { return x[j]; };), {.name = name});
+  EXPECT_THAT(Cells(copy.Apply(x, 2)), testing::Each(1));
+  EXPECT_EQ(runtime().Steps(name), 2);
+  EXPECT_EQ(runtime().Steps("Other"), 1);
+}
+
 TEST_P(UserOpsTest, ARowBodyMatchesTheSameFormulaInOperators) {
   const RowOperator op(kGradient);
   for (const auto [rows, cols] : {std::array{1, 1}, {70, 5}, {301, 100}}) {

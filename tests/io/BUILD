@@ -51,6 +51,7 @@ cc_library(
     name = "scratch_file",
     testonly = True,
     hdrs = ["scratch_file.h"],
+    visibility = ["//tests:__subpackages__"],
     deps = ["//tests/support:matchers"],
 )
 

@@ -54,6 +54,36 @@ TEST_P(CellwiseTest, FunctionsMatchLongDouble) {
   }
 }
 
+TEST_P(CellwiseTest, FunctionsAreRightUpToTheEndsOfTheRange) {
+  for (const auto& [dtype, points] :
+       {std::pair(DType::kFloat, std::vector{88.5, 89.25, -89.25, 0x1p127, 0x1p70, 0x1p-140}),
+        {DType::kDouble, {709.5, 710.25, -710.25, 0x1p1023, 0x1p600, 0x1p-1050}}}) {
+    const bool is_float = dtype == DType::kFloat;
+    for (const auto& [function, exact] : kFunctions) {
+      std::vector<double> expected;
+      for (const double point : points) {
+        expected.push_back(is_float ? static_cast<float>(exact(point))
+                                    : static_cast<double>(exact(point)));
+      }
+      EXPECT_TRUE(
+          Near(Cells(function(MatrixFrom({points}, dtype))), expected, is_float ? 5e-7 : 1e-15));
+    }
+  }
+}
+
+TEST_P(CellwiseTest, ACellsBitsDependOnNeitherItsNeighboursNorItsPlace) {
+  constexpr int64_t kCount = 1001;
+  for (const DType dtype : kFloatTypes) {
+    const Matrix x = runtime()->Materialize(100 * FromHost(RandomHost(kCount, 1, 1, dtype)));
+    const Matrix mixed = runtime()->Materialize(
+        CBind({Uniformly(kCount, 1, 1e30, dtype), x, Uniformly(kCount, 1, kNan, dtype)}));
+    for (const auto& [function, exact] : kFunctions) {
+      const Matrix results = runtime()->Materialize(function(mixed));
+      EXPECT_TRUE(Near(Cells(Slice(results, {0, kCount}, {1, 2})), Cells(function(x))));
+    }
+  }
+}
+
 TEST_P(CellwiseTest, RoundingSignAndReluAtTheEdges) {
   for (DType dtype : kFloatTypes) {
     const Matrix x = MatrixFrom({{-2.5, -0.5, 0, 0.5, 1.5, 2.5, kNan}}, dtype);

@@ -11,7 +11,8 @@
 #include "weir/weir.h"
 
 int main(int argc, char**) {
-  const absl::Mutex mutex;
+  absl::Mutex mutex;
+  const absl::MutexLock lock(mutex);
   std::thread([] { std::cout << "version " << weir::Version() << '\n'; }).join();
   const auto device = argc > 1 ? weir::DeviceKind::kCuda : weir::DeviceKind::kAuto;
   const auto runtime = weir::Runtime::Create({.device = device});

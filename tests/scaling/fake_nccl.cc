@@ -53,6 +53,7 @@ ncclResult_t ncclAllReduce(const void*, void*, size_t, ncclDataType_t, ncclRedOp
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int) {
   const pid_t own = getpid();
   std::memcpy(&properties->uuid, &own, sizeof own);
+  properties->pciBusID = own;
   return cudaSuccess;
 }
 

@@ -52,7 +52,7 @@ class RankFailuresTest(unittest.TestCase):
         return mpirun([*options, "-n", "3", program, f"--gtest_filter={cases}"])
 
     def test_a_fault_in_mpi_or_nccl_reaches_every_rank(self) -> None:
-        done = self.run_cases("*FailureTest.*")
+        done = self.run_cases("*FailureTest.*:CardPlaceTest.*")
         self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
         self.assertEqual(done.stdout.count("[  PASSED  ]"), 3)
 

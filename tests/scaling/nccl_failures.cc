@@ -11,6 +11,18 @@ namespace {
 
 using absl::StatusCode;
 
+TEST(CardPlaceTest, SlicesOfOneCardAreNotDistinct) {
+  const CardPlace first = {.uuid = {1}, .host = {'a'}, .bus = {0, 7, 0}};
+  const auto beside_first = [&](const CardPlace& other) {
+    return AreDistinctCards({first, other});
+  };
+  EXPECT_FALSE(beside_first({.uuid = {2}, .host = {'a'}, .bus = {0, 7, 0}}));
+  EXPECT_FALSE(beside_first({.uuid = {1}, .host = {'b'}, .bus = {0, 8, 0}}));
+  EXPECT_FALSE(beside_first({}));
+  EXPECT_TRUE(beside_first({.uuid = {2}, .host = {'b'}, .bus = {0, 7, 0}}));
+  EXPECT_TRUE(beside_first({.uuid = {2}, .host = {'a'}, .bus = {0, 8, 0}}));
+}
+
 class NcclFailureTest : public RanksTest {
  protected:
   NcclFailureTest() { fake_.Reset(); }
