@@ -134,20 +134,13 @@ FORMS: dict[str, tuple[Formula, Formula]] = {
     ),
 }
 
-CASES = [f"algebra/{name}" for name in FORMS]
 
-
-def times_of(case: str) -> dict[str, float]:
-    """Milliseconds, for one of CASES. Fails if its two forms disagree."""
-    from peers import waited_ms  # Here, so that peers.py can import this module.
-
+def forms_of(case: str) -> dict[str, Callable[[], Any]]:
+    """What to time, by the peer's name. Fails if the two forms disagree."""
     textbook, expert = FORMS[case.removeprefix("algebra/")]
     compiled, given = torch.compile(textbook), inputs()
     expected = expert(given)
     error = float((compiled(given) - expected).abs().max() / expected.abs().max())
     if not error < 1e-2:
         raise ValueError(f"{case}: the two forms differ by {error} of the largest cell")
-    return {
-        "PyTorch expert": waited_ms(lambda: expert(given)),
-        "torch.compile": waited_ms(lambda: compiled(given)),
-    }
+    return {"PyTorch expert": lambda: expert(given), "torch.compile": lambda: compiled(given)}

@@ -91,6 +91,7 @@ PEER_TARGETS: dict[str, float | None] = {
     "attention": None,
     "bags": 1.0,
     "data": 1.0,
+    "algebra": 0.8,
     "small_sum": None,
     "ranker_serve": 0.75,
     "ranker_serve_plain": 0.25,
@@ -133,6 +134,33 @@ PEER_CASES = {
         "data/normal_quantile",
         "data/qr",
         "data/log_det",
+    ],
+    "algebra": [
+        "algebra/chain_right",
+        "algebra/chain_left",
+        "algebra/chain_middle",
+        "algebra/chain_long",
+        "algebra/common_factor",
+        "algebra/restoration",
+        "algebra/low_rank_update",
+        "algebra/projection",
+        "algebra/sum",
+        "algebra/row_means",
+        "algebra/trace",
+        "algebra/variances",
+        "algebra/block",
+        "algebra/rows",
+        "algebra/diagonal",
+        "algebra/two_diagonals",
+        "algebra/one_hot",
+        "algebra/class_sums",
+        "algebra/triangle",
+        "algebra/inverse",
+        "algebra/inverse_twice",
+        "algebra/least_squares",
+        "algebra/weighted_least_squares",
+        "algebra/tikhonov",
+        "algebra/kalman",
     ],
     # bags.cc explains the names.
     "bags": [
@@ -203,6 +231,7 @@ OTHER_COUNTERS = (
     "_per_batch",
     "compiled_ms",
     "_client_ms",
+    "by_hand_ms",
     "sent_ms",
     "plain_matrix_ms",
     "load_ms",
@@ -256,8 +285,10 @@ def against_peers(binary: Path, names: list[str], with_peers: bool) -> dict[str,
     if with_peers:
         script = Path(__file__).with_name("peers.py")
         peers = json.loads(output_of([sys.executable, str(script), *cases]).splitlines()[-1])
-        for name, times in peers.items():
-            if "error" not in rows[name]:
+        for name in cases:
+            if (times := peers.get(name)) is None:
+                rows[name] = {"error": "its peer failed"}
+            elif "error" not in rows[name]:
                 best = min((peer for peer in times if RESTRUCTURED not in peer), key=times.get)
                 rows[name] |= {"reference": best, "reference_ms": times[best], "peers": times}
     results = {}

@@ -15,6 +15,7 @@ from typing import Any
 # JAX would otherwise take most of the card before PyTorch gets any.
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
+import algebra_peers
 import torch
 
 Times = dict[str, float]
@@ -551,6 +552,8 @@ def times_of(name: str) -> Times:
     if case := re.fullmatch(r"bags/(\w+)/(\d+)x(\d+)/(\d+)x(\d+)(.*)", name):
         rows, width, count, mean = map(int, case.groups()[1:5])
         return bags(getattr(torch, case[1]), rows, width, count, mean, case[6])
+    if name.startswith("algebra/"):
+        return {peer: waited_ms(work) for peer, work in algebra_peers.forms_of(name).items()}
     if name.startswith("data/"):
         return data(name.removeprefix("data/"))
     if sizes := re.fullmatch(r"top_k_(\d+)x(\d+)_(\d+)", name):
@@ -566,7 +569,10 @@ def times_of(name: str) -> Times:
 def main() -> None:
     times = {}
     for name in sys.argv[1:]:
-        times[name] = times_of(name)
+        try:
+            times[name] = times_of(name)
+        except (RuntimeError, ValueError) as error:  # The other workloads still run.
+            print(f"{name}: {error}", file=sys.stderr)
         torch.cuda.empty_cache()
     print(json.dumps(times))
 
