@@ -4,6 +4,6 @@ dependencies:
   - libgrpc=1.83
   - nlohmann_json=3.12
   - zlib
-  - python=3.12  # This and the next two only for a client.
+  - python=3.11  # This and the next two only for a client.
   - grpcio=1.83
   - protobuf

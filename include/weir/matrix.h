@@ -53,14 +53,16 @@ class Matrix {
 
   // The operators of these names, for a temporary, which algebra may then look through. Only an
   // unqualified call finds them, so that each name can still be passed as a function. See
-  // docs/algebra.md.
-  friend Matrix Transpose(Matrix&& x);
-  friend Matrix Diag(Matrix&& x);
-  friend Matrix Sum(Matrix&& x);
-  friend Matrix Sum(Matrix&& x, Axis axis);
-  friend Matrix Mean(Matrix&& x);
-  friend Matrix Mean(Matrix&& x, Axis axis);
-  friend Matrix GatherRows(Matrix&& x, const Matrix& indices);
+  // docs/algebra.md. GCC does not apply the visibility pragma to a friend.
+#define WEIR_EXPORTED_FRIEND friend __attribute__((visibility("default")))
+  WEIR_EXPORTED_FRIEND Matrix Transpose(Matrix&& x);
+  WEIR_EXPORTED_FRIEND Matrix Diag(Matrix&& x);
+  WEIR_EXPORTED_FRIEND Matrix Sum(Matrix&& x);
+  WEIR_EXPORTED_FRIEND Matrix Sum(Matrix&& x, Axis axis);
+  WEIR_EXPORTED_FRIEND Matrix Mean(Matrix&& x);
+  WEIR_EXPORTED_FRIEND Matrix Mean(Matrix&& x, Axis axis);
+  WEIR_EXPORTED_FRIEND Matrix GatherRows(Matrix&& x, const Matrix& indices);
+#undef WEIR_EXPORTED_FRIEND
 
   std::shared_ptr<Node> node_;
 };

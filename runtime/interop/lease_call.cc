@@ -177,14 +177,14 @@ void LeaseCall::Grant(LeaseStep::Grant grant, std::shared_ptr<LeaseLink> link) {
 
 void LeaseCall::Finish(const absl::Status& outcome, bool has_taken_over) {
   // The next writer must find no handle on a version but its variable's.
-  std::vector<std::pair<Variable::State*, Version>> versions;
+  std::vector<std::pair<Variable::State*, VariableVersion>> versions;
   std::vector<Write> writes = std::exchange(writes_, {});
   for (Write& write : writes) {
     if (outcome.ok() || (write.taken.has_value() && has_taken_over)) {
       const Key key = write.after->key();
-      versions.emplace_back(
-          write.variable.get(),
-          Version(HeldMatrix(write.shape, key, nullptr, {.claims = {std::move(write.after)}})));
+      versions.emplace_back(write.variable.get(),
+                            VariableVersion(HeldMatrix(write.shape, key, nullptr,
+                                                       {.claims = {std::move(write.after)}})));
     } else if (write.taken.has_value()) {
       versions.emplace_back(write.variable.get(), *std::move(write.taken));
     }

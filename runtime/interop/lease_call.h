@@ -27,7 +27,7 @@ class LeaseCall : public std::enable_shared_from_this<LeaseCall> {
   struct Write {
     std::shared_ptr<Variable::State> variable;
     Shape shape;
-    std::optional<Version> taken;  // The old version, if it is written in place.
+    std::optional<VariableVersion> taken;  // The old version, if it is written in place.
     Claim after;
   };
 

@@ -12,7 +12,7 @@ namespace weir {
 
 // What a formula is computed from stays for as long as it exists. So each node needs only one
 // visit, however many versions are built on it.
-Version::Version(Matrix value) : matrix(std::move(value)) {
+VariableVersion::VariableVersion(Matrix value) : matrix(std::move(value)) {
   ApplyAlgebra({&matrix, 1}, {});  // The marks must be on the nodes that requests will read.
   Node& whole = *NodeOf(matrix);
   const bool is_held = whole.kind() == Op::kHeld || IsPanels(whole);
@@ -38,8 +38,8 @@ Matrix Variable::State::Snapshot() {
   return current.matrix;
 }
 
-void Variable::State::Publish(Version version) {
-  std::vector<std::pair<State*, Version>> versions;
+void Variable::State::Publish(VariableVersion version) {
+  std::vector<std::pair<State*, VariableVersion>> versions;
   versions.emplace_back(this, std::move(version));
   PublishTogether(std::move(versions));
 }
@@ -61,7 +61,7 @@ void Variable::State::SnapshotTogether(absl::Span<const Variable> variables,
 }
 
 // The old versions outlive the locks.
-void Variable::State::PublishTogether(std::vector<std::pair<State*, Version>> versions) {
+void Variable::State::PublishTogether(std::vector<std::pair<State*, VariableVersion>> versions) {
   absl::InlinedVector<State*, 8> states;
   for (const auto& [state, version] : versions) {
     NodeOf(version.matrix)->MarkVersion();
@@ -71,7 +71,7 @@ void Variable::State::PublishTogether(std::vector<std::pair<State*, Version>> ve
   for (auto& [state, version] : versions) std::swap(state->current, version);
 }
 
-std::optional<Version> Variable::State::TakeIfUnseen(ValueStore& store) {
+std::optional<VariableVersion> Variable::State::TakeIfUnseen(ValueStore& store) {
   const std::scoped_lock lock(mutex);
   const NodePtr& node = NodeOf(current.matrix);
   if (node.use_count() > 1 || node->kind() != Op::kHeld) return std::nullopt;
@@ -81,12 +81,12 @@ std::optional<Version> Variable::State::TakeIfUnseen(ValueStore& store) {
   if (claim->has_source() || !claim->CheckNotRevoked().ok()) return std::nullopt;
   store.UnlistIfUnshared(claim);
   if (!claim->is_private()) return std::nullopt;
-  return std::exchange(current, Version(ErrorMatrix(absl::FailedPreconditionError(
+  return std::exchange(current, VariableVersion(ErrorMatrix(absl::FailedPreconditionError(
                                     "Snapshot: a lease is writing the variable in place"))));
 }
 
 Variable::Variable(Matrix initial) : state_(std::make_shared<State>()) {
-  state_->Publish(Version(std::move(initial)));
+  state_->Publish(VariableVersion(std::move(initial)));
 }
 
 Matrix Variable::Snapshot() const { return state_->Snapshot(); }
@@ -96,7 +96,7 @@ Future<void> Variable::Assign(Matrix value) {
   auto [turn, come] = WriterTurn::Join({&state_->line});
   if (!come.IsReady()) internal::FutureAccess::CheckOf(come) = turn->MakeDeadlockCheck();
   return std::move(come).Then(
-      [state = state_, version = Version(std::move(value)), turn]() mutable {
+      [state = state_, version = VariableVersion(std::move(value)), turn]() mutable {
         state->Publish(std::move(version));
         turn->End();
       });

@@ -13,9 +13,9 @@
 namespace weir {
 
 // A variable owns its version: no tenant takes that with it when it closes.
-struct Version {
-  Version() = default;
-  explicit Version(Matrix value);
+struct VariableVersion {
+  VariableVersion() = default;
+  explicit VariableVersion(Matrix value);
 
   Matrix matrix;
   std::vector<ChargePtr> charges;
@@ -26,19 +26,19 @@ struct Version {
 // Thread-safe.
 struct Variable::State {
   Matrix Snapshot();
-  void Publish(Version version);
+  void Publish(VariableVersion version);
   // Whoever takes snapshots together sees all of the versions that were published together, or
   // none.
   static void SnapshotTogether(absl::Span<const Variable> variables,
                                absl::FunctionRef<void(Matrix)> take);
-  static void PublishTogether(std::vector<std::pair<State*, Version>> versions);
+  static void PublishTogether(std::vector<std::pair<State*, VariableVersion>> versions);
   // Takes the current version away if nothing else can ever read it, and it is in `store`. Until
   // the next one is published, snapshots carry an error.
-  std::optional<Version> TakeIfUnseen(ValueStore& store);
+  std::optional<VariableVersion> TakeIfUnseen(ValueStore& store);
 
   WriterTurn::Line line;
   std::mutex mutex;
-  Version current;  // Under that mutex.
+  VariableVersion current;  // Under that mutex.
 
  private:
   using Locks = absl::InlinedVector<std::unique_lock<std::mutex>, 8>;

@@ -22,6 +22,11 @@ headers = "".join(path.read_text() for path in package.glob("include/weir/*.h"))
 public = set(re.findall(r"\w+", re.sub(r"//.*|.*friend .*|(class|struct) \w+;", "", headers)))
 symbols = output("nm", "--dynamic", "--demangle", "--defined-only", library).splitlines()
 assert any("weir::Runtime::Create" in symbol for symbol in symbols)
+for_temporaries = re.findall(r"(?i:friend) Matrix (\w+)\(Matrix&&", headers)
+assert for_temporaries
+for name in for_temporaries:
+    exported = [symbol for symbol in symbols if f" weir::{name}(weir::Matrix&&" in symbol]
+    assert len(exported) == for_temporaries.count(name), name
 for symbol in symbols:
     names = {
         name for path in re.findall(r"weir::((?:\w+::)*\w*)", symbol) for name in path.split("::")

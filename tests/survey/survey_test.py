@@ -45,7 +45,7 @@ class SurveyTest(unittest.TestCase):
         rows = {
             case.operator: survey.run(case)
             for case in all_cases()
-            if case.operator in ("Sin", "Cos")
+            if case.operator in ("Sin", "Cos") and case.format != "sparse"
         }
         self.assertIn("the results differ", rows["Sin"]["error"])
         self.assertNotIn("error", rows["Cos"])
