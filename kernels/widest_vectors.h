@@ -7,7 +7,8 @@
 // Clang cannot clone a template, and the choice of a clone runs before ThreadSanitizer is ready.
 #if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__) && \
     !defined(__SANITIZE_ADDRESS__)
-#define WEIR_WIDEST_VECTORS [[gnu::target_clones("arch=x86-64-v3", "default"), gnu::flatten]]
+#define WEIR_WIDEST_VECTORS \
+  [[gnu::target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default"), gnu::flatten]]
 #else
 #define WEIR_WIDEST_VECTORS
 #endif

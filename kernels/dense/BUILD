@@ -172,11 +172,14 @@ cuda_library(
 
 weir_library(
     name = "random",
+    srcs = ["random.cc"],
     hdrs = ["random.h"],
+    copts = VECTOR_COPTS,
     visibility = ["//:kernels_users"],
     deps = [
         ":random_cuda",
         "//kernels:for_each",
+        "//kernels:widest_vectors",
     ],
 )
 

@@ -25,6 +25,9 @@ WEIR_INLINE Block Philox(Block counter, uint64_t key) {
   auto d = static_cast<uint32_t>(counter.high >> 32);
   auto key_low = static_cast<uint32_t>(key);
   auto key_high = static_cast<uint32_t>(key >> 32);
+#ifndef __CUDACC__
+#pragma GCC unroll 10
+#endif
   for (int round = 0; round < 10; ++round) {
     const uint64_t of_a = uint64_t{0xD2511F53} * a;
     const uint64_t of_c = uint64_t{0xCD9E8D57} * c;
@@ -94,10 +97,27 @@ WEIR_INLINE Point Normals(Block bits) {
   return (whole & 2) != 0 ? Point{-point.x, -point.y} : point;
 }
 
+template <typename T>
+struct Pair {
+  T even, odd;
+};
+
+// Pair i comes from the counter (i, kIsNormal), so the two distributions are independent under one
+// seed.
+template <typename T, bool kIsNormal>
+WEIR_INLINE Pair<T> Draw(uint64_t pair, uint64_t seed) {
+  const Block bits = Philox({pair, kIsNormal ? 1U : 0U}, seed);
+  if constexpr (kIsNormal) {
+    const Point point = Normals(bits);
+    return {static_cast<T>(point.x), static_cast<T>(point.y)};
+  } else {
+    return {Fraction<T>(bits.low), Fraction<T>(bits.high)};
+  }
+}
+
 }  // namespace draws
 
-// A loop body over 1 x (the pairs that have any of the cells). Pair i comes from the counter (i,
-// is_normal), so the two distributions are independent under one seed.
+// A loop body over 1 x (the pairs that have any of the cells).
 template <typename T>
 struct DrawPairs {
   T* cells;
@@ -109,21 +129,16 @@ struct DrawPairs {
 
   WEIR_INLINE void operator()(int64_t, int64_t i) const {
     const int64_t pair = first / 2 + i;
-    const draws::Block bits = draws::Philox({static_cast<uint64_t>(pair), is_normal ? 1U : 0U},
-                                            seed_on_device != nullptr ? *seed_on_device : seed);
-    if (is_normal) {
-      const draws::Point point = draws::Normals(bits);
-      Store(pair, static_cast<T>(point.x), static_cast<T>(point.y));
-    } else {
-      Store(pair, draws::Fraction<T>(bits.low), draws::Fraction<T>(bits.high));
-    }
+    const int64_t key = seed_on_device != nullptr ? *seed_on_device : seed;
+    const draws::Pair<T> drawn =
+        is_normal ? draws::Draw<T, true>(pair, key) : draws::Draw<T, false>(pair, key);
+    const int64_t at = 2 * pair - first;
+    if (at >= 0) cells[at] = drawn.even;
+    if (at + 1 < count) cells[at + 1] = drawn.odd;
   }
 
-  WEIR_INLINE void Store(int64_t pair, T even, T odd) const {
-    const int64_t at = 2 * pair - first;
-    if (at >= 0) cells[at] = even;
-    if (at + 1 < count) cells[at + 1] = odd;
-  }
+  // The same for a range on the CPU, in vector instructions.
+  void Run(int64_t, int64_t begin, int64_t end) const;
 };
 
 }  // namespace weir

@@ -4,6 +4,7 @@
 
 #include <cstring>
 #include <limits>
+#include <type_traits>
 
 // X(the CellOp, SLEEF's name)
 #define WEIR_VECTOR_FUNCTIONS(X) \
@@ -24,13 +25,18 @@
 
 using Floats [[gnu::vector_size(32)]] = float;
 using Doubles [[gnu::vector_size(32)]] = double;
+using WideFloats [[gnu::vector_size(64)]] = float;
+using WideDoubles [[gnu::vector_size(64)]] = double;
 using Halves [[gnu::vector_size(16)]] = long long;  // NOLINT(google-runtime-int): as __m128i.
 
 // sleef.h declares these only for a file that is all compiled for AVX. They are its deterministic
-// forms: in the others, a large cell changes how its neighbours are reduced.
-#define WEIR_DECLARE(op, name)                                                         \
-  extern "C" [[gnu::target("avx2,fma")]] Floats Sleef_finz_##name##f8_u10avx2(Floats); \
-  extern "C" [[gnu::target("avx2,fma")]] Doubles Sleef_finz_##name##d4_u10avx2(Doubles);
+// forms, which give the same bits at every width. In the others, a large cell changes how its
+// neighbours are reduced.
+#define WEIR_DECLARE(op, name)                                                                    \
+  extern "C" [[gnu::target("avx2,fma")]] Floats Sleef_finz_##name##f8_u10avx2(Floats);            \
+  extern "C" [[gnu::target("avx2,fma")]] Doubles Sleef_finz_##name##d4_u10avx2(Doubles);          \
+  extern "C" [[gnu::target("avx512f")]] WideFloats Sleef_finz_##name##f16_u10avx512f(WideFloats); \
+  extern "C" [[gnu::target("avx512f")]] WideDoubles Sleef_finz_##name##d8_u10avx512f(WideDoubles);
 #pragma GCC visibility push(default)
 WEIR_VECTOR_FUNCTIONS(WEIR_DECLARE)
 #pragma GCC visibility pop
@@ -60,6 +66,29 @@ template <auto kFunction, typename Vector, typename From, typename To>
   std::memcpy(static_cast<void*>(out), &results, count * sizeof(To));
 }
 
+// Gives the number of cells that it has done, which are whole vectors.
+template <auto kFunction, typename Vector, typename T>
+[[gnu::target("avx512f")]] int64_t ApplyByWideVectors(const T* cells, int64_t count, T* out) {
+  constexpr int64_t kLanes = sizeof(Vector) / sizeof(T);
+  int64_t done = 0;
+  for (Vector vector; done + kLanes <= count; done += kLanes) {
+    std::memcpy(&vector, cells + done, sizeof vector);
+    vector = kFunction(vector);
+    std::memcpy(out + done, &vector, sizeof vector);
+  }
+  return done;
+}
+
+template <auto kWide, auto kNarrow, typename T>
+void ApplyByWidest(const T* cells, int64_t count, T* out) {
+  constexpr bool kIsFloat = sizeof(T) == sizeof(float);
+  using Wide = std::conditional_t<kIsFloat, WideFloats, WideDoubles>;
+  using Narrow = std::conditional_t<kIsFloat, Floats, Doubles>;
+  const int64_t done =
+      __builtin_cpu_supports("avx512f") ? ApplyByWideVectors<kWide, Wide>(cells, count, out) : 0;
+  ApplyByVectors<kNarrow, Narrow>(cells + done, count - done, out + done);
+}
+
 [[gnu::target("avx2,fma,f16c")]] Floats FloatsOf(Halves cells) { return _mm256_cvtph_ps(cells); }
 
 // All NaNs become the one that keeps every bit but the sign.
@@ -73,13 +102,15 @@ template <typename T>
 bool ApplyIfKnown(CellOp op, const T* cells, int64_t count, T* out) {
   if (!HasVectors()) return false;
   switch (op) {
-#define WEIR_CASE(op, name)                                                      \
-  case CellOp::k##op:                                                            \
-    if constexpr (sizeof(T) == sizeof(float)) {                                  \
-      ApplyByVectors<Sleef_finz_##name##f8_u10avx2, Floats>(cells, count, out);  \
-    } else {                                                                     \
-      ApplyByVectors<Sleef_finz_##name##d4_u10avx2, Doubles>(cells, count, out); \
-    }                                                                            \
+#define WEIR_CASE(op, name)                                                                        \
+  case CellOp::k##op:                                                                              \
+    if constexpr (sizeof(T) == sizeof(float)) {                                                    \
+      ApplyByWidest<Sleef_finz_##name##f16_u10avx512f, Sleef_finz_##name##f8_u10avx2>(cells,       \
+                                                                                      count, out); \
+    } else {                                                                                       \
+      ApplyByWidest<Sleef_finz_##name##d8_u10avx512f, Sleef_finz_##name##d4_u10avx2>(cells, count, \
+                                                                                     out);         \
+    }                                                                                              \
     return true;
     WEIR_VECTOR_FUNCTIONS(WEIR_CASE)
 #undef WEIR_CASE

@@ -80,6 +80,10 @@ TEST_P(CellwiseTest, ACellsBitsDependOnNeitherItsNeighboursNorItsPlace) {
     for (const auto& [function, exact] : kFunctions) {
       const Matrix results = runtime()->Materialize(function(mixed));
       EXPECT_TRUE(Near(Cells(Slice(results, {0, kCount}, {1, 2})), Cells(function(x))));
+      for (int64_t row = 0; row < 30; row += 3) {
+        const Matrix few = runtime()->Materialize(Slice(x, {row, row + 3}));
+        EXPECT_TRUE(Near(Cells(Slice(results, {row, row + 3}, {1, 2})), Cells(function(few))));
+      }
     }
   }
 }
