@@ -5,6 +5,8 @@ load("//:deps.bzl", "weir_dependencies")
 def _weir_impl(ctx):
     # The root module comes first.
     chosen = [tag.target for module in ctx.modules for tag in module.tags.abseil]
+
+    # buildifier: disable=canonical-repository
     weir_dependencies(abseil = "@@" + chosen[0].repo_name if chosen else None)
 
 weir = module_extension(

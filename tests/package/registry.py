@@ -15,6 +15,7 @@ installed = next(environment.glob("share/bazel/install/*/embedded_tools")).paren
 sources = {"platforms": installed / "platforms", "rules_cc": rules_cc}
 users = [installed / "embedded_tools/MODULE.bazel", Path(__file__).parents[2] / "MODULE.bazel"]
 declared = "".join(path.read_text() for path in users)
+declared += 'bazel_dep(name = "platforms", version = "0.0.7")'  # By local_config_platform.
 
 folder.mkdir()
 (folder / "bazel_registry.json").write_text("{}")
