@@ -24,7 +24,7 @@ def draw(row: dict[str, Any]) -> str:
         return LEFT + load / 100 * (WIDTH - LEFT - RIGHT)
 
     def y(microseconds: float) -> float:
-        return round(BOTTOM - microseconds / (ticks * tick) * (BOTTOM - TOP), 1)
+        return round(BOTTOM - microseconds / float(ticks * tick) * (BOTTOM - TOP), 1)
 
     capacity = f"{row['thousands_per_s']:,.0f},000 requests a second"
     parts = [label(LEFT, 16, f"The ranker's latency in microseconds, on {row['card']}")]

@@ -35,7 +35,7 @@ def broadcast(draw: Draw) -> Call:
 
 def shifted(draw: Draw) -> Call:
     (x,) = draw.matrices()
-    return Call([x, draw.dense(*x.cells.shape, 0, 0.25)])
+    return Call([x, draw.dense(x.cells.shape[0], x.cells.shape[1], 0, 0.25)])
 
 
 def chosen(draw: Draw) -> Call:

@@ -217,7 +217,8 @@ def extreme(name: str) -> Function:
 
 
 SPARSE: dict[str, Function] = {
-    name: operator.methodcaller(name.lower()) for name in "Sign Expm1 Sin Tanh Sqrt Log1p".split()
+    name: operator.methodcaller(name.lower())
+    for name in ["Sign", "Expm1", "Sin", "Tanh", "Sqrt", "Log1p"]
 } | {
     "Abs": abs,
     "Negate": operator.neg,

@@ -84,14 +84,15 @@ class Survey:
         error = 0 if case.name.startswith("Random") else self.difference(result)
         if not error <= TOLERANCES.get(case.dtype, 1e-6):
             raise RuntimeError(f"the results differ by {error:.2g} of the largest cell")
+        del result
         ours, theirs = [], []
         for _ in range(self.repeats):
             ours.append(self.weir.run(case.operator, numbers))
-            del result
             start = time.perf_counter()
             result = function(*given)
             self.peer.wait()
             theirs.append(time.perf_counter() - start)
+            del result  # Neither side is timed while it frees one.
         weir_ms, peer_ms = (1e3 * statistics.median(times) for times in (ours, theirs))
         moved = self.weir.result_bytes + sum(map(bytes_of, call.operands))
         return {"weir_ms": weir_ms, "peer_ms": peer_ms, "bytes": moved, "flops": call.flops}

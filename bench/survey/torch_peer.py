@@ -198,7 +198,19 @@ DENSE: dict[str, Function] = {name: getattr(torch, name.lower()) for name in SAM
 # PyTorch has no others for CSR.
 SPARSE: dict[str, Function] = {
     name: DENSE[name]
-    for name in "Abs Negate Sign Expm1 Sin Tanh Sqrt Log1p Add Multiply MatMul".split()
+    for name in [
+        "Abs",
+        "Negate",
+        "Sign",
+        "Expm1",
+        "Sin",
+        "Tanh",
+        "Sqrt",
+        "Log1p",
+        "Add",
+        "Multiply",
+        "MatMul",
+    ]
 } | {
     "Subtract": lambda a, b: torch.add(a, b, alpha=-1),
     "Transpose": lambda x: x.t().to_sparse_csr(),

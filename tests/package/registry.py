@@ -10,6 +10,8 @@ import shutil
 import sys
 from pathlib import Path
 
+HOST_PLATFORM = 'use_repo(use_extension("//host:extension.bzl", "host_platform"), "host_platform")'
+
 environment, rules_cc, folder = (Path(argument).resolve() for argument in sys.argv[1:])
 installed = next(environment.glob("share/bazel/install/*/embedded_tools")).parent
 sources = {"platforms": installed / "platforms", "rules_cc": rules_cc}
@@ -26,5 +28,8 @@ for name, version in re.findall(r'bazel_dep\(name = "(\w+)", version = "([^"]+)"
     if name in sources:
         shutil.copytree(sources[name], source, dirs_exist_ok=True)
     for place in (entry, source):
-        (place / "MODULE.bazel").write_text(f'module(name = "{name}", version = "{version}")')
+        (place / "MODULE.bazel").write_text(
+            f'module(name = "{name}", version = "{version}")\n'
+            + (HOST_PLATFORM if name == "platforms" else "")
+        )
     (entry / "source.json").write_text(json.dumps({"type": "local_path", "path": str(source)}))
