@@ -127,11 +127,12 @@ struct DrawPairs {
   const int64_t* seed_on_device;  // If not null, in place of `seed`.
   bool is_normal;
 
+  WEIR_INLINE int64_t Seed() const { return seed_on_device != nullptr ? *seed_on_device : seed; }
+
   WEIR_INLINE void operator()(int64_t, int64_t i) const {
     const int64_t pair = first / 2 + i;
-    const int64_t key = seed_on_device != nullptr ? *seed_on_device : seed;
     const draws::Pair<T> drawn =
-        is_normal ? draws::Draw<T, true>(pair, key) : draws::Draw<T, false>(pair, key);
+        is_normal ? draws::Draw<T, true>(pair, Seed()) : draws::Draw<T, false>(pair, Seed());
     const int64_t at = 2 * pair - first;
     if (at >= 0) cells[at] = drawn.even;
     if (at + 1 < count) cells[at + 1] = drawn.odd;

@@ -24,7 +24,7 @@ void DrawPairs<T>::Run(int64_t, int64_t begin, int64_t end) const {
   if (end - begin <= 2) return;
   const int64_t pair = first / 2 + begin + 1;
   const auto draw = is_normal ? DrawWholePairs<T, true> : DrawWholePairs<T, false>;
-  draw(pair, end - begin - 2, seed, cells + (2 * pair - first));
+  draw(pair, end - begin - 2, Seed(), cells + (2 * pair - first));
 }
 
 template struct DrawPairs<float>;

@@ -42,13 +42,9 @@ class SurveyTest(unittest.TestCase):
 
         weir = Weir(Path(os.environ["WEIR_SURVEY"]).resolve(), False, 1)
         survey = Survey(weir, Mistaken(), seed=1, size=300, repeats=1)
-        rows = {
-            case.operator: survey.run(case)
-            for case in all_cases()
-            if case.operator in ("Sin", "Cos") and case.format != "sparse"
-        }
-        self.assertIn("the results differ", rows["Sin"]["error"])
-        self.assertNotIn("error", rows["Cos"])
+        cases = {str(case): case for case in all_cases()}
+        self.assertIn("the results differ", survey.run(cases["Sin/dense/float"])["error"])
+        self.assertNotIn("error", survey.run(cases["Cos/dense/float"]))
 
 
 if __name__ == "__main__":
