@@ -9,5 +9,6 @@ weir_library(
         "//include:runtime/interop",
         "//runtime/submit",
         "@weir_env//:dlpack",
+        "@weir_env//:tbb",
     ],
 )

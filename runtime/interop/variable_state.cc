@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <utility>
-#include "async/spin.h"
 #include "lineage/task_call.h"
 #include "lineage/value_store.h"
 #include "ops/binds.h"
@@ -48,7 +47,7 @@ Variable::State::Locks Variable::State::LockAll(absl::InlinedVector<State*, 8> s
   std::ranges::sort(states);
   states.erase(std::ranges::unique(states).begin(), states.end());
   Locks locks;
-  for (State* state : states) locks.push_back(LockSoon(state->mutex));
+  for (State* state : states) locks.emplace_back(state->mutex);
   return locks;
 }
 

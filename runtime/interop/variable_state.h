@@ -3,6 +3,8 @@
 #ifndef WEIR_RUNTIME_INTEROP_VARIABLE_STATE_H_
 #define WEIR_RUNTIME_INTEROP_VARIABLE_STATE_H_
 
+#include <oneapi/tbb/mutex.h>
+
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -37,11 +39,12 @@ struct Variable::State {
   std::optional<VariableVersion> TakeIfUnseen(ValueStore& store);
 
   WriterTurn::Line line;
-  std::mutex mutex;
+  // One thread may hold thousands, and ThreadSanitizer stops a program at 64 of the system's.
+  tbb::mutex mutex;
   VariableVersion current;  // Under that mutex.
 
  private:
-  using Locks = absl::InlinedVector<std::unique_lock<std::mutex>, 8>;
+  using Locks = absl::InlinedVector<std::unique_lock<tbb::mutex>, 8>;
   static Locks LockAll(absl::InlinedVector<State*, 8> states);
 };
 

@@ -68,12 +68,13 @@ TEST_P(AlgebraPromisesTest, ATaskAboveARewriteRunsOnce) {
 }
 
 TEST_P(AlgebraPromisesTest, ThreadsThatRaceToRewriteAgree) {
+  const TestRuntime& one = runtime();
   for (int round = 0; round < 50; ++round) {
     const Matrix shared = Chain() + Sum(MatMul(b_, a_ + round));
     std::vector<HostMatrix> cells(3);
     {
       std::vector<std::jthread> threads;
-      for (HostMatrix& own : cells) threads.emplace_back([&] { own = *Get(-(-shared)); });
+      for (HostMatrix& own : cells) threads.emplace_back([&] { own = *one.Get(-(-shared)); });
     }
     for (const HostMatrix& own : cells) ASSERT_TRUE(BitEqual(own, *Get(shared)));
   }
