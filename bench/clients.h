@@ -45,6 +45,7 @@ class Latencies {
 };
 
 // The first result, of a compiled call or of a plain one.
+// NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): it is used in the same statement.
 inline const weir::HostMatrix& FirstOf(const weir::HostMatrix& result) { return result; }
 inline const weir::HostMatrix& FirstOf(const std::vector<weir::HostMatrix>& all) { return all[0]; }
 

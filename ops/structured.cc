@@ -21,7 +21,7 @@ namespace {
 
 // An operand as it is stored.
 struct Stored {
-  explicit Stored(const Matrix& x) : matrix(x) {
+  explicit Stored(Matrix x) : matrix(std::move(x)) {
     for (; NodeOf(matrix)->kind() == Op::kTranspose; is_flipped = !is_flipped) matrix = input(0);
   }
 

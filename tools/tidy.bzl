@@ -37,6 +37,7 @@ def _clang_tidy_impl(target, ctx):
         reports.append(ctx.actions.declare_file("%s.%s.tidy" % (ctx.label.name, source.basename)))
         args = ctx.actions.args()
         args.add_all([reports[-1], source.path, "-include-pch", header] + CLANG_FLAGS)
+        args.add_all(context.local_defines, format_each = "-D%s")
         args.add_all(context.quote_includes, before_each = "-iquote")
 
         # Weir's public headers are checked too, which system headers are not.

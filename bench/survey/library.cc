@@ -51,8 +51,9 @@ const char* SurveyStart(bool is_on_gpu, int threads) {
                              .gpus = is_on_gpu ? std::vector{0} : std::vector<int>(),
                              .reuse = false,
                              .cpu_threads = threads});
-  if (runtime.ok()) Current().runtime = *std::move(runtime);
-  return Report(runtime.status());
+  if (!runtime.ok()) return Report(runtime.status());
+  Current().runtime = *std::move(runtime);
+  return nullptr;
 }
 
 const char* SurveyClear() {

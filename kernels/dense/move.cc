@@ -28,7 +28,7 @@ void CpuTranspose(T* to, const T* from, int64_t rows, int64_t cols) {
   const int64_t height = std::min<int64_t>(do_rows_collide ? 8 : 256, rows + 1);
   const int64_t width = std::min<int64_t>(do_rows_collide ? 64 : 256, cols + 1);
   const int64_t tiles_down = CeilDiv(rows, height);
-  const int64_t grain = CeilDiv<int64_t>(kGrainBytes, height * width * sizeof(T));
+  const auto grain = CeilDiv<int64_t>(kGrainBytes, height * width * sizeof(T));
   ParallelFor(tiles_down * CeilDiv(cols, width), grain, [=](int64_t begin, int64_t end) {
     for (int64_t tile = begin; tile < end; ++tile) {
       const int64_t top = tile % tiles_down * height;

@@ -109,7 +109,7 @@ typename R::State Added(typename R::State state, T cell, int64_t index) {
   if constexpr (kIsMax || std::is_same_v<R, reducer::Min<T>>) {
     const auto key = [](T a) { return InOrder<T>(std::bit_cast<SignedLike<T>>(a)); };
     const bool wins = kIsMax ? key(cell) > key(state) : key(cell) < key(state);
-    return (wins | scalar::IsNotANumber(cell)) & !scalar::IsNotANumber(state) ? cell : state;
+    return ((wins | scalar::IsNotANumber(cell)) & !scalar::IsNotANumber(state)) ? cell : state;
   } else {
     R::Add(state, cell, index);
     return state;

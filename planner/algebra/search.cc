@@ -139,7 +139,7 @@ class FormSearch {
       if (best[i] != nullptr && !TakeOutFactor(chains, i, /*is_first=*/true, best))
         TakeOutFactor(chains, i, /*is_first=*/false, best);
     }
-    best.erase(std::remove(best.begin(), best.end(), nullptr), best.end());
+    best.erase(std::ranges::remove(best, nullptr).begin(), best.end());
     return sums_[sum] = Cheaper(sum, Total(best));
   }
 

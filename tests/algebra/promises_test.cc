@@ -74,6 +74,7 @@ TEST_P(AlgebraPromisesTest, ThreadsThatRaceToRewriteAgree) {
     std::vector<HostMatrix> cells(3);
     {
       std::vector<std::jthread> threads;
+      threads.reserve(cells.size());
       for (HostMatrix& own : cells) threads.emplace_back([&] { own = *one.Get(-(-shared)); });
     }
     for (const HostMatrix& own : cells) ASSERT_TRUE(BitEqual(own, *Get(shared)));

@@ -145,6 +145,7 @@ TEST_P(BatchesTest, SentencesArePackedAndABadIdOrOffsetFailsOnlyItsOwnRequest) {
   const auto embed = [](int i, const Matrix& table) {
     const int tokens = 2 + i % 5;
     std::vector<double> ids;
+    ids.reserve(tokens);
     for (int token = 0; token < tokens; ++token) ids.push_back((7 * i + token) % 20);
     if (i == 3) ids[1] = 20;
     // Stacked, this one would take a token of the next request's.
@@ -227,6 +228,7 @@ TEST_P(BatchesTest, TenantsAndPrioritiesHaveBatchesOfTheirOwn) {
   const std::unique_ptr<Tenant> tenant = runtime()->CreateTenant({.name = "leaver"});
   const LateWeights late(*runtime(), weights);
   std::vector<Future<HostMatrix>> tenants;
+  tenants.reserve(kRequests);
   for (int i = 0; i < kRequests; ++i) tenants.push_back(tenant->Submit(Score(i, late.get())));
   std::vector<Future<HostMatrix>> own = Pile(Score, late.get(), [](int i) {
     return SubmitOptions{.priority = i % 2 == 0 ? Priority::kHigh : Priority::kLow};
@@ -252,6 +254,7 @@ TEST_P(BatchesTest, ATenantMayCloseOnABacklogOfManyBatches) {
   for (int i = 0; i < 4; ++i) ASSERT_OK(ask(weights).Get(kPatience));
   const LateWeights late(*small, weights);
   std::vector<Future<HostMatrix>> answers;
+  answers.reserve(3000);
   for (int i = 0; i < 3000; ++i) answers.push_back(ask(late.get()));
   late.Open();
   ASSERT_OK(answers[kTurns].Get(kPatience));
@@ -270,6 +273,7 @@ TEST_P(BatchesTest, AShutdownDrainsTheWaitingOrCancelsThem) {
     ASSERT_OK(own->Prepare({Score(0, weights)}).Get(kPatience));
     const LateWeights late(*own, weights);
     std::vector<Future<HostMatrix>> answers;
+    answers.reserve(kRequests);
     for (int i = 0; i < kRequests; ++i) answers.push_back(own->Submit(Score(i, late.get())));
     const std::jthread opener([&] {
       while (drains ? own->health().ok() : !answers.back().IsReady()) std::this_thread::yield();
@@ -290,6 +294,7 @@ TEST_P(BatchesTest, ABatchKeepsWithinItsShareOfTheBudget) {
   ASSERT_OK(small->Prepare({wide(0, weights)}).Get(kPatience));
   const LateWeights late(*small, weights);
   std::vector<Future<HostMatrix>> answers;
+  answers.reserve(kRequests);
   for (int i = 0; i < kRequests; ++i) answers.push_back(small->Submit(wide(i, late.get())));
   late.Open();
   for (Future<HostMatrix>& answer : answers) ASSERT_OK(answer.Get(kPatience));

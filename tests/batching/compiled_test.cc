@@ -78,6 +78,7 @@ TEST_P(CompiledTest, CallsThatWaitTogetherKeepTheirOwnScalars) {
     const LateWeights late(*runtime(), MatrixFrom({{3}}));
     ASSERT_OK(w.Assign(late.get()).Get(kPatience));
     std::vector<Future<std::vector<HostMatrix>>> answers;
+    answers.reserve(kTurns + 8);
     for (int i = 0; i < kTurns + 8; ++i) answers.push_back(f({HostOf(2, 1, {1, 2}), i}, kOnFirst));
     ASSERT_OK(w.Assign(MatrixFrom({{100}})).Get(kPatience));
     late.Open();

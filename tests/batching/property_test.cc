@@ -189,6 +189,7 @@ class BatchingPropertyTest : public RuntimeTest {
       for (int round = 0; round < 4 && !HasFailure(); ++round) {
         EXPECT_OK(table.Assign(tables[random() % 4 / 3]).Get(kPatience));
         std::vector<RandomCall> calls;
+        calls.reserve(16);
         for (int i = 0; i < 16; ++i) calls.emplace_back(function, random);
         std::stop_source stop;
         std::vector<Future<std::vector<HostMatrix>>> answers;
@@ -216,6 +217,7 @@ class BatchingPropertyTest : public RuntimeTest {
     };
     if (compiled.ok()) {
       std::vector<std::jthread> clients;
+      clients.reserve(3);
       for (int i = 0; i < 3; ++i) clients.emplace_back(client, 3 * seed + i);
     }
     const BatchHistogram sizes = runtime->stats().batch_sizes;
