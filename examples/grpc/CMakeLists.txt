@@ -1,5 +1,7 @@
 # Needs a package of Weir for gRPC's Abseil, and the encoder in the folder above. See docs/grpc.md.
 cmake_minimum_required(VERSION 3.19)
+# Without NDEBUG, absl::Mutex calls what a release build of Abseil lacks.
+set(CMAKE_BUILD_TYPE Release CACHE STRING "")
 project(search_server CXX)
 
 find_package(weir 0.2 REQUIRED)

@@ -55,8 +55,8 @@ class Call final : public grpc::ServerUnaryReactor {
 
 class Index final : public search::Index::CallbackService {
  public:
-  Index(weir::Runtime& runtime, weir::Compiled encode, weir::LiveTable table)
-      : runtime_(runtime), encode_(std::move(encode)), table_(std::move(table)) {}
+  Index(weir::Runtime& runtime, const weir::Compiled& encode, const weir::LiveTable& table)
+      : runtime_(runtime), encode_(encode), table_(table) {}
 
   grpc::ServerUnaryReactor* Embed(grpc::CallbackServerContext* context,
                                   const search::Sentences* request,

@@ -26,7 +26,8 @@ def sentences(*lengths):
 
 class GrpcTest(unittest.TestCase):
     def setUp(self):
-        # On the CPU, where a call can be made to last.
+        # On two cores, where a call can be made to last.
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
         server = subprocess.Popen(
             [SERVER, f"--model={MODEL}", "--port=0"],
             env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
