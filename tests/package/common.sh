@@ -20,10 +20,10 @@ says() {
   grep -qE -- "$1" <<<"$said" || { echo "${*:2} did not say '$1', but: $said" >&2 && return 1; }
 }
 
-# Unpacks a package into $1. It is for the cards of any other build, so that it shares its objects.
+# Unpacks a package into $1. By default it is for the cards of any other build, and shares its objects.
 unpack_package() {
-  (cd "$root" && ./bazelw build --noshow_progress //:package "${@:2}" \
-    --//packaging:cuda_architectures=compute_75,sm_80,sm_90)
+  (cd "$root" && ./bazelw build --noshow_progress //:package \
+    --//packaging:cuda_architectures=compute_75,sm_80,sm_90 "${@:2}")
   mkdir "$1"
   tar -C "$1" -xf "$root/bazel-bin/weir.tar.gz"
 }
