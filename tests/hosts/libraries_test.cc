@@ -25,7 +25,7 @@ TEST(CompilerTargetTest, ACardThatNvrtcDoesNotKnowGetsPortablePtx) {
   EXPECT_NE(CompilerIdentity(CompilerTarget::For(95)), CompilerIdentity(CompilerTarget::For(90)));
 }
 
-TEST(CudnnVersionTest, OneThatIsOldOrForAnotherCudaIsNamed) {
+TEST(CudnnVersionTest, OneThatIsOldOrForAnotherToolkitIsNamed) {
   constexpr auto kRefused = absl::StatusCode::kFailedPrecondition;
   EXPECT_OK(OpenCudnn("tests/hosts/cudnn_91200_13000.so"));
   EXPECT_TRUE(Fails(OpenCudnn("tests/hosts/cudnn_91100_13000.so"), kRefused, "9.11 for CUDA 13"));
