@@ -29,6 +29,11 @@ weir_library(
 )
 
 weir_library(
+    name = "ordered_bits",
+    hdrs = ["ordered_bits.h"],
+)
+
+weir_library(
     name = "widest_vectors",
     hdrs = ["widest_vectors.h"],
 )

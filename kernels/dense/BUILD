@@ -279,6 +279,7 @@ weir_library(
     deps = [
         ":sort_cuda",
         "//kernels:kernel",
+        "//kernels:ordered_bits",
         "//kernels:widest_vectors",
         "@weir_env//:hwy",
     ],

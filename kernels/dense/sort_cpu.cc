@@ -9,6 +9,7 @@
 
 #include "async/parallel.h"
 #include "base/shape.h"
+#include "kernels/ordered_bits.h"
 #include "kernels/widest_vectors.h"
 
 namespace weir {
@@ -110,16 +111,15 @@ void SortOnCpu(const SortJob<Bits>& job, int64_t room, void* workspace) {
 
 template <typename T>
 void SelectOnCpu(const Lines& lines, const Lines& kept, const T* from, T* to, void* workspace) {
-  using Key = std::conditional_t<sizeof(T) == sizeof(int32_t), int32_t, int64_t>;
+  using Key = SignedLike<T>;
   constexpr Key kLargest = std::numeric_limits<Key>::max();  // As a cell, it is a NaN.
-  const auto turned = [](Key bits) { return bits < 0 ? bits ^ kLargest : bits; };
   ForEachLine<Key>(lines, lines.length, workspace, [&](int64_t line, Key* keys) {
     ReadLine(lines, line, from, keys, [=](T cell) {
-      return std::isnan(cell) ? kLargest : turned(std::bit_cast<Key>(cell));
+      return std::isnan(cell) ? kLargest : InOrder<T>(std::bit_cast<Key>(cell));
     });
     if (kept.length < lines.length)
       hwy::VQSelect(keys, lines.length, kept.length, hwy::SortDescending());
-    WriteLine(kept, line, keys, to, [=](Key key) { return std::bit_cast<T>(turned(key)); });
+    WriteLine(kept, line, keys, to, [=](Key key) { return std::bit_cast<T>(InOrder<T>(key)); });
   });
 }
 

@@ -72,6 +72,7 @@ weir_library(
     copts = VECTOR_COPTS,
     deps = [
         "//base",
+        "//kernels:ordered_bits",
         "//kernels:widest_vectors",
     ],
 )

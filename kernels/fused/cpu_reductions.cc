@@ -6,23 +6,13 @@
 #include <optional>
 
 #include "base/shape.h"
+#include "kernels/ordered_bits.h"
 #include "kernels/widest_vectors.h"
 
 namespace weir {
 namespace {
 
 constexpr int kWays = 8;  // Independent states, which the compiler turns into vectors.
-
-template <typename T>
-using SignedLike = std::conditional_t<sizeof(T) == sizeof(int32_t), int32_t, int64_t>;
-
-// Floats compare as these do, with -0.0 below 0.0, and with NaN outside the infinities. It is its
-// own inverse.
-template <typename T>
-SignedLike<T> InOrder(SignedLike<T> bits) {
-  if constexpr (scalar::kIsInteger<T>) return bits;
-  return bits ^ (bits >> (8 * sizeof bits - 1) & scalar::kLargest<SignedLike<T>>);
-}
 
 // Nothing if there is a NaN.
 template <bool kLargest, typename T>
